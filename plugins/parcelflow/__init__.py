@@ -1,0 +1,1 @@
+"""Bulk file replication, staging and removal on Apache Airflow."""

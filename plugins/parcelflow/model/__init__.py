@@ -1,0 +1,1 @@
+"""Values, state tables, errors and plugin contracts. Nothing here does I/O."""

@@ -1,0 +1,35 @@
+"""Every error that parcelflow raises on purpose. Messages name the cause and the remedy."""
+
+
+class ParcelflowError(Exception):
+    """The root of them all."""
+
+
+class ConfigError(ParcelflowError):
+    """A YAML file, list, connection or schema has to be corrected. Trying again will not help."""
+
+
+class UsageError(ParcelflowError):
+    """What was asked makes no sense for these arguments or in this state."""
+
+
+class UnavailableError(ParcelflowError):
+    """The database or the backend cannot be used just now. Nothing is lost."""
+
+
+class StaleError(ParcelflowError):
+    """A guarded update did not find the rows as they were read. The batch starts again."""
+
+
+class StorageError(ParcelflowError):
+    """A storage element did not do what was asked. Says nothing about whether the file is there.
+
+    `cause` is the same for every file that fails this way; `detail` is about this one.
+    """
+
+    def __init__(self, se: str, cause: str, detail: str = "", *, permanent: bool = False) -> None:
+        super().__init__(f"{cause}: {detail}" if detail else cause)
+        self.se = se
+        self.cause = cause
+        self.detail = detail
+        self.permanent = permanent

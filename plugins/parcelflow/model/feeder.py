@@ -1,0 +1,129 @@
+"""The feeder's contract."""
+
+import fnmatch
+import re
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cached_property
+from typing import Annotated, ClassVar
+
+from pydantic import field_validator
+
+from parcelflow.model.context import Context
+from parcelflow.model.files import Sighting
+from parcelflow.model.lfn import lfn_problem, quoted
+from parcelflow.model.records import MAX_DESCRIPTOR_BYTES, RESERVED_KEYS, Descriptor, Json, Reason, Round, canonical
+from parcelflow.model.settings import Listed, Plugin, Text
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """A proposed input. Offering one again changes nothing."""
+
+    lfn: str
+    size: int
+    appeared: datetime
+    descriptor: Descriptor = field(default_factory=dict)
+    problem: Reason | None = None  # quarantines it on arrival
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    """Up to a few thousand candidates, committed together with the bookmark that follows them."""
+
+    candidates: Sequence[Candidate] = ()
+    bookmark: Json = None
+    last: bool = False  # there will never be more
+    sightings: Sequence[Sighting] = ()
+    remember: Mapping[str, Json] = field(default_factory=dict)
+    counts: Mapping[str, int] = field(default_factory=dict)  # summed into the step's report
+    notes: Sequence[str] = ()  # logged
+
+
+class Feeder(Plugin):
+    include: Annotated[tuple[Text, ...], Listed] = ("*",)
+    exclude: Annotated[tuple[Text, ...], Listed] = ()
+    descriptor: dict[str, Text] = {}
+
+    repeatable: ClassVar[bool] = True
+    """Whether starting again without a bookmark offers the same files. Rounds need that."""
+    describes: ClassVar[bool] = True
+    """Whether its candidates may have descriptor keys other than those in `descriptor`."""
+    takes_requests: ClassVar[bool] = False
+    """Whether it feeds what `parcelflow stage` records."""
+
+    @abstractmethod
+    def feed(self, context: Context, bookmark: Json, round_: Round | None) -> Iterator[Page]:
+        """Yield what there is after `bookmark`, which is None at first. Any page may be the last one read."""
+
+    @property
+    def closed(self) -> bool:
+        """Whether its files are a fixed list that can be read in advance."""
+        return False
+
+    @field_validator("descriptor")
+    @classmethod
+    def _usable_patterns(cls, descriptor: dict[str, str]) -> dict[str, str]:
+        for key, pattern in descriptor.items():
+            if key in RESERVED_KEYS:
+                raise ValueError(f"the key {key!r} is reserved; choose another")
+            try:
+                groups = re.compile(pattern).groups
+            except re.error as error:
+                raise ValueError(f"{key}: not a regular expression: {error}") from None
+            if groups > 1:
+                raise ValueError(f"{key}: capture one group only; write the others as (?:...)")
+        return descriptor
+
+    def wants(self, lfn: str) -> bool:
+        include, exclude = self._globs
+        return bool(include.match(lfn)) and not exclude.match(lfn)
+
+    def admit(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+        """The wanted candidates as they are to be stored: described, and marked if they are unusable."""
+        return [self._describe(candidate) for candidate in candidates if self.wants(candidate.lfn)]
+
+    def _describe(self, candidate: Candidate) -> Candidate:
+        if problem := lfn_problem(candidate.lfn):
+            reason = candidate.problem or Reason(problem, remedy="rename the file or correct the list; skip this input")
+            return replace(candidate, lfn=quoted(candidate.lfn), descriptor={}, problem=reason)
+        descriptor, trouble = dict(candidate.descriptor), candidate.problem
+        for key, pattern in self.descriptor.items():
+            if (match := re.search(pattern, candidate.lfn)) and match[match.re.groups] is not None:
+                descriptor[key] = match[match.re.groups]
+            else:
+                remedy = "correct feeder.descriptor or exclude the file; skip this input"
+                trouble = trouble or Reason(f"the LFN does not match the pattern for {key!r}", pattern, remedy)
+        if descriptor and len(canonical(descriptor)) > MAX_DESCRIPTOR_BYTES:
+            cause = f"a descriptor may have {MAX_DESCRIPTOR_BYTES:,} bytes at most"
+            descriptor, trouble = {}, Reason(cause, remedy="feed it with a shorter one; skip this input")
+        return Candidate(candidate.lfn, candidate.size, candidate.appeared, descriptor, trouble)
+
+    @cached_property
+    def _globs(self) -> tuple[re.Pattern[str], re.Pattern[str]]:
+        return _any_glob(self.include), _any_glob(self.exclude)
+
+
+def catalogued(context: Context, lfns: Sequence[str], descriptor: Descriptor) -> list[Candidate]:
+    """Candidates with the catalogue's sizes and dates. The packer reports the files that it lacks."""
+    files = context.catalogue.files(lfns)
+    return [
+        Candidate(lfn, file.size, file.created, descriptor)
+        if (file := files.get(lfn))
+        else Candidate(lfn, 0, context.now, descriptor)
+        for lfn in lfns
+    ]
+
+
+def earliest(since: datetime | None, round_: Round | None) -> datetime | None:
+    """A feeder's `since`, which gives way to a round that has dates of its own."""
+    return round_.since if round_ and (round_.since or round_.until) else since
+
+
+def _any_glob(globs: Sequence[str]) -> re.Pattern[str]:
+    """A glob with a slash is matched against the whole LFN, one without against the file name."""
+    at_name = r"(?s:.*/)?(?=[^/]*\Z)"
+    patterns = [("" if "/" in glob else at_name) + fnmatch.translate(glob) for glob in globs]
+    return re.compile("|".join(patterns) or "(?!)")

@@ -1,0 +1,51 @@
+"""Logical file names and checksums."""
+
+import re
+
+MAX_LFN_BYTES = 1000
+
+TEMPORARY_PREFIX = ".parcelflow-"
+"""Starts the name of a copy that is still being written."""
+
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
+_NOT_A_NAME = re.compile(r"/\.{0,2}(/|\Z)")
+
+
+def lfn_problem(lfn: str) -> str | None:
+    """Why `lfn` cannot name a file, if it cannot. An LFN is never tidied into another name."""
+    if not lfn.startswith("/"):
+        return "an LFN must start with /"
+    if _UNPRINTABLE.search(lfn):
+        return "an LFN must be UTF-8 text without control characters"
+    if len(lfn.encode()) > MAX_LFN_BYTES:
+        return f"an LFN may have {MAX_LFN_BYTES:,} bytes at most"
+    if _NOT_A_NAME.search(lfn):
+        return "an LFN may not have an empty, . or .. part"
+    if f"/{TEMPORARY_PREFIX}" in lfn:
+        return f"names that start with {TEMPORARY_PREFIX} are reserved"
+    return None
+
+
+def quoted(text: str) -> str:
+    """A bad LFN in a form that can be stored and shown, and that names no file."""
+    return ascii(text)[:MAX_LFN_BYTES]
+
+
+def as_stored(text: str) -> str:
+    """The name that inputs for `text` have. A bad LFN may be given as it is, or as it is shown."""
+    is_shown = text[:1] in ("'", '"') and text.isascii() and text.isprintable()
+    return quoted(text) if lfn_problem(text) and not is_shown else text
+
+
+def is_under(lfn: str, directory: str) -> bool:
+    return lfn.startswith(directory.rstrip("/") + "/")
+
+
+def parse_checksum(text: str | None) -> int | None:
+    """An adler32 however it is spelt. None means unverified, and is equal to nothing."""
+    digits = (text or "").strip().lower().removeprefix("ad:")
+    return int(digits, 16) if re.fullmatch(r"[0-9a-f]{1,8}", digits) else None
+
+
+def show_checksum(checksum: int) -> str:
+    return f"{checksum:08x}"

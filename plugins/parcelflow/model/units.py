@@ -1,0 +1,77 @@
+"""Sizes, durations and dates, as people write them."""
+
+import re
+from collections.abc import Mapping
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+
+import pendulum
+
+_DECIMAL_UNITS = ("B", "kB", "MB", "GB", "TB", "PB", "EB")
+_BYTES = {unit.upper(): 1000**power for power, unit in enumerate(_DECIMAL_UNITS)} | {
+    f"{letter}IB": 1024**power for power, letter in enumerate("KMGTPE", start=1)
+}
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_QUANTITY = re.compile(r"\s*(\d{1,19}(?:\.\d+)?)\s*([A-Za-z]*)\s*")
+_LONGEST = timedelta(days=36500)
+
+
+def parse_size(value: object) -> int:
+    match = _QUANTITY.fullmatch(str(value))
+    unit = (match[2] or "B") if match else ""
+    # A small b after a capital reads as bits to a network engineer.
+    if match and unit.upper() in _BYTES and not re.fullmatch(r"[A-Z]i?b", unit):
+        size = Decimal(match[1]) * _BYTES[unit.upper()]
+        if size < 2**63 and (match[2] or "." not in match[1]):
+            return int(size)
+    raise ValueError(f"{value!r} is not a size; write it like 500 GB, 2 TiB or a whole number of bytes")
+
+
+def parse_duration(value: object) -> timedelta:
+    if isinstance(value, timedelta):
+        return value
+    match = _QUANTITY.fullmatch(str(value))
+    if match and match[2] in _SECONDS:
+        seconds = float(match[1]) * _SECONDS[match[2]]
+        if seconds <= _LONGEST.total_seconds():
+            return timedelta(seconds=seconds)
+    raise ValueError(f"{value!r} is not a duration; write it like 90s, 15m, 6h or 14d")
+
+
+def parse_moment(value: object, timezone: str = "UTC") -> datetime:
+    """An ISO 8601 date or time. One that names no offset is in `timezone`."""
+    text = value.isoformat() if isinstance(value, date) else str(value).strip()
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise ValueError(f"{value!r} is not a date; write it like 2026-06-01 or 2026-06-01T08:00") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=pendulum.timezone(timezone))
+
+
+def show_size(size: float) -> str:
+    for unit in _DECIMAL_UNITS:
+        if abs(size) < 999.95 or unit == _DECIMAL_UNITS[-1]:
+            break
+        size /= 1000
+    return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
+
+
+def show_duration(duration: timedelta) -> str:
+    """The exact duration, in a form that `parse_duration` reads back."""
+    seconds = duration.total_seconds()
+    for unit in "dhm":
+        if seconds and seconds % _SECONDS[unit] == 0:
+            return f"{seconds // _SECONDS[unit]:.0f}{unit}"
+    return f"{seconds:f}".rstrip("0").rstrip(".") + "s"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def show_counts(counts: Mapping[str, int]) -> str:
+    """Such as "3 inputs fed, 1.2 GB fed", from a step's report."""
+    return ", ".join(
+        f"{show_size(count)}{name.removeprefix('bytes')}" if name.startswith("bytes") else f"{count:,} {name}"
+        for name, count in counts.items()
+    )
