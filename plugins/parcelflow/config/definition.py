@@ -1,0 +1,117 @@
+"""A transformation's YAML file."""
+
+import hashlib
+import zoneinfo
+from datetime import timedelta
+from functools import cached_property
+from typing import Annotated, Any, Self
+
+from croniter import CroniterError, croniter
+from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
+
+from parcelflow.config.registry import plugin_reader
+from parcelflow.model.action import Action, FailurePolicy
+from parcelflow.model.feeder import Feeder
+from parcelflow.model.packer import Packer
+from parcelflow.model.records import canonical
+from parcelflow.model.settings import Count, Duration, Listed, Name, Plugin, Settings, Text, TransformationName, mistake
+from parcelflow.model.states import Status
+from parcelflow.model.units import parse_duration
+
+AnyFeeder = Annotated[SerializeAsAny[Feeder], BeforeValidator(plugin_reader("feeders", Feeder))]
+AnyPacker = Annotated[SerializeAsAny[Packer], BeforeValidator(plugin_reader("packers", Packer))]
+AnyAction = Annotated[SerializeAsAny[Action], BeforeValidator(plugin_reader("actions", Action))]
+AnyPolicy = Annotated[
+    SerializeAsAny[FailurePolicy], BeforeValidator(plugin_reader("failure_policies", FailurePolicy, "retry"))
+]
+Actions = Annotated[tuple[AnyAction, ...], Listed, Field(validate_default=True)]
+
+_CHECKS: Any = ("check_fed", "check_goals")
+_WAITS: Any = ("wait_for_holds", "wait_for_dependants")
+_RETRY: Any = "retry"
+
+
+class AirflowSettings(Settings):
+    pool: Text | None = None
+    queue: Text | None = None
+    retries: Annotated[int, Field(strict=True, ge=0)] = 2
+
+
+class Definition(Settings):
+    description: str = ""
+    owner: Text | None = None
+    tags: Annotated[tuple[Annotated[Text, Field(max_length=100)], ...], Listed] = ()
+    schedule: Text | None = None
+    timezone: Text = "UTC"
+    after: Annotated[tuple[TransformationName, ...], Listed] = ()
+    feeder: AnyFeeder
+    packer: AnyPacker
+    on_failure: Annotated[AnyPolicy, Field(validate_default=True)] = _RETRY
+    stuck_after: Duration = timedelta(hours=6)
+    workers: Annotated[Count, Field(le=256)] = 1
+    finalize: Actions = _CHECKS
+    archive: Actions = _WAITS
+    cancel: Actions = _WAITS
+    airflow: AirflowSettings = AirflowSettings()
+
+    @field_validator("schedule", mode="before")
+    @classmethod
+    def _duration_or_cron(cls, schedule: object) -> object:
+        text = str(schedule)
+        if len(text.split()) == 5 or text.startswith("@"):
+            try:
+                croniter(text).get_next()
+            except CroniterError:
+                raise ValueError(f"{text!r} is not a cron line that ever fires; write it like '0 6 * * *'") from None
+        elif parse_duration(schedule) < timedelta(seconds=1):
+            raise ValueError("the shortest schedule is 1s; remove the key to run only when triggered")
+        return schedule
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, timezone: str) -> str:
+        if not is_timezone(timezone):
+            raise ValueError(f"unknown time zone {timezone!r}; write it like Europe/Zurich")
+        return timezone
+
+    @model_validator(mode="after")
+    def _compatible(self) -> Self:
+        try:
+            self.packer.check_feeder(self.feeder)
+        except ValueError as error:
+            raise mistake(["packer"], str(error)) from None
+        return self
+
+    @cached_property
+    def body(self) -> dict[str, Any]:
+        """Validated, with the defaults filled in. It reads back as an equal definition."""
+        return self.model_dump(mode="json", exclude_none=True)
+
+    @cached_property
+    def hash(self) -> str:
+        return hashlib.sha256(canonical(self.body).encode()).hexdigest()[:32]
+
+    @property
+    def interval(self) -> timedelta | None:
+        """The schedule, if it is a duration."""
+        is_duration = self.schedule and len(self.schedule.split()) < 5 and not self.schedule.startswith("@")
+        return parse_duration(self.schedule) if is_duration else None
+
+    @property
+    def plugins(self) -> dict[str, Plugin]:
+        return {"feeder": self.feeder, "packer": self.packer}
+
+    @property
+    def depends_on(self) -> tuple[Name, ...]:
+        return tuple(dict.fromkeys((*self.after, *self.feeder.depends_on(), *self.packer.depends_on())))
+
+    def actions(self, phase: Status) -> tuple[Action, ...]:
+        return {Status.FINALIZING: self.finalize, Status.ARCHIVING: self.archive, Status.CANCELLING: self.cancel}[phase]
+
+
+def is_timezone(name: object) -> bool:
+    try:
+        zoneinfo.ZoneInfo(str(name))
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        return False
+    return True

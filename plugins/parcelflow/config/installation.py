@@ -1,0 +1,92 @@
+"""installation.yaml: the database, the backend and the storage elements."""
+
+import os
+from collections.abc import Collection
+from datetime import timedelta
+from itertools import combinations
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from parcelflow.config.document import Document
+from parcelflow.model.elements import Element
+from parcelflow.model.errors import ConfigError
+from parcelflow.model.settings import Count, Duration, Listed, Name, Scope, Settings, Text, mistake, unknown
+
+
+class DatabaseSettings(Settings):
+    conn_id: Text
+
+
+class BackendSettings(Settings):
+    type: Literal["builtin", "dirac"] = "builtin"
+    # builtin
+    threads: Annotated[Count, Field(le=256)] = 4
+    max_attempts: Count = 10
+    retry_delay: Duration = timedelta(seconds=2)
+    lease: Annotated[Duration, Field(ge=timedelta(seconds=1))] = timedelta(minutes=2)
+    # dirac
+    conn_id: Text = "dirac_default"
+    timeout: Annotated[Duration, Field(gt=timedelta(0))] = timedelta(seconds=60)
+    grace: Duration = timedelta(minutes=5)
+
+    @model_validator(mode="after")
+    def _own_keys(self) -> Self:
+        for key in self.model_fields_set - {"type"}:
+            if (key in ("conn_id", "timeout", "grace")) != (self.type == "dirac"):
+                raise mistake([key], f"the {self.type} backend has no such setting; remove it or change `type`")
+        return self
+
+
+class Installation(Settings):
+    database: DatabaseSettings | None = None
+    backend: BackendSettings = BackendSettings()
+    storage: Annotated[dict[Name, Element], Field(min_length=1)]
+    groups: dict[Name, Annotated[tuple[str, ...], Listed, Field(min_length=1)]] = {}
+    consumers: Annotated[tuple[Name, ...], Listed] = ()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for group, members in self.groups.items():
+            if group in self.storage:
+                raise mistake(["groups", group], "a storage element has this name too; rename one")
+            for member in members:
+                if member not in self.storage:
+                    raise mistake(["groups", group], unknown("storage element", member, self.storage))
+        for name, element in self.storage.items():
+            if self.backend.type == "builtin" and not element.url:
+                raise mistake(["storage", name], "the builtin backend needs a `url` for every storage element")
+        return self
+
+    def scope(self, transformations: Collection[str] | None, timezone: str = "UTC") -> Scope:
+        return Scope(self.storage, self.groups, self.backend.type, self.consumers, transformations, timezone)
+
+
+def load_installation(path: Path, folder: Path) -> Installation:
+    document = Document(path)
+    installation = document.parse(Installation)
+    roots = {name: root_of(element.url, folder) for name, element in installation.storage.items() if element.url}
+    if pair := overlapping(roots):
+        raise ConfigError(document.describe(["storage", pair[1], "url"], overlap_message(*pair)))
+    return installation
+
+
+def root_of(url: str, folder: Path) -> str:
+    """`url` in one spelling: an absolute path, or a remote URL without its last slash."""
+    protocol, separator, rest = url.partition("://")
+    if separator and protocol not in ("file", "local"):
+        return f"{protocol.lower()}://{rest.rstrip('/')}"
+    return os.path.abspath(folder / os.path.expanduser(rest if separator else url))
+
+
+def overlapping(roots: dict[str, str]) -> tuple[str, str] | None:
+    for pair in combinations(roots, 2):
+        shorter, longer = sorted((roots[name].rstrip("/") + "/" for name in pair), key=len)
+        if longer.startswith(shorter):
+            return pair
+    return None
+
+
+def overlap_message(first: str, second: str) -> str:
+    return f"{first} and {second} overlap, so one file would pass for two copies; give each its own directory"

@@ -1,0 +1,46 @@
+"""Finding plugins by name, through entry points."""
+
+from collections.abc import Callable
+from functools import cache
+from importlib.metadata import entry_points
+
+from pydantic import ValidationInfo
+
+from parcelflow.model.settings import Plugin, mistake, unknown
+
+
+@cache
+def find_plugin(group: str, name: str, base: type[Plugin]) -> type[Plugin]:
+    points = entry_points(group=f"parcelflow.{group}")
+    targets = {point.value: point for point in points if point.name == name}
+    if not targets:
+        raise ValueError(unknown("type", name, points.names))
+    if len(targets) > 1:
+        raise ValueError(f"several packages provide {name!r} ({', '.join(sorted(targets))}); uninstall one")
+    (point,) = targets.values()
+    try:
+        plugin = point.load()
+    except Exception as error:  # someone else's module may raise anything
+        raise ValueError(f"cannot load {point.value}: {error!r}") from error
+    if not (isinstance(plugin, type) and issubclass(plugin, base)):
+        raise ValueError(f"{point.value} is not a subclass of {base.__name__}")
+    return plugin
+
+
+def plugin_reader(group: str, base: type[Plugin], default: str = "") -> Callable[[object, ValidationInfo], Plugin]:
+    """A validator for `{type: NAME, ...}`, or a bare NAME, that gives the plugin with its arguments."""
+
+    def read(value: object, info: ValidationInfo) -> Plugin:
+        arguments = {"type": value} if isinstance(value, str) else value
+        if not isinstance(arguments, dict):
+            raise ValueError("expected keys and values, starting with `type`")
+        name = arguments.get("type", default)
+        if not name:
+            raise mistake(["type"], "this key is required")
+        try:
+            plugin = find_plugin(group, str(name), base)
+        except ValueError as error:
+            raise mistake(["type"], str(error)) from None
+        return plugin.model_validate({**arguments, "type": name}, context=info.context)
+
+    return read
