@@ -1,0 +1,1 @@
+"""One file on one storage element: look, list, read, write, delete."""
