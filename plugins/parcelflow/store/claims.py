@@ -1,0 +1,39 @@
+"""Which live parcel has each file."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from parcelflow.model.batching import batched
+from parcelflow.model.clock import Id
+from parcelflow.store.schema import FileClaims, Transformations
+from parcelflow.store.tx import Tx
+
+_c = FileClaims.c
+
+
+class Claim(NamedTuple):
+    transformation: str
+    parcel: Id
+
+
+def on(tx: Tx, lfns: Iterable[str]) -> dict[str, Claim]:
+    owner = Transformations.c
+    query = sa.select(_c.LFN, owner.Name, _c.ParcelID).join(
+        Transformations, owner.TransformationID == _c.TransformationID
+    )
+    return {
+        lfn: Claim(name, parcel)
+        for some in batched(lfns)
+        for lfn, name, parcel in tx.execute(query.where(_c.LFN.in_(some)))
+    }
+
+
+def take(tx: Tx, tid: Id, parcels: Mapping[str, Id]) -> None:
+    tx.insert(FileClaims, [{"LFN": lfn, "TransformationID": tid, "ParcelID": parcels[lfn]} for lfn in sorted(parcels)])
+
+
+def release(tx: Tx, lfns: Iterable[str]) -> None:
+    for some in batched(sorted(lfns)):
+        tx.expect(len(some), FileClaims.delete().where(_c.LFN.in_(some)))

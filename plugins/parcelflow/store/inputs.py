@@ -1,0 +1,185 @@
+"""The pool of inputs. Writers hold the transformation's lock."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from parcelflow.model import clock
+from parcelflow.model.batching import BATCH, batched
+from parcelflow.model.clock import EPOCH, Id
+from parcelflow.model.feeder import Candidate
+from parcelflow.model.records import NO_REASON, Input, Reason, input_hash
+from parcelflow.model.states import INPUT_MOVES, InputStatus
+from parcelflow.store.counters import INPUT, Lane, TransformationCounters
+from parcelflow.store.schema import CAUSE_BYTES, SES_BYTES, Inputs, ParcelInputs
+from parcelflow.store.tx import Tx
+from parcelflow.store.types import storable
+
+_i = Inputs.c
+_STATUS = {status.value: status for status in InputStatus}
+_COLUMNS = (
+    _i.InputID, _i.LFN, _i.LFNSize, _i.Descriptor, _i.Status, _i.ErrorCount,
+    _i.Cause, _i.Detail, _i.Remedy, _i.StorageElements, _i.Appeared, _i.Since, _i.Due,
+)  # fmt: skip
+
+
+def _record(row: Sequence[Any]) -> Input:
+    id_, lfn, size, descriptor, status, errors, cause, detail, remedy, ses, appeared, since, due = row
+    reason = Reason(cause, detail, remedy, tuple(ses.split(",")) if ses else ()) if cause or detail else NO_REASON
+    return Input(id_, lfn, size, descriptor, _STATUS[status], errors, reason, appeared, since, due)
+
+
+def _select(
+    tx: Tx, tid: Id, *where: sa.ColumnElement[bool], order: Sequence[Any] = (), limit: int | None = None
+) -> list[Input]:
+    query = sa.select(*_COLUMNS).where(_i.TransformationID == tid, *where).order_by(*order).limit(limit)
+    return [_record(row) for row in tx.execute(query).all()]
+
+
+def lane_of(status: InputStatus, reason: Reason) -> Lane:
+    if not reason.cause:
+        return Lane(status)
+    ses = ",".join(reason.ses)
+    fitted = ses if len(ses) <= SES_BYTES else ses[:SES_BYTES].rpartition(",")[0]
+    return Lane(status, storable(reason.cause, CAUSE_BYTES), fitted)
+
+
+def _in_lane(lane: Lane) -> tuple[sa.ColumnElement[bool], ...]:
+    return _i.Status == lane.status.value, _i.Cause == lane.cause, _i.StorageElements == lane.ses
+
+
+def _columns(lane: Lane, reason: Reason) -> dict[str, str]:
+    return {
+        "Status": lane.status.value,
+        "Cause": lane.cause,
+        "StorageElements": lane.ses,
+        "Detail": reason.detail,
+        "Remedy": reason.remedy,
+    }
+
+
+def _count(tx: Tx, tid: Id, lane: Lane, sizes: Sequence[int], sign: int) -> None:
+    TransformationCounters.add(
+        tx, (tid, INPUT, lane.status.value, lane.cause, lane.ses), (len(sizes), sum(sizes)), sign
+    )
+
+
+def head(tx: Tx, tid: Id, lane: Lane, limit: int = BATCH, after: Input | None = None) -> list[Input]:
+    """The inputs of a lane that are due first, or next after `after`."""
+    if after is None:
+        return _select(tx, tid, *_in_lane(lane), order=(_i.Due, _i.InputID), limit=limit)
+    # Two plain ranges, because no one spelling of a row comparison uses the index on every database.
+    tied = _select(
+        tx, tid, *_in_lane(lane), _i.Due == after.due, _i.InputID > after.id, order=[_i.InputID], limit=limit
+    )
+    return tied or _select(tx, tid, *_in_lane(lane), _i.Due > after.due, order=(_i.Due, _i.InputID), limit=limit)
+
+
+def page(tx: Tx, tid: Id, after: Id = b"") -> list[Input]:
+    return _select(tx, tid, _i.InputID > after, order=[_i.InputID], limit=BATCH)
+
+
+def for_lfns(tx: Tx, tid: Id, lfns: Iterable[str]) -> list[Input]:
+    found = [input_ for some in batched(lfns) for input_ in _select(tx, tid, _i.LFN.in_(some))]
+    return sorted(found, key=lambda input_: input_.id)
+
+
+def of_parcels(tx: Tx, tid: Id, parcel_ids: Collection[Id]) -> dict[Id, list[Input]]:
+    link = ParcelInputs.c
+    query = sa.select(link.InputID, link.ParcelID).where(link.TransformationID == tid, link.ParcelID.in_(parcel_ids))
+    parcel_of = dict[Id, Id](tx.execute(query).all())
+    found: dict[Id, list[Input]] = {parcel_id: [] for parcel_id in parcel_ids}
+    for some in batched(parcel_of):
+        for input_ in _select(tx, tid, _i.InputID.in_(some)):
+            found[parcel_of[input_.id]].append(input_)
+    return found
+
+
+def unknown(tx: Tx, tid: Id, candidates: Sequence[Candidate]) -> dict[bytes, Candidate]:
+    """Those that are not inputs yet, each once, by hash."""
+    new = {input_hash(candidate.lfn, candidate.descriptor): candidate for candidate in candidates}
+    for some in batched({candidate.lfn for candidate in candidates}):
+        for digest in tx.execute(sa.select(_i.InputHash).where(_i.TransformationID == tid, _i.LFN.in_(some))).scalars():
+            new.pop(digest, None)
+    return new
+
+
+def add(tx: Tx, tid: Id, candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Store the candidates that are new, and return them. Ids rise in commit order, so readers may page by id."""
+    new = unknown(tx, tid, candidates)
+    if not new:
+        return []
+    latest = sa.select(_i.InputID).where(_i.TransformationID == tid).order_by(_i.InputID.desc()).limit(1)
+    ids = clock.new_ids(len(new), after=tx.execute(latest).scalar())
+    shared = {"TransformationID": tid, "ErrorCount": 0, "Since": clock.now(), "Due": EPOCH}
+    rows, sizes = [], defaultdict(list)
+    for id_, (digest, candidate) in zip(ids, new.items(), strict=True):
+        reason = candidate.problem or NO_REASON
+        lane = lane_of(InputStatus.PROBLEMATIC if candidate.problem else InputStatus.UNASSIGNED, reason)
+        sizes[lane].append(candidate.size)
+        rows.append(
+            {
+                "InputID": id_,
+                "InputHash": digest,
+                "LFN": candidate.lfn,
+                "LFNSize": candidate.size,
+                "Descriptor": dict(candidate.descriptor),
+                "Appeared": candidate.appeared,
+                **_columns(lane, reason),
+                **shared,
+            }
+        )
+    tx.insert(Inputs, rows)
+    for lane, added in sizes.items():
+        _count(tx, tid, lane, added, +1)
+    return list(new.values())
+
+
+def move(
+    tx: Tx,
+    tid: Id,
+    inputs: Iterable[Input],
+    *path: InputStatus,
+    reason: Reason = NO_REASON,
+    due: datetime = EPOCH,
+    reset_errors: bool = False,
+) -> None:
+    """Take inputs, which must still be as they were read, along `path`. Passing Failed charges an error."""
+    new = lane_of(path[-1], reason)
+    values: dict[str, Any] = {**_columns(new, reason), "Due": due}
+    if reset_errors or InputStatus.FAILED in path:
+        values["ErrorCount"] = 0 if reset_errors else _i.ErrorCount + 1
+    lanes = defaultdict(list)
+    for input_ in inputs:
+        lanes[lane_of(input_.status, input_.reason)].append(input_)
+    for old, members in lanes.items():
+        INPUT_MOVES.check(old.status, *path)
+        update = Inputs.update().values(values if old[:2] == new[:2] else values | {"Since": clock.now()})
+        for some in batched(members):
+            chosen = _i.InputID.in_([input_.id for input_ in some])
+            # Hiding the status from the planner keeps it on the primary key: a lane may hold millions.
+            guard = sa.case((sa.and_(*_in_lane(old)), 1), else_=0) == 1
+            tx.expect(len(some), update.where(_i.TransformationID == tid, chosen, guard))
+        sizes = [input_.size for input_ in members]
+        _count(tx, tid, old, sizes, -1)
+        _count(tx, tid, new, sizes, +1)
+
+
+def wake(tx: Tx, tid: Id, lfns: Iterable[str]) -> int:
+    """Make the waiting inputs for these files due at once."""
+    waiting = [input_.id for input_ in for_lfns(tx, tid, lfns) if input_.status is InputStatus.UNASSIGNED]
+    for some in batched(waiting):
+        tx.execute(Inputs.update().where(_i.TransformationID == tid, _i.InputID.in_(some)).values(Due=EPOCH))
+    return len(waiting)
+
+
+def purge(tx: Tx, tid: Id) -> int:
+    doomed = page(tx, tid)
+    chosen = _i.InputID.in_([input_.id for input_ in doomed])
+    tx.expect(len(doomed), Inputs.delete().where(_i.TransformationID == tid, chosen))
+    for input_ in doomed:
+        _count(tx, tid, lane_of(input_.status, input_.reason), [input_.size], -1)
+    return len(doomed)

@@ -1,0 +1,33 @@
+"""Deleting a finished transformation's bookkeeping. Its row, its log and its actions' results stay."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from parcelflow.model.batching import BATCH
+from parcelflow.model.clock import Id
+from parcelflow.store import inputs, parcels
+from parcelflow.store.schema import Alarms, Holds, PluginState, Rounds, StagingFiles, StagingRequests
+from parcelflow.store.tx import Tx
+
+
+def purge_some(tx: Tx, tid: Id) -> bool:
+    """Delete one batch, and say whether there was any."""
+    if parcels.purge(tx, tid):
+        return True
+    for table in (Holds, StagingFiles, StagingRequests, PluginState, Rounds, Alarms):
+        if _delete_some(tx, table, tid):
+            return True
+    return bool(inputs.purge(tx, tid))
+
+
+def _delete_some(tx: Tx, table: sa.Table, tid: Id) -> int:
+    owner, *rest = table.primary_key.columns
+    query = sa.select(*rest).where(owner == tid).order_by(*rest)
+    edge: Sequence[Any] | None = tx.execute(query.offset(BATCH).limit(1)).first()
+    delete = table.delete().where(owner == tid)
+    if edge:
+        bound = sa.tuple_(*(sa.literal(value, column.type) for column, value in zip(rest, edge, strict=True)))
+        delete = delete.where(rest[0] <= edge[0], sa.tuple_(*rest) < bound)
+    return tx.execute(delete).rowcount

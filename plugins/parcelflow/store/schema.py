@@ -1,0 +1,188 @@
+"""The core's tables. A change here needs a migration."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from parcelflow.model.lfn import MAX_LFN_BYTES
+from parcelflow.store.types import TABLE_OPTIONS, JsonText, Prose, Utc, binary16, exact, serial
+
+metadata = sa.MetaData()
+
+ID = binary16()
+LFN = exact(MAX_LFN_BYTES)
+NAME = exact(100)
+WORD = exact(32)
+CAUSE_BYTES, SES_BYTES, KEY_BYTES = 255, 1000, 1500
+CAUSE, SES = exact(CAUSE_BYTES), exact(SES_BYTES)
+DELTA_COLUMNS = ("LFNCountAdded", "LFNSizeAdded", "LFNCountFreed", "LFNSizeFreed")
+
+Kind = Any
+
+
+def table(name: str, *parts: sa.schema.SchemaItem) -> sa.Table:
+    return sa.Table(name, metadata, *parts, **TABLE_OPTIONS)
+
+
+def key(name: str, kind: Kind, *parts: sa.schema.SchemaItem) -> sa.Column[Any]:
+    return sa.Column(name, kind, *parts, primary_key=True)
+
+
+def column(name: str, kind: Kind) -> sa.Column[Any]:
+    return sa.Column(name, kind, nullable=False)
+
+
+def optional(name: str, kind: Kind) -> sa.Column[Any]:
+    return sa.Column(name, kind)
+
+
+def _parcel() -> sa.Column[Any]:
+    return key("ParcelID", ID, sa.ForeignKey("Parcels.ParcelID", ondelete="CASCADE"))
+
+
+Definitions = table("Definitions", key("DefinitionHash", WORD), column("Body", JsonText))
+
+Transformations = table(
+    "Transformations",
+    key("TransformationID", ID),
+    column("Name", NAME),
+    column("Status", WORD),
+    column("Note", Prose),
+    column("Since", Utc),
+    column("DefinitionHash", WORD),
+    column("DependsOn", JsonText),
+    column("FeederStatus", WORD),
+    column("Bookmark", JsonText),
+    optional("FedAt", Utc),
+    column("Flush", sa.Boolean),
+    column("Stirred", sa.Boolean),
+    column("RecentFiles", sa.Integer),
+    column("RecentFailures", sa.Integer),
+    sa.UniqueConstraint("Name", name="TransformationsByName"),
+)
+
+TransformationLog = table(
+    "TransformationLog",
+    key("LogID", serial()),
+    column("TransformationID", ID),
+    column("At", Utc),
+    column("Author", Prose),
+    column("Message", Prose),
+    sa.Index("TransformationLogByTransformation", "TransformationID", "LogID"),
+)
+
+Rounds = table(
+    "Rounds",
+    key("TransformationID", ID),
+    key("RoundKey", exact(255)),
+    optional("Since", Utc),
+    optional("Until", Utc),
+    column("Bookmark", JsonText),
+    column("Finished", sa.Boolean),
+)
+
+Actions = table(
+    "Actions",
+    key("TransformationID", ID),
+    key("Phase", WORD),
+    key("Name", NAME),
+    column("Status", WORD),
+    column("Message", Prose),
+    column("Bookmark", JsonText),
+    column("At", Utc),
+)
+
+PluginState = table(
+    "PluginState", key("TransformationID", ID), key("StateKey", exact(KEY_BYTES)), column("Value", JsonText)
+)
+
+Inputs = table(
+    "Inputs",
+    key("TransformationID", ID),
+    key("InputID", ID),
+    column("InputHash", ID),
+    column("LFN", LFN),
+    column("LFNSize", sa.BigInteger),
+    column("Descriptor", JsonText),
+    column("Status", WORD),
+    column("ErrorCount", sa.Integer),
+    column("Cause", CAUSE),
+    column("StorageElements", SES),
+    column("Detail", Prose),
+    column("Remedy", Prose),
+    column("Appeared", Utc),
+    column("Since", Utc),
+    column("Due", Utc),
+    # The hash covers the LFN too; leading with the LFN lets one index serve look-ups by name as well.
+    sa.UniqueConstraint("TransformationID", "LFN", "InputHash", name="InputsByLFN"),
+    sa.Index("InputsByLane", "TransformationID", "Status", "Cause", "StorageElements", "Due", "InputID"),
+)
+
+Parcels = table(
+    "Parcels",
+    key("ParcelID", ID),
+    column("TransformationID", ID),
+    column("Status", WORD),
+    column("DefinitionHash", WORD),
+    column("Backend", WORD),
+    column("Submissions", sa.Integer),
+    column("Temporary", sa.Boolean),
+    column("Since", Utc),
+    optional("Stopped", Utc),
+    optional("RecoveryOf", ID),
+    sa.Index("ParcelsByStatus", "TransformationID", "Status", "ParcelID"),
+)
+
+DataParcels = table("DataParcels", _parcel(), column("Request", JsonText), column("Touches", JsonText))
+
+DataParcelDeltas = table(
+    "DataParcelDeltas", _parcel(), key("StorageElement", NAME), *(column(name, sa.BigInteger) for name in DELTA_COLUMNS)
+)
+
+RMSIDs = table(
+    "RMSIDs", _parcel(), column("RequestID", sa.BigInteger), sa.UniqueConstraint("RequestID", name="RMSIDsByRequest")
+)
+
+ParcelInputs = table("ParcelInputs", key("TransformationID", ID), key("ParcelID", ID), key("InputID", ID))
+
+# This key is what keeps a file in one live parcel at most, across the installation.
+FileClaims = table("FileClaims", key("LFN", LFN), column("TransformationID", ID), column("ParcelID", ID))
+
+Alarms = table(
+    "Alarms",
+    key("TransformationID", ID),
+    key("ParcelID", ID),
+    key("Kind", WORD),
+    column("Message", Prose),
+    column("FirstSeen", Utc),
+    column("LastSeen", Utc),
+    column("Count", sa.Integer),
+)
+
+StagingRequests = table(
+    "StagingRequests",
+    key("TransformationID", ID),
+    key("Request", NAME),
+    column("Files", sa.BigInteger),
+    column("Created", Utc),
+    optional("Expires", Utc),
+    optional("Released", Utc),
+)
+
+StagingFiles = table("StagingFiles", key("TransformationID", ID), key("Request", NAME), key("LFN", LFN))
+
+Holds = table(
+    "Holds",
+    key("TransformationID", ID),
+    key("InputID", ID),
+    key("StorageElement", NAME),
+    column("LFN", LFN),
+    column("Request", NAME),
+    sa.Index("HoldsByLFN", "LFN"),
+)
+
+TemporaryCopies = table("TemporaryCopies", key("LFN", LFN), key("StorageElement", NAME))
+
+Marks = table("Marks", key("Consumer", NAME), key("LFN", LFN), column("At", Utc))
+
+Bans = table("Bans", key("StorageElement", NAME), column("Since", Utc), optional("Until", Utc), column("Author", Prose))

@@ -1,0 +1,97 @@
+"""Staging requests, the copies that they hold, and the copies that they placed."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from parcelflow.model import clock
+from parcelflow.model.batching import BATCH, batched
+from parcelflow.model.clock import Id
+from parcelflow.model.packer import Hold
+from parcelflow.model.records import StagingRequest
+from parcelflow.model.states import InputStatus
+from parcelflow.store.schema import Holds, Inputs, StagingFiles, StagingRequests, TemporaryCopies
+from parcelflow.store.tx import Tx
+
+Copy = tuple[str, str]
+"""An LFN and a storage element."""
+
+_r, _f, _h, _t = StagingRequests.c, StagingFiles.c, Holds.c, TemporaryCopies.c
+
+
+def requests(tx: Tx, tid: Id, name: str | None = None) -> list[StagingRequest]:
+    query = sa.select(_r.Request, _r.Files, _r.Created, _r.Expires, _r.Released).where(_r.TransformationID == tid)
+    query = query if name is None else query.where(_r.Request == name)
+    return [StagingRequest(*row) for row in tx.execute(query.order_by(_r.Created))]
+
+
+def add_request(tx: Tx, tid: Id, name: str, lfns: Iterable[str], expires: datetime | None) -> int:
+    """Store a request for `lfns`, which are distinct, and count them."""
+    key, count = {"TransformationID": tid, "Request": name}, 0
+    for some in batched(lfns):
+        tx.insert(StagingFiles, [key | {"LFN": lfn} for lfn in some])
+        count += len(some)
+    tx.insert(StagingRequests, [{**key, "Files": count, "Created": clock.now(), "Expires": expires}])
+    return count
+
+
+def release_request(tx: Tx, tid: Id, name: str) -> None:
+    tx.execute(
+        StagingRequests.update().where(_r.TransformationID == tid, _r.Request == name).values(Released=clock.now())
+    )
+
+
+def files(tx: Tx, tid: Id, name: str, after: str = "") -> list[str]:
+    query = sa.select(_f.LFN).where(_f.TransformationID == tid, _f.Request == name, after < _f.LFN)
+    return list(tx.execute(query.order_by(_f.LFN).limit(BATCH)).scalars())
+
+
+def place_holds(tx: Tx, tid: Id, holds: Sequence[Hold]) -> None:
+    """Replace the holds of these inputs. They take effect when the input is Processed."""
+    for some in batched({hold.input.id for hold in holds}):
+        tx.execute(Holds.delete().where(_h.TransformationID == tid, _h.InputID.in_(some)))
+    rows = [
+        {
+            "TransformationID": tid,
+            "InputID": h.input.id,
+            "StorageElement": h.se,
+            "LFN": h.input.lfn,
+            "Request": h.request,
+        }
+        for h in holds
+    ]
+    tx.insert(Holds, rows)
+
+
+def live_holds(tx: Tx, lfns: Iterable[str], now: datetime) -> dict[Copy, str]:
+    query = (
+        sa.select(_h.LFN, _h.StorageElement, _h.Request)
+        .join(Inputs, (Inputs.c.TransformationID == _h.TransformationID) & (Inputs.c.InputID == _h.InputID))
+        .join(StagingRequests, (_r.TransformationID == _h.TransformationID) & (_r.Request == _h.Request))
+        .where(Inputs.c.Status == InputStatus.PROCESSED.value, _r.Released.is_(None))
+        .where(_r.Expires.is_(None) | (_r.Expires > now))
+    )
+    return {(lfn, se): name for some in batched(lfns) for lfn, se, name in tx.execute(query.where(_h.LFN.in_(some)))}
+
+
+def temporary(tx: Tx, lfns: Iterable[str]) -> set[Copy]:
+    query = sa.select(TemporaryCopies)
+    return {(lfn, se) for some in batched(lfns) for lfn, se in tx.execute(query.where(_t.LFN.in_(some)))}
+
+
+def mark_temporary(tx: Tx, copies: Collection[Copy]) -> None:
+    unmark_temporary(tx, copies)
+    tx.insert(TemporaryCopies, [{"LFN": lfn, "StorageElement": se} for lfn, se in copies])
+
+
+def unmark_temporary(tx: Tx, copies: Collection[Copy]) -> None:
+    if not copies or not tx.execute(sa.select(_t.LFN).limit(1)).first():
+        return
+    by_se = defaultdict(list)
+    for lfn, se in copies:
+        by_se[se].append(lfn)
+    for se, lfns in by_se.items():
+        for some in batched(lfns):
+            tx.execute(TemporaryCopies.delete().where(_t.StorageElement == se, _t.LFN.in_(some)))

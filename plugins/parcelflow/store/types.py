@@ -1,0 +1,93 @@
+"""Column types that behave alike on SQLite, MySQL, MariaDB and PostgreSQL.
+
+Migrations use these, so how one is stored may never change: add another type instead.
+"""
+
+import json
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import mysql
+
+from parcelflow.model.records import canonical
+
+_MYSQL = ("mysql", "mariadb")
+
+TABLE_OPTIONS: dict[str, Any] = {
+    f"{dialect}_{option}": value
+    for dialect in _MYSQL
+    for option, value in (("engine", "InnoDB"), ("charset", "utf8mb4"))
+}
+
+
+class _Utf8Bytes(sa.TypeDecorator[str]):
+    impl = mysql.VARBINARY
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> bytes | None:
+        return None if value is None else value.encode()
+
+    def process_result_value(self, value: bytes | None, dialect: sa.Dialect) -> str | None:
+        return None if value is None else value.decode()
+
+
+def exact(size: int) -> sa.types.TypeEngine[str]:
+    """Text of up to `size` bytes that compares and sorts byte for byte.
+
+    Even MySQL's binary collation pads with spaces, so there it is stored as bytes.
+    """
+    return sa.Text().with_variant(_Utf8Bytes(size), *_MYSQL).with_variant(sa.Text(collation="C"), "postgresql")
+
+
+def binary16() -> sa.types.TypeEngine[bytes]:
+    return sa.LargeBinary().with_variant(mysql.BINARY(16), *_MYSQL)
+
+
+def serial() -> sa.types.TypeEngine[int]:
+    return sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def storable(text: str, size: int) -> str:
+    """Anyone's message, cut to `size` bytes and without what some database would refuse."""
+    return text.replace("\0", " ").encode(errors="backslashreplace")[:size].decode(errors="ignore")
+
+
+class Prose(sa.TypeDecorator[str]):
+    """Text for people to read."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return value and storable(value, 8000)
+
+
+class JsonText(sa.TypeDecorator[Any]):
+    """JSON kept as written: the native types reorder keys and round numbers, each in its own way."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def load_dialect_impl(self, dialect: sa.Dialect) -> sa.types.TypeEngine[Any]:
+        return mysql.LONGTEXT() if dialect.name in _MYSQL else sa.Text()
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str:
+        return canonical(value)
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Any:
+        return None if value is None else json.loads(value)
+
+
+class Utc(sa.TypeDecorator[datetime]):
+    impl = sa.DateTime
+    cache_ok = True
+
+    def load_dialect_impl(self, dialect: sa.Dialect) -> sa.types.TypeEngine[Any]:
+        return mysql.DATETIME(fsp=6) if dialect.name in _MYSQL else dialect.type_descriptor(sa.DateTime())
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
