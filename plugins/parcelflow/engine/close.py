@@ -1,0 +1,138 @@
+"""Close: take a transformation that has nothing left to do through its actions to its end."""
+
+import logging
+from dataclasses import dataclass
+
+from parcelflow.engine.context import View
+from parcelflow.engine.counting import fold
+from parcelflow.engine.runtime import STEP_SECONDS, Report, Runtime
+from parcelflow.model.action import Action, Job, Result
+from parcelflow.model.clock import Id, Timer
+from parcelflow.model.errors import ParcelflowError, UnavailableError
+from parcelflow.model.records import Transformation
+from parcelflow.model.states import BLOCKED_TWIN, ActionStatus, InputStatus, ParcelStatus, Status
+from parcelflow.model.units import counted, show_size
+from parcelflow.store import actions, counters, inputs, rounds, transformations
+from parcelflow.store.purge import purge_some
+from parcelflow.store.tx import Tx
+
+log = logging.getLogger(__name__)
+
+DELETING = "delete_rows"
+"""Recorded like an action once deleting has begun, when there is no way back."""
+
+_ENDS = {Status.FINALIZING: Status.COMPLETED, Status.ARCHIVING: Status.ARCHIVED, Status.CANCELLING: Status.CLEANED}
+
+
+def close(runtime: Runtime, name: str, seconds: float = STEP_SECONDS) -> Report:
+    tid, timer = runtime.transformation(name).id, Timer(seconds)
+    runtime.db.write(_drain, tid)
+    if runtime.transformation(name).status in _ENDS:
+        runtime.db.if_free(f"close-{tid.hex()}", lambda _: _Phase(runtime, runtime.transformation(name), timer).run())
+    fold(runtime, timer)
+    return Report()
+
+
+def _drain(tx: Tx, tid: Id) -> None:
+    transformation = transformations.lock(tx, tid)
+    drained = transformation.status is Status.ACTIVE and not transformation.feeder.on
+    if drained and not rounds.unfinished(tx, tid) and counters.census(tx, tid).all_final:
+        transformations.move(tx, transformation, Status.FINALIZING)
+
+
+@dataclass
+class _Phase:
+    runtime: Runtime
+    transformation: Transformation
+    timer: Timer
+
+    def run(self) -> None:
+        db, phase, tid = self.runtime.db, self.transformation.status, self.transformation.id
+        if phase not in _ENDS:
+            return None
+        if live := db.read(counters.census, tid).live_parcels:
+            return db.write(transformations.update, tid, Note=f"waiting for {counted(live, 'parcel')} to stop")
+        while phase is Status.CANCELLING and db.write(self._skip_some):
+            if self.timer.expired:
+                return db.write(transformations.update, tid, Stirred=True)
+        if not self._actions_pass():
+            return None
+        if phase is not Status.FINALIZING:
+            db.write(self._log_totals)
+            while db.write(self._purge_some):
+                if self.timer.expired:
+                    return db.write(transformations.update, tid, Note="deleting its rows", Stirred=True)
+        db.write(self._end)
+
+    def _actions_pass(self) -> bool:
+        phase = self.transformation.status
+        results = self.runtime.db.read(actions.results, self.transformation.id, phase)
+        if DELETING in results:
+            return True
+        definition = self.runtime.stored_definition(self.transformation)
+        for action in definition.actions(phase):
+            earlier = results.get(action.type, Result(ActionStatus.PENDING))
+            if earlier.status in (ActionStatus.PASSED, ActionStatus.FORCED):
+                continue
+            view = View(self.runtime, self.transformation)
+            result = _run(action, Job(view, definition.feeder, definition.packer, earlier.bookmark, self.timer))
+            if not self.runtime.db.write(self._record, action.type, result):
+                return False
+        return True
+
+    def _lock(self, tx: Tx) -> bool:
+        """Whether it is still in this phase, and has not been out of it."""
+        current = transformations.lock(tx, self.transformation.id)
+        return (current.status, current.since) == (self.transformation.status, self.transformation.since)
+
+    def _record(self, tx: Tx, name: str, result: Result) -> bool:
+        if not self._lock(tx):
+            return False
+        tid, phase, note = self.transformation.id, self.transformation.status, f"{name}: {result.message}"
+        actions.save(tx, tid, phase, name, result)
+        if result.status is ActionStatus.FAILED:
+            transformations.move(tx, self.transformation, BLOCKED_TWIN[phase], note)
+        elif result.status is ActionStatus.PENDING:
+            transformations.update(tx, tid, Note=note, Stirred=result.bookmark is not None)
+        return result.status is ActionStatus.PASSED
+
+    def _skip_some(self, tx: Tx) -> bool:
+        self._lock(tx)
+        tid = self.transformation.id
+        for lane in counters.census(tx, tid).lanes:
+            if lane.status in (InputStatus.UNASSIGNED, InputStatus.PROBLEMATIC):
+                some = inputs.head(tx, tid, lane)
+                inputs.move(tx, tid, some, InputStatus.NOT_PROCESSED)
+                return bool(some)
+        return False
+
+    def _log_totals(self, tx: Tx) -> None:
+        tid, phase = self.transformation.id, self.transformation.status
+        if self._lock(tx) and DELETING not in actions.results(tx, tid, phase):
+            census = counters.census(tx, tid)
+            totals = [f"{census.inputs(s).files:,} {s}" for s in (InputStatus.PROCESSED, InputStatus.NOT_PROCESSED)]
+            totals += [
+                f"{se} +{d.files_added:,} ({show_size(d.bytes_added)}) -{d.files_freed:,} ({show_size(d.bytes_freed)})"
+                for se, d in counters.traffic(tx, tid).by_se([ParcelStatus.DONE]).items()
+            ]
+            transformations.log(tx, tid, f"totals: {'; '.join(totals)}")
+            actions.save(tx, tid, phase, DELETING, Result(ActionStatus.PASSED))
+
+    def _purge_some(self, tx: Tx) -> bool:
+        return self._lock(tx) and purge_some(tx, self.transformation.id)
+
+    def _end(self, tx: Tx) -> None:
+        if self._lock(tx):
+            transformations.move(tx, self.transformation, _ENDS[self.transformation.status])
+
+
+def _run(action: Action, job: Job) -> Result:
+    try:
+        return action.run(job)
+    except UnavailableError:
+        raise  # an outage says nothing about the transformation
+    except ParcelflowError as error:
+        return Result(ActionStatus.FAILED, str(error))
+    except Exception as error:  # a plugin's bug blocks the transformation, where an operator can force it
+        log.exception("the action %s failed", action.type)
+        return Result(ActionStatus.FAILED, repr(error))

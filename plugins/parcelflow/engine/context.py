@@ -1,0 +1,103 @@
+"""The read-only view that plugins are given. `parcelflow.model.context` documents it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from datetime import datetime
+from functools import cached_property
+
+from parcelflow.engine.runtime import Runtime
+from parcelflow.model import clock
+from parcelflow.model.clock import Id
+from parcelflow.model.elements import Ban
+from parcelflow.model.files import Reader, Stat
+from parcelflow.model.records import Amount, Input, Json, StagingRequest, Transformation
+from parcelflow.model.states import LIVE_PARCELS, InputStatus, ParcelStatus
+from parcelflow.storage.storages import in_time
+from parcelflow.store import bans, counters, inputs, marks, parcels, staging, state, transformations
+
+
+class View:
+    def __init__(self, runtime: Runtime, transformation: Transformation) -> None:
+        self.transformation = transformation
+        self.now = clock.now()
+        self.folder = runtime.folder
+        self.elements = runtime.installation.storage
+        self.catalogue = runtime.backend.catalogue
+        self.backend_checks_before_removing = runtime.backend.checks_before_removing
+        self._storages = runtime.storages
+        self._read = runtime.db.read
+
+    @cached_property
+    def bans(self) -> Mapping[str, Ban]:
+        return self._read(bans.current)
+
+    @cached_property
+    def reassigned(self) -> Mapping[str, datetime]:
+        times = self.recall([state.REASSIGNED]).get(state.REASSIGNED, {})
+        return {se: datetime.fromisoformat(time) for se, time in times.items()}
+
+    def storage(self, se: str) -> Reader:
+        return self._storages[se]
+
+    def look(self, se: str, lfns: Sequence[str]) -> dict[str, Stat | None]:
+        storage = self._storages[se]
+        return in_time(se, lambda: {lfn: storage.look(lfn) for lfn in lfns})
+
+    def recall(self, keys: Collection[str], of: str | None = None) -> dict[str, Json]:
+        return self._read(state.recall, self._id(of), keys) if keys else {}
+
+    def other(self, name: str) -> Transformation | None:
+        return self._read(transformations.find, name)
+
+    def dependants(self) -> list[Transformation]:
+        return [other for other in self._read(transformations.every) if self.transformation.name in other.depends_on]
+
+    def inputs(self, of: str | None = None, after: Id = b"") -> Iterator[list[Input]]:
+        tid = self._id(of)
+        while page := self._read(inputs.page, tid, after):
+            yield page
+            after = page[-1].id
+
+    def inputs_for(self, lfns: Collection[str], of: str | None = None) -> dict[str, list[Input]]:
+        found = defaultdict(list)
+        for input_ in self._read(inputs.for_lfns, self._id(of), lfns):
+            found[input_.lfn].append(input_)
+        return dict(found)
+
+    def marks(self, consumer: str, lfns: Collection[str]) -> dict[str, datetime]:
+        return self._read(marks.find, consumer, lfns)
+
+    def added_since(self, moment: datetime) -> dict[str, Amount]:
+        return self._read(parcels.added_since, self.transformation.id, moment)
+
+    def freed_by_others(self, lfns: Collection[str]) -> dict[str, set[str]]:
+        traffic = self._read(counters.traffic)
+        found: dict[str, set[str]] = defaultdict(set)
+        for other in self._read(transformations.every):
+            deltas = traffic.by_se((*LIVE_PARCELS, ParcelStatus.DONE), other.id)
+            freed = {se for se, delta in deltas.items() if delta.files_freed}
+            if freed and other.id != self.transformation.id:
+                for input_ in self._read(inputs.for_lfns, other.id, lfns):
+                    if input_.status in (InputStatus.ASSIGNED, InputStatus.PROCESSED):
+                        found[input_.lfn] |= freed
+        return dict(found)
+
+    def staging_requests(self, of: str | None = None) -> list[StagingRequest]:
+        return self._read(staging.requests, self._id(of))
+
+    def staging_files(self, request: str, of: str | None = None, after: str = "") -> Iterator[list[str]]:
+        tid = self._id(of)
+        while page := self._read(staging.files, tid, request, after):
+            yield page
+            after = page[-1]
+
+    def holds(self, lfns: Collection[str]) -> dict[tuple[str, str], str]:
+        return self._read(staging.live_holds, lfns, self.now)
+
+    def temporary(self, lfns: Collection[str]) -> set[tuple[str, str]]:
+        return self._read(staging.temporary, lfns)
+
+    def _id(self, of: str | None) -> Id:
+        """One that has not run yet has an id that nothing is stored under."""
+        found = self.transformation if of is None else self.other(of)
+        return found.id if found else bytes(16)

@@ -1,0 +1,72 @@
+"""Gathering what a packer decides on, in the order that keeps it true."""
+
+from collections.abc import Sequence
+
+from parcelflow.engine.context import View
+from parcelflow.engine.runtime import Runtime
+from parcelflow.model.lfn import lfn_problem
+from parcelflow.model.packer import Batch, Reject, Space
+from parcelflow.model.records import Delta, Input, Reason
+from parcelflow.model.states import LIVE_PARCELS, ParcelStatus
+from parcelflow.storage.storages import in_time
+from parcelflow.store import counters
+
+
+class Gauge:
+    """Measures storage elements on demand, each once.
+
+    The counters are read first and the free space second: a parcel that lands in between is then
+    counted twice, which is safe, rather than not at all.
+    """
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self.traffic = runtime.db.read(counters.traffic)
+        self.in_flight = self.traffic.by_se(LIVE_PARCELS)
+        self._spaces: dict[str, Space] = {}
+        self._volumes: dict[object, tuple[int, int] | None] = {}
+
+    def __call__(self, se: str) -> Space:
+        if se not in self._spaces:
+            element = self._runtime.installation.storage[se]
+            limits = [in_time(se, lambda: self._reported(se))] if element.url else []
+            if element.capacity is not None:
+                used = self._runtime.backend.catalogue.usage(se).bytes
+                limits.append((element.capacity - used, element.capacity))
+            known = [limit for limit in limits if limit]
+            free, total = map(min, zip(*known, strict=True)) if known else (None, None)
+            self._spaces[se] = Space(self.in_flight.get(se, Delta()).bytes_added, free, total)
+        return self._spaces[se]
+
+    def _reported(self, se: str) -> tuple[int, int] | None:
+        # One reading per volume, or a stranger's write would decide between elements that share it.
+        storage = self._runtime.storages[se]
+        if (volume := storage.volume) not in self._volumes:
+            self._volumes[volume] = storage.space()
+        return self._volumes[volume]
+
+
+def screen(runtime: Runtime, inputs: Sequence[Input]) -> tuple[list[Input], list[Reject]]:
+    """The inputs whose names the backend can handle, and rejections for the rest."""
+    usable, rejected = [], []
+    for input_ in inputs:
+        if problem := lfn_problem(input_.lfn) or runtime.backend.lfn_problem(input_.lfn):
+            rejected.append(Reject([input_], Reason(problem, remedy="rename the file; skip this input")))
+        else:
+            usable.append(input_)
+    return usable, rejected
+
+
+def gather(runtime: Runtime, view: View, inputs: Sequence[Input]) -> Batch:
+    transformation, gauge = view.transformation, Gauge(runtime)
+    return Batch(
+        context=view,
+        inputs=inputs,
+        files=view.catalogue.files({input_.lfn for input_ in inputs}),
+        in_flight=gauge.traffic.by_se(LIVE_PARCELS, transformation.id),
+        done=gauge.traffic.by_se([ParcelStatus.DONE], transformation.id),
+        waiting=runtime.db.read(counters.census, transformation.id).bound_for,
+        space=gauge,
+        feeder_on=transformation.feeder.on,
+        flush=transformation.flush,
+    )

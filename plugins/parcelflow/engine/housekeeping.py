@@ -1,0 +1,45 @@
+"""Looking after what no DAG of its own does. It starts no work."""
+
+import logging
+
+from parcelflow.engine.close import close
+from parcelflow.engine.counting import fold
+from parcelflow.engine.poll import poll
+from parcelflow.engine.runtime import STEP_SECONDS, Runtime
+from parcelflow.model.clock import Timer
+from parcelflow.model.errors import ParcelflowError
+from parcelflow.model.records import Json
+from parcelflow.model.states import BLOCKED_TWIN, LIVE_PARCELS
+from parcelflow.store import counters, transformations
+
+log = logging.getLogger(__name__)
+
+
+def keep_house(runtime: Runtime) -> dict[str, Json]:
+    """Fold the counters, settle every parcel that has ended, and report what is still held.
+
+    Polling is safe beside a transformation's own DAG, so there is no need to know whose is paused or gone.
+    """
+    folded, errors = fold(runtime, Timer(STEP_SECONDS)), {}
+    censuses = runtime.db.read(counters.censuses)
+    everyone = runtime.db.read(transformations.every)
+    for transformation in everyone:
+        try:
+            if censuses[transformation.id].live_parcels:
+                log.info("%s: %s", transformation.name, dict(poll(runtime, transformation.name)) or "nothing ended")
+            if transformation.status in BLOCKED_TWIN:
+                close(runtime, transformation.name)
+        except ParcelflowError as error:  # one transformation's trouble must not starve the others
+            errors[transformation.name] = str(error)
+
+    censuses, traffic = runtime.db.read(counters.censuses), runtime.db.read(counters.traffic)
+    holding = {
+        transformation.name: {
+            "status": transformation.status.value,
+            "parcels": live,
+            "bytes": {se: d.bytes_added for se, d in traffic.by_se(LIVE_PARCELS, transformation.id).items()},
+        }
+        for transformation in everyone
+        if (live := censuses[transformation.id].live_parcels)
+    }
+    return {"journal rows folded": folded, "still holding": holding, "errors": errors}

@@ -1,0 +1,53 @@
+"""Whether another cycle would get anywhere. Only reads."""
+
+from dataclasses import dataclass
+
+from parcelflow.engine.runtime import Runtime
+from parcelflow.model.records import Transformation
+from parcelflow.model.states import BLOCKED_TWIN, FeederStatus, InputStatus, ParcelStatus, Status
+from parcelflow.model.units import counted
+from parcelflow.store import counters, rounds
+from parcelflow.store.counters import FRESH, Census
+
+
+@dataclass(frozen=True)
+class Outlook:
+    transformation: Transformation
+    census: Census
+    feeding: bool  # a feed was cut short
+    ready: bool  # more can move at once
+    awaited: int  # parcels that will end without anyone's help
+
+    @property
+    def busy(self) -> bool:
+        """Whether any step after pack has something to do."""
+        return self.ready or self.awaited > 0 or self.transformation.status in BLOCKED_TWIN
+
+    @property
+    def needs_person(self) -> str | None:
+        transformation = self.transformation
+        if transformation.is_blocked:
+            return f"{transformation.status}: {transformation.note}"
+        if quarantined := self.census.inputs(InputStatus.PROBLEMATIC).files:
+            return f"{counted(quarantined, 'input')} in quarantine"
+        return None
+
+
+def outlook(runtime: Runtime, name: str, *, rounds_only: bool = False) -> Outlook:
+    """`rounds_only` is for a caller that will not feed from the bookmark."""
+    # The census comes first: a parcel that settles in between then shows as live or as a stir, or both.
+    census = runtime.db.read(counters.census, runtime.transformation(name).id)
+    transformation = runtime.transformation(name)
+    unsent = census.parcels.get(ParcelStatus.UNASSIGNED, 0)
+    active = transformation.status is Status.ACTIVE
+    in_round = bool(runtime.db.read(rounds.unfinished, transformation.id))
+    feeding = active and (in_round or (transformation.feeder is FeederStatus.BUSY and not rounds_only))
+    if active:
+        drained = census.all_final and not transformation.feeder.on
+        ready = feeding or drained or unsent or FRESH in census.lanes or (transformation.stirred and census.waiting)
+    else:
+        ready = transformation.status in BLOCKED_TWIN and transformation.stirred and not census.live_parcels
+    awaited = census.live_parcels
+    if transformation.status is Status.PAUSED:
+        awaited -= unsent + census.parcels.get(ParcelStatus.RESERVED, 0)
+    return Outlook(transformation, census, feeding, bool(ready) or runtime.backend.has_work(transformation.id), awaited)

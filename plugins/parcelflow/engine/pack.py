@@ -1,0 +1,163 @@
+"""Pack: let the packer turn waiting inputs into parcels."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+
+from parcelflow.config.definition import Definition
+from parcelflow.engine import facts
+from parcelflow.engine.context import View
+from parcelflow.engine.decisions import Decisions, ask
+from parcelflow.engine.runtime import STEP_SECONDS, Report, Runtime
+from parcelflow.engine.wake import wake_waiters
+from parcelflow.model import clock
+from parcelflow.model.clock import Id, Timer
+from parcelflow.model.errors import StaleError
+from parcelflow.model.packer import Delay
+from parcelflow.model.records import Input, Reason
+from parcelflow.model.states import InputStatus, ParcelStatus, Status
+from parcelflow.store import claims, counters, inputs, parcels, staging, state, transformations
+from parcelflow.store.counters import FRESH, Lane
+from parcelflow.store.database import Session
+from parcelflow.store.parcels import NewParcel
+from parcelflow.store.tx import Tx
+
+LOCK = "pack"
+"""Held for each batch, across the installation: nobody else claims a file or spends space meanwhile."""
+
+_SOONEST, _LATEST = timedelta(minutes=10), timedelta(hours=2)
+
+
+def pack(runtime: Runtime, name: str, definition: Definition, seconds: float = STEP_SECONDS) -> Report:
+    """Pack every fresh input, then try each lane of waiting ones for as long as that gets anywhere.
+
+    Inputs in one lane wait for the same thing, so a batch from its head stands for them all, and a
+    million waiting inputs cost no more than a few thousand.
+    """
+    transformation = runtime.register(name, definition)
+    if transformation.status is not Status.ACTIVE:
+        return Report()
+    runtime.storages.require_distinct()
+    run = _Pass(runtime, name, definition, Timer(seconds), clock.now(), Report())
+    runtime.db.write(transformations.update, transformation.id, Stirred=False)
+    finished = False
+    try:
+        finished = run.drain(FRESH) and all(map(run.drain, runtime.db.read(counters.census, transformation.id).waiting))
+    finally:
+        if not finished:
+            runtime.db.write(transformations.update, transformation.id, Stirred=True)
+    if finished and transformation.flush:
+        runtime.db.write(transformations.update, transformation.id, Flush=False)
+    run.report["inputs waiting"] = (
+        runtime.db.read(counters.census, transformation.id).inputs(InputStatus.UNASSIGNED).files
+    )
+    return +run.report
+
+
+@dataclass
+class _Pass:
+    runtime: Runtime
+    name: str
+    definition: Definition
+    timer: Timer
+    started: datetime
+    report: Report
+
+    def drain(self, lane: Lane) -> bool:
+        """Whether the lane was dealt with in time."""
+        while self.runtime.db.locked(LOCK, partial(self._batch, lane)):
+            if self.timer.expired:
+                return False
+        return True
+
+    def _batch(self, lane: Lane, session: Session) -> bool:
+        """Pack the head of a lane, and say whether the next batch is worth a try."""
+        transformation = self.runtime.transformation(self.name)
+        head = session.read(inputs.head, transformation.id, lane)
+        if transformation.status is not Status.ACTIVE or not head:
+            return False
+
+        usable, rejections = facts.screen(self.runtime, head)
+        claimed = session.read(claims.on, {input_.lfn for input_ in usable})
+        unclaimed = [input_ for input_ in usable if input_.lfn not in claimed]
+        # Only now are the replicas read: an unclaimed file cannot change until the lock is released.
+        decisions = ask(
+            self.definition.packer, facts.gather(self.runtime, View(self.runtime, transformation), unclaimed)
+        )
+        decisions.add(rejections)
+        decisions.add(_wait_for(claimed[i.lfn].transformation, [i]) for i in usable if i.lfn in claimed)
+        touched = session.read(claims.on, {lfn for parcel in decisions.parcels for lfn in parcel.touches})
+        _one_parcel_per_file(decisions, {lfn: claim.transformation for lfn, claim in touched.items()}, self.name)
+
+        self.runtime.backend.catalogue.record(decisions.sightings)
+        session.write(self._commit, transformation.id, decisions)
+        in_place = [input_.lfn for parcel in decisions.parcels if not parcel.request for input_ in parcel.inputs]
+        wake_waiters(self.runtime, in_place)
+        self.report.update(
+            {
+                "parcels packed": len(decisions.parcels),
+                "inputs packed": sum(len(parcel.inputs) for parcel in decisions.parcels),
+                "inputs already in place": len(in_place),
+                "inputs quarantined": sum(len(rejection.inputs) for rejection in decisions.rejections),
+            }
+        )
+        return bool(decisions.parcels or decisions.rejections) or head[-1].due <= self.started
+
+    def _commit(self, tx: Tx, tid: Id, decisions: Decisions) -> None:
+        transformation = transformations.lock(tx, tid)
+        if transformation.status is not Status.ACTIVE:
+            raise StaleError(f"{self.name} became {transformation.status}")
+        new = [
+            NewParcel(
+                clock.new_id(), ParcelStatus.UNASSIGNED if p.request else ParcelStatus.DONE, p, self.definition.hash
+            )
+            for p in decisions.parcels
+        ]
+        live = [parcel for parcel in new if parcel.content.request]
+        parcels.create(tx, tid, self.runtime.backend.name, new)
+        claims.take(tx, tid, {lfn: parcel.id for parcel in live for lfn in parcel.content.lfns})
+        inputs.move(tx, tid, (i for parcel in live for i in parcel.content.inputs), InputStatus.ASSIGNED)
+        in_place = (i for parcel in decisions.parcels if not parcel.request for i in parcel.inputs)
+        inputs.move(tx, tid, in_place, InputStatus.ASSIGNED, InputStatus.PROCESSED)
+
+        for (reason, due), waiting in _by_reason_and_time(decisions.delays).items():
+            inputs.move(tx, tid, waiting, InputStatus.UNASSIGNED, reason=reason, due=due)
+        for rejection in decisions.rejections:
+            inputs.move(tx, tid, rejection.inputs, InputStatus.PROBLEMATIC, reason=rejection.reason)
+
+        staging.place_holds(tx, tid, [hold for parcel in decisions.parcels for hold in parcel.holds])
+        staging.unmark_temporary(tx, [copy for parcel in decisions.parcels for copy in parcel.keeps])
+        state.remember(tx, tid, decisions.state)
+        if decisions.pause:
+            transformations.move(tx, transformation, Status.PAUSED, decisions.pause)
+
+
+def _wait_for(holder: str, waiting: Iterable[Input]) -> Delay:
+    return Delay(list(waiting), Reason(f"{holder} has the file in a parcel", remedy="it goes when that parcel settles"))
+
+
+def _one_parcel_per_file(decisions: Decisions, holders: Mapping[str, str], name: str) -> None:
+    """Turn into a delay each parcel that wants a file that is claimed, or is in an earlier one."""
+    taken, proposed, decisions.parcels = dict(holders), decisions.parcels, []
+    for parcel in proposed:
+        lfns = parcel.lfns
+        if holder := next((taken[lfn] for lfn in lfns if lfn in taken), None):
+            decisions.delays.append(_wait_for(holder, parcel.inputs))
+        else:
+            decisions.parcels.append(parcel)
+            taken |= dict.fromkeys(lfns if parcel.request else (), name)
+
+
+def _by_reason_and_time(delays: Iterable[Delay]) -> dict[tuple[Reason, datetime], list[Input]]:
+    """The longer an input has waited, the longer until it must be looked at again."""
+    now, grouped = clock.now(), defaultdict(list)
+    for delay in delays:
+        for input_ in delay.inputs:
+            waited = now - input_.since if input_.reason.cause == delay.reason.cause else timedelta()
+            due = now + min(max(waited // _SOONEST, 1) * _SOONEST, _LATEST)
+            if delay.until:
+                due = min(due, max(delay.until, now))
+            grouped[delay.reason, due].append(input_)
+    return grouped

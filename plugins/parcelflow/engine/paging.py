@@ -1,0 +1,44 @@
+"""Walking a transformation's parcels in batches of bounded size."""
+
+from collections.abc import Iterator, Sequence
+
+from parcelflow.engine.runtime import Runtime
+from parcelflow.model.batching import BATCH
+from parcelflow.model.clock import Id
+from parcelflow.model.errors import ConfigError
+from parcelflow.model.records import Parcel, Request
+from parcelflow.model.states import ParcelStatus
+from parcelflow.store import parcels
+
+
+def pages(runtime: Runtime, tid: Id, *statuses: ParcelStatus, size: int = parcels.PAGE) -> Iterator[list[Parcel]]:
+    for status in statuses:
+        after = b""
+        while page := runtime.db.read(parcels.page, tid, status, after, size):
+            if strangers := {parcel.backend for parcel in page} - {runtime.backend.name}:
+                raise ConfigError(
+                    f"live parcels were packed for the {strangers.pop()} backend; switch back until they have settled"
+                )
+            yield page
+            after = page[-1].id
+
+
+def by_weight(runtime: Runtime, some: Sequence[Parcel]) -> Iterator[list[Parcel]]:
+    """`some`, in runs whose inputs make about one batch."""
+    if not some:
+        return
+    sizes = runtime.db.read(parcels.sizes, some[0].transformation, [parcel.id for parcel in some])
+    run: list[Parcel] = []
+    weight = 0
+    for parcel in some:
+        if run and weight + sizes.get(parcel.id, 0) > BATCH:
+            yield run
+            run, weight = [], 0
+        run.append(parcel)
+        weight += sizes.get(parcel.id, 0)
+    yield run
+
+
+def requests(runtime: Runtime, some: Sequence[Parcel]) -> dict[Parcel, Request]:
+    contents = runtime.db.read(parcels.contents, [parcel.id for parcel in some])
+    return {parcel: contents[parcel.id].request for parcel in some if parcel.id in contents}

@@ -1,0 +1,175 @@
+"""What a run would do, worked out by the real feeder and packer with nothing written."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from parcelflow.config.definition import Definition
+from parcelflow.engine import facts
+from parcelflow.engine.context import View
+from parcelflow.engine.decisions import Decisions, ask
+from parcelflow.engine.runtime import Report, Runtime
+from parcelflow.model import clock
+from parcelflow.model.batching import batched
+from parcelflow.model.files import File, Sighting
+from parcelflow.model.packer import Batch, Reject, Space
+from parcelflow.model.records import NO_REASON, Amount, Delta, Input, Json, Reason, Transformation
+from parcelflow.model.seen import Seen
+from parcelflow.model.states import WORKING, InputStatus
+from parcelflow.store import counters, inputs, transformations
+from parcelflow.store.counters import FRESH
+
+
+@dataclass
+class Plan:
+    name: str
+    storage: dict[str, Delta] = field(default_factory=dict)
+    inputs: Counter[str] = field(default_factory=Counter)
+    held_back: dict[tuple[str, str], tuple[int, str, Reason]] = field(default_factory=dict)
+    """By fate and cause: how many, and the first one's LFN and reason."""
+    feeder: Report = field(default_factory=Report)
+    notes: list[str] = field(default_factory=list)
+    remarks: Mapping[str, Json] = field(default_factory=dict)
+
+    def as_json(self) -> dict[str, Json]:
+        def causes(wanted: str) -> list[Json]:
+            return [
+                {"cause": cause, "files": count, "example": lfn, "detail": reason.detail, "remedy": reason.remedy}
+                for (fate, cause), (count, lfn, reason) in self.held_back.items()
+                if fate == wanted
+            ]
+
+        return {
+            "name": self.name,
+            "inputs": dict(self.inputs),
+            "storage": [{"se": se, **delta._asdict()} for se, delta in self.storage.items()],
+            "waiting": causes("waiting"),
+            "refused": causes("refused"),
+            "feeder": dict(self.feeder),
+            "notes": self.notes,
+            "remarks": dict(self.remarks),
+        }
+
+
+def plan(runtime: Runtime, name: str, definition: Definition) -> Plan:
+    runtime.storages.require_distinct()
+    transformation = runtime.db.read(transformations.find, name) or transformations.unborn(name, definition.hash, ())
+    result = Plan(name)
+    if transformation.status not in WORKING:
+        result.notes.append(f"{name} is {transformation.status}, so a run would do nothing")
+        return result
+    simulation = _Simulation(runtime, _Overlay(runtime, transformation), definition, result)
+    result.remarks = definition.packer.remarks(simulation.view, definition.feeder)
+    for some in batched(simulation.pool()):
+        simulation.pack(some)
+    result.notes += [
+        f"{se} has no url, so its copies cannot be looked at before a removal relies on them"
+        for se, element in runtime.installation.storage.items()
+        if not element.url and any(delta.files_freed for delta in result.storage.values())
+    ]
+    return result
+
+
+class _Overlay(View):
+    """The store, as it would be after the batches planned so far."""
+
+    def __init__(self, runtime: Runtime, transformation: Transformation) -> None:
+        super().__init__(runtime, transformation)
+        self.state: dict[str, Json] = {}
+        self.planned: dict[str, Delta] = {}
+
+    def recall(self, keys: Collection[str], of: str | None = None) -> dict[str, Json]:
+        own = {key: self.state[key] for key in keys if key in self.state and of is None}
+        return super().recall(keys, of) | own
+
+    def added_since(self, moment: datetime) -> dict[str, Amount]:
+        added = defaultdict(Amount, super().added_since(moment))
+        for se, delta in self.planned.items():
+            added[se] = added[se].plus(delta.files_added, delta.bytes_added)
+        return added
+
+
+@dataclass
+class _Simulation:
+    runtime: Runtime
+    view: _Overlay
+    definition: Definition
+    result: Plan
+    repacked: dict[str, Amount] = field(default_factory=lambda: defaultdict(Amount))
+
+    def pool(self) -> Iterator[tuple[Input, Sighting | None]]:
+        """The inputs that wait now, then those that a feed would add."""
+        read, transformation = self.runtime.db.read, self.view.transformation
+        for lane in (FRESH, *read(counters.census, transformation.id).waiting):
+            last = None
+            while page := read(inputs.head, transformation.id, lane, after=last):
+                yield from ((input_, None) for input_ in page)
+                last = page[-1]
+        if transformation.feeder.on:
+            yield from self._unfed()
+
+    def _unfed(self) -> Iterator[tuple[Input, Sighting | None]]:
+        feeder, transformation, now = self.definition.feeder, self.view.transformation, self.view.now
+        with closing(Seen()) as seen:
+            for page in feeder.feed(self.view, transformation.bookmark, None):
+                self.result.feeder.update(page.counts)
+                self.result.notes += page.notes
+                sightings = {sighting.lfn: sighting for sighting in page.sightings}
+                new = self.runtime.db.read(inputs.unknown, transformation.id, feeder.admit(page.candidates))
+                for digest, c in new.items():
+                    if seen.add(digest.hex()):
+                        status = InputStatus.PROBLEMATIC if c.problem else InputStatus.UNASSIGNED
+                        reason = c.problem or NO_REASON
+                        input_ = Input(
+                            clock.new_id(), c.lfn, c.size, c.descriptor, status, 0, reason, c.appeared, now, now
+                        )
+                        yield input_, sightings.get(c.lfn)
+
+    def pack(self, some: list[tuple[Input, Sighting | None]]) -> None:
+        usable, rejections = facts.screen(self.runtime, [i for i, _ in some if i.status is InputStatus.UNASSIGNED])
+        batch = self._as_planned(facts.gather(self.runtime, self.view, usable), [s for _, s in some if s])
+        decisions = ask(self.definition.packer, batch)
+        decisions.add(rejections)
+        decisions.add(Reject([i], i.reason) for i, _ in some if i.status is InputStatus.PROBLEMATIC)
+        for input_ in usable:
+            for se in input_.reason.ses:
+                self.repacked[se] = self.repacked[se].plus(-1, -input_.size)
+        self._note(decisions)
+
+    def _as_planned(self, batch: Batch, sightings: list[Sighting]) -> Batch:
+        files, planned = dict(batch.files), self.view.planned
+        for sighting in sightings:
+            if stat := sighting.stat:
+                known = files.get(sighting.lfn) or File(sighting.lfn, stat.size, None, stat.modified, {})
+                files[sighting.lfn] = known.after(sighting, self.view.now)
+
+        def space(se: str) -> Space:
+            real = batch.space(se)
+            return replace(real, in_flight=real.in_flight + planned.get(se, Delta()).bytes_added)
+
+        waiting = {se: batch.waiting.get(se, Amount()).plus(*self.repacked[se]) for se in self.view.elements}
+        done = {se: Delta.total([batch.done.get(se, Delta()), planned.get(se, Delta())]) for se in self.view.elements}
+        return replace(batch, files=files, done=done, waiting=waiting, space=space, flush=True, planning=True)
+
+    def _note(self, decisions: Decisions) -> None:
+        result, planned = self.result, self.view.planned
+        self.view.state |= decisions.state
+        for parcel in decisions.parcels:
+            result.inputs["to move" if parcel.request else "in place"] += len(parcel.inputs)
+            for se, delta in parcel.deltas.items():
+                planned[se] = Delta.total([planned.get(se, Delta()), delta])
+        result.storage = dict(sorted(planned.items()))
+        for delay in decisions.delays:
+            self._hold_back("waiting", delay.inputs, delay.reason)
+            for se in delay.reason.ses:
+                self.repacked[se] = self.repacked[se].plus(len(delay.inputs), sum(i.size for i in delay.inputs))
+        for rejection in decisions.rejections:
+            self._hold_back("refused", rejection.inputs, rejection.reason)
+
+    def _hold_back(self, fate: str, some: Collection[Input], reason: Reason) -> None:
+        for input_ in some:
+            count, lfn, first = self.result.held_back.get((fate, reason.cause), (0, input_.lfn, reason))
+            self.result.held_back[fate, reason.cause] = (count + 1, lfn, first)
+            self.result.inputs[fate] += 1

@@ -1,0 +1,76 @@
+"""The operator's moves on inputs: retry and skip."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from parcelflow.engine.news import note_released
+from parcelflow.engine.runtime import Runtime
+from parcelflow.engine.wake import wake_waiters
+from parcelflow.model.batching import batched
+from parcelflow.model.clock import Id
+from parcelflow.model.records import Input, Reason
+from parcelflow.model.states import InputStatus
+from parcelflow.model.units import counted
+from parcelflow.store import counters, inputs, transformations
+from parcelflow.store.tx import Tx
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Inputs that meet every condition given. `lfns=()` selects nothing."""
+
+    lfns: Collection[str] | None = None
+    se: str | None = None
+    cause: str | None = None  # part of it, in any letter case
+
+    def matches(self, cause: str, ses: Collection[str]) -> bool:
+        return (self.se is None or self.se in ses) and (self.cause is None or self.cause.lower() in cause.lower())
+
+
+def retry(runtime: Runtime, name: str, selection: Selection, author: str) -> int:
+    """Return quarantined inputs to the pool, with their error counts at zero."""
+    tid = runtime.transformation(name).id
+    chosen = _select(runtime, tid, selection, [InputStatus.PROBLEMATIC])
+    return sum(runtime.db.write(_move, tid, some, InputStatus.UNASSIGNED, author) for some in chosen)
+
+
+def skip(runtime: Runtime, name: str, selection: Selection, author: str) -> int:
+    """Give up on quarantined inputs, and on waiting ones that are picked by LFN or by cause."""
+    tid, count = runtime.transformation(name).id, 0
+    named = selection.lfns is not None or selection.cause is not None
+    for some in _select(runtime, tid, selection, [InputStatus.PROBLEMATIC, *[InputStatus.UNASSIGNED] * named]):
+        count += runtime.db.write(_move, tid, some, InputStatus.NOT_PROCESSED, author)
+        wake_waiters(runtime, [input_.lfn for input_ in some])
+    return count
+
+
+def _select(runtime: Runtime, tid: Id, selection: Selection, statuses: list[InputStatus]) -> Iterator[list[Input]]:
+    if selection.se is not None:
+        runtime.require_se(selection.se)
+    if selection.lfns is not None:
+        for lfns in batched(selection.lfns):
+            found = runtime.db.read(inputs.for_lfns, tid, lfns)
+            yield [i for i in found if i.status in statuses and selection.matches(i.reason.cause, i.reason.ses)]
+        return
+    for lane, amount in runtime.db.read(counters.census, tid).lanes.items():
+        if lane.status in statuses and selection.matches(lane.cause, lane.ses.split(",")):
+            left = amount.files  # a running packer may put them straight back
+            while left > 0 and (some := runtime.db.read(inputs.head, tid, lane)):
+                left -= len(some)
+                yield some
+
+
+def _move(tx: Tx, tid: Id, some: list[Input], status: InputStatus, author: str) -> int:
+    transformations.lock(tx, tid)
+    read = {input_.id: input_.status for input_ in some}
+    current = [i for i in inputs.for_lfns(tx, tid, {i.lfn for i in some}) if read.get(i.id) is i.status]
+    if not current:
+        return 0
+    if status is InputStatus.UNASSIGNED:
+        inputs.move(tx, tid, current, status, reset_errors=True)
+    else:
+        inputs.move(tx, tid, current, status, reason=Reason("skipped", f"by {author}"))
+    note_released(tx, tid, sum(input_.status is InputStatus.PROBLEMATIC for input_ in current))
+    verb = "retried" if status is InputStatus.UNASSIGNED else "skipped"
+    transformations.log(tx, tid, f"{verb} {counted(len(current), 'input')}, starting with {current[0].lfn}", author)
+    return len(current)

@@ -1,0 +1,187 @@
+"""Answers for people, as the plain data that `--json` prints. Only reads."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from parcelflow.engine.facts import Gauge
+from parcelflow.engine.runtime import Runtime
+from parcelflow.model import clock
+from parcelflow.model.clock import show_id
+from parcelflow.model.errors import StorageError
+from parcelflow.model.lfn import show_checksum
+from parcelflow.model.records import Delta, Input, Json, Reason, Transformation
+from parcelflow.model.states import BLOCKED_TWIN, LIVE_PARCELS, InputStatus, ParcelStatus, Status
+from parcelflow.store import actions, alarms, bans, claims, counters, inputs, parcels, staging, transformations
+from parcelflow.store.counters import FRESH, Census, Lane
+
+_PARCEL_ORDER = list(ParcelStatus)
+
+
+def status(runtime: Runtime, transformation: Transformation) -> dict[str, Json]:
+    census = runtime.db.read(counters.census, transformation.id)
+    traffic = runtime.db.read(counters.traffic, transformation.id).rows
+    amounts = {status.value: amount for status in InputStatus if (amount := census.inputs(status)).files}
+    rows = sorted(traffic.items(), key=lambda row: (row[0][2], _PARCEL_ORDER.index(row[0][1])))
+    return {
+        "name": transformation.name,
+        "status": transformation.status.value,
+        "note": transformation.note,
+        "feeder": transformation.feeder.value,
+        "inputs": {status: amount.files for status, amount in amounts.items()},
+        "bytes": {status: amount.bytes for status, amount in amounts.items()},
+        "parcels": {status.value: census.parcels[status] for status in ParcelStatus if status in census.parcels},
+        "storage": [{"se": se, "status": status.value, **delta._asdict()} for (_, status, se), delta in rows],
+        "waiting": _causes(runtime, transformation, census, InputStatus.UNASSIGNED),
+        "quarantine": _causes(runtime, transformation, census, InputStatus.PROBLEMATIC),
+        "actions": [
+            {"phase": phase.value, "name": name, "status": result.status.value, "message": result.message}
+            for phase in BLOCKED_TWIN
+            for name, result in runtime.db.read(actions.results, transformation.id, phase).items()
+        ],
+    }
+
+
+def _causes(runtime: Runtime, transformation: Transformation, census: Census, status: InputStatus) -> list[Json]:
+    lanes: dict[str, list[Lane]] = defaultdict(list)
+    for lane in sorted(census.lanes):
+        if lane.status is status and lane != FRESH:
+            lanes[lane.cause].append(lane)
+    rows = [
+        {
+            "cause": cause,
+            "files": sum(census.lanes[lane].files for lane in alike),
+            "bytes": sum(census.lanes[lane].bytes for lane in alike),
+            "ses": sorted({se for lane in alike for se in lane.ses.split(",") if se}),
+            "example": example.lfn,
+            "detail": example.reason.detail,
+            "remedy": example.reason.remedy,
+        }
+        for cause, alike in lanes.items()
+        for example in runtime.db.read(inputs.head, transformation.id, alike[0], limit=1)
+    ]
+    return sorted(rows, key=lambda row: -row["files"])
+
+
+def troubles(runtime: Runtime, transformation: Transformation) -> list[Json]:
+    """Errors grouped by cause: the quarantine, alarms about parcels, and what blocks the transformation."""
+    census, name = (runtime.db.read(counters.census, transformation.id), {"transformation": transformation.name})
+    rows = [
+        {**name, "kind": "quarantine", "count": row["files"], **row}
+        for row in _causes(runtime, transformation, census, InputStatus.PROBLEMATIC)
+    ]
+    if transformation.is_blocked:
+        rows.append({**name, "kind": transformation.status.value, "count": 1, "cause": transformation.note})
+    grouped = defaultdict(list)
+    for alarm in runtime.db.read(alarms.latest, transformation.id, limit=1000):
+        grouped[alarm.kind, alarm.message].append(alarm)
+    for (kind, message), alike in grouped.items():
+        times = {"first_seen": min(alarm.first_seen for alarm in alike), "last_seen": alike[0].last_seen}
+        rows.append(
+            {**name, "kind": kind, "count": len(alike), "cause": message, "example": show_id(alike[0].parcel), **times}
+        )
+    return rows
+
+
+def space(runtime: Runtime) -> list[Json]:
+    gauge, banned, rows = Gauge(runtime), runtime.db.read(bans.current), []
+    for se, element in runtime.installation.storage.items():
+        held, ban = runtime.backend.catalogue.usage(se), banned.get(se)
+        row: dict[str, Json] = {"se": se, "site": element.site, "files": held.files, "bytes": held.bytes}
+        try:
+            row |= {"free": gauge(se).free, "total": gauge(se).total, "error": None}
+        except StorageError as error:
+            row |= {"free": None, "total": None, "error": str(error)}
+        row |= {"min_free": element.min_free, **gauge.in_flight.get(se, Delta())._asdict()}
+        row["closed"] = [access for access in ("read", "write", "remove") if not getattr(element, access)]
+        row["ban"] = ban and {"since": ban.since, "until": ban.until, "author": ban.author}
+        notes = [
+            ban and f"banned by {ban.author}" + (f" until {clock.show_time(ban.until)}" if ban.until else ""),
+            row["closed"] and f"closed to {', '.join(row['closed'])}",
+            row["error"],
+        ]
+        rows.append(row | {"note": "; ".join(note for note in notes if note)})
+    return rows
+
+
+def lfns(runtime: Runtime, transformation: Transformation, wanted: InputStatus | None) -> Iterator[str]:
+    """One for each input."""
+    for lane in runtime.db.read(counters.census, transformation.id).lanes:
+        last = None
+        while wanted in (None, lane.status) and (
+            page := runtime.db.read(inputs.head, transformation.id, lane, after=last)
+        ):
+            yield from (input_.lfn for input_ in page)
+            last = page[-1]
+
+
+def why(runtime: Runtime, lfn: str) -> dict[str, Json]:
+    read = runtime.db.read
+    file = runtime.backend.catalogue.files([lfn]).get(lfn)
+    holds, temporary = read(staging.live_holds, [lfn], clock.now()), read(staging.temporary, [lfn])
+    return {
+        "lfn": lfn,
+        "size": file and file.size,
+        "checksum": show_checksum(file.checksum) if file and file.checksum is not None else None,
+        "replicas": [
+            {
+                "se": se,
+                "state": replica.state.value,
+                "held_by": holds.get((lfn, se)),
+                "temporary": (lfn, se) in temporary,
+            }
+            for se, replica in sorted(file.replicas.items() if file else ())
+        ],
+        "inputs": [
+            _explain(runtime, transformation, input_)
+            for transformation in read(transformations.every)
+            for input_ in read(inputs.for_lfns, transformation.id, [lfn])
+        ],
+    }
+
+
+def _explain(runtime: Runtime, transformation: Transformation, input_: Input) -> dict[str, Json]:
+    name, reason = transformation.name, input_.reason
+    if input_.status is InputStatus.ASSIGNED:
+        reason = _in_parcel(runtime, transformation, input_.lfn)
+    elif input_.status is InputStatus.UNASSIGNED and transformation.status is not Status.ACTIVE:
+        reason = Reason(f"{name} is {transformation.status}", transformation.note, f"parcelflow resume {name}")
+    elif input_.status is InputStatus.UNASSIGNED and not reason.cause:
+        reason = Reason("not packed yet", reason.detail, f"the next run of {name}")
+    remedy = reason.remedy
+    if input_.status is InputStatus.PROBLEMATIC:
+        remedy = "; ".join(filter(None, (remedy, f"`parcelflow retry {name} LFN` or `parcelflow skip {name} LFN`")))
+    return {
+        "transformation": name,
+        "status": input_.status.value,
+        "descriptor": dict(input_.descriptor),
+        "errors": input_.errors,
+        "since": input_.since,
+        "reason": str(reason),
+        "remedy": remedy,
+    }
+
+
+def _in_parcel(runtime: Runtime, transformation: Transformation, lfn: str) -> Reason:
+    claim = runtime.db.read(claims.on, [lfn]).get(lfn)
+    for parcel in runtime.db.read(parcels.by_id, [claim.parcel] if claim else []):
+        news = [alarm.message for alarm in runtime.db.read(alarms.latest, transformation.id, [parcel.id])]
+        request = f", request {parcel.request_id}" if parcel.request_id else ""
+        if parcel.status is ParcelStatus.UNASSIGNED:
+            remedy = f"the next run of {transformation.name}, while it is Active"
+        else:
+            remedy = "the backend's finishing it; `parcelflow reassign` calls it back"
+            news = news or [runtime.backend.explain(parcel)]
+        return Reason(f"in parcel {show_id(parcel.id)} ({parcel.status}{request})", "; ".join(news), remedy)
+    return Reason("its parcel has just settled")
+
+
+def metrics(runtime: Runtime, transformation: Transformation) -> dict[str, float]:
+    read, tid, now = runtime.db.read, transformation.id, clock.now()
+    census, flying = read(counters.census, tid), read(counters.traffic, tid).by_se(LIVE_PARCELS)
+    oldest = [parcel.id for status in LIVE_PARCELS for parcel in read(parcels.page, tid, status, limit=1)]
+    return {
+        **{f"inputs.{status}": census.inputs(status).files for status in InputStatus},
+        **{f"parcels.{status}": census.parcels.get(status, 0) for status in ParcelStatus},
+        **{f"bytes_in_flight.{se}": flying.get(se, Delta()).bytes_added for se in runtime.installation.storage},
+        "oldest_parcel_seconds": (now - clock.time_of(min(oldest))).total_seconds() if oldest else 0,
+    }

@@ -1,0 +1,161 @@
+"""Recording how parcels ended, so that Done counts exactly what landed."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from parcelflow.engine.runtime import Report, Runtime
+from parcelflow.engine.wake import wake_waiters
+from parcelflow.model import clock
+from parcelflow.model.action import FailurePolicy
+from parcelflow.model.backend import Effect, Outcome
+from parcelflow.model.packer import DataParcel
+from parcelflow.model.records import NO_REASON, Delta, Input, Parcel, Reason, Transformation
+from parcelflow.model.states import InputStatus, ParcelStatus, Status
+from parcelflow.store import alarms, claims, inputs, parcels, staging, transformations
+from parcelflow.store.parcels import Content, NewParcel
+from parcelflow.store.tx import Tx
+
+_WINDOW = 1000
+"""The failure rate is taken over about this many of the latest files."""
+
+_PROCESSED = (InputStatus.PROCESSED,)
+_UNTRIED = (InputStatus.UNASSIGNED,)
+_RETRIED = (InputStatus.FAILED, InputStatus.UNASSIGNED)
+_QUARANTINED = (InputStatus.FAILED, InputStatus.PROBLEMATIC)
+_WORDS = {
+    _PROCESSED: "processed",
+    _UNTRIED: "returned untried",
+    _RETRIED: "failed, to be retried",
+    _QUARANTINED: "quarantined",
+}
+
+
+def settle(runtime: Runtime, outcomes: Mapping[Parcel, Outcome]) -> Report:
+    """Settle parcels of one transformation together. Those that have moved since they were read are left."""
+    if not outcomes:
+        return Report()
+    policies = {digest: runtime.stored_policy(digest) for digest in {parcel.definition for parcel in outcomes}}
+    settlement = runtime.db.write(_settle, outcomes, policies)
+    wake_waiters(runtime, settlement.lfns)
+    return settlement.report()
+
+
+def _settle(tx: Tx, outcomes: Mapping[Parcel, Outcome], policies: Mapping[str, FailurePolicy]) -> "_Settlement":
+    first = next(iter(outcomes))
+    transformation = transformations.lock(tx, first.transformation)
+    tid, settlement = transformation.id, _Settlement()
+    current = parcels.unchanged(tx, outcomes)
+    ids = [parcel.id for parcel in current]
+    members, declared, contents = (inputs.of_parcels(tx, tid, ids), parcels.deltas(tx, ids), parcels.contents(tx, ids))
+    alarms.clear(tx, tid, ids)
+    for parcel in current:
+        outcome = outcomes[parcel]
+        finished = settlement.judge_inputs(members[parcel.id], outcome, policies[parcel.definition])
+        settlement.judge_parcel(parcel, outcome, members[parcel.id], finished, declared[parcel.id])
+        settlement.note_files(members[parcel.id], contents[parcel.id], outcome.effects)
+        if outcome.alarm:
+            alarms.sound(tx, parcel, alarms.FATAL, outcome.alarm)
+
+    for path, ended in settlement.parcels.items():
+        parcels.move(tx, ended, *path)
+    parcels.create(tx, tid, first.backend, settlement.recoveries)
+    for (input_path, reason), moved in settlement.inputs.items():
+        inputs.move(tx, tid, moved, *input_path, reason=reason)
+    staging.unmark_temporary(tx, settlement.lasting)
+    staging.mark_temporary(tx, settlement.temporary)
+    claims.release(tx, settlement.lfns)
+    _watch_failure_rate(tx, transformation, settlement, policies[first.definition])
+    return settlement
+
+
+@dataclass
+class _Settlement:
+    parcels: dict[tuple[ParcelStatus, ...], list[Parcel]] = field(default_factory=lambda: defaultdict(list))
+    inputs: dict[tuple[tuple[InputStatus, ...], Reason], list[Input]] = field(default_factory=lambda: defaultdict(list))
+    recoveries: list[NewParcel] = field(default_factory=list)
+    lfns: set[str] = field(default_factory=set)
+    temporary: list[staging.Copy] = field(default_factory=list)
+    lasting: list[staging.Copy] = field(default_factory=list)  # freed, or added for good
+    first_attempts: int = 0
+    first_failures: int = 0
+
+    def judge_inputs(self, members: Sequence[Input], outcome: Outcome, policy: FailurePolicy) -> list[Input]:
+        """Decide where each input goes, and return the finished ones."""
+        # A failure that blames no file is everyone's, or the same request would be made for ever.
+        blanket = None if any(input_.lfn in outcome.failed for input_ in members) else outcome.error
+        done = set(outcome.done)
+        finished = [input_ for input_ in members if input_.lfn in done]
+        self.inputs[_PROCESSED, NO_REASON] += finished
+        self.first_attempts += len(finished)
+        for input_ in members:
+            if input_.lfn in done:
+                continue
+            reason = outcome.failed.get(input_.lfn, blanket)
+            if reason is None:
+                self.inputs[_UNTRIED, NO_REASON].append(input_)
+                continue
+            if policy.gives_up(input_, reason):
+                self.inputs[_QUARANTINED, reason].append(input_)
+            else:
+                self.inputs[_RETRIED, Reason(detail=f"the last attempt failed: {reason}")].append(input_)
+            if not input_.errors:
+                self.first_attempts += 1
+                self.first_failures += 1
+        return finished
+
+    def judge_parcel(
+        self,
+        parcel: Parcel,
+        outcome: Outcome,
+        members: Sequence[Input],
+        finished: Sequence[Input],
+        declared: Mapping[str, Delta],
+    ) -> None:
+        real = _as_deltas(outcome.effects)
+        if len(finished) == len(members) and real == {se: delta for se, delta in declared.items() if any(delta)}:
+            status = ParcelStatus.DONE
+        else:
+            status = ParcelStatus.FAILED
+            if real or finished:
+                status, recovery = ParcelStatus.PARTIALLY_DONE, DataParcel(finished, deltas=real)
+                self.recoveries.append(
+                    NewParcel(clock.new_id(), ParcelStatus.DONE, recovery, parcel.definition, parcel.id)
+                )
+            if outcome.cancelled or parcel.status is ParcelStatus.COMPLETING:
+                status = ParcelStatus.CANCELLED
+        path = (status,) if parcel.status is ParcelStatus.COMPLETING else (ParcelStatus.COMPLETING, status)
+        self.parcels[path].append(parcel)
+
+    def note_files(self, members: Sequence[Input], content: Content, effects: Iterable[Effect]) -> None:
+        self.lfns.update((input_.lfn for input_ in members), content.touches)
+        for effect in effects:
+            (self.temporary if effect.added and content.temporary else self.lasting).append((effect.lfn, effect.se))
+
+    def report(self) -> Report:
+        report = Report()
+        for path, ended in self.parcels.items():
+            report[f"parcels {path[-1]}"] += len(ended)
+        for (input_path, _), moved in self.inputs.items():
+            report[f"inputs {_WORDS[input_path]}"] += len(moved)
+        return +report
+
+
+def _as_deltas(effects: Iterable[Effect]) -> dict[str, Delta]:
+    added: dict[str, list[int]] = defaultdict(list)
+    freed: dict[str, list[int]] = defaultdict(list)
+    for effect in effects:
+        (added if effect.added else freed)[effect.se].append(effect.size)
+    return {se: Delta(len(added[se]), sum(added[se]), len(freed[se]), sum(freed[se])) for se in {*added, *freed}}
+
+
+def _watch_failure_rate(tx: Tx, transformation: Transformation, settlement: _Settlement, policy: FailurePolicy) -> None:
+    """Retries are left out of the rate, or a few bad files going round together would look like an outage."""
+    files = transformation.recent_files + settlement.first_attempts
+    failures = transformation.recent_failures + settlement.first_failures
+    if transformation.status is Status.ACTIVE and settlement.first_failures and policy.excessive(files, failures):
+        note = f"{failures:,} of the latest {files:,} files failed; see `parcelflow alarms`, then resume"
+        transformations.move(tx, transformation, Status.PAUSED, note)
+    scale = min(1, _WINDOW / max(files, 1))
+    recent = {"RecentFiles": round(files * scale), "RecentFailures": int(failures * scale)}
+    transformations.update(tx, transformation.id, Stirred=True, **recent)

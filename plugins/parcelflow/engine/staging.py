@@ -1,0 +1,102 @@
+"""What people and other DAGs tell parcelflow from outside: stage, release, mark."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from datetime import timedelta
+
+from parcelflow.config.definition import Definition
+from parcelflow.engine.context import View
+from parcelflow.engine.runtime import Runtime
+from parcelflow.engine.wake import wake_waiters
+from parcelflow.model import clock
+from parcelflow.model.batching import batched
+from parcelflow.model.clock import Id
+from parcelflow.model.errors import UsageError
+from parcelflow.model.records import STAGING_REQUEST, Json, StagingRequest
+from parcelflow.model.settings import check_name, unknown
+from parcelflow.model.states import WORKING, InputStatus
+from parcelflow.model.units import counted, show_duration
+from parcelflow.store import marks, staging, transformations
+from parcelflow.store.tx import Tx
+
+Lfns = Callable[[], Iterable[str]]
+"""Gives distinct, valid LFNs. It is called again if the transaction has to restart."""
+
+
+def stage(
+    runtime: Runtime, name: str, definition: Definition, request: str, lfns: Lfns, keep: timedelta | None, author: str
+) -> int | None:
+    """Record a request and count its files. None: this id was asked for before, and nothing has changed."""
+    if not definition.feeder.takes_requests:
+        raise UsageError(f"{name} takes no staging requests: its feeder is {definition.feeder.type}, not requests")
+    try:
+        check_name(request)
+    except ValueError as error:
+        raise UsageError(f"the request id {error}") from None
+    return runtime.db.write(_stage, runtime.register(name, definition).id, request, lfns, keep, author)
+
+
+def _stage(tx: Tx, tid: Id, request: str, lfns: Lfns, keep: timedelta | None, author: str) -> int | None:
+    transformation = transformations.lock(tx, tid)
+    if staging.requests(tx, tid, request):
+        return None
+    if transformation.status not in WORKING or not transformation.feeder.on:
+        raise UsageError(f"{transformation.name} is drained or over, and takes no more requests")
+    count = staging.add_request(tx, tid, request, lfns(), None if keep is None else clock.now() + keep)
+    period = "" if keep is None else f" for {show_duration(keep)}"
+    transformations.log(tx, tid, f"request {request}: stage {counted(count, 'file')}{period}", author)
+    return count
+
+
+def release(runtime: Runtime, name: str, request: str, author: str) -> bool:
+    """End a request's holds, and say whether this call did."""
+    return runtime.db.write(_release, runtime.transformation(name).id, request, author)
+
+
+def _release(tx: Tx, tid: Id, request: str, author: str) -> bool:
+    transformations.lock(tx, tid)
+    if _find(tx, tid, request).released:
+        return False
+    staging.release_request(tx, tid, request)
+    transformations.log(tx, tid, f"request {request}: released", author)
+    return True
+
+
+def readiness(runtime: Runtime, name: str, request: str) -> dict[str, Json]:
+    transformation = runtime.transformation(name)
+    found, view = runtime.db.read(_find, transformation.id, request), View(runtime, transformation)
+    statuses = Counter(
+        input_.status.value
+        for lfns in view.staging_files(request)
+        for inputs in view.inputs_for(lfns).values()
+        for input_ in inputs
+        if input_.descriptor.get(STAGING_REQUEST) == request
+    )
+    held = found.holds(view.now)
+    return {
+        "name": name,
+        "id": request,
+        "ready": held and statuses[InputStatus.PROCESSED] == found.files,
+        "held": held,
+        "files": found.files,
+        "inputs": dict(statuses),
+        "expires": found.expires,
+        "released": found.released,
+    }
+
+
+def mark(runtime: Runtime, consumer: str, lfns: Iterable[str]) -> int:
+    """Record that `consumer` has processed these files, and count those that are new."""
+    if consumer not in runtime.installation.consumers:
+        raise UsageError(unknown("consumer", consumer, runtime.installation.consumers))
+    count = 0
+    for some in batched(lfns):
+        count += runtime.db.write(marks.add, consumer, some)
+        wake_waiters(runtime, some)
+    return count
+
+
+def _find(tx: Tx, tid: Id, request: str) -> StagingRequest:
+    for found in staging.requests(tx, tid, request):
+        return found
+    raise UsageError(unknown("request", request, [other.name for other in staging.requests(tx, tid)]))
