@@ -1,0 +1,86 @@
+"""The built-in backend: a catalogue and a queue in parcelflow's own database, and transfers through fsspec."""
+
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+
+from parcelflow.backends.builtin import queue
+from parcelflow.backends.builtin.catalogue import BuiltinCatalogue
+from parcelflow.backends.builtin.worker import Worker
+from parcelflow.config.installation import BackendSettings
+from parcelflow.model import clock
+from parcelflow.model.backend import Accepted, Backend, Outcome, Progress, Refused
+from parcelflow.model.clock import Id, Timer, show_time
+from parcelflow.model.records import Parcel, Request
+from parcelflow.model.request import achieved, lfns_of, request_problem
+from parcelflow.storage.storages import Storages
+from parcelflow.store.database import Database
+
+
+class BuiltinBackend(Backend):
+    name = "builtin"
+    grace = timedelta(0)  # its queue is transactional, and its workers are fenced by their leases
+    submit_batch = 500
+    checks_before_removing = True
+
+    def __init__(self, settings: BackendSettings, db: Database, storages: Storages) -> None:
+        self.catalogue: BuiltinCatalogue = BuiltinCatalogue(db)
+        self._db = db
+        self._storages = storages
+        self._worker = Worker(settings, db, storages, self.catalogue)
+
+    def submit(self, requests: Mapping[Parcel, Request]) -> dict[Id, Accepted | Refused]:
+        problems = {parcel: request_problem(request, self._storages.elements) for parcel, request in requests.items()}
+        self._db.write(queue.put, {parcel: requests[parcel] for parcel, problem in problems.items() if not problem})
+        return {p.id: Refused(problem, permanent=True) if problem else Accepted() for p, problem in problems.items()}
+
+    def find(self, parcels: Sequence[Parcel]) -> dict[Id, Accepted]:
+        return dict.fromkeys(self._db.read(queue.states, parcels), Accepted())
+
+    def progress(self, parcels: Sequence[Parcel]) -> dict[Id, Progress]:
+        states = self._db.read(queue.states, parcels)
+        return {
+            p.id: Progress.RUNNING if p.id in states and not states[p.id].finished else Progress.FINISHED
+            for p in parcels
+        }
+
+    def outcomes(self, requests: Mapping[Parcel, Request]) -> dict[Id, Outcome]:
+        """The catalogue says what happened: it is right even if a worker died before it could report."""
+        states, now, outcomes = self._db.read(queue.states, requests), clock.now(), {}
+        files = self.catalogue.files([lfn for request in requests.values() for lfn in lfns_of(request)])
+        for parcel, request in requests.items():
+            done, effects = achieved(request, files, now)
+            if state := states.get(parcel.id):
+                failed = {lfn: failure.reason for lfn, failure in state.failures.items() if failure.final}
+                outcomes[parcel.id] = Outcome(done - failed.keys(), failed, effects, state.cancelled)
+            else:
+                alarm = "the queue no longer has the request; its outcome was worked out from the catalogue"
+                outcomes[parcel.id] = Outcome(done, {}, effects, alarm=alarm)
+        return outcomes
+
+    def explain(self, parcel: Parcel) -> str:
+        state = self._db.read(queue.states, [parcel]).get(parcel.id)
+        if not state or state.finished:
+            return "ended; the next poll settles it"
+        for lfn, failure in state.failures.items():
+            if not failure.final:
+                when = show_time(state.not_before)
+                return f"attempt {failure.attempts} at {lfn} failed ({failure.reason}); next at {when}"
+        return "a worker has it" if state.leased else "queued for a transfer task"
+
+    def cancel(self, parcels: Sequence[Parcel]) -> None:
+        self._db.write(queue.cancel, parcels)
+        for tid in {parcel.transformation for parcel in parcels}:
+            self._worker.wind_up_cancelled(tid)
+
+    def ping(self) -> str:
+        return "builtin"
+
+    def forget(self, transformation: Id) -> None:
+        if settled := self._db.read(queue.settled, transformation):
+            self._db.write(queue.delete, settled)
+
+    def has_work(self, transformation: Id) -> bool:
+        return bool(self._worker.available(transformation))
+
+    def work(self, transformation: Id, timer: Timer) -> dict[str, int]:
+        return self._worker.work(transformation, timer)

@@ -1,0 +1,55 @@
+"""One go at one step for one file."""
+
+from dataclasses import dataclass, field
+
+from parcelflow.model import clock
+from parcelflow.model.errors import StorageError
+from parcelflow.model.files import File, Sighting, Stat
+from parcelflow.model.records import Reason
+from parcelflow.model.request import Step
+from parcelflow.storage.base import Storage
+
+
+@dataclass
+class Attempt:
+    step: Step
+    file: File  # with the sightings below applied
+    sightings: list[Sighting] = field(default_factory=list)
+    errors: list[StorageError] = field(default_factory=list)
+    landed: list[str] = field(default_factory=list)
+    bytes_written: int = 0
+
+    def see(self, se: str, stat: Stat | None, checksum: int | None = None) -> None:
+        sighting = Sighting(self.file.lfn, se, stat, checksum)
+        self.sightings.append(sighting)
+        self.file = self.file.after(sighting, clock.now())
+
+    def look(self, storage: Storage) -> Stat:
+        """The registered replica there, if it is still plausibly the file. If not, it is flagged."""
+        se, stat = storage.name, storage.look(self.file.lfn)
+        self.see(se, stat)
+        if stat is None:
+            raise StorageError(se, f"the file is missing from {se}", "the catalogue listed it there", permanent=True)
+        if stat.size != self.file.size:
+            raise differs(se, f"it has {stat.size:,} bytes, not {self.file.size:,}")
+        if self.file.checksum is None and se not in self.file.good:
+            raise differs(se, "it was modified after it was registered")
+        return stat
+
+    @property
+    def permanent(self) -> bool:
+        return all(error.permanent for error in self.errors)
+
+    @property
+    def reason(self) -> Reason:
+        first = self.errors[0]
+        remedy = f"put it right at {first.se}" if first.permanent else f"see whether {first.se} is up and has room"
+        return Reason(first.cause, first.detail, remedy, tuple(dict.fromkeys(error.se for error in self.errors)))
+
+
+def differs(se: str, detail: str) -> StorageError:
+    return StorageError(se, f"the file at {se} is corrupt or was rewritten", detail, permanent=True)
+
+
+def wrong_checksum(se: str, found: int, expected: int) -> StorageError:
+    return differs(se, f"its adler32 is {found:08x}, not {expected:08x}")

@@ -1,0 +1,149 @@
+"""The built-in file catalogue."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from parcelflow.backends.builtin.schema import Files, Replicas, StorageUsage
+from parcelflow.model import clock
+from parcelflow.model.backend import Catalogue
+from parcelflow.model.batching import BATCH, batched
+from parcelflow.model.files import File, Replica, ReplicaState, Sighting
+from parcelflow.model.records import Amount, Json
+from parcelflow.store.database import Database
+from parcelflow.store.tx import Tx
+
+_f, _r = Files.c, Replicas.c
+_STATE = {state.value: state for state in ReplicaState}
+
+
+class BuiltinCatalogue(Catalogue):
+    registers_sightings = True
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def files(self, lfns: Collection[str]) -> dict[str, File]:
+        return self._db.read(read, lfns)
+
+    def find(
+        self, under: str, at: Sequence[str] = (), metadata: Mapping[str, Json] = {}, after: str = ""
+    ) -> Iterator[list[File]]:
+        assert not metadata, "validation refuses metadata on this backend"
+        directory = under.rstrip("/")
+        after = max(after, f"{directory}/")
+        while lfns := self._db.read(_names, after, before=f"{directory}0"):  # "0" follows "/"
+            files = self.files(lfns)
+            yield [f for lfn in lfns if (f := files.get(lfn)) and (not at or not f.replicas.keys().isdisjoint(at))]
+            after = lfns[-1]
+
+    def usage(self, se: str) -> Amount:
+        return Amount(*self._db.read(StorageUsage.read, se).get((se,), ()))
+
+    def record(self, sightings: Sequence[Sighting]) -> None:
+        for some in batched(sightings):
+            self._db.write(record, some)
+
+    def unregister(self, se: str, lfns: Collection[str]) -> None:
+        self._db.write(edit, lfns, lambda file: without(file, [se]))
+
+
+def read(tx: Tx, lfns: Collection[str]) -> dict[str, File]:
+    columns = (_r.StorageElement, _r.State, _r.Registered, _r.Modified, _r.Stamp, _r.Verified)
+    query = sa.select(Files, *columns).outerjoin_from(Files, Replicas, _f.LFN == _r.LFN)
+    files: dict[str, File] = {}
+    replicas: dict[str, dict[str, Replica]] = {}
+    for some in batched(lfns):
+        for lfn, size, checksum, created, se, state, *rest in tx.execute(query.where(_f.LFN.in_(some))).all():
+            if lfn not in files:
+                files[lfn] = File(lfn, size, checksum, created, replicas.setdefault(lfn, {}))
+            if se:
+                replicas[lfn][se] = Replica(_STATE[state], *rest)
+    return files
+
+
+def record(tx: Tx, sightings: Sequence[Sighting], *, own: bool = False) -> None:
+    """`own`: the caller holds the lease on these files, so a copy that it has verified ends a removal."""
+    before, now = _lock(tx, {sighting.lfn for sighting in sightings}), clock.now()
+    after: dict[str, File | None] = dict(before)
+    for sighting in sightings:
+        file = after.get(sighting.lfn)
+        if not file and sighting.stat:
+            file = File(sighting.lfn, sighting.stat.size, None, sighting.stat.modified, {})
+        if file:
+            replica = file.replicas.get(sighting.se)
+            if own and replica and replica.state is ReplicaState.REMOVING and sighting.checksum is not None:
+                file = without(file, [sighting.se])
+            after[sighting.lfn] = file.after(sighting, now)
+    _save(tx, before, after)
+
+
+def edit(tx: Tx, lfns: Collection[str], change: Callable[[File], File | None]) -> None:
+    """Replace each known file's entry with `change` of it. None deletes the entry."""
+    before = _lock(tx, lfns)
+    _save(tx, before, {lfn: change(file) for lfn, file in before.items()})
+
+
+def without(file: File, ses: Collection[str]) -> File:
+    return replace(file, replicas={se: replica for se, replica in file.replicas.items() if se not in ses})
+
+
+def _names(tx: Tx, after: str, before: str) -> list[str]:
+    query = sa.select(_f.LFN).where(after < _f.LFN, before > _f.LFN).order_by(_f.LFN).limit(BATCH)
+    return list(tx.execute(query).scalars())
+
+
+def _lock(tx: Tx, lfns: Collection[str]) -> dict[str, File]:
+    """A file's row guards its replicas' rows too."""
+    query = sa.select(_f.LFN).order_by(_f.LFN).with_for_update()
+    return read(
+        tx, [lfn for some in batched(sorted(lfns)) for lfn in tx.execute(query.where(_f.LFN.in_(some))).scalars()]
+    )
+
+
+def _save(tx: Tx, before: Mapping[str, File], after: Mapping[str, File | None]) -> None:
+    changed = {lfn: file for lfn, file in sorted(after.items()) if file != before.get(lfn)}
+    new_files, altered, stale_replicas, new_replicas = [], [], [], []
+    for lfn, file in changed.items():
+        old = before.get(lfn)
+        _count(tx, old, -1)
+        _count(tx, file, +1)
+        had, has = old.replicas if old else {}, file.replicas if file else {}
+        stale_replicas += [{"lfn": lfn, "se": se} for se in had if had[se] != has.get(se)]
+        new_replicas += [_replica_row(lfn, se, has[se]) for se in has if has[se] != had.get(se)]
+        if file and not old:
+            new_files.append({"LFN": lfn, "Size": file.size, "Checksum": file.checksum, "Created": file.created})
+        elif file and old and (file.size, file.checksum) != (old.size, old.checksum):
+            altered.append({"lfn": lfn, "Size": file.size, "Checksum": file.checksum})
+
+    lfn_, se_ = sa.bindparam("lfn", type_=_f.LFN.type), sa.bindparam("se", type_=_r.StorageElement.type)
+    for statement, rows in (
+        (Replicas.delete().where(lfn_ == _r.LFN, _r.StorageElement == se_), stale_replicas),
+        (Files.delete().where(lfn_ == _f.LFN), [{"lfn": lfn} for lfn, file in changed.items() if not file]),
+        (Files.update().where(lfn_ == _f.LFN), altered),
+        (Files.insert(), new_files),
+        (Replicas.insert(), new_replicas),
+    ):
+        if rows:
+            tx.execute(statement, rows)
+
+
+def _replica_row(lfn: str, se: str, replica: Replica) -> dict[str, Any]:
+    return {
+        "LFN": lfn,
+        "StorageElement": se,
+        "State": replica.state.value,
+        "Registered": replica.registered,
+        "Modified": replica.modified,
+        "Stamp": replica.stamp,
+        "Verified": replica.verified,
+    }
+
+
+def _count(tx: Tx, file: File | None, sign: int) -> None:
+    if file:
+        for se, replica in file.replicas.items():
+            if replica.state is not ReplicaState.LOST:
+                StorageUsage.add(tx, (se,), (1, file.size), sign)

@@ -1,0 +1,220 @@
+"""Executing leased requests. Each file goes through its own steps, so a bad one holds up no other."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field, replace
+
+from parcelflow.backends.builtin import catalogue, copying, removing
+from parcelflow.backends.builtin.attempt import Attempt
+from parcelflow.backends.builtin.catalogue import BuiltinCatalogue
+from parcelflow.backends.builtin.lease import Lease
+from parcelflow.backends.builtin.queue import Job
+from parcelflow.model.batching import batched
+from parcelflow.model.clock import EPOCH, Timer
+from parcelflow.model.errors import StorageError
+from parcelflow.model.files import File, ReplicaState, Stat
+from parcelflow.model.request import REMOVE_FILE, REPLICATE, Step, steps
+from parcelflow.storage.storages import Storages
+from parcelflow.store import bans
+from parcelflow.store.database import Database
+from parcelflow.store.tx import Tx
+
+Victims = dict[str, Stat | None]
+
+
+@dataclass
+class Execution:
+    db: Database
+    storages: Storages
+    catalogue: BuiltinCatalogue
+    lease: Lease
+    pool: Executor
+    timer: Timer
+    counts: Counter[str]
+    todo: dict[str, deque[Step]] = field(default_factory=lambda: defaultdict(deque))
+    failed: dict[str, Attempt] = field(default_factory=dict)
+    job_of: dict[str, Job] = field(default_factory=dict)
+
+    def run(self) -> None:
+        """Afterwards, `failed` has the files that failed, and `todo` those that time ran out for.
+
+        Progress is kept nowhere but in the catalogue: a step whose result is there is passed over.
+        """
+        for job in self.lease.jobs:
+            for step in steps(job.body):
+                self._clear_drafts(job, step)
+                if not (step.lfn in job.failures and job.failures[step.lfn].final):
+                    self.todo[step.lfn].append(step)
+                    self.job_of[step.lfn] = job
+        while wave := [queue[0] for lfn, queue in self.todo.items() if self._may_start(lfn)]:
+            for some in batched(wave, 500):
+                self._advance(some)
+
+    def _may_start(self, lfn: str) -> bool:
+        return self.lease.certain and not self.timer.expired and not self.job_of[lfn].cancelled
+
+    def _clear_drafts(self, job: Job, step: Step) -> None:
+        for lease in job.dead_leases if step.type == REPLICATE else ():
+            for se in step.targets:
+                self.storages[se].draft(step.lfn, lease).discard()
+
+    def _advance(self, some: Sequence[Step]) -> None:
+        files, banned = self.catalogue.files([step.lfn for step in some]), self.db.read(bans.current)
+        unreadable = {se for se, element in self.storages.elements.items() if se in banned or not element.read}
+        copies, removals = list[Attempt](), list[Attempt]()
+        for step in some:
+            attempt = Attempt(step, files.get(step.lfn) or File(step.lfn, step.size, None, EPOCH, {}))
+            if self._is_done(attempt, known=step.lfn in files):
+                self._conclude(attempt)
+            elif self._is_closed(attempt, banned, unreadable):
+                del self.todo[step.lfn]  # untried: the packer will make it wait, with the reason
+            else:
+                (copies if step.type == REPLICATE else removals).append(attempt)
+        for attempt in (*self._copy(copies, unreadable), *self._remove(removals)):
+            self._conclude(attempt)
+
+    def _is_done(self, attempt: Attempt, *, known: bool) -> bool:
+        step, file = attempt.step, attempt.file
+        if step.type == REPLICATE:
+            return set(step.targets) <= set(file.good)
+        return not known if step.type == REMOVE_FILE else file.replicas.keys().isdisjoint(step.targets)
+
+    def _is_closed(self, attempt: Attempt, banned: Mapping[str, object], unreadable: set[str]) -> bool:
+        step, good = attempt.step, set(attempt.file.good)
+        origins = {step.source} if step.source else good
+        cut_off = step.type == REPLICATE and bool(origins) and origins <= unreadable
+        return cut_off or any(se in banned for se in (*step.targets, *step.relies_on))
+
+    def _conclude(self, attempt: Attempt) -> None:
+        lfn = attempt.step.lfn
+        self.todo[lfn].popleft()
+        if attempt.errors:
+            self.failed[lfn] = attempt
+        if attempt.errors or not self.todo[lfn]:
+            del self.todo[lfn]
+
+    def _each(self, attempts: Sequence[Attempt], work: Callable[[Attempt], None]) -> list[Attempt]:
+        """Run `work` in the threads, and return the attempts that it was started for."""
+
+        def run(attempt: Attempt) -> bool:
+            if started := self._may_start(attempt.step.lfn):
+                _caught(attempt, work)
+            return started
+
+        return [attempt for attempt, ran in zip(attempts, self.pool.map(run, attempts), strict=True) if ran]
+
+    def _ours(self, tx: Tx, attempts: Sequence[Attempt], *, cancelled_too: bool = True) -> list[Attempt]:
+        held = self.lease.guard(tx)
+        ours = {id_ for id_, cancelled in held.items() if cancelled_too or not cancelled}
+        return [attempt for attempt in attempts if self.job_of[attempt.step.lfn].id in ours]
+
+    # Copies are written, verified, renamed, made durable, and only then registered.
+
+    def _copy(self, attempts: Sequence[Attempt], unreadable: set[str]) -> list[Attempt]:
+        if not attempts:
+            return []
+        self._create_new_roots({se for attempt in attempts for se in attempt.step.targets})
+        tried = self._each(
+            attempts,
+            lambda a: copying.copy(a, self.storages, copying.sources(a, self.storages, unreadable), self.lease.id),
+        )
+        landed = defaultdict(list)
+        for attempt in tried:
+            for se in attempt.landed:
+                landed[se].append(attempt)
+        list(self.pool.map(self._sync, landed, landed.values()))
+        self.db.write(
+            lambda tx: catalogue.record(tx, [s for a in self._ours(tx, tried) for s in a.sightings], own=True)
+        )
+        self.counts["copies made"] += sum(len(attempt.landed) for attempt in tried)
+        self.counts["bytes written"] += sum(attempt.bytes_written for attempt in tried)
+        return tried
+
+    def _create_new_roots(self, ses: set[str]) -> None:
+        """Only for an element that holds nothing yet: otherwise a missing root is a missing mount."""
+        for se in ses:
+            try:
+                storage = self.storages[se]
+                if not storage.has_directory(storage.element.lfn_prefix) and not self.catalogue.usage(se).files:
+                    storage.create_root()
+            except StorageError:
+                continue  # each copy will meet the error, and report it
+
+    def _sync(self, se: str, attempts: Sequence[Attempt]) -> None:
+        try:
+            self.storages[se].sync([attempt.step.lfn for attempt in attempts])
+        except StorageError as error:
+            for attempt in attempts:
+                attempt.errors.append(error)
+                attempt.landed.remove(se)
+                for sighting in [sighting for sighting in attempt.sightings if sighting.se == se]:
+                    attempt.sightings.remove(sighting)
+
+    # Replicas are verified, marked under the lease, deleted, and only then unregistered.
+
+    def _remove(self, attempts: Sequence[Attempt]) -> list[Attempt]:
+        if not attempts:
+            return []
+        victims: dict[str, Victims] = {}
+        gone: dict[str, list[str]] = defaultdict(list)
+
+        def verify(attempt: Attempt) -> None:
+            file = attempt.file
+            if attempt.step.type == REMOVE_FILE:
+                victims[file.lfn] = {se: self.storages[se].look(file.lfn) for se in file.replicas}
+            else:
+                victims[file.lfn] = removing.verify(attempt, self.storages)
+
+        def delete(attempt: Attempt) -> None:
+            for se, stat in victims[attempt.step.lfn].items():
+                removing.delete(attempt.step.lfn, se, stat, self.storages, self.lease)
+                gone[attempt.step.lfn].append(se)
+
+        verified = self._each(attempts, verify)
+        marked = self.db.write(self._mark, verified, victims)
+        deleted = list(self.pool.map(lambda attempt: _caught(attempt, delete), marked))
+        self.db.write(self._unregister, deleted, gone)
+        self.counts["replicas removed"] += sum(map(len, gone.values()))
+        return [*deleted, *(attempt for attempt in verified if attempt.step.lfn not in victims)]
+
+    def _mark(self, tx: Tx, attempts: Sequence[Attempt], victims: Mapping[str, Victims]) -> list[Attempt]:
+        catalogue.record(tx, [sighting for attempt in self._ours(tx, attempts) for sighting in attempt.sightings])
+        wanted = {a.step.lfn: a for a in self._ours(tx, attempts, cancelled_too=False) if a.step.lfn in victims}
+        marked = []
+
+        def mark(file: File) -> File:
+            attempt = wanted[file.lfn]
+            if attempt.step.type != REMOVE_FILE and not set(removing.survivors(attempt)) <= set(file.good):
+                return file  # declared lost since we looked; the next wave reports it
+            marked.append(attempt)
+            doomed = {
+                se: replace(r, state=ReplicaState.REMOVING)
+                for se, r in file.replicas.items()
+                if se in victims[file.lfn]
+            }
+            return replace(file, replicas={**file.replicas, **doomed})
+
+        catalogue.edit(tx, wanted, mark)
+        return marked
+
+    def _unregister(self, tx: Tx, attempts: Sequence[Attempt], gone: Mapping[str, list[str]]) -> None:
+        ours = {attempt.step.lfn: attempt for attempt in self._ours(tx, attempts)}
+
+        def settle(file: File) -> File | None:
+            attempt = ours[file.lfn]
+            if attempt.errors and attempt.permanent:
+                # A refusal is certain, so the replica is what it was. After a timeout it stays marked.
+                file = replace(file, replicas={se: attempt.file.replicas.get(se, r) for se, r in file.replicas.items()})
+            file = catalogue.without(file, gone.get(file.lfn, ()))
+            return None if attempt.step.type == REMOVE_FILE and not file.replicas else file
+
+        catalogue.edit(tx, ours, settle)
+
+
+def _caught(attempt: Attempt, work: Callable[[Attempt], None]) -> Attempt:
+    try:
+        work(attempt)
+    except StorageError as error:
+        attempt.errors.append(error)
+    return attempt

@@ -1,0 +1,150 @@
+"""The durable queue of requests. Workers take them by lease."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from parcelflow.backends.builtin.schema import Requests
+from parcelflow.model import clock
+from parcelflow.model.batching import batched
+from parcelflow.model.clock import EPOCH, Id
+from parcelflow.model.records import Json, Parcel, Reason, Request
+from parcelflow.model.request import lfns_of
+from parcelflow.model.states import LIVE_PARCELS
+from parcelflow.store.schema import Parcels
+from parcelflow.store.tx import Tx
+
+_q = Requests.c
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    reason: Reason
+    attempts: int
+    final: bool
+
+
+class State(NamedTuple):
+    finished: bool
+    cancelled: bool
+    leased: bool
+    not_before: datetime
+    failures: dict[str, Failure]
+
+
+class Offer(NamedTuple):
+    """A request that is due, and whoever last took it."""
+
+    id: Id
+    files: int
+    lease: Id | None
+    lease_ends: datetime | None
+
+
+@dataclass
+class Job:
+    """A leased request."""
+
+    id: Id
+    body: Request
+    cancelled: bool
+    failures: dict[str, Failure]
+    dead_leases: list[Id]  # whose drafts may still be lying about
+    finished: bool = False
+    not_before: datetime = field(default=EPOCH)
+
+
+def put(tx: Tx, requests: Mapping[Parcel, Request]) -> None:
+    known = states(tx, requests)
+    blank = {"Failures": {}, "Finished": False, "Cancelled": False, "NotBefore": EPOCH, "DeadLeases": []}
+    rows = [
+        {"ParcelID": p.id, "TransformationID": p.transformation, "Body": body, "Files": len(lfns_of(body)), **blank}
+        for p, body in requests.items()
+        if p.id not in known
+    ]
+    tx.insert(Requests, rows)
+
+
+def states(tx: Tx, parcels: Collection[Parcel]) -> dict[Id, State]:
+    query = sa.select(_q.ParcelID, _q.Finished, _q.Cancelled, _q.Lease, _q.NotBefore, _q.Failures)
+    rows = tx.execute(query.where(_q.ParcelID.in_([parcel.id for parcel in parcels])))
+    return {
+        id_: State(finished, cancelled, lease is not None, not_before, _failures(failures))
+        for id_, finished, cancelled, lease, not_before, failures in rows
+    }
+
+
+def offers(tx: Tx, tid: Id, *, cancelled_only: bool) -> list[Offer]:
+    """Every leased request, since its holder may be dead, and then the first free ones."""
+    query = sa.select(_q.ParcelID, _q.Files, _q.Lease, _q.LeaseEnds).order_by(_q.ParcelID)
+    query = query.where(_q.TransformationID == tid, _q.Finished == sa.false())
+    query = query.where(_q.Cancelled if cancelled_only else _q.Cancelled | (_q.NotBefore <= clock.now()))
+    leased, free = query.where(_q.Lease.is_not(None)), query.where(_q.Lease.is_(None)).limit(500)
+    return [Offer(*row) for part in (leased, free) for row in tx.execute(part)]
+
+
+def take(tx: Tx, wanted: Sequence[Offer], lease: Id, ends: datetime) -> list[Job]:
+    """Lease those that nobody else has taken since they were offered."""
+    holders, jobs = {offer.id: offer.lease for offer in wanted}, []
+    query = sa.select(Requests).where(_q.ParcelID.in_(holders)).order_by(_q.ParcelID).with_for_update()
+    for row in tx.execute(query).all():
+        if not row.Finished and row.Lease in (holders[row.ParcelID], lease):
+            dead = row.DeadLeases
+            if row.Lease not in (None, lease):
+                dead = [*dead, row.Lease.hex()]
+                tx.execute(Requests.update().where(_q.ParcelID == row.ParcelID).values(DeadLeases=dead))
+            jobs.append(
+                Job(row.ParcelID, row.Body, row.Cancelled, _failures(row.Failures), [*map(bytes.fromhex, dead)])
+            )
+    tx.execute(Requests.update().where(_q.ParcelID.in_([job.id for job in jobs])).values(Lease=lease, LeaseEnds=ends))
+    return jobs
+
+
+def held(tx: Tx, ids: Collection[Id], lease: Id, *, lock: bool = False) -> dict[Id, bool]:
+    """Those that are still under `lease`, and whether each has been cancelled."""
+    query = sa.select(_q.ParcelID, _q.Cancelled).where(_q.ParcelID.in_(ids), _q.Lease == lease).order_by(_q.ParcelID)
+    return dict(tx.execute(query.with_for_update() if lock else query).all())
+
+
+def renew(tx: Tx, ids: Collection[Id], lease: Id, ends: datetime) -> int:
+    return tx.execute(Requests.update().where(_q.ParcelID.in_(ids), _q.Lease == lease).values(LeaseEnds=ends)).rowcount
+
+
+def hand_back(tx: Tx, jobs: Sequence[Job], lease: Id) -> None:
+    update = Requests.update().where(_q.ParcelID == sa.bindparam("id"), _q.Lease == lease)
+    rows = [
+        {
+            "id": job.id,
+            "Failures": {lfn: asdict(failure) for lfn, failure in job.failures.items()},
+            "Finished": job.finished,
+            "NotBefore": job.not_before,
+        }
+        for job in jobs
+    ]
+    tx.execute(update.values(Lease=None, LeaseEnds=None, DeadLeases=[]), rows)
+
+
+def cancel(tx: Tx, parcels: Collection[Parcel]) -> None:
+    chosen = _q.ParcelID.in_([parcel.id for parcel in parcels])
+    tx.execute(Requests.update().where(chosen, ~_q.Finished).values(Cancelled=True))
+
+
+def settled(tx: Tx, tid: Id) -> list[Id]:
+    live = sa.exists().where(Parcels.c.ParcelID == _q.ParcelID, Parcels.c.Status.in_([s.value for s in LIVE_PARCELS]))
+    query = sa.select(_q.ParcelID).where(_q.TransformationID == tid, _q.Finished == sa.true(), ~live)
+    return list(tx.execute(query).scalars())
+
+
+def delete(tx: Tx, ids: Collection[Id]) -> None:
+    for some in batched(ids):
+        tx.execute(Requests.delete().where(_q.ParcelID.in_(some)))
+
+
+def _failures(stored: Json) -> dict[str, Failure]:
+    return {
+        lfn: Failure(Reason(**{**f["reason"], "ses": tuple(f["reason"]["ses"])}), f["attempts"], f["final"])
+        for lfn, f in stored.items()
+    }

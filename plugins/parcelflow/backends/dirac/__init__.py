@@ -1,0 +1,161 @@
+"""The `dirac` backend: a real Request Management System and File Catalog, over HTTPS."""
+
+import json
+import posixpath
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from parcelflow.backends.dirac.catalogue import FileCatalog
+from parcelflow.backends.dirac.client import Client, Endpoint, NotDeliveredError, RefusalError
+from parcelflow.config.installation import Installation
+from parcelflow.model import clock
+from parcelflow.model.backend import Accepted, Backend, Outcome, Progress, Refused
+from parcelflow.model.clock import Id
+from parcelflow.model.elements import Resolver
+from parcelflow.model.records import Json, Parcel, Reason, Request
+from parcelflow.model.request import achieved, lfns_of, request_problem, steps
+
+_DONE, _FAILED, _CANCELED, _ASSIGNED = "Done", "Failed", "Canceled", "Assigned"
+_ENDED = (_DONE, _FAILED, _CANCELED)
+_COLUMN = 255
+_FILE_NAME = 128
+# What DIRAC's request validator says. Any other refusal may be its database having a bad day.
+_INVALID = ("is missing", "not present", "not set", "no handlers defined", "hasn't got any files")
+
+Statuses = dict[int, str]
+"""Of a parcel's requests, by id. There are several if it was submitted again; none if DIRAC forgot it."""
+
+
+class DiracBackend(Backend):
+    name = "dirac"
+    submit_batch = 1
+    checks_before_removing = False
+
+    def __init__(self, installation: Installation, resolve: Resolver) -> None:
+        self.catalogue = FileCatalog(self._client)
+        self.grace = installation.backend.grace
+        self._installation = installation
+        self._resolve = resolve
+        self._connected: Client | None = None
+
+    def lfn_problem(self, lfn: str) -> str | None:
+        if len(lfn) > _COLUMN:
+            return f"DIRAC's RMS takes LFNs of {_COLUMN} characters at most"
+        if len(posixpath.basename(lfn)) > _FILE_NAME:
+            return f"DIRAC's File Catalog takes file names of {_FILE_NAME} characters at most"
+        return None
+
+    def submit(self, requests: Mapping[Parcel, Request]) -> dict[Id, Accepted | Refused]:
+        return {parcel.id: self._put(parcel, request) for parcel, request in requests.items()}
+
+    def find(self, parcels: Sequence[Parcel]) -> dict[Id, Accepted]:
+        return {id_: Accepted(min(statuses)) for id_, statuses in self._by_name(parcels).items()}
+
+    def progress(self, parcels: Sequence[Parcel]) -> dict[Id, Progress]:
+        return {id_: _progress(statuses.values()) for id_, statuses in self._statuses(parcels).items()}
+
+    def outcomes(self, requests: Mapping[Parcel, Request]) -> dict[Id, Outcome]:
+        statuses = self._statuses(list(requests))
+        return {
+            parcel.id: self._outcome(request, statuses[parcel.id])
+            for parcel, request in requests.items()
+            if _progress(statuses[parcel.id].values()) is not Progress.RUNNING
+        }
+
+    def explain(self, parcel: Parcel) -> str:
+        for number, status in self._statuses([parcel])[parcel.id].items():
+            errors = [error for _, _, error in self._errors(number, failed_only=False)]
+            return f"DIRAC says {status}" + (f": {errors[0]}" if errors else "")
+        return "DIRAC no longer knows the request"
+
+    def cancel(self, parcels: Sequence[Parcel]) -> None:
+        """Cancelling does not stop a running request, and overwrites a finished one, so both are left alone."""
+        for statuses in self._statuses(parcels).values():
+            for number, status in statuses.items():
+                if status not in (*_ENDED, _ASSIGNED) and self._client().rms("getRequestStatus", number) == status:
+                    self._client().rms("cancelRequest", number)
+
+    def ping(self) -> str:
+        return self._client().whoami()
+
+    def close(self) -> None:
+        if self._connected:
+            self._connected.close()
+
+    def _client(self) -> Client:
+        if not self._connected:
+            settings = self._installation.backend
+            self._connected = Client(Endpoint.of(self._resolve(settings.conn_id)), settings.timeout.total_seconds())
+        return self._connected
+
+    def _put(self, parcel: Parcel, request: Request) -> Accepted | Refused:
+        if problem := request_problem(request, self._installation.storage) or self._too_long(request):
+            return Refused(problem, permanent=True)
+        try:
+            return Accepted(int(self._client().rms("putRequest", json.dumps({**request, "RequestName": parcel.name}))))
+        except NotDeliveredError as error:
+            invalid = isinstance(error, RefusalError) and any(phrase in str(error) for phrase in _INVALID)
+            return Refused(str(error), permanent=invalid)
+
+    def _too_long(self, request: Request) -> str | None:
+        for step in steps(request):
+            if len(",".join(step.targets)) > _COLUMN:
+                return f"DIRAC takes {_COLUMN} characters of target names in one operation"
+            if problem := self.lfn_problem(step.lfn):
+                return problem
+        return None
+
+    def _statuses(self, parcels: Sequence[Parcel]) -> dict[Id, Statuses]:
+        numbers = {p.request_id: p.id for p in parcels if p.request_id and p.submissions == 1}
+        found: dict[Id, Statuses] = {parcel.id: {} for parcel in parcels}
+        for number, status in self._client().rms("getBulkRequestStatus", list(numbers)).items() if numbers else ():
+            found[numbers[int(number)]][int(number)] = status
+        return found | self._by_name([parcel for parcel in parcels if parcel.request_id not in numbers])
+
+    def _by_name(self, parcels: Sequence[Parcel]) -> dict[Id, Statuses]:
+        """Names have no index in DIRAC, and need not be unique: for recovery only."""
+        if not parcels:  # an empty selection would match every request
+            return {}
+        ids = {parcel.name: parcel.id for parcel in parcels}
+        summary = self._client().rms("getRequestSummaryWeb", {"RequestName": list(ids)}, [], 0, 100 * len(ids))
+        found: dict[Id, Statuses] = defaultdict(dict)
+        for record in summary["Records"]:
+            row = dict(zip(summary["ParameterNames"], record, strict=True))
+            found[ids[row["RequestName"].lower()]][int(row["RequestID"])] = row["Status"]
+        return dict(found)
+
+    def _outcome(self, request: Request, statuses: Statuses) -> Outcome:
+        if _DONE in statuses.values():
+            done, effects = achieved(request, None, clock.now())
+            return Outcome(done, effects=effects)
+        # One failed file strands the others half way, and a cancel records nothing: only the catalogue knows.
+        done, effects = achieved(request, self.catalogue.files(lfns_of(request)), clock.now())
+        failed, error = {}, None
+        for number in (number for number, status in statuses.items() if status == _FAILED):
+            error = Reason("DIRAC failed the request", f"request {number}", "see the request in DIRAC")
+            for operation, lfn, message in self._errors(number, failed_only=True):
+                if lfn and lfn not in done:
+                    failed[lfn] = _reason(number, operation, lfn, message)
+        alarm = None if statuses else "DIRAC no longer knows the request; its outcome was worked out from the catalogue"
+        return Outcome(done, failed, effects, _CANCELED in statuses.values(), error, alarm)
+
+    def _errors(self, number: int, *, failed_only: bool) -> Iterator[tuple[Json, str | None, str]]:
+        """Each error of a request, with its operation and, if it is one file's, the LFN."""
+        for operation in json.loads(self._client().rms("peekRequest", number))["Operations"]:
+            if operation.get("Error") and not failed_only:
+                yield operation, None, operation["Error"]
+            for file in operation["Files"]:
+                if file["Status"] == _FAILED or (file.get("Error") and not failed_only):
+                    yield (operation, file["LFN"], file.get("Error") or operation.get("Error") or "no reason given")
+
+
+def _progress(statuses: Collection[str]) -> Progress:
+    if any(status not in _ENDED for status in statuses):
+        return Progress.RUNNING
+    return Progress.FINISHED if statuses and _CANCELED not in statuses else Progress.ABANDONED
+
+
+def _reason(number: int, operation: Json, lfn: str, message: str) -> Reason:
+    ses = tuple(filter(None, (operation.get("TargetSE") or "").split(",")))
+    cause = f"{operation['Type']} failed in DIRAC: {message.replace(lfn, 'LFN')[:150]}"
+    return Reason(cause, f"request {number}", "put the file or its catalogue entry right", ses)
