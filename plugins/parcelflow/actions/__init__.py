@@ -1,0 +1,1 @@
+"""The actions and the failure policy that ship with parcelflow."""

@@ -1,0 +1,1 @@
+"""The feeders that ship with parcelflow."""

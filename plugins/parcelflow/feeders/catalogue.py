@@ -1,0 +1,44 @@
+"""The `catalogue` feeder: the files that the backend's catalogue lists."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from pydantic import JsonValue, ValidationInfo, field_validator
+
+from parcelflow.model.context import Context
+from parcelflow.model.feeder import Candidate, Feeder, Page, earliest
+from parcelflow.model.records import Json, Round
+from parcelflow.model.settings import Directory, Moment, SEs, scope_of
+
+
+class CatalogueFeeder(Feeder):
+    under: Directory = "/"
+    at: SEs | None = None
+    metadata: dict[str, JsonValue] | None = None
+    watch: bool = False
+    since: Moment | None = None
+
+    describes: ClassVar[bool] = False
+
+    @field_validator("metadata")
+    @classmethod
+    def _searchable(cls, metadata: dict[str, JsonValue], info: ValidationInfo) -> dict[str, JsonValue]:
+        if scope_of(info).backend != "dirac":
+            raise ValueError("only the dirac backend's catalogue has metadata; select by `under` and `include`")
+        if not metadata or any(value in ("", [], {}) for value in metadata.values()):
+            raise ValueError("an empty query or value would select every file; give one, or remove the key")
+        return metadata
+
+    def feed(self, context: Context, bookmark: Json, round_: Round | None) -> Iterator[Page]:
+        since, count = earliest(self.since, round_), 0
+        for files in context.catalogue.find(self.under, self.at or (), self.metadata or {}, bookmark or ""):
+            if files:
+                count += len(files)
+                wanted = [file for file in files if not since or file.created >= since]
+                yield Page([Candidate(file.lfn, file.size, file.created) for file in wanted], files[-1].lfn)
+        notes = []
+        if not (count or bookmark):
+            notes = [f"the catalogue lists no such file under {self.under}"]
+            if context.catalogue.registers_sightings:
+                notes[0] += "; `parcelflow scan SE` registers what a storage element holds"
+        yield Page(last=not self.watch, notes=notes)

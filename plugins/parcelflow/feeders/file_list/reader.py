@@ -1,0 +1,104 @@
+"""Reading a list as a stream of entries."""
+
+import csv
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import chain, islice
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+import ijson
+from pydantic import field_validator
+
+from parcelflow.feeders.file_list.shapes import CHECKSUM, LFN, SCOPED, UNUSED, Columns, Row, rows
+from parcelflow.model.errors import ConfigError
+from parcelflow.model.lfn import lfn_problem, parse_checksum, quoted
+from parcelflow.model.records import RESERVED_KEYS, Descriptor
+from parcelflow.model.seen import Seen
+from parcelflow.model.settings import Listed, Settings, Text
+
+_SAMPLE = 50
+
+
+class Entry(NamedTuple):
+    line: int  # in JSON, the item's number
+    lfn: str
+    fields: Descriptor
+    checksum: int | None
+    problem: str | None
+
+
+class ListFormat(Settings):
+    columns: dict[Text, Text] | Annotated[tuple[Text, ...], Listed] | None = None
+    encoding: Text = "utf-8"
+    strip_prefix: str = ""
+    add_prefix: str = ""
+
+    @field_validator("columns")
+    @classmethod
+    def _one_lfn(cls, columns: Columns) -> Columns:
+        if isinstance(columns, tuple) and [name.lower() for name in columns].count(LFN) != 1:
+            raise ValueError("call exactly one column lfn, as in [se, lfn, checksum, size]")
+        return columns
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            io.TextIOWrapper(io.BytesIO(), encoding)
+        except LookupError:
+            raise ValueError(f"unknown encoding {encoding!r}; write it like utf-16 or cp1252") from None
+        return encoding
+
+    def read(self, path: Path) -> Iterator[Entry]:
+        """Every entry but blank lines, comments and directories."""
+        opener = gzip.open if path.suffix.lower() == ".gz" else open
+        try:
+            with opener(path, "rt", encoding=self.encoding) as text:
+                entries = (self._entry(row) for row in rows(text, self.columns) if not row.is_directory)
+                first = list(islice(entries, _SAMPLE))
+                if first and not any(entry.lfn.startswith("/") for entry in first):
+                    raise ValueError(
+                        f"line {first[0].line}: {quoted(first[0].lfn)[:100]} does not start with /; "
+                        "for relative paths set `add_prefix`, and for a table name its `columns`"
+                    )
+                yield from chain(first, entries)
+        except UnicodeError:
+            raise ConfigError(
+                f"{path}: not {self.encoding} text; save it so, or set `encoding` (a gzip file's name must end in .gz)"
+            ) from None
+        except (OSError, EOFError, zlib.error) as error:
+            raise ConfigError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+        except ijson.JSONError as error:
+            raise ConfigError(f"{path}: not valid JSON: {str(error).splitlines()[0]}") from None
+        except (ValueError, csv.Error) as error:
+            raise ConfigError(f"{path}: {error}") from None
+
+    def lfns(self, path: Path) -> Iterator[str]:
+        """Each LFN once. The whole list is checked first, so that a bad line stops a command before it acts."""
+        bad = list(islice((entry for entry in self.read(path) if entry.problem), 10))
+        if bad:
+            raise ConfigError("\n".join(f"{path}:{e.line}: {e.problem}: {quoted(e.lfn)}" for e in bad))
+        with closing(Seen()) as seen:
+            yield from (entry.lfn for entry in self.read(path) if seen.add(entry.lfn))
+
+    def _entry(self, row: Row) -> Entry:
+        name, problem = row.fields.get(LFN), row.problem
+        if not isinstance(name, str) or not name:
+            return Entry(row.line, f"(line {row.line})", {}, None, problem or "the line has no LFN")
+        name = name[4:].lstrip() if name[:4].upper() == "LFN:" else name
+        if self.strip_prefix and name.startswith(self.strip_prefix):
+            name = name.removeprefix(self.strip_prefix)
+        elif self.strip_prefix:
+            problem = problem or "the line does not start with strip_prefix"
+        elif row.fields.get(SCOPED):
+            name = name.partition(":")[2]
+        lfn = f"{self.add_prefix.rstrip('/')}/{name.removeprefix('/')}" if self.add_prefix else name
+        fields = {key: value for key, value in row.fields.items() if key not in UNUSED and value not in ("", None)}
+        if reserved := fields.keys() & RESERVED_KEYS:
+            raise ValueError(f"the column name {reserved.pop()!r} is reserved; rename the column")
+        checksum = parse_checksum(str(row.fields.get(CHECKSUM) or ""))
+        return Entry(row.line, lfn, fields, checksum, problem or lfn_problem(lfn))

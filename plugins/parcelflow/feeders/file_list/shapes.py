@@ -1,0 +1,197 @@
+"""Telling a list's shape from its first lines, and cutting it into rows. Raises ValueError rather than guess."""
+
+import csv
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
+from types import SimpleNamespace
+from typing import NamedTuple, TextIO
+
+import ijson
+
+from parcelflow.model.records import Json
+
+Columns = Mapping[str, str] | tuple[str, ...] | None
+"""Our name for each of the list's own headings, or for each position."""
+Line = tuple[int, str]
+
+LFN, CHECKSUM, SCOPED, SKIP = "lfn", "checksum", ":scoped", "-"
+UNUSED = (LFN, CHECKSUM, SCOPED, SKIP, "size", "")
+"""Columns that stay out of the descriptor. A listed size may be rounded, so the catalogue's is used."""
+
+_MAX_LINE = 100_000
+_SAMPLE = 50
+_DELIMITERS = ",;\t|"
+_LFN_HEADINGS = (LFN, "lfns", "logical_file_name", "path", "file_path", "file", "filename", "file_name", "name")
+_SYNONYMS = {"adler32": CHECKSUM, "bytes": "size"}
+_DUMPS = {
+    re.compile(r"[^/|]+\|/[^|]*\|[^|]*\|\d*"): ("|", (SKIP, LFN, CHECKSUM, "size")),
+    re.compile(r"[\w.-]+:[^,]+,[^,]*,[\w:]*,[\d.]+ ?\w*,\w*"): (",", (LFN, SKIP, CHECKSUM, "size", SKIP)),
+}
+"""DIRAC's SE dump, and `rucio list-files --csv`."""
+_OTHER_FIELD = re.compile(r"/.*|(ad:)?[0-9a-fA-F-]+|[\d.]+ ?[kKMGT]?i?B")
+
+
+class Row(NamedTuple):
+    line: int
+    fields: dict[str, Json]
+    problem: str | None = None
+
+    @property
+    def is_directory(self) -> bool:
+        return str(self.fields.get(LFN)).endswith("/")
+
+
+def rows(text: TextIO, columns: Columns) -> Iterator[Row]:
+    start = text.read(4096).lstrip("\ufeff \t\n")
+    text.seek(0)
+    if re.match(r'\[\s*(["{\]]|\Z)|\{\s*"', start):
+        return _json_rows(text, columns, array=start.startswith("["))
+    lines = _lines(text)
+    sample = list(islice(((number, line) for number, line in lines if not _is_blank(line)), _SAMPLE))
+    if not sample:
+        return iter(())
+    if isinstance(columns, tuple):
+        names = [_heading(name) for name in columns]
+        delimiter = _delimiter_for(len(names), sample) if len(names) > 1 else None
+        return _table(chain(sample, lines), delimiter, names) if delimiter else _plain(chain(sample, lines))
+    if header := _header(sample, columns or {}):
+        index, delimiter, names = header
+        rest = chain(sample[index + 1 :], lines)
+        return _table(rest, delimiter, names) if len(names) > 1 else _plain(rest)
+    if columns:
+        raise ValueError(f"no header among the first lines has the columns {', '.join(columns.values())}")
+    return _headless(sample, chain(sample, lines))
+
+
+def _lines(text: TextIO) -> Iterator[Line]:
+    for number, line in enumerate(iter(lambda: text.readline(_MAX_LINE), ""), start=1):
+        if len(line) == _MAX_LINE:
+            raise ValueError(f"line {number} has over {_MAX_LINE:,} characters; put one file on each line")
+        if "\0" in line:
+            raise UnicodeError
+        yield number, line.lstrip("\ufeff").rstrip("\n")  # joining two lists leaves a BOM in the middle
+
+
+def _is_blank(line: str) -> bool:
+    return not line.strip().strip(_DELIMITERS + ' "') or line.lstrip().startswith("#")
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+
+
+def _heading(text: str) -> str:
+    name = re.sub(r"\s+", "_", text.strip().lower())
+    return _SYNONYMS.get(name, name)
+
+
+def _names(headings: Iterable[str], columns: Mapping[str, str]) -> list[str] | None:
+    """Our names for `headings`, if one of them is the LFN's."""
+    ours = {_heading(theirs): _heading(name) for name, theirs in columns.items()}
+    names = [_heading(heading) for heading in headings]
+    if not ours.keys() <= set(names):
+        return None
+    names = [ours.get(name, SKIP if name in ours.values() else name) for name in names]
+    for heading in _LFN_HEADINGS:
+        if heading in names:
+            return [LFN if name == heading else name for name in names]
+    return None
+
+
+def _header(sample: Sequence[Line], columns: Mapping[str, str]) -> tuple[int, str, list[str]] | None:
+    """Whatever stands above it is a title, unless that already names a file."""
+    for index, (number, line) in enumerate(sample):
+        if re.search(r'(^|[,;\t|])[\s"]*(LFN:)?/', line):
+            break
+        for delimiter in sorted(_DELIMITERS, key=line.count, reverse=True):
+            if names := _names(_split(line, delimiter), columns):
+                # Alone on its line, `name` or `file` may well be a file in a list of relative paths.
+                absolute = any(text.lstrip('" ').startswith("/") for _, text in sample)
+                if not (len(names) > 1 or columns or absolute or _heading(line) == LFN):
+                    continue
+                if twice := [name for name in names if name not in (SKIP, "") and names.count(name) > 1]:
+                    raise ValueError(f"line {number}: two columns are called {twice[0]!r}; rename one")
+                return index, delimiter, names
+    return None
+
+
+def _delimiter_for(width: int, sample: Sequence[Line]) -> str:
+    fits = {d: sum(len(_split(line, d)) == width for _, line in sample) for d in _DELIMITERS}
+    if not any(fits.values()):
+        raise ValueError(f"`columns` names {width} columns, but no line has that many, separated by , ; | or a tab")
+    return max(fits, key=fits.__getitem__)
+
+
+def _headless(sample: Sequence[Line], lines: Iterator[Line]) -> Iterator[Row]:
+    for pattern, (delimiter, names) in _DUMPS.items():
+        if 2 * sum(bool(pattern.fullmatch(line.strip())) for _, line in sample) > len(sample):
+            table = _table(lines, delimiter, names)
+            return _one_scope(table) if names[0] == LFN else table
+    for delimiter in _DELIMITERS:
+        table_ = [_split(line.strip(), delimiter) for _, line in sample]
+        if all(len(cells) > 1 for cells in table_):
+            if not any(cell for cells in table_ for cell in cells[1:]):
+                return _table(lines, delimiter, [LFN])  # a spreadsheet's empty columns
+            if all(any(map(_OTHER_FIELD.fullmatch, cells[1:])) for cells in table_):
+                raise ValueError(
+                    f"line {sample[0][0]} looks like a table without a header; add one, or set `columns`, "
+                    "such as [lfn, size], or [lfn] if each whole line is an LFN"
+                )
+    return _plain(lines)
+
+
+def _plain(lines: Iterable[Line]) -> Iterator[Row]:
+    for number, line in lines:
+        if not _is_blank(line):
+            text = line.strip()
+            yield Row(number, {LFN: _split(text, ",")[0] if text[0] == text[-1] == '"' else text})
+
+
+def _table(lines: Iterable[Line], delimiter: str, names: Sequence[str]) -> Iterator[Row]:
+    numbers: list[int] = []  # of the row being read: a quoted cell may span lines
+
+    def texts() -> Iterator[str]:
+        for number, line in lines:
+            if numbers or not _is_blank(line):
+                numbers.append(number)
+                yield line + "\n"
+
+    try:
+        for raw in csv.reader(texts(), delimiter=delimiter, skipinitialspace=True, strict=True):
+            cells = [cell.strip() for cell in raw]
+            problem = "the line has more cells than there are columns" if any(cells[len(names) :]) else None
+            fields = dict(zip(names, cells, strict=False))
+            if _heading(fields.get(LFN, "")) != LFN:  # the header again, where two tables were joined
+                yield Row(numbers[0], fields, problem)
+            numbers.clear()
+    except csv.Error as error:
+        raise ValueError(f"line {numbers[0]}: a quote is misplaced or never closed ({error})") from None
+
+
+def _one_scope(table: Iterable[Row]) -> Iterator[Row]:
+    """A Rucio scope is dropped, which is safe only while that cannot make two files one."""
+    first = None
+    for row in table:
+        scope, _, name = row.fields[LFN].partition(":")
+        first = first or scope
+        mixed = scope != first and not name.startswith("/")
+        yield Row(row.line, row.fields | {SCOPED: True}, "the list mixes Rucio scopes" if mixed else row.problem)
+
+
+def _json_rows(text: TextIO, columns: Columns, *, array: bool) -> Iterator[Row]:
+    if text.read(1) != "\ufeff":
+        text.seek(0)
+    source = SimpleNamespace(read=lambda size: text.read(size).encode())
+    items = ijson.items(source, "item" if array else "", multiple_values=True, use_float=True)
+    for number, item in enumerate(items, start=1):
+        if not isinstance(item, dict):
+            yield Row(number, {LFN: item})
+        elif "IsDir" in item:  # rclone's other keys describe its listing, not the data
+            if not item["IsDir"]:
+                yield Row(number, {LFN: item.get("Path")})
+        elif names := _names(item, columns if isinstance(columns, Mapping) else {}):
+            yield Row(number, dict(zip(names, item.values(), strict=True)))
+        else:
+            raise ValueError(f"item {number} has no key `lfn` or `path`; set `columns`: {json.dumps(list(item))[:100]}")

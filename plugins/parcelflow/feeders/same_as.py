@@ -1,0 +1,37 @@
+"""The `same_as` feeder: another transformation's files."""
+
+from collections.abc import Iterable, Iterator
+
+from parcelflow.model.context import Context
+from parcelflow.model.errors import ConfigError
+from parcelflow.model.feeder import Candidate, Feeder, Page
+from parcelflow.model.lfn import lfn_problem
+from parcelflow.model.records import RESERVED_KEYS, Json, Round
+from parcelflow.model.settings import TransformationName
+from parcelflow.model.states import Status
+
+
+class SameAsFeeder(Feeder):
+    transformation: TransformationName
+
+    def depends_on(self) -> Iterable[str]:
+        return [self.transformation]
+
+    def feed(self, context: Context, bookmark: Json, round_: Round | None) -> Iterator[Page]:
+        upstream = context.other(self.transformation)  # first, so that nothing it feeds afterwards is missed
+        if upstream and upstream.status in (Status.ARCHIVED, Status.CLEANED):
+            raise ConfigError(f"{upstream.name} is {upstream.status}, so its inputs are gone; use another feeder")
+        for inputs in context.inputs(self.transformation, bytes.fromhex(bookmark or "")):
+            bookmark = inputs[-1].id.hex()
+            candidates = [
+                Candidate(
+                    input_.lfn,
+                    input_.size,
+                    input_.appeared,
+                    {key: value for key, value in input_.descriptor.items() if key not in RESERVED_KEYS},
+                )
+                for input_ in inputs
+                if not lfn_problem(input_.lfn)
+            ]
+            yield Page(candidates, bookmark)
+        yield Page(bookmark=bookmark, last=upstream is not None and not upstream.may_feed)

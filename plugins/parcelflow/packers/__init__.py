@@ -1,0 +1,1 @@
+"""The packers that ship with parcelflow."""

@@ -1,0 +1,118 @@
+"""The `destroy` packer: the only way to zero copies."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
+from typing import Annotated, NamedTuple
+
+import xxhash
+from pydantic import Field
+
+from parcelflow.model.batching import batched
+from parcelflow.model.context import Context
+from parcelflow.model.errors import ConfigError, UsageError
+from parcelflow.model.feeder import Feeder
+from parcelflow.model.files import File
+from parcelflow.model.packer import Batch, DataParcel, Packer, Pause, Proposal, Remember
+from parcelflow.model.records import MAX_PARCEL_FILES, Delta, Input, Json, Round
+from parcelflow.model.request import remove_file, request_of
+from parcelflow.model.seen import Seen
+from parcelflow.model.settings import Count, Settings, Text
+from parcelflow.packers.obstacles import Obstacle, closed, held, refuse, uncatalogued, wait
+
+_CHECKED = "destroy:checked"
+
+
+class Tally(NamedTuple):
+    files: int
+    digest: str
+
+
+class _ParcelSize(Settings):
+    files: Annotated[Count, Field(le=MAX_PARCEL_FILES)] = 100
+
+
+class Destroy(Packer):
+    expect: Annotated[int, Field(strict=True, ge=0)]
+    confirm: Text | None = None
+    parcel: _ParcelSize = _ParcelSize()
+
+    def check_feeder(self, feeder: Feeder) -> None:
+        if not feeder.closed:
+            raise ValueError(f"destroy needs a closed list, which the {feeder.type} feeder is not; use `type: list`")
+
+    def approve(self, context: Context, feeder: Feeder, round_: Round | None) -> None:
+        if round_:
+            raise UsageError("destroy takes no rounds or backfills: a file may have been made again since")
+        if problem := self._mismatch(_listed(context, feeder)):
+            raise ConfigError(f"{context.transformation.name}: {problem}; nothing was fed")
+
+    def remarks(self, context: Context, feeder: Feeder) -> Mapping[str, Json]:
+        tally = _listed(context, feeder)
+        return {"expect": tally.files, "confirm": tally.digest}
+
+    def pack(self, batch: Batch) -> Iterator[Proposal]:
+        context, tally = batch.context, [self.expect, self.confirm]
+        if not batch.planning and context.recall([_CHECKED]).get(_CHECKED) != tally:
+            if batch.feeder_on:
+                yield wait("the list is still being fed", "the next run").decide(batch.inputs)
+                return
+            # The list may have been edited while it was fed, so what was fed is checked as well.
+            if problem := self._mismatch(_tally(i.lfn for inputs in context.inputs() for i in inputs)):
+                yield wait("the inputs are not the confirmed list", "cancel, and start again").decide(batch.inputs)
+                yield Pause(f"as it was fed, {problem}")
+                return
+            yield Remember(_CHECKED, tally)
+        yield from self._parcels(batch)
+
+    def _parcels(self, batch: Batch) -> Iterator[Proposal]:
+        masks: dict[str, list[Input]] = defaultdict(list)
+        alike: dict[tuple[str, ...], list[File]] = defaultdict(list)
+        for input_ in batch.inputs:
+            masks[input_.lfn].append(input_)
+        holds = batch.context.holds(masks)
+        for lfn, inputs in masks.items():
+            if obstacle := _obstacle(batch.context, batch.files.get(lfn), holds):
+                yield obstacle.decide(inputs)
+            else:
+                alike[tuple(sorted(batch.files[lfn].replicas))].append(batch.files[lfn])
+        for ses, files in alike.items():
+            for some in batched(files, self.parcel.files):
+                freed = Delta(files_freed=len(some), bytes_freed=sum(file.size for file in some))
+                inputs = [input_ for file in some for input_ in masks[file.lfn]]
+                yield DataParcel(inputs, request_of(remove_file(some, ses)), dict.fromkeys(ses, freed))
+
+    def _mismatch(self, tally: Tally) -> str | None:
+        if tally.files != self.expect:
+            return f"the list has {tally.files:,} files, but `expect` says {self.expect:,}"
+        if not self.confirm:
+            return "`confirm` is missing; check what `parcelflow plan` shows, and copy the digest from there"
+        if tally.digest != self.confirm:
+            return "the list is not the one that `confirm` was given for; check it again with `parcelflow plan`"
+        return None
+
+
+def _obstacle(context: Context, file: File | None, holds: Mapping[tuple[str, str], str]) -> Obstacle | None:
+    if not file:
+        return uncatalogued(context)
+    for se in file.replicas:
+        if se not in context.elements:
+            return refuse(f"it has a copy at {se}, which the installation does not declare", "declare it")
+        if request := holds.get((file.lfn, se)):
+            return held(se, request)
+        if obstacle := closed(context, se, "remove"):
+            return obstacle
+    return None
+
+
+def _listed(context: Context, feeder: Feeder) -> Tally:
+    return _tally(c.lfn for page in feeder.feed(context, None, None) for c in feeder.admit(page.candidates))
+
+
+def _tally(lfns: Iterable[str]) -> Tally:
+    """A sum of hashes, so that the order, repeats and the way the list was saved make no difference."""
+    count = total = 0
+    with closing(Seen()) as seen:
+        for lfn in filter(seen.add, lfns):
+            count, total = count + 1, total + xxhash.xxh3_64_intdigest(lfn.encode())
+    return Tally(count, f"list-{total % 2**64:016x}")  # the prefix keeps YAML from reading a number

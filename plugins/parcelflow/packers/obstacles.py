@@ -1,0 +1,46 @@
+"""What stops one file from being packed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from parcelflow.model.context import Context
+from parcelflow.model.packer import Delay, Reject
+from parcelflow.model.records import Input, Reason
+
+
+class Obstacle(Exception):  # noqa: N818 - an ordinary outcome, which never leaves the packer
+    def __init__(self, reason: Reason, until: datetime | None = None, *, lasting: bool = False) -> None:
+        self.reason, self.until, self.lasting = reason, until, lasting
+
+    def decide(self, inputs: Sequence[Input], bound_for: Sequence[str] = ()) -> Delay | Reject:
+        if self.lasting:
+            return Reject(inputs, self.reason)
+        return Delay(inputs, replace(self.reason, ses=tuple(bound_for)), self.until)
+
+
+def wait(cause: str, remedy: str, detail: str = "", until: datetime | None = None) -> Obstacle:
+    return Obstacle(Reason(cause, detail, remedy), until)
+
+
+def refuse(cause: str, remedy: str, detail: str = "", se: str | None = None) -> Obstacle:
+    return Obstacle(Reason(cause, detail, remedy, (se,) if se else ()), lasting=True)
+
+
+def closed(context: Context, se: str, access: str) -> Obstacle | None:
+    """`access` is read, write or remove."""
+    if ban := context.bans.get(se):
+        remedy = f"`parcelflow unban {se}`" + (", or `parcelflow reassign`" if access == "write" else "")
+        return wait(f"{se} is banned", remedy, f"by {ban.author}", ban.until)
+    if not getattr(context.elements[se], access):
+        return wait(f"{se} is closed ({access}: false)", "open it in the installation file")
+    return None
+
+
+def uncatalogued(context: Context) -> Obstacle:
+    how = "`parcelflow scan SE` registers it" if context.catalogue.registers_sightings else "register it"
+    return refuse("the catalogue does not know the file", f"if the name is right, {how}")
+
+
+def held(se: str, request: str) -> Obstacle:
+    return wait(f"the staging request {request} holds the copy at {se}", "release the request, or let it expire")

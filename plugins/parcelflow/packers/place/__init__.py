@@ -1,0 +1,61 @@
+"""The `place` packer: say where files should be, and where they need no longer be."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from parcelflow.model.context import Context
+from parcelflow.model.feeder import Feeder
+from parcelflow.model.packer import Batch, Packer, Proposal
+from parcelflow.model.records import STAGING_REQUEST, Input
+from parcelflow.model.settings import Plugin, unknown
+from parcelflow.packers.place import packing
+from parcelflow.packers.place.choice import replace_key
+from parcelflow.packers.place.settings import Rules
+
+
+class Place(Packer, Rules):
+    def pack(self, batch: Batch) -> Iterable[Proposal]:
+        return packing.pack(self, batch)
+
+    def depends_on(self) -> Iterable[str]:
+        followed = [goal.rule.followed[0] for goal in self.copy_ if goal.rule.follow]
+        return [*followed, *(self.wait_for.transformations if self.wait_for else ())]
+
+    def check_against(self, other: str, feeder: Plugin, packer: Plugin) -> None:
+        for name, goal in (goal.rule.followed for goal in self.copy_ if goal.rule.follow):
+            if name != other:
+                continue
+            if not (isinstance(packer, Place) and packer.group_by):
+                raise ValueError(f"follow: {other} has no `group_by`, so it stores no choices to follow")
+            if goal not in (names := [theirs.name for theirs in packer.copy_ if theirs.name]):
+                raise ValueError(f"follow: in {other}, {unknown('goal', goal, names)}")
+
+    def check_feeder(self, feeder: Feeder) -> None:
+        if feeder.takes_requests and (self.free or not self.copy_):
+            raise ValueError("staging only copies; put `free` in a transformation whose feeder is releases")
+        keys = [*feeder.descriptor, packing.DIRECTORY]
+        if self.group_by and not feeder.describes and self.group_by not in keys:
+            raise ValueError(f"group_by: {unknown('descriptor key', self.group_by, keys)}")
+
+    def audit(self, context: Context, inputs: Sequence[Input]) -> Iterator[str]:
+        lfns = sorted({input_.lfn for input_ in inputs if STAGING_REQUEST not in input_.descriptor})
+        if not self.copy_:
+            return
+        files, freed = context.catalogue.files(lfns), context.freed_by_others(lfns)
+        replaced = context.recall([replace_key(goal, lfn) for goal in self.copy_ if goal.replace for lfn in lfns])
+        for lfn in lfns:
+            accounted = {*(files[lfn].good if lfn in files else ()), *freed.get(lfn, ())}
+            for goal in self.copy_:
+                pool = goal.pool(self.freed)
+                have = len(accounted.intersection([*pool, *(goal.rule.overflow or ())]))
+                wanted = (
+                    min(replaced.get(replace_key(goal, lfn), 0), len(pool)) if goal.replace else goal.wanted(self.freed)
+                )
+                if have < wanted:
+                    yield f"{lfn} has {have} of {wanted} wanted at {', '.join(pool)}"
+
+    def shares(self) -> Mapping[str, Mapping[str, float]]:
+        return {
+            goal.key: {se: weight / sum(share.values()) for se, weight in share.items()}
+            for goal in self.copy_
+            if (share := goal.rule.share)
+        }

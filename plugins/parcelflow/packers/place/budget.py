@@ -1,0 +1,127 @@
+"""The space and the limits, as a batch spends them."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from parcelflow.model.errors import StorageError
+from parcelflow.model.packer import Batch, Space
+from parcelflow.model.records import Amount, Delta
+from parcelflow.model.units import parse_size, show_size
+from parcelflow.packers.obstacles import Obstacle, closed, refuse, wait
+from parcelflow.packers.place.settings import EVERY, Limits
+
+_NOTHING = Delta()
+
+
+class Budget:
+    def __init__(self, limits: Limits, batch: Batch) -> None:
+        self.promised = defaultdict(Amount, batch.waiting)
+        """Chosen for files that wait. It steers new choices, but reserves nothing."""
+        self.packed: dict[str, Amount] = defaultdict(Amount)
+        self.paced = False
+        """Whether a file has had to wait for others to land."""
+        self.removal_cap_reached = False
+        self._limits, self._batch, self._context = limits, batch, batch.context
+        self._spaces: dict[str, Space | Obstacle] = {}
+        before = Delta.total([*batch.in_flight.values(), *batch.done.values()])
+        self._removed = Counter(replicas=before.files_freed, bytes=before.bytes_freed)
+
+    def promise(self, ses: Iterable[str], files: int, size: int) -> None:
+        for se in ses:
+            self.promised[se] = self.promised[se].plus(files, size)
+
+    def sent(self, se: str) -> Amount:
+        """By this transformation's live and Done parcels before this batch."""
+        live, done = self._batch.in_flight.get(se, _NOTHING), self._batch.done.get(se, _NOTHING)
+        return Amount(live.files_added + done.files_added, live.bytes_added + done.bytes_added)
+
+    def room(self, se: str) -> float:
+        """What is left once everything on its way has landed. What is about to be freed does not count."""
+        return min(self._space_left(se), self._quota_left(se))
+
+    def shut(self, se: str, lfn: str, size: int) -> Obstacle | None:
+        """Why `se` cannot take this file, however long it waits its turn."""
+        element = self._context.elements[se]
+        if not element.can_hold(lfn):
+            return refuse(f"the LFN is outside the lfn_prefix of {se}", "choose another destination", se=se)
+        if obstacle := closed(self._context, se, "write"):
+            return obstacle
+        if isinstance(space := self._space(se), Obstacle):
+            return space
+        ceilings = {
+            "limits.in_flight": _for(self._limits.in_flight, se),
+            "limits.total": _for(self._limits.total, se),
+            "its max_in_flight": element.max_in_flight,
+            "its size less min_free": None if space.total is None else space.total - element.min_free,
+        }
+        for name, ceiling in ceilings.items():
+            if ceiling is not None and size > ceiling:
+                detail = f"{show_size(size)}, and {name} is {show_size(ceiling)}"
+                return refuse(f"the file could never fit at {se}", f"raise {name}", detail, se)
+        if size > self._quota_left(se):
+            return wait(f"limits.total is reached at {se}", "raise it, or `parcelflow reassign`")
+        if size > self._space_left(se):
+            return wait(f"{se} is full", "free space there, or `parcelflow reassign`")
+        return None
+
+    def spend(self, lfn: str, size: int, targets: Sequence[str], removals: int) -> None:
+        """All or nothing. Raises an Obstacle."""
+        for se in targets:
+            if obstacle := self.shut(se, lfn, size):
+                raise obstacle
+        self._check_cap(removals, removals * size)
+        for se in () if self._batch.planning else targets:
+            self._check_pace(se, size)
+        for se in targets:
+            self.packed[se] = self.packed[se].plus(1, size)
+        self._removed.update(replicas=removals, bytes=removals * size)
+
+    def _check_pace(self, se: str, size: int) -> None:
+        space = self._space(se)
+        assert isinstance(space, Space)
+        own = self._batch.in_flight.get(se, _NOTHING).bytes_added
+        for name, limit, flying in (
+            ("limits.in_flight", _for(self._limits.in_flight, se), own),
+            ("max_in_flight", self._context.elements[se].max_in_flight, space.in_flight),
+        ):
+            if limit is not None and flying + self.packed[se].bytes + size > limit:
+                self.paced = True
+                raise wait(f"{name} is reached at {se}", "it goes as the parcels in flight land")
+
+    def _check_cap(self, replicas: int, size: int) -> None:
+        cap = self._limits.remove_at_most
+        if cap is None or not replicas:
+            return
+        over = (
+            self._removed["replicas"] + replicas > cap
+            if isinstance(cap, int)
+            else self._removed["bytes"] + size > parse_size(cap)
+        )
+        if over:
+            self.removal_cap_reached = True
+            raise wait("limits.remove_at_most is reached", "if more should go, raise it and resume")
+
+    def _space_left(self, se: str) -> float:
+        space = self._space(se)
+        if isinstance(space, Obstacle):
+            return 0
+        if space.free is None:
+            return math.inf
+        return space.free - self._context.elements[se].min_free - space.in_flight - self.packed[se].bytes
+
+    def _quota_left(self, se: str) -> float:
+        total = _for(self._limits.total, se)
+        return math.inf if total is None else total - self.sent(se).bytes - self.packed[se].bytes
+
+    def _space(self, se: str) -> Space | Obstacle:
+        if se not in self._spaces:
+            try:
+                self._spaces[se] = self._batch.space(se)
+            except StorageError as error:
+                self._spaces[se] = wait(error.cause, f"see whether {se} is up", error.detail)
+        return self._spaces[se]
+
+
+def _for(limit: Mapping[str, int], se: str) -> int | None:
+    return limit.get(se, limit.get(EVERY))

@@ -1,0 +1,172 @@
+"""Choosing each goal's destinations for one file. The same facts always give the same choice."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from parcelflow.model.files import ReplicaState
+from parcelflow.model.packer import Batch, Remember
+from parcelflow.model.records import Amount, Input, Json
+from parcelflow.packers.obstacles import Obstacle, refuse, wait
+from parcelflow.packers.place.budget import Budget
+from parcelflow.packers.place.settings import Goal, Rules
+from parcelflow.packers.place.survey import Whereabouts
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """One file, with all its inputs of this batch."""
+
+    inputs: Sequence[Input]
+    group: str | None
+    group_amount: Amount  # in this batch
+    at: Whereabouts
+
+
+def group_key(goal: str, group: str) -> str:
+    """Under it are a group's destinations, and when they were chosen."""
+    return f"group:{goal}:{group}"
+
+
+def replace_key(goal: Goal, lfn: str) -> str:
+    """Under it is how many copies the file is to have, so that a retry makes no further one."""
+    return f"replace:{goal.key}:{lfn}"
+
+
+class Chooser:
+    def __init__(self, rules: Rules, batch: Batch, budget: Budget, groups: Collection[str]) -> None:
+        context, goals = batch.context, rules.copy_
+        keys = [group_key(goal.key, group) for goal in goals for group in groups]
+        keys += [replace_key(goal, lfn) for goal in goals if goal.replace for lfn in batch.files]
+        self._rules, self._context, self._budget = rules, context, budget
+        self._changed: dict[str, Json] = {}
+        self._leaders = {g.key: context.other(g.rule.followed[0]) for g in goals if g.rule.follow}
+        self._state = context.recall(keys)
+        self._followed = {
+            goal.key: context.recall([group_key(goal.rule.followed[1], g) for g in groups], goal.rule.followed[0])
+            for goal in goals
+            if goal.rule.follow
+        }
+        self._added_since = {goal.key: context.added_since(goal.rule.since) for goal in goals if goal.rule.since}
+
+    @property
+    def memories(self) -> list[Remember]:
+        return [Remember(key, value) for key, value in self._changed.items()]
+
+    def choose(self, goal: Goal, subject: Subject, met: Mapping[str, Sequence[str]]) -> list[str]:
+        """Where the copies that meet `goal` are, or will be. `met` is the same for the earlier goals."""
+        pool = self._narrowed(goal, subject, met)
+        spare = [se for se in goal.rule.overflow or () if se not in (*pool, *self._rules.freed, *(goal.replace or ()))]
+        coming = {se for ses in met.values() for se in ses}
+        have = [se for se in (*pool, *spare) if se in subject.at.good or se in coming]
+        wanted = self._wanted(goal, subject, len(have), len(pool) + len(set(have) & set(spare)))
+        if wanted > len(pool) + len(spare):
+            raise refuse(f"too few destinations of the goal {goal.key} are at the right site", "add one, or `overflow`")
+
+        stored = self._state.get(group_key(goal.key, subject.group)) if subject.group is not None else None
+        chosen_at = datetime.fromisoformat(stored["at"]) if stored else subject.inputs[0].fed
+        shunned = {se for se, time in self._context.reassigned.items() if time > chosen_at}
+        habit = [se for se in (stored["ses"] if stored else ()) if se in pool and se not in shunned]
+        new = self._fill(goal, subject, wanted - len(have), [se for se in pool if se not in have], habit, shunned)
+
+        if subject.group is not None:
+            settled = list(dict.fromkeys([*habit, *(se for se in [*have, *new] if se in pool)]))
+            self._store_group(goal, subject.group, settled if goal.replace else settled[:wanted], stored)
+        for index, se in enumerate(new):
+            if spare and (se in shunned or self._shut(se, subject)):
+                open_ = [other for other in spare if other not in (*have, *new) and not self._shut(other, subject)]
+                new[index] = open_[0] if open_ else se
+        return [*have, *new]
+
+    def _fill(
+        self, goal: Goal, subject: Subject, count: int, pool: list[str], habit: list[str], shunned: set[str]
+    ) -> list[str]:
+        """`count` destinations. One that is full or closed is returned only to wait for it, or to overflow."""
+        if count <= 0:
+            return []
+        share, file = goal.rule.share, subject.at.file
+        pool = [se for se in pool if not share or share.get(se) or se in habit]
+        if len(pool) == count:
+            return pool
+        if len(willing := [se for se in pool if se not in shunned]) >= count:
+            pool = willing
+        new = [se for se in habit if se in pool][:count]
+        obstacles = {se: self._shut(se, subject) for se in pool if se not in new}
+        earlier = {se for se, replica in file.replicas.items() if replica.state is ReplicaState.LOST}
+        earlier.update(subject.inputs[0].reason.ses)
+        open_ = [se for se, obstacle in obstacles.items() if not obstacle]
+        new += sorted(open_, key=lambda se: (se not in earlier, self._rank(goal, se, subject)))[: count - len(new)]
+        if len(new) < count:
+            spare = [
+                se for se in goal.rule.overflow or () if se not in (*goal.to, *self._rules.freed, *subject.at.good)
+            ]
+            new += [se for se in spare if not self._shut(se, subject)][: count - len(new)]
+        if len(new) < count:
+            raise _nowhere(goal, [obstacle for obstacle in obstacles.values() if obstacle])
+        return new
+
+    def _rank(self, goal: Goal, se: str, subject: Subject) -> tuple[float, ...]:
+        """Lower is better."""
+        budget, rule = self._budget, goal.rule
+        promised, packed = budget.promised[se], budget.packed[se]
+        room = budget.room(se) - promised.bytes
+        overbooked = room < subject.group_amount.bytes
+        if not rule.share:
+            return overbooked, -room, budget.sent(se).bytes + packed.bytes + promised.bytes
+        measure = Amount._fields.index(rule.by or "files")
+        sent = self._added_since[goal.key].get(se, Amount()) if rule.since else budget.sent(se)
+        load = sent[measure] + packed[measure] + promised[measure]
+        # Sainte-Laguë's quotient, which favours neither the large shares nor the small.
+        return overbooked, (load + subject.group_amount[measure] / 2) / rule.share[se], -rule.share[se]
+
+    def _narrowed(self, goal: Goal, subject: Subject, met: Mapping[str, Sequence[str]]) -> list[str]:
+        pool, rule, elements = goal.pool(self._rules.freed), goal.rule, self._context.elements
+        if rule.same_site_as:
+            anchors = [se for place in rule.same_site_as for se in met.get(place, {place} & set(subject.at.good))]
+            if not anchors:
+                raise wait(f"it has no copy at {' or '.join(rule.same_site_as)} to be beside", "a copy there")
+        elif rule.follow:
+            anchors = self._leaders_choice(goal, subject)
+            if same := [se for se in pool if se in anchors]:
+                return same
+        else:
+            return pool
+        sites = {elements[se].site for se in anchors if se in elements} - {None}
+        return [se for se in pool if elements[se].site in sites]
+
+    def _leaders_choice(self, goal: Goal, subject: Subject) -> list[str]:
+        (name, their_goal), leader = goal.rule.followed, self._leaders[goal.key]
+        if choice := self._followed[goal.key].get(group_key(their_goal, subject.group or "")):
+            return list(choice["ses"])
+        if leader and not leader.may_work:
+            cause = f"{name} is {leader.status}, and has no choice for the group"
+            raise refuse(cause, "pick another way, then retry", subject.group or "")
+        raise wait(f"{name} has not chosen for the group yet", f"a run of {name}", subject.group or "")
+
+    def _wanted(self, goal: Goal, subject: Subject, have: int, possible: int) -> int:
+        if not goal.replace:
+            return goal.wanted(self._rules.freed)
+        key, file = replace_key(goal, subject.at.file.lfn), subject.at.file
+        if key not in self._state:
+            old = sum(se in file.replicas for se in goal.replace)
+            if not old:
+                return have
+            self._state[key] = self._changed[key] = have + old
+        return min(int(self._state[key]), max(possible, 1))
+
+    def _store_group(self, goal: Goal, group: str, ses: list[str], stored: Json) -> None:
+        if ses and (not stored or stored["ses"] != ses):
+            key = group_key(goal.key, group)
+            self._state[key] = self._changed[key] = {"ses": ses, "at": self._context.now.isoformat()}
+
+    def _shut(self, se: str, subject: Subject) -> Obstacle | None:
+        return self._budget.shut(se, subject.at.file.lfn, subject.at.file.size)
+
+
+def _nowhere(goal: Goal, obstacles: Sequence[Obstacle]) -> Obstacle:
+    passing = [obstacle for obstacle in obstacles if not obstacle.lasting]
+    if obstacles and not passing:
+        return obstacles[0]
+    causes = "; ".join(obstacle.reason.cause for obstacle in passing) or "none has a share"
+    until = min((obstacle.until for obstacle in passing if obstacle.until), default=None)
+    return wait(f"no destination can take it ({causes})", f"open one of {goal.key}, or make room", until=until)

@@ -1,0 +1,73 @@
+"""From what each file needs to parcels: files that need the same go together."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from parcelflow.model.files import File
+from parcelflow.model.packer import DataParcel, Hold
+from parcelflow.model.records import MAX_PARCEL_FILES, Delta, Input
+from parcelflow.model.request import remove_replica, replicate, request_of
+from parcelflow.packers.place.settings import ParcelSize
+
+
+class Work(NamedTuple):
+    """Every copy comes before any removal, an order that DIRAC leaves alone."""
+
+    copies: tuple[tuple[str | None, tuple[str, ...]], ...] = ()  # a source, or None for any, and its targets
+    victims: tuple[str, ...] = ()
+    relies_on: tuple[str, ...] = ()
+    temporary: bool = False
+
+    @property
+    def targets(self) -> list[str]:
+        return [se for _, targets in self.copies for se in targets]
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.copies or self.victims)
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    inputs: Sequence[Input]
+    file: File
+    group: str | None
+    work: Work
+    holds: Sequence[Hold] = ()
+    keeps: Sequence[tuple[str, str]] = ()
+
+
+def cut(items: Iterable[Item], bounds: ParcelSize) -> Iterator[tuple[list[Item], bool]]:
+    """The items of each parcel, and whether it has room for more."""
+    alike = defaultdict(list)
+    for item in items:
+        alike[None if item.work.is_empty else item.group, item.work].append(item)
+    for (_, work), members in alike.items():
+        most, largest = (MAX_PARCEL_FILES, None) if work.is_empty else (bounds.files, bounds.size)
+        run: list[Item] = []
+        size = 0
+        for item in members:
+            if run and (len(run) == most or (largest and size + item.file.size > largest)):
+                yield run, False
+                run, size = [], 0
+            run.append(item)
+            size += item.file.size
+        yield run, not work.is_empty and len(run) < most and not (largest and size >= largest)
+
+
+def parcel_of(items: Sequence[Item]) -> DataParcel:
+    work, files = items[0].work, [item.file for item in items]
+    count, size = len(files), sum(file.size for file in files)
+    return DataParcel(
+        inputs=[input_ for item in items for input_ in item.inputs],
+        request=request_of(
+            *(replicate(files, targets, source) for source, targets in work.copies),
+            *(remove_replica(files, se, work.relies_on) for se in work.victims),
+        ),
+        deltas={se: Delta(count, size) for se in work.targets} | {se: Delta(0, 0, count, size) for se in work.victims},
+        temporary=work.temporary,
+        holds=[hold for item in items for hold in item.holds],
+        keeps=[copy for item in items for copy in item.keeps],
+    )

@@ -1,0 +1,70 @@
+"""Which copies of one file to free, and which copies that relies on."""
+
+from collections.abc import Collection, Sequence
+
+from parcelflow.model.context import Context
+from parcelflow.model.files import ReplicaState
+from parcelflow.model.records import RELEASED_REQUEST
+from parcelflow.packers.obstacles import closed, held, refuse, wait
+from parcelflow.packers.place.choice import Subject
+from parcelflow.packers.place.settings import Free, Keep
+
+_ANY_ONE = Keep.model_construct()
+
+
+class Remover:
+    def __init__(self, free: Free, context: Context, lfns: Collection[str], temporary: set[tuple[str, str]]) -> None:
+        self._free, self._context, self._temporary = free, context, temporary
+        self._keeps = (*free.keep, _ANY_ONE)
+        self._holds = context.holds(lfns)
+
+    def decide(self, subject: Subject, goal_copies: Sequence[str]) -> tuple[list[str], list[str]]:
+        """The storage elements to free, and those that must be good first. Raises an Obstacle."""
+        at, lfn = subject.at, subject.at.file.lfn
+        candidates = self._candidates(subject)
+        remaining = list(dict.fromkeys([*goal_copies, *at.good]))
+        if len(self._free.from_) == 1:  # with no alternative, a copy that has to stay is a reason to wait
+            remaining = [se for se in remaining if se not in candidates]
+        if candidates and (unmet := self._unmet(remaining)):
+            raise wait(f"freeing it would not leave {unmet}", "another good copy, or a looser `keep`")
+
+        victims = []
+        for se in candidates:
+            if not self._unmet(rest := [other for other in remaining if other != se]):
+                victims.append(se)
+                remaining = rest
+        for se in victims:
+            if se in at.bad:
+                remedy = "it is neither copied nor freed: restore it, or move it away"
+                raise refuse(f"the file at {se} is corrupt or was rewritten", remedy, se=se)
+            if request := self._holds.get((lfn, se)):
+                raise held(se, request)
+            if obstacle := closed(self._context, se, "remove"):
+                raise obstacle
+        return victims, self._relied_on(lfn, remaining, goal_copies) if victims else []
+
+    def _candidates(self, subject: Subject) -> list[str]:
+        file = subject.at.file
+        there = [
+            se for se in self._free.from_ if se in file.replicas and file.replicas[se].state is not ReplicaState.LOST
+        ]
+        if RELEASED_REQUEST not in subject.inputs[0].descriptor:
+            return there
+        # A copy that is still held is left to the last holder's release.
+        return [se for se in there if (file.lfn, se) in self._temporary and (file.lfn, se) not in self._holds]
+
+    def _unmet(self, ses: Collection[str]) -> Keep | None:
+        return next((keep for keep in self._keeps if sum(map(keep.counts, ses)) < keep.copies), None)
+
+    def _relied_on(self, lfn: str, remaining: Sequence[str], goal_copies: Sequence[str]) -> list[str]:
+        """The goals' copies and as few others as `keep` needs, so that an outage elsewhere holds nothing up."""
+        elements, bans = self._context.elements, self._context.bans
+        relied = [se for se in goal_copies if se not in bans]
+        others = sorted(remaining, key=lambda se: (se in bans, (lfn, se) in self._temporary, not elements[se].url, se))
+        for keep in self._keeps:
+            missing = keep.copies - sum(map(keep.counts, relied))
+            relied += [se for se in others if keep.counts(se) and se not in relied][: max(missing, 0)]
+        for se in relied:
+            if ban := bans.get(se):
+                raise wait(f"it relies on a copy at {se}, which is banned", f"`parcelflow unban {se}`", until=ban.until)
+        return sorted(relied)
