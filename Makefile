@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: install demo ui test lint test-services
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(INSTALL) --editable '.[dev]'
+	touch $@
+
+demo: install
+	$(BIN)/parcelflow demo
+
+# The checkout is itself a project. Its sample files are written once.
+data: | install
+	$(BIN)/python -m parcelflow.cli.samples
+
+ui: install data
+	exec $(BIN)/parcelflow ui
+
+test: install
+	$(BIN)/pytest --numprocesses=auto --dist=loadgroup
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/services: .venv/installed tests/services/install.sh tests/services/dirac/requirements.txt
+	PYTHON=$(PYTHON) tests/services/install.sh
+	$(INSTALL) --editable '.[dev,mysql,postgres,services]'
+	touch $@
+
+test-services: .venv/services
+	$(BIN)/pytest --numprocesses=2 --dist=loadgroup -m services

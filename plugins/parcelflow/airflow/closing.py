@@ -1,0 +1,96 @@
+"""The end of a run: close, tell Airflow what has happened, and start the next run if more can move."""
+
+from typing import Any
+
+from airflow.sdk import Asset, AssetAlias, Context
+from airflow.sdk.exceptions import AirflowFailException, DagRunTriggerException
+from airflow.sdk.observability import stats
+
+from parcelflow.airflow.base import TransformationOperator
+from parcelflow.airflow.operators import ROUNDS_ONLY, round_of, run_options
+from parcelflow.engine import reports
+from parcelflow.engine.close import close
+from parcelflow.engine.news import News, acknowledge, news
+from parcelflow.engine.outlook import outlook
+from parcelflow.model import clock
+from parcelflow.model.records import Json
+
+_NEWS = "news"
+
+
+def landed_asset(transformation: str) -> Asset:
+    """Updated when its files have landed. The event's extra has the files and bytes, by storage element."""
+    return Asset(f"parcelflow/{transformation}/landed")
+
+
+def completed_asset(transformation: str) -> Asset:
+    return Asset(f"parcelflow/{transformation}/completed")
+
+
+class CloseOperator(TransformationOperator):
+    """With `follow_up`, it triggers its own DAG again while more can move or parcels are in flight."""
+
+    def __init__(self, *, follow_up: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.follow_up = follow_up
+        self._alias = AssetAlias(f"parcelflow/{self.transformation}")
+        if self._alias not in self.outlets:
+            self.outlets = [*self.outlets, self._alias]
+
+    def execute(self, context: Context) -> dict[str, Json]:
+        name = self.transformation
+        with self.runtime() as runtime:
+            rounds_only = bool(run_options(context).get(ROUNDS_ONLY) or round_of(context, "UTC"))
+            close(runtime, name)
+            ahead = outlook(runtime, name, rounds_only=rounds_only)
+            status = reports.status(runtime, ahead.transformation)
+            self._announce(context, news(runtime, name))
+            for metric, value in reports.metrics(runtime, ahead.transformation).items():
+                stats.gauge(f"parcelflow.{name}.{metric}", value)
+        summary = {key: status[key] for key in ("status", "note", "inputs", "parcels")}
+        self.log.info("%s is %s; inputs: %s; parcels: %s", name, status["status"], status["inputs"], status["parcels"])
+        for row in status["waiting"]:
+            self.log.info("%s waiting: %s", row["files"], row["cause"])
+        if self.follow_up and (ahead.ready or ahead.awaited):
+            context["ti"].xcom_push("return_value", summary)
+            raise _another_run(self.dag_id, {ROUNDS_ONLY: True} if rounds_only else {})
+        return summary
+
+    def _announce(self, context: Context, latest: News) -> None:
+        events = context["outlet_events"][self._alias]
+        if latest.landed:
+            events.add(landed_asset(self.transformation), {se: dict(a._asdict()) for se, a in latest.landed.items()})
+        if latest.completed:
+            events.add(completed_asset(self.transformation))
+        context["ti"].xcom_push(_NEWS, {"trouble": latest.trouble, "mark": latest.mark})
+
+
+class AlertOperator(TransformationOperator):
+    """Follows a CloseOperator, and fails when a person is newly needed, so that Airflow's notifications fire.
+
+    It is a task of its own because a failing `close` could neither update assets nor start the next run.
+    """
+
+    def execute(self, context: Context) -> None:
+        for task_id in self.upstream_task_ids:
+            if latest := context["ti"].xcom_pull(task_ids=task_id, key=_NEWS):
+                with self.runtime() as runtime:
+                    acknowledge(runtime, self.transformation, latest["mark"])
+                if latest["trouble"]:
+                    raise AirflowFailException(latest["trouble"])
+
+
+def _another_run(dag_id: str, conf: dict[str, Json]) -> DagRunTriggerException:
+    return DagRunTriggerException(
+        trigger_dag_id=dag_id,
+        dag_run_id=f"follow_up__{clock.now().isoformat()}",
+        conf=conf,
+        logical_date=None,
+        reset_dag_run=False,
+        skip_when_already_exists=False,
+        wait_for_completion=False,
+        allowed_states=[],
+        failed_states=[],
+        poke_interval=0,
+        deferrable=False,
+    )

@@ -1,0 +1,157 @@
+"""One DAG for each YAML file, built without touching the database."""
+
+import logging
+import re
+from collections.abc import Iterator, MutableMapping
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from airflow.sdk import DAG, Param, chain, get_parsing_context
+
+from parcelflow.airflow.closing import AlertOperator, CloseOperator
+from parcelflow.airflow.operators import (
+    DispatchOperator,
+    FeedOperator,
+    HousekeepingOperator,
+    PackOperator,
+    TransferOperator,
+)
+from parcelflow.airflow.sensors import PollSensor
+from parcelflow.airflow.timetable import CampaignTimetable
+from parcelflow.config.definition import Definition
+from parcelflow.config.folder import HOUSEKEEPING
+from parcelflow.model.errors import ConfigError
+from parcelflow.project import INSTALLATION, TRANSFORMATIONS, Project
+
+log = logging.getLogger(__name__)
+
+Namespace = MutableMapping[str, Any]
+Location = str | Path | None
+
+_LONGEST_POLL = timedelta(minutes=10)
+
+
+def load_dags(namespace: Namespace, transformations: Location = None, installation: Location = None) -> None:
+    """Put the DAGs into `namespace`, a DAG file's `globals()`. Relative paths start beside that file.
+
+    A broken YAML file is left out, because an error here would stop every DAG. `check_dags` reports it.
+    """
+    project = _project(namespace, transformations, installation)
+    only = get_parsing_context().dag_id  # a task needs its own DAG and no other
+    if only in (None, HOUSEKEEPING):
+        namespace[HOUSEKEEPING] = _housekeeping(project)
+    for name, built in _build_all(project, only):
+        if isinstance(built, DAG):
+            namespace[f"parcelflow:{name}"] = built
+        else:
+            log.error("%s", built)
+
+
+def check_dags(namespace: Namespace, transformations: Location = None, installation: Location = None) -> None:
+    """For a DAG file of its own, where Airflow shows what it raises as an import error."""
+    project = _project(namespace, transformations, installation)
+    if errors := [str(built) for _, built in _build_all(project, None) if not isinstance(built, DAG)]:
+        raise ConfigError("\n" + "\n".join(errors))
+
+
+def _project(namespace: Namespace, transformations: Location, installation: Location) -> Project:
+    here = Path(namespace["__file__"]).absolute().parent
+    if not (transformations or installation) and (here.parent / INSTALLATION).exists():
+        transformations, installation = here / TRANSFORMATIONS.name, here.parent / INSTALLATION
+    paths = [path and (here / path).resolve() for path in (transformations, installation)]
+    return Project.find(paths[0], paths[1], default=here.parent)
+
+
+def _build_all(project: Project, only: str | None) -> Iterator[tuple[str, DAG | ConfigError]]:
+    for name, (path, *_) in project.definitions.files.items():
+        if only in (None, name):
+            try:
+                yield name, _campaign(project, name, project.definitions.load(name), path)
+            except ConfigError as error:
+                yield name, error
+            except Exception as error:  # noqa: BLE001 - whatever Airflow objects to is this file's alone
+                yield name, ConfigError(f"{path}: Airflow refuses its DAG: {error}")
+
+
+def _campaign(project: Project, name: str, definition: Definition, path: Path) -> DAG:
+    interval, settings = definition.interval, definition.airflow
+    defaults = {"owner": definition.owner or "parcelflow", "retry_delay": timedelta(seconds=15)}
+    dag = DAG(
+        name,
+        description=definition.description or None,
+        doc_md=_documentation(definition, path),
+        tags={"parcelflow", *definition.tags},
+        schedule=CampaignTimetable(
+            definition.schedule, interval.total_seconds() if interval else None, definition.timezone
+        ),
+        catchup=False,
+        max_active_runs=1,
+        max_active_tasks=max(16, 2 * definition.workers),
+        default_args=defaults | settings.model_dump(exclude_none=True),
+        params=_parameters(),
+        auto_register=False,
+    )
+    shared: dict[str, Any] = {"dag": dag, "transformation": name, **_paths(project)}
+    transfers: list[Any] = []
+    if project.installation.backend.type == "builtin" and definition.workers == 1:
+        transfers = [TransferOperator(task_id="transfer", **shared)]
+    elif project.installation.backend.type == "builtin":
+        transfers = [
+            TransferOperator.partial(task_id="transfer", **shared).expand(worker=list(range(definition.workers)))
+        ]
+    chain(
+        FeedOperator(task_id="feed", skip_if_idle=True, **shared),
+        PackOperator(task_id="pack", skip_if_idle=True, **shared),
+        DispatchOperator(task_id="dispatch", **shared),
+        *transfers,
+        PollSensor(task_id="poll", max_wait=min(interval or _LONGEST_POLL, _LONGEST_POLL), **shared),
+        CloseOperator(task_id="close", follow_up=True, **shared),
+        AlertOperator(task_id="alert", **shared),
+    )
+    dag.validate()
+    return dag
+
+
+def _housekeeping(project: Project) -> DAG:
+    dag = DAG(
+        HOUSEKEEPING,
+        description="Folds the counters, and settles the parcels of DAGs that are paused, broken or gone",
+        tags={"parcelflow"},
+        schedule=timedelta(minutes=10),
+        catchup=False,
+        max_active_runs=1,
+        is_paused_upon_creation=False,
+        default_args={"owner": "parcelflow", "retries": 1},
+        auto_register=False,
+    )
+    HousekeepingOperator(task_id="keep_house", dag=dag, **_paths(project))
+    return dag
+
+
+def _paths(project: Project) -> dict[str, Any]:
+    return {"transformations": str(project.transformations_folder), "installation": str(project.installation_file)}
+
+
+def _documentation(definition: Definition, path: Path) -> str:
+    """The whole file is in it, so that any edit makes a new version of the DAG."""
+    text = path.read_text(encoding="utf-8-sig")
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    description = re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", definition.description)  # text, not Markdown
+    return f"{description}\n\n{fence}yaml\n{text.rstrip()}\n{fence}\n"
+
+
+def _parameters() -> dict[str, Param]:
+    def optional(title: str, description: str, **schema: Any) -> Param:
+        return Param(None, type=["null", "string"], title=title, description=description, **schema)
+
+    return {
+        "round": optional(
+            "Round",
+            "A new key, such as after-disk-failure, checks finished files on their storage and restores lost "
+            "copies. A key that was used before changes nothing. Leave it empty for an ordinary run.",
+        ),
+        "since": optional("Since", "Make a round of the files that appeared on or after this day.", format="date"),
+        "until": optional("Until", "Make a round of the files that appeared before this day.", format="date"),
+        "flush": Param(False, type="boolean", title="Flush", description="Send short parcels now."),
+    }

@@ -1,0 +1,67 @@
+"""The one door from Airflow to the store and the backend."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from airflow.sdk import BaseHook, conf
+
+from parcelflow.airflow.connections import in_airflow
+from parcelflow.engine import reports
+from parcelflow.engine.runtime import Runtime
+from parcelflow.model.errors import ConfigError, ParcelflowError
+from parcelflow.model.records import Json
+from parcelflow.project import Project
+
+_TEST_TIMEOUT = 20.0
+
+
+class ParcelflowHook(BaseHook):
+    """Without arguments or PARCELFLOW_ variables, the project is the folder above Airflow's DAG folder."""
+
+    def __init__(self, transformations: str | Path | None = None, installation: str | Path | None = None) -> None:
+        super().__init__()
+        self._paths = transformations, installation
+
+    @cached_property
+    def project(self) -> Project:
+        return Project.find(*self._paths, default=Path(conf.get("core", "dags_folder")).parent)
+
+    @contextmanager
+    def open(self) -> Iterator[Runtime]:
+        executor = conf.get("core", "executor")
+        if self.project.uses_implicit_sqlite and not all("Local" in name for name in executor.split(",")):
+            raise ConfigError(
+                f"under {executor}, each host would keep an SQLite file of its own; "
+                f"set `database` in {self.project.installation_file}"
+            )
+        with self.project.open(in_airflow) as runtime:
+            yield runtime
+
+    def status(self, transformation: str) -> dict[str, Json]:
+        """What `parcelflow status NAME --json` prints."""
+        with self.open() as runtime:
+            return reports.status(runtime, runtime.transformation(transformation))
+
+
+class DiracHook(BaseHook):
+    """Stands behind the `dirac` connection type and its Test button."""
+
+    conn_name_attr = "dirac_conn_id"
+    default_conn_name = "dirac_default"
+    conn_type = "dirac"
+    hook_name = "DIRAC"
+
+    def __init__(self, dirac_conn_id: str = default_conn_name) -> None:
+        super().__init__()
+        self.dirac_conn_id = dirac_conn_id
+
+    def test_connection(self) -> tuple[bool, str]:
+        from parcelflow.backends.dirac.client import Client, Endpoint  # deferred: httpx is slow to import
+
+        try:
+            with closing(Client(Endpoint.of(in_airflow(self.dirac_conn_id)), _TEST_TIMEOUT)) as client:
+                return True, client.whoami()
+        except ParcelflowError as error:
+            return False, str(error)

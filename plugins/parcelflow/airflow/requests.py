@@ -1,0 +1,88 @@
+"""Tasks for other DAGs: stage files, release them, and mark them as processed."""
+
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from airflow.sdk import Context
+
+from parcelflow.airflow.base import ProjectOperator, TransformationOperator, author
+from parcelflow.engine import staging
+from parcelflow.feeders.file_list.reader import ListFormat
+from parcelflow.model.errors import UsageError
+from parcelflow.model.lfn import lfn_problem, quoted
+from parcelflow.model.units import parse_duration
+
+Files = str | Sequence[str]
+"""LFNs, or the path of a list."""
+
+
+def lfns_in(files: Files, folder: Path) -> Iterator[str]:
+    if isinstance(files, str):
+        return ListFormat().lfns(folder / files)
+    for lfn in files:
+        if problem := lfn_problem(lfn):
+            raise UsageError(f"{quoted(lfn)}: {problem}")
+    return iter(dict.fromkeys(files))
+
+
+class StageOperator(TransformationOperator):
+    """Asks for `files` to be staged and held, until released or for `keep_for`. Repeating an id changes nothing."""
+
+    template_fields: Sequence[str] = ("files", "request_id", *TransformationOperator.template_fields)
+
+    def __init__(
+        self, *, files: Files, request_id: str, keep_for: str | timedelta | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.files = files
+        self.request_id = request_id
+        self.keep_for = keep_for
+
+    def execute(self, context: Context) -> dict[str, int]:
+        keep, name = None if self.keep_for is None else parse_duration(self.keep_for), self.transformation
+        with self.runtime() as runtime:
+            definition = self.hook.project.definitions.load(name)
+            count = staging.stage(
+                runtime,
+                name,
+                definition,
+                self.request_id,
+                lambda: lfns_in(self.files, runtime.folder),
+                keep,
+                author(context),
+            )
+        return self.tell({} if count is None else {"files requested": count})
+
+
+class ReleaseOperator(TransformationOperator):
+    """`transformation` is the one that staged."""
+
+    template_fields: Sequence[str] = ("request_id", *TransformationOperator.template_fields)
+
+    def __init__(self, *, request_id: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.request_id = request_id
+
+    def execute(self, context: Context) -> dict[str, int]:
+        with self.runtime() as runtime:
+            released = staging.release(runtime, self.transformation, self.request_id, author(context))
+        return self.tell({"request released": 1} if released else {})
+
+
+class MarkOperator(ProjectOperator):
+    """Tells the transformations that wait for `consumer` that it has processed `files`."""
+
+    template_fields: Sequence[str] = ("consumer", "files", *ProjectOperator.template_fields)
+
+    def __init__(self, *, consumer: str, files: Files, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.consumer = consumer
+        self.files = files
+
+    def execute(self, context: Context) -> dict[str, int]:
+        with self.runtime() as runtime:
+            return self.tell(
+                {"files marked": staging.mark(runtime, self.consumer, lfns_in(self.files, runtime.folder))}
+            )

@@ -1,0 +1,98 @@
+"""Sensors that check once and then defer, so that waiting takes no worker."""
+
+import time
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+from airflow.sdk import Context
+from airflow.sdk.exceptions import AirflowSensorTimeout
+
+from parcelflow.airflow.base import ProjectOperator, TransformationOperator
+from parcelflow.airflow.requests import Files
+from parcelflow.airflow.triggers import ParcelTrigger, ReplicaTrigger, absent
+from parcelflow.engine.outlook import outlook
+from parcelflow.engine.poll import poll
+from parcelflow.model.errors import UsageError
+
+
+class PollSensor(TransformationOperator):
+    """Settles the parcels that have ended. If none has, it waits up to `max_wait` for one, and succeeds anyway."""
+
+    def __init__(
+        self,
+        *,
+        max_wait: timedelta = timedelta(minutes=10),
+        poke_interval: float = 10,
+        deferrable: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.max_wait = max_wait
+        self.poke_interval = poke_interval
+        self.deferrable = deferrable
+
+    def execute(self, context: Context) -> dict[str, int]:
+        deadline = time.time() + self.max_wait.total_seconds()
+        while True:
+            with self.runtime() as runtime:
+                counts = poll(runtime, self.transformation)
+                ahead = outlook(runtime, self.transformation, rounds_only=True)
+            if counts or ahead.ready or not ahead.awaited or time.time() >= deadline:
+                return self.tell(counts)
+            self.log.info("waiting for %d parcels", ahead.awaited)
+            if self.deferrable:
+                where = (self.transformations, self.installation)
+                trigger = ParcelTrigger(*where, self.poke_interval, deadline, transformation=self.transformation)
+                self.defer(trigger=trigger, method_name="execute_complete")
+            time.sleep(self.poke_interval)
+
+    def execute_complete(self, context: Context, event: object = None) -> dict[str, int]:
+        with self.runtime() as runtime:
+            return self.tell(poll(runtime, self.transformation))
+
+
+class ReplicaSensor(ProjectOperator):
+    """Waits until each of `files` has a copy at `at`: a storage element, or any one of a group or list."""
+
+    template_fields: Sequence[str] = ("files", "at", *ProjectOperator.template_fields)
+
+    def __init__(
+        self,
+        *,
+        files: Files,
+        at: str | Sequence[str],
+        timeout: float = 7 * 86400,
+        poke_interval: float = 30,
+        deferrable: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.files = files
+        self.at = at
+        self.timeout = timeout
+        self.poke_interval = poke_interval
+        self.deferrable = deferrable
+
+    def execute(self, context: Context, event: dict[str, float] | None = None) -> None:
+        deadline = event["deadline"] if event else time.time() + self.timeout
+        at = [self.at] if isinstance(self.at, str) else list(self.at)
+        while lacking := self._absent(at):
+            message = f"not at {' or '.join(at)} yet: {', '.join(lacking)}"
+            if time.time() >= deadline:
+                raise AirflowSensorTimeout(message)
+            self.log.info("%s", message)
+            if self.deferrable:
+                files = self.files if isinstance(self.files, str) else list(self.files)
+                trigger = ReplicaTrigger(
+                    self.transformations, self.installation, self.poke_interval, deadline, files=files, at=at
+                )
+                self.defer(trigger=trigger, method_name="execute")
+            time.sleep(self.poke_interval)
+
+    def _absent(self, at: list[str]) -> list[str]:
+        with self.runtime() as runtime:
+            try:
+                return absent(runtime, self.files, at)
+            except ValueError as error:
+                raise UsageError(f"at: {error}") from None

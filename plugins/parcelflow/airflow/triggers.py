@@ -1,0 +1,81 @@
+"""Waiting in the triggerer. A trigger only reads, so it may be killed, or run twice, at any moment."""
+
+import asyncio
+import time
+from abc import abstractmethod
+from collections.abc import AsyncIterator
+from itertools import islice
+from typing import Any
+
+from airflow.triggers.base import BaseTrigger, TriggerEvent
+
+from parcelflow.airflow.hook import ParcelflowHook
+from parcelflow.airflow.requests import Files, lfns_in
+from parcelflow.engine.outlook import outlook
+from parcelflow.engine.poll import anything_ended
+from parcelflow.engine.runtime import Runtime
+from parcelflow.model.batching import batched
+from parcelflow.model.errors import ParcelflowError, UnavailableError
+from parcelflow.model.settings import expand
+
+
+class _Waiter(BaseTrigger):
+    """Fires when `ready`, at `deadline` (seconds since 1970), or on an error that the task should report."""
+
+    patient = False
+    """Whether to sit out an outage."""
+
+    def __init__(
+        self, transformations: str | None, installation: str | None, interval: float, deadline: float, **subject: Any
+    ) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._paths = {"transformations": transformations, "installation": installation}
+        self._interval, self._deadline, self._subject = interval, deadline, subject
+
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        arguments = {**self._paths, "interval": self._interval, "deadline": self._deadline, **self._subject}
+        return f"{type(self).__module__}.{type(self).__name__}", arguments
+
+    async def run(self) -> AsyncIterator[TriggerEvent]:
+        while True:
+            await asyncio.sleep(self._interval)
+            if time.time() >= self._deadline or await asyncio.to_thread(self._check):
+                yield TriggerEvent({"deadline": self._deadline})
+                return
+
+    def _check(self) -> bool:
+        try:
+            with ParcelflowHook(**self._paths).open() as runtime:
+                return self.ready(runtime)
+        except ParcelflowError as error:
+            self.log.warning("%s", error)
+            return not (self.patient and isinstance(error, UnavailableError))
+
+    @abstractmethod
+    def ready(self, runtime: Runtime) -> bool: ...
+
+
+class ParcelTrigger(_Waiter):
+    def ready(self, runtime: Runtime) -> bool:
+        ahead = outlook(runtime, self._subject["transformation"], rounds_only=True)
+        return ahead.ready or not ahead.awaited or anything_ended(runtime, ahead.transformation)
+
+
+class ReplicaTrigger(_Waiter):
+    patient = True
+
+    def ready(self, runtime: Runtime) -> bool:
+        return not absent(runtime, self._subject["files"], self._subject["at"])
+
+
+def absent(runtime: Runtime, files: Files, at: list[str]) -> list[str]:
+    """The first few of `files` that have no good copy at any of `at`."""
+    ses = set(expand(at, runtime.installation.scope(None)))
+    lacking = (
+        lfn
+        for some in batched(lfns_in(files, runtime.folder))
+        for known in [runtime.backend.catalogue.files(some)]
+        for lfn in some
+        if lfn not in known or ses.isdisjoint(known[lfn].good)
+    )
+    return list(islice(lacking, 3))

@@ -1,0 +1,25 @@
+"""The `parcelflow` command. It only translates: every decision is the engine's."""
+
+import logging
+import signal
+import sys
+
+from parcelflow.cli import moves, reading, running, setup, sites, staging
+from parcelflow.cli.common import NEEDS_PERSON, USAGE, app
+from parcelflow.model.errors import ConfigError, ParcelflowError, UsageError
+
+__all__ = ["main", "moves", "reading", "running", "setup", "sites", "staging"]  # importing adds their commands
+
+
+def main() -> None:
+    handler = logging.StreamHandler()
+    logging.getLogger("parcelflow").addHandler(handler)
+    logging.getLogger("parcelflow").propagate = False
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)  # unwind, as for Ctrl-C
+    try:
+        app()
+    except ParcelflowError as error:
+        print(error, file=sys.stderr)
+        sys.exit(USAGE if isinstance(error, ConfigError | UsageError) else NEEDS_PERSON)

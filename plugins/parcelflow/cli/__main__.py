@@ -1,0 +1,3 @@
+from parcelflow.cli import main
+
+main()

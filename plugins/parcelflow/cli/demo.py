@@ -1,0 +1,54 @@
+"""`parcelflow demo`: distribution and staging, through a real scheduler."""
+
+import os
+import tempfile
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from parcelflow.airflow.launcher import LocalAirflow, free_port
+from parcelflow.airflow.rest import Rest
+from parcelflow.cli import output, reading, samples, staging
+from parcelflow.cli.common import opened
+from parcelflow.cli.output import say
+from parcelflow.engine import reports
+from parcelflow.model.errors import UnavailableError
+from parcelflow.project import Project
+
+
+def run_demo(keep_in: Path | None) -> None:
+    with ExitStack() as stack:
+        folder = (keep_in or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="parcelflow-")))).absolute()
+        samples.write_project(folder, every_example=True)
+        for name in [name for name in os.environ if name.startswith("PARCELFLOW_")]:
+            del os.environ[name]  # a real installation's settings must not reach the demo
+        os.environ["PARCELFLOW_PROJECT"] = str(folder)
+        airflow = LocalAirflow(Project.find(), free_port())
+        say(f"wrote raw files to {folder / 'data/buffer'}; starting Airflow, which takes about half a minute ...")
+        stack.enter_context(airflow.running())
+        rest = stack.enter_context(closing(Rest(airflow)))
+
+        _run(rest, "raw_distribution", "To tape, to one disk per run and on within that site; then free the buffer")
+        say()
+        staging.stage("stage", folder / "include/lists/run_101.txt", "analysis-1")
+        _run(rest, "stage", "Bring run 101 to the analysis disk, and hold it there")
+        say()
+        staging.release("stage", "analysis-1")
+        _run(rest, "release", "Free what staging placed, now that nobody holds it")
+        say()
+        say("== What each storage element holds now")
+        reading.space()
+    if keep_in:
+        say()
+        say(f"to see the runs: cd {keep_in}, then `parcelflow ui`")
+
+
+def _run(rest: Rest, name: str, purpose: str) -> None:
+    say()
+    say(f"== The DAG {name}. {purpose}")
+    rest.trigger(name)
+    runs = rest.settle(name)
+    with opened() as (_, runtime):
+        report = reports.status(runtime, runtime.transformation(name))
+    output.status(report)
+    if any(run["state"] != "success" for run in runs) or list(report["inputs"]) != ["Processed"]:
+        raise UnavailableError(f"{name} did not finish; `parcelflow demo DIR` keeps Airflow's logs")

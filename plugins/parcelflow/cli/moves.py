@@ -1,0 +1,86 @@
+"""The operator's moves on a transformation and its quarantine."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from parcelflow.cli.common import Name, app, author, listed, opened, registered
+from parcelflow.cli.output import say
+from parcelflow.engine import lifecycle, quarantine
+from parcelflow.engine.quarantine import Selection
+from parcelflow.engine.runtime import STEP_SECONDS
+from parcelflow.model.errors import UsageError
+from parcelflow.model.lfn import as_stored
+from parcelflow.model.states import BLOCKED_TWIN
+from parcelflow.model.units import counted
+
+PANEL = "Steer"
+_HELP = {
+    "pause": "Stop feeding, packing and dispatching. What was submitted finishes.",
+    "resume": "Go on after a pause.",
+    "flush": "Send short parcels at the next pack.",
+    "drain": "Turn the feeder off for good, so that the transformation can complete.",
+    "cancel": "Stop for good, and delete the bookkeeping rows. No data file is touched.",
+    "force": "Pass over the action that blocks the transformation.",
+    "archive": "Delete a completed transformation's bookkeeping rows. No data file is touched.",
+}
+
+Lfns = Annotated[list[str] | None, typer.Argument(metavar="[LFN]...", show_default=False)]
+Files = Annotated[Path | None, typer.Option("--files", help="Those in this list; - for standard input.")]
+At = Annotated[str | None, typer.Option("--se", help="Those that failed at this storage element.")]
+Cause = Annotated[str | None, typer.Option("--cause", help="Those whose cause contains this text.")]
+Every = Annotated[bool, typer.Option("--all", help="The whole quarantine.")]
+
+
+def _apply(name: str, move: lifecycle.Move) -> None:
+    with opened() as (project, runtime):
+        registered(project, runtime, name)
+        lifecycle.apply(runtime, name, move, author())
+        lifecycle.follow_through(runtime, name, STEP_SECONDS)
+        after = runtime.transformation(name)
+    say(f"{name} is {after.status}" + (f": {after.note}" if after.note else ""))
+
+
+def _add_command(verb: str) -> None:
+    @app.command(verb, help=_HELP[verb], rich_help_panel=PANEL)
+    def command(name: Name) -> None:
+        _apply(name, lifecycle.BY_NAME[verb])
+
+
+for _verb in _HELP:
+    _add_command(_verb)
+
+
+@app.command(rich_help_panel=PANEL)
+def retry(
+    name: Name, lfns: Lfns = None, files: Files = None, se: At = None, cause: Cause = None, every: Every = False
+) -> None:
+    """Return quarantined inputs to the pool, or run again the action that blocks the transformation."""
+    with opened() as (project, runtime):
+        registered(project, runtime, name)
+        if runtime.transformation(name).status not in BLOCKED_TWIN.values():
+            count = quarantine.retry(runtime, name, _selection(lfns, files, se, cause, every), author())
+            return say(f"{counted(count, 'input')} will be tried again at the next run")
+    return _apply(name, lifecycle.reset)
+
+
+@app.command(rich_help_panel=PANEL)
+def skip(
+    name: Name, lfns: Lfns = None, files: Files = None, se: At = None, cause: Cause = None, every: Every = False
+) -> None:
+    """Give up on quarantined inputs, and on waiting ones that are picked by LFN or by cause."""
+    with opened() as (project, runtime):
+        registered(project, runtime, name)
+        count = quarantine.skip(runtime, name, _selection(lfns, files, se, cause, every), author())
+    say(f"skipped {counted(count, 'input')}")
+
+
+def _selection(lfns: list[str] | None, files: Path | None, se: str | None, cause: str | None, every: bool) -> Selection:
+    if every == bool(lfns or files or se or cause):
+        raise UsageError("say which inputs: give LFNs, --files, --se or --cause, or else --all")
+    names = [as_stored(lfn) for lfn in lfns or ()]
+    if files:
+        with listed(files) as read:
+            names += read()
+    return Selection(names if lfns or files else None, se, cause)

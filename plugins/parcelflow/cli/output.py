@@ -1,0 +1,83 @@
+"""Printing. Nothing that a user wrote is ever read as markup."""
+
+import json
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from parcelflow.model.clock import show_time
+from parcelflow.model.records import Json
+from parcelflow.model.units import show_size
+
+_PIPE_WIDTH = 1000  # wide enough that no line is folded for grep
+_NUMBERS = ("Files", "Size", "Added", "Freed", "Count", "Free", "Landing", "Leaving", "Holds")
+
+
+def show_json(value: Json) -> None:
+    print(json.dumps(value, indent=2, default=datetime.isoformat))
+
+
+def plain(value: object) -> str:
+    """With no character that could steer a terminal."""
+    text = "" if value is None else show_time(value) if isinstance(value, datetime) else str(value)
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def say(text: str = "") -> None:
+    print(plain(text), flush=True)
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for heading in headings:
+        grid.add_column(heading, justify="right" if heading in _NUMBERS else "left", overflow="fold")
+    for row in rows:
+        grid.add_row(*(Text(f"{cell:,}" if isinstance(cell, int) else plain(cell)) for cell in row))
+    if grid.row_count:
+        print()
+        Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH).print(grid)
+
+
+def amount(files: int, size: int) -> str:
+    return f"{files:,} ({show_size(size)})" if files else "-"
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items()) or "none"
+
+
+def deltas(row: Mapping[str, int]) -> tuple[str, str]:
+    return amount(row["files_added"], row["bytes_added"]), amount(row["files_freed"], row["bytes_freed"])
+
+
+def causes(heading: str, rows: Iterable[Json]) -> None:
+    for row in rows:
+        say()
+        say(f"{heading}: {row['files']:,}, because {row['cause']}")
+        say(f"  such as {row['example']}" + (f" ({row['detail']})" if row["detail"] else ""))
+        if row["remedy"]:
+            say(f"  to move them: {row['remedy']}")
+
+
+def status(report: Json) -> None:
+    say(f"{report['name']}: {report['status']}" + (f" ({report['note']})" if report["note"] else ""))
+    say(f"inputs:  {tally(report['inputs'])}")
+    say(f"parcels: {tally(report['parcels'])}")
+    # The other final statuses hold what was asked for, not what happened; --json has them.
+    rows = [row for row in report["storage"] if row["status"] not in ("Failed", "PartiallyDone", "Cancelled")]
+    table(["SE", "Parcels", "Added", "Freed"], [(row["se"], row["status"], *deltas(row)) for row in rows])
+    causes("Waiting", report["waiting"])
+    causes("In quarantine", report["quarantine"])
+
+
+def stream_json(texts: Iterable[str]) -> None:
+    """An array of any length."""
+    print("[", end="")
+    for index, text in enumerate(texts):
+        print("," if index else "", "\n  ", json.dumps(text), sep="", end="")
+    print("\n]")

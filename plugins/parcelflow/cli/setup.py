@@ -1,0 +1,111 @@
+"""Starting a project, checking it, and starting Airflow for it."""
+
+import sys
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from parcelflow.cli import samples
+from parcelflow.cli.common import NEEDS_PERSON, USAGE, AsJson, app, resolve
+from parcelflow.cli.output import say, show_json, table
+from parcelflow.engine.doctor import Finding, examine
+from parcelflow.model.errors import ConfigError, ParcelflowError, UsageError
+from parcelflow.model.units import counted
+from parcelflow.project import Project
+from parcelflow.store import migrate
+
+PANEL = "Set up"
+
+db = typer.Typer(help="Look after the database.", no_args_is_help=True)
+app.add_typer(db, name="db", rich_help_panel=PANEL)
+
+
+@app.command(rich_help_panel=PANEL)
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    examples: Annotated[bool, typer.Option("--examples", help="Write every example, not just the first.")] = False,
+) -> None:
+    """Write a working project, with some sample files in its buffer."""
+    samples.write_project(folder, every_example=examples)
+    say(f"wrote a project in {folder}. In that folder, try:")
+    say("  parcelflow plan raw_distribution")
+    say("  parcelflow run raw_distribution")
+    say("  parcelflow ui")
+
+
+@app.command(rich_help_panel=PANEL)
+def validate(as_json: AsJson = False) -> None:
+    """Check every YAML file, without touching storage or the database."""
+    try:
+        good, broken = Project.find().definitions.load_all()
+    except ConfigError as error:
+        good, broken = {}, {"installation": error}
+    if as_json:
+        show_json({"valid": list(good), "errors": {name: str(error) for name, error in broken.items()}})
+    else:
+        for problem in broken.values():
+            print(problem, file=sys.stderr)
+        say(f"{counted(len(good), 'valid transformation')}" + (f": {', '.join(good)}" if good else ""))
+    raise typer.Exit(USAGE if broken else 0)
+
+
+@app.command(rich_help_panel=PANEL)
+def doctor(as_json: AsJson = False) -> None:
+    """Try the database, the backend and each storage element."""
+    project = Project.find()
+    good, broken = project.definitions.load_all()
+    findings = [Finding(name, False, str(error)) for name, error in broken.items()]
+    findings.append(Finding("transformations", True, f"{len(good):,} valid"))
+    try:
+        with project.open(resolve) as runtime:
+            findings += [Finding("database", True, f"{runtime.db.label}, schema {migrate.REVISION}"), *examine(runtime)]
+    except ParcelflowError as error:
+        findings.append(Finding("database", False, str(error)))
+    if as_json:
+        show_json([finding._asdict() for finding in findings])
+    else:
+        table(["Check", "Result", "Detail"], [(f.what, "ok" if f.ok else "FAILED", f.message) for f in findings])
+    raise typer.Exit(0 if all(finding.ok for finding in findings) else NEEDS_PERSON)
+
+
+@db.command()
+def upgrade() -> None:
+    """Create the tables, or bring them up to this version of parcelflow."""
+    with closing(Project.find().database(resolve)) as database:
+        migrate.upgrade(database)
+    say(f"{database.label} is at schema {migrate.REVISION}")
+
+
+@app.command(rich_help_panel=PANEL)
+def demo(folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Keep the project here.")] = None) -> None:
+    """Run the examples through a real Airflow, print the result and exit."""
+    from parcelflow.cli.demo import run_demo  # deferred, like all that starts Airflow
+
+    run_demo(folder)
+
+
+@app.command(rich_help_panel=PANEL)
+def ui(
+    port: Annotated[int | None, typer.Option(min=1, max=65535, help="By default 8080, or any free port.")] = None,
+) -> None:
+    """Start Airflow and its web UI for this project, on loopback, until Ctrl-C."""
+    from parcelflow.airflow.launcher import USER, LocalAirflow, free_port
+
+    project = Project.find()
+    with project.open(resolve):  # a bad installation is better reported here than in a task's log
+        try:
+            airflow = LocalAirflow(project, free_port(port or 8080))
+        except OSError as error:
+            if port:
+                raise UsageError(f"cannot listen on port {port}: {error.strerror}") from None
+            airflow = LocalAirflow(project, free_port())
+    say(f"starting Airflow in {airflow.home} ...")
+    with suppress(KeyboardInterrupt), airflow.running():
+        say(f"open {airflow.url} and log in as {USER} with the password {airflow.passwords[USER]}")
+        say("Ctrl-C stops it")
+        while True:
+            airflow.check()
+            time.sleep(1)
