@@ -2,7 +2,6 @@
 
 from parcelflow.model.action import Action, Job, Result
 from parcelflow.model.states import ActionStatus, FeederStatus, InputStatus
-from parcelflow.model.units import counted
 
 
 class CheckFed(Action):
@@ -17,8 +16,8 @@ class CheckFed(Action):
             known = context.inputs_for({candidate.lfn for candidate in offered})
             due = [c.lfn for c in offered if not transformation.fed_at or c.appeared <= transformation.fed_at]
             if missed := [lfn for lfn in due if lfn not in known]:
-                message = f"{missed[0]} and {counted(len(missed) - 1, 'other file')} were never fed"
-                return Result(ActionStatus.FAILED, f"{message}; a round (`run --round KEY`) feeds them")
+                message = f"{missed[0]} was never fed; a round (`run --round KEY`) feeds it, and any others"
+                return Result(ActionStatus.FAILED, message)
             if job.timer.expired and page.bookmark is not None:
                 return Result(ActionStatus.PENDING, "checking", page.bookmark)
         return Result(ActionStatus.PASSED, "the feeder missed nothing")

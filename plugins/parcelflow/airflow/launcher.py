@@ -23,26 +23,17 @@ from parcelflow.model.errors import UnavailableError, UsageError
 from parcelflow.project import STATE, Project
 
 USER = "admin"
-COMPONENTS = {
-    "api-server": ["api-server"],
-    "scheduler": ["scheduler", "--skip-serve-logs"],
-    "dag-processor": ["dag-processor"],
-    "triggerer": ["triggerer", "--skip-serve-logs"],
-}
 
 _DEFAULTS = {
     "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
     "AIRFLOW__CORE__PARALLELISM": "4",
     "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": f"{USER}:admin",
     "AIRFLOW__CORE__TEST_CONNECTION": "Enabled",
+    "AIRFLOW__DATABASE__SQL_ALCHEMY_CONNECT_ARGS": "parcelflow.airflow.sqlite_metadata.CONNECT_ARGS",
     "AIRFLOW__DAG_PROCESSOR__PARSING_PROCESSES": "1",
     "AIRFLOW__DAG_PROCESSOR__REFRESH_INTERVAL": "30",
 }
 _STARTUP_SECONDS = 240
-
-
-def home_of(project: Project) -> Path:
-    return project.folder / STATE / "airflow"
 
 
 def free_port(preferred: int = 0) -> int:
@@ -54,7 +45,18 @@ def free_port(preferred: int = 0) -> int:
 class LocalAirflow:
     def __init__(self, project: Project, port: int, settings: Mapping[str, str] = {}) -> None:
         self.url = f"http://127.0.0.1:{port}"
-        self.home = home_of(project)
+        self.home = project.folder / STATE / "airflow"
+        task_port = free_port()
+        self._task_url = f"http://127.0.0.1:{task_port}/execution/"
+        # Tasks get an API server of their own. In a shared one, the audit log's write blocks the event loop
+        # that a task's request needs in order to commit, and SQLite times out.
+        self._components = {
+            "api-server": ["api-server", "--apps", "core", "--port", str(port)],
+            "task-api-server": ["api-server", "--apps", "execution", "--port", str(task_port)],
+            "dag-processor": ["dag-processor"],
+            "triggerer": ["triggerer", "--skip-serve-logs"],
+            "scheduler": ["scheduler", "--skip-serve-logs"],
+        }
         self.processes: dict[str, psutil.Popen] = {}
         # The settings of another Airflow in the environment must not lead this one to its database.
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("AIRFLOW__")}
@@ -67,9 +69,9 @@ class LocalAirflow:
             "PARCELFLOW_PROJECT": str(project.folder),
             "AIRFLOW_HOME": str(self.home),
             "AIRFLOW__CORE__DAGS_FOLDER": str(project.folder / "dags"),
-            "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{self.url}/execution/",
+            "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": self._task_url,
             "AIRFLOW__API__HOST": "127.0.0.1",
-            "AIRFLOW__API__PORT": str(port),
+            "AIRFLOW__API_AUTH__JWT_SECRET": secrets.token_urlsafe(64),
             "AIRFLOW__API__BASE_URL": self.url,
         }
 
@@ -95,7 +97,7 @@ class LocalAirflow:
             if self.start("migrate", ["db", "migrate"]).wait():
                 raise self._died("migrate")
             del self.processes["migrate"]
-            for name, arguments in COMPONENTS.items():
+            for name, arguments in self._components.items():
                 self.start(name, arguments)
             self._wait_until_healthy()
             yield
@@ -124,6 +126,7 @@ class LocalAirflow:
             self.check()
             with suppress(httpx.HTTPError, ValueError):
                 health = httpx.get(f"{self.url}/api/v2/monitor/health", trust_env=False).json()
+                httpx.get(f"{self._task_url}health", trust_env=False).raise_for_status()
                 if all(part["status"] == "healthy" for part in health.values()):
                     return
             time.sleep(0.5)

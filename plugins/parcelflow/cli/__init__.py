@@ -12,9 +12,8 @@ __all__ = ["main", "moves", "reading", "running", "setup", "sites", "staging"]  
 
 
 def main() -> None:
-    handler = logging.StreamHandler()
-    logging.getLogger("parcelflow").addHandler(handler)
-    logging.getLogger("parcelflow").propagate = False
+    logger = logging.getLogger("parcelflow")
+    logger.handlers, logger.propagate = [logging.StreamHandler()], False
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)  # unwind, as for Ctrl-C

@@ -1,0 +1,47 @@
+import os
+import tempfile
+
+import pytest
+from hypothesis import settings
+
+from tests.world import World
+
+# Before anything imports Airflow, which would otherwise settle in the home directory.
+_airflow_home = tempfile.TemporaryDirectory(prefix="airflow-home-")
+for name in [name for name in os.environ if name.startswith(("AIRFLOW", "PARCELFLOW_"))]:
+    del os.environ[name]
+os.environ |= {"AIRFLOW_HOME": _airflow_home.name, "AIRFLOW__CORE__LOAD_EXAMPLES": "False"}
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+pytest_plugins = ["tests.services.fixtures"]
+
+
+def on_service(name):
+    return pytest.param(name, marks=[pytest.mark.services, pytest.mark.xdist_group(name)])
+
+
+@pytest.fixture
+def world(tmp_path, monkeypatch):
+    """Every scenario ends by comparing the counters with a recount."""
+    monkeypatch.setenv("PARCELFLOW_PROJECT", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    world = World(tmp_path)
+    yield world
+    if (tmp_path / ".parcelflow/parcelflow.db").exists() or "PARCELFLOW_DATABASE_URL" in os.environ:
+        world.configure()
+        world.cli("check")
+
+
+@pytest.fixture(params=["sqlite", *map(on_service, ["mariadb", "mysql", "postgresql"])])
+def on_any_database(request, world, monkeypatch):
+    if request.param != "sqlite":
+        monkeypatch.setenv("PARCELFLOW_DATABASE_URL", request.getfixturevalue(request.param).new_database())
+        world.cli("db", "upgrade")
+    return world
+
+
+@pytest.fixture(params=["builtin", on_service("dirac")])
+def on_any_backend(request):
+    return request.getfixturevalue("world" if request.param == "builtin" else "dirac_world")

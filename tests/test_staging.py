@@ -1,0 +1,135 @@
+"""Staging on request, holds and releases."""
+
+import pytest
+
+from tests.world import wait_for
+
+
+def prepare(world, count=1):
+    world.listing(lfns := world.seed(count, at="TAPE"))
+    world.define("stage", "{type: requests}", "{type: place, copy: [{to: A}]}")
+    world.define("release", "{type: releases, of: stage}", "{type: place, free: {from: A, keep: {in: TAPE}}}")
+    return lfns
+
+
+def stage(world, request, *options):
+    world.cli("stage", "stage", "list.txt", "--id", request, *options)
+    world.run("stage")
+
+
+def release(world, request):
+    world.cli("release", "stage", "--id", request)
+    world.run("release")
+
+
+def test_one_file_is_staged_and_released_three_times(on_any_backend):
+    world = on_any_backend
+    (lfn,) = prepare(world)
+    stage(world, "first")
+    assert world.where(lfn) == {"TAPE", "A"}
+    release(world, "first")
+    assert world.where(lfn) == {"TAPE"}
+
+    stage(world, "second")
+    inode = world.path("A", lfn).stat().st_ino
+    stage(world, "third")
+    release(world, "second")
+    assert world.path("A", lfn).stat().st_ino == inode
+    assert world.json("status", "stage", "--id", "third")["ready"]
+    release(world, "third")
+
+    assert world.where(lfn) == {"TAPE"}
+    assert [world.status(name)["inputs"] for name in ("stage", "release")] == [{"Processed": 3}] * 2
+    assert (world.deltas("stage"), world.deltas("release")) == ({"A": (2, 2000, 0, 0)}, {"A": (0, 0, 2, 2000)})
+
+
+def test_repeating_an_id_changes_nothing(on_any_database):
+    world = on_any_database
+    prepare(world, 3)
+    for _ in range(2):
+        stage(world, "one")
+        release(world, "one")
+    assert (world.status("stage")["inputs"], world.held("A")) == ({"Processed": 3}, [])
+    assert "did you mean 'one'" in world.cli("release", "stage", "--id", "onw", code=2).err
+
+
+def test_a_request_is_ready_only_once_staged(world):
+    prepare(world)
+    world.cli("stage", "stage", "list.txt", "--id", "one")
+    assert "one is not ready: 0 of 1" in world.cli("status", "stage", "--id", "one").out
+
+
+def test_a_request_arriving_during_the_removal_gets_a_fresh_copy(world):
+    (lfn,) = prepare(world)
+    stage(world, "one")
+    world.cli("release", "stage", "--id", "one")
+    world.run("release", "--steps", "feed,pack,dispatch")
+    stage(world, "two")
+    assert not world.json("status", "stage", "--id", "two")["ready"]
+    world.run("release")
+    world.run("stage")
+    assert world.where(lfn) == {"TAPE", "A"}
+
+
+def test_a_release_waits_for_its_own_staging(world):
+    (lfn,) = prepare(world)
+    world.cli("stage", "stage", "list.txt", "--id", "one")
+    world.run("stage", "--steps", "feed,pack,dispatch")
+    release(world, "one")
+    world.run("stage")
+    world.run("release")
+    assert world.where(lfn) == {"TAPE"}
+
+
+def test_a_request_released_before_it_is_packed_copies_nothing(world):
+    prepare(world)
+    world.cli("stage", "stage", "list.txt", "--id", "one")
+    release(world, "one")
+    assert world.run("stage")["storage"] == []
+
+
+def test_a_release_leaves_a_copy_that_staging_did_not_place(world):
+    (lfn,) = prepare(world)
+    world.seed(1, at="A")
+    stage(world, "one")
+    release(world, "one")
+    assert world.where(lfn) == {"TAPE", "A"}
+
+
+@pytest.mark.parametrize("packer", ["{type: place, copy: [{to: A}]}", "{type: place, free: {from: B, keep: {in: A}}}"])
+def test_a_staged_copy_that_another_comes_to_rely_on_stays(world, packer):
+    (lfn,) = prepare(world)
+    world.seed(1, at="B")
+    stage(world, "one")
+    world.define("other", "{type: list, path: list.txt}", packer)
+    world.run("other")
+    release(world, "one")
+    assert "A" in world.where(lfn)
+
+
+def test_nobody_frees_a_held_copy_until_the_hold_expires(world):
+    (lfn,) = prepare(world)
+    world.define("sweep", "{type: list, path: list.txt}", "{type: place, free: {from: A}}")
+    stage(world, "long")
+    assert world.run("sweep")["waiting"][0]["cause"] == "the staging request long holds the copy at A"
+    stage(world, "short", "--for", "2s")
+    release(world, "long")
+    wait_for(lambda: not world.json("status", "stage", "--id", "short")["held"])
+    world.run("release")
+    assert world.where(lfn) == {"TAPE"}
+
+
+def test_cleaning_up_waits_for_live_holds_and_for_the_release(world):
+    (lfn,) = prepare(world)
+    stage(world, "one")
+    world.run("release")
+    assert "waiting for the release of one" in world.cli("cancel", "stage").out
+    release(world, "one")
+    assert (world.status("release")["status"], world.run("stage")["status"]) == ("Completed", "Cleaned")
+    assert world.where(lfn) == {"TAPE"}
+
+
+def test_a_bad_line_refuses_the_whole_request(world):
+    world.listing([*prepare(world), "/a/../b"])
+    assert "list.txt:2:" in world.cli("stage", "stage", "list.txt", "--id", "one", code=2).err
+    assert world.run("stage")["inputs"] == {}

@@ -1,0 +1,166 @@
+"""A project in a temporary folder, driven through the command line as a data manager would."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from unittest import mock
+
+from parcelflow.cli import main
+from parcelflow.cli.common import resolve
+from parcelflow.project import Project
+
+CHECKOUT = Path(__file__).parents[1]
+SITES = {"BUFFER": "CERN", "TAPE": "CERN", "A": "RAL", "A2": "RAL", "B": "PIC", "B2": "PIC"}
+SCAN = "{type: scan, at: BUFFER, min_age: 0s}"
+MOVE = "{type: place, copy: [{to: A}], free: {from: BUFFER}}"
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+
+class World:
+    vo = "/exp"
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.storage = {se: {"url": str(self.root(se)), "site": site} for se, site in SITES.items()}
+        self.settings = {"backend": {"retry_delay": "0s", "max_attempts": 2}, "consumers": ["reco"]}
+        (folder / "dags/transformations").mkdir(parents=True)
+        (folder / "include").mkdir()
+        for se in SITES:
+            self.root(se).mkdir(parents=True, exist_ok=True)
+        self.configure()
+
+    def configure(self, **changes):
+        """Rewrite the installation. A capitalised key changes that storage element; None removes a setting."""
+        for key, value in changes.items():
+            if key.isupper():
+                self.storage[key] = {k: v for k, v in (self.storage.get(key, {}) | value).items() if v is not None}
+            else:
+                self.settings[key] = value
+        document = {"storage": self.storage, "groups": {"DISKS": ["A", "B"]}, **self.settings}
+        (self.folder / "include/installation.yaml").write_text(json.dumps(document, indent=1))
+
+    def define(self, name, feeder=SCAN, packer=MOVE, more=""):
+        flat = (" ".join(part.split()) for part in (feeder, packer))
+        text = "feeder: {}\npacker: {}\n".format(*flat) + textwrap.dedent(more)
+        (self.folder / f"dags/transformations/{name}.yaml").write_text(text)
+
+    def listing(self, lfns, name="list.txt"):
+        """Write a list, and give a feeder for it."""
+        (self.folder / name).write_text("".join(f"{lfn}\n" for lfn in lfns))
+        return f"{{type: list, path: {name}}}"
+
+    # Storage
+
+    def root(self, se):
+        return self.folder / "data" / se
+
+    def path(self, se, lfn):
+        return self.root(se) / lfn.lstrip("/")
+
+    def write(self, se, lfn, content=None, modified=None):
+        path = self.path(se, lfn)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content_of(lfn) if content is None else content)
+        if modified:
+            os.utime(path, (modified, modified))
+        return lfn
+
+    def fill(self, count, at="BUFFER", directory="raw/1", size=1000):
+        """Write files that the catalogue does not know yet."""
+        lfns = [f"{self.vo}/{directory}/{number:04}.raw" for number in range(count)]
+        for se in at.split():
+            for lfn in lfns:
+                self.write(se, lfn, content_of(lfn, size))
+        return lfns
+
+    def seed(self, count, at="BUFFER", **options):
+        """Write files, and register them."""
+        lfns = self.fill(count, at, **options)
+        for se in at.split():
+            self.register(se, lfns)
+        return lfns
+
+    def register(self, se, lfns):
+        self.cli("scan", se)
+
+    def where(self, lfn):
+        """The storage elements whose directory has the file."""
+        return {se for se in SITES if self.path(se, lfn).is_file()}
+
+    def held(self, se):
+        """The LFNs in a storage element's directory, leftovers included."""
+        tree = self.path(se, self.vo).rglob("*")
+        return sorted(f"/{path.relative_to(self.root(se))}" for path in tree if path.is_file())
+
+    # Commands
+
+    def attempt(self, *arguments):
+        out, err = io.StringIO(), io.StringIO()
+        with redirect_stdout(out), redirect_stderr(err), mock.patch.object(sys, "argv", ["parcelflow", *arguments]):
+            try:
+                main()
+            except SystemExit as exit_:
+                return Result(exit_.code or 0, out.getvalue(), err.getvalue())
+        raise AssertionError("the command did not exit")
+
+    def cli(self, *arguments, code=0):
+        result = self.attempt(*map(str, arguments))
+        assert result.code == code, f"{arguments}:\n{result.out}{result.err}"
+        return result
+
+    def json(self, *arguments, code=0):
+        return json.loads(self.cli(*arguments, "--json", code=code).out)
+
+    def run(self, name, *arguments, code=0):
+        self.cli("run", name, *arguments, code=code)
+        return self.status(name)
+
+    def status(self, name):
+        return self.json("status", name)
+
+    def deltas(self, name, status="Done"):
+        """Files and bytes added, then freed, by storage element."""
+        rows = [row for row in self.status(name)["storage"] if row["status"] == status]
+        return {r["se"]: (r["files_added"], r["bytes_added"], r["files_freed"], r["bytes_freed"]) for r in rows}
+
+    def reason(self, lfn, name):
+        return [input_ for input_ in self.json("why", lfn)["inputs"] if input_["transformation"] == name][-1]
+
+    def spawn(self, *arguments):
+        command = [sys.executable, "-m", "parcelflow.cli", *arguments]
+        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+    @property
+    def project(self):
+        return Project.find(installation=self.folder / "include/installation.yaml")
+
+    @contextmanager
+    def runtime(self):
+        with self.project.open(resolve) as runtime:
+            yield runtime
+
+
+def content_of(lfn, size=1000):
+    seed = lfn.encode(errors="surrogateescape")
+    return (seed[::-1] * (size // len(seed) + 1))[:size]
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.05)
+    return result
