@@ -37,3 +37,10 @@ lint: install
 
 test-services: .venv/services
 	$(BIN)/pytest --numprocesses=2 --dist=loadgroup -m services
+
+# Secrets for docker-compose.yaml.
+.env:
+	umask 077; echo "AIRFLOW_UID=$$(id -u)" > $@
+	for name in API_SECRET JWT_SECRET MYSQL_PASSWORD REDIS_PASSWORD; do \
+	    echo "$$name=$$($(PYTHON) -c 'import secrets; print(secrets.token_hex(32))')" >> $@; done
+	echo "FERNET_KEY=$$($(PYTHON) -c 'import secrets; print(secrets.token_urlsafe(32))')=" >> $@

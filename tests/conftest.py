@@ -18,10 +18,6 @@ settings.load_profile("seeded")
 pytest_plugins = ["tests.services.fixtures"]
 
 
-def on_service(name):
-    return pytest.param(name, marks=[pytest.mark.services, pytest.mark.xdist_group(name)])
-
-
 @pytest.fixture
 def world(tmp_path, monkeypatch):
     """Every scenario ends by comparing the counters with a recount."""
@@ -32,16 +28,3 @@ def world(tmp_path, monkeypatch):
     if (tmp_path / ".parcelflow/parcelflow.db").exists() or "PARCELFLOW_DATABASE_URL" in os.environ:
         world.configure()
         world.cli("check")
-
-
-@pytest.fixture(params=["sqlite", *map(on_service, ["mariadb", "mysql", "postgresql"])])
-def on_any_database(request, world, monkeypatch):
-    if request.param != "sqlite":
-        monkeypatch.setenv("PARCELFLOW_DATABASE_URL", request.getfixturevalue(request.param).new_database())
-        world.cli("db", "upgrade")
-    return world
-
-
-@pytest.fixture(params=["builtin", on_service("dirac")])
-def on_any_backend(request):
-    return request.getfixturevalue("world" if request.param == "builtin" else "dirac_world")

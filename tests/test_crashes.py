@@ -52,7 +52,6 @@ def test_a_run_killed_again_and_again_loses_nothing(on_any_database, seed):
     world.configure(backend={"lease": "1h"})  # so that waiting one out would time the test out
     lfns = world.fill(24)
     world.define("t", packer=PACKER)
-    world.cli("db", "upgrade")
     with subprocess.Popen([sys.executable, "-c", KILLER], stdin=-1, stdout=-1, text=True) as killer:
         while kills < 12:
             print(generator.randrange(10, 90), file=killer.stdin, flush=True)

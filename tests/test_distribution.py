@@ -226,3 +226,12 @@ def test_draining_makes_one_new_copy_for_each_old_one(world):
 def test_a_second_hop_needs_its_source(world):
     world.define("t", world.listing(world.seed(1)), "{type: place, copy: [{to: A, from: TAPE}]}")
     assert world.run("t", code=1)["quarantine"][0]["cause"] == "it has no copy at TAPE to be copied from"
+
+
+def test_new_files_do_not_overtake_those_that_wait_for_a_budget(world):
+    old = world.fill(2)
+    world.define("t", BY_RUN, "{type: place, copy: [{to: A}], limits: {in_flight: 1 kB}}")
+    for run in (2, 3):
+        world.run("t", "--steps", "feed,pack,dispatch,transfer,poll")
+        world.fill(1, directory=f"raw/{run}")
+    assert world.held("A") == old

@@ -91,7 +91,7 @@ def test_lines_are_accounted_for_by_number(world):
     first, second = world.seed(2)
     world.define("t", world.listing([first, "# comment", second, first, "relative"]))
     result = world.cli("run", "t", code=1)
-    assert "4 lines read, 2 lines accepted, 1 lines repeated, 1 lines rejected" in result.out
+    assert "4 lines read, 2 lines accepted, 1 line repeated, 1 line rejected" in result.out
     assert f"list.txt:4: repeated: {first}" in result.err
     assert "list.txt:5: rejected: an LFN must start with /" in result.err
 

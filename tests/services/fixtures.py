@@ -1,0 +1,91 @@
+"""Each service starts when a test first needs it. One that cannot start fails the test."""
+
+import pytest
+
+from tests.services import databases
+from tests.services import site as sites
+from tests.services.dirac.stack import Dirac, DiracWorld
+from tests.services.process import program
+
+
+def on_service(name):
+    """A test parameter that names a service. Tests of one service share a worker, and so a server."""
+    return pytest.param(name, marks=[pytest.mark.services, pytest.mark.xdist_group(name)])
+
+
+SERVERS = [on_service(name) for name in ("mariadb", "mysql", "postgresql")]
+
+
+def _database_fixture(kind):
+    @pytest.fixture(scope="session", name=kind)
+    def server():
+        with databases.running(kind) as database:
+            yield database
+
+    return server
+
+
+_mariadb, _mysql, _postgresql = map(_database_fixture, ("mariadb", "mysql", "postgresql"))
+
+
+@pytest.fixture(scope="session")
+def dirac(tmp_path_factory, mariadb):
+    with Dirac(tmp_path_factory.mktemp("dirac"), mariadb).running() as stack:
+        yield stack
+
+
+@pytest.fixture
+def dirac_world(tmp_path, monkeypatch, dirac):
+    world = DiracWorld(tmp_path, dirac)
+    monkeypatch.setenv("PARCELFLOW_PROJECT", str(tmp_path))
+    monkeypatch.setenv("AIRFLOW_CONN_DIRAC_DEFAULT", world.connection())
+    monkeypatch.chdir(tmp_path)
+    yield world
+    world.cli("check")
+
+
+@pytest.fixture(params=["sqlite", *SERVERS])
+def on_any_database(request, world, monkeypatch):
+    if request.param != "sqlite":
+        monkeypatch.setenv("PARCELFLOW_DATABASE_URL", request.getfixturevalue(request.param).new_database())
+    world.cli("db", "upgrade")
+    return world
+
+
+@pytest.fixture(params=["builtin", on_service("dirac")])
+def on_any_backend(request):
+    return request.getfixturevalue("world" if request.param == "builtin" else "dirac_world")
+
+
+@pytest.fixture(scope="session")
+def _site(tmp_path_factory):
+    with sites.running(tmp_path_factory.mktemp("site")) as running:
+        yield running
+
+
+@pytest.fixture
+def site(_site, monkeypatch):
+    monkeypatch.setenv("PARCELFLOW_PROJECT", str(_site.world.folder))
+    yield _site
+    _site.world.cli("check")
+
+
+@pytest.fixture
+def page(site):
+    """Chromium, logged in."""
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=120_000)
+    offline = ["--disable-background-networking", "--disable-component-update"]
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=program("chromium"), args=offline) as browser,
+    ):
+        page = browser.new_page(viewport={"width": 1500, "height": 1100})
+        page.set_default_timeout(120_000)
+        page.goto(site.airflow.url)
+        page.fill("input[name=username]", "admin")
+        page.fill("input[name=password]", site.airflow.passwords["admin"])
+        page.click("button[type=submit]")
+        page.wait_for_url(f"{site.airflow.url}/")
+        yield page

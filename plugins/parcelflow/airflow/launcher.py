@@ -29,10 +29,10 @@ _DEFAULTS = {
     "AIRFLOW__CORE__PARALLELISM": "4",
     "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": f"{USER}:admin",
     "AIRFLOW__CORE__TEST_CONNECTION": "Enabled",
-    "AIRFLOW__DATABASE__SQL_ALCHEMY_CONNECT_ARGS": "parcelflow.airflow.sqlite_metadata.CONNECT_ARGS",
     "AIRFLOW__DAG_PROCESSOR__PARSING_PROCESSES": "1",
     "AIRFLOW__DAG_PROCESSOR__REFRESH_INTERVAL": "30",
 }
+_ON_SQLITE = {"AIRFLOW__DATABASE__SQL_ALCHEMY_CONNECT_ARGS": "parcelflow.airflow.sqlite_metadata.CONNECT_ARGS"}
 _STARTUP_SECONDS = 240
 
 
@@ -63,7 +63,7 @@ class LocalAirflow:
         self._environment = {
             **inherited,
             **_DEFAULTS,
-            **settings,
+            **({} if "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN" in settings else _ON_SQLITE),
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]),
             "NO_PROXY": ",".join(filter(None, ("127.0.0.1", os.environ.get("NO_PROXY")))),
             "PARCELFLOW_PROJECT": str(project.folder),
@@ -73,6 +73,7 @@ class LocalAirflow:
             "AIRFLOW__API__HOST": "127.0.0.1",
             "AIRFLOW__API_AUTH__JWT_SECRET": secrets.token_urlsafe(64),
             "AIRFLOW__API__BASE_URL": self.url,
+            **settings,
         }
 
     @property

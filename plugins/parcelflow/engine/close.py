@@ -12,7 +12,7 @@ from parcelflow.model.errors import ParcelflowError, UnavailableError
 from parcelflow.model.records import Transformation
 from parcelflow.model.states import BLOCKED_TWIN, ActionStatus, InputStatus, ParcelStatus, Status
 from parcelflow.model.units import counted, show_size
-from parcelflow.store import actions, counters, inputs, rounds, transformations
+from parcelflow.store import actions, counters, inputs, rounds, samples, transformations
 from parcelflow.store.purge import purge_some
 from parcelflow.store.tx import Tx
 
@@ -35,6 +35,8 @@ def close(runtime: Runtime, name: str, seconds: float = STEP_SECONDS) -> Report:
 
 def _drain(tx: Tx, tid: Id) -> None:
     transformation = transformations.lock(tx, tid)
+    if transformation.may_work:
+        samples.take(tx, tid)
     drained = transformation.status is Status.ACTIVE and not transformation.feeder.on
     if drained and not rounds.unfinished(tx, tid) and counters.census(tx, tid).all_final:
         transformations.move(tx, transformation, Status.FINALIZING)

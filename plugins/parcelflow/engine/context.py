@@ -43,6 +43,10 @@ class View:
         storage = self._storages[se]
         return in_time(se, lambda: {lfn: storage.look(lfn) for lfn in lfns})
 
+    def checksum(self, se: str, lfn: str) -> int:
+        storage = self._storages[se]
+        return in_time(se, lambda: storage.checksum(lfn))[0]
+
     def recall(self, keys: Collection[str], of: str | None = None) -> dict[str, Json]:
         return self._read(state.recall, self._id(of), keys) if keys else {}
 

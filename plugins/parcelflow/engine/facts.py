@@ -8,7 +8,7 @@ from parcelflow.model.lfn import lfn_problem
 from parcelflow.model.packer import Batch, Reject, Space
 from parcelflow.model.records import Delta, Input, Reason
 from parcelflow.model.states import LIVE_PARCELS, ParcelStatus
-from parcelflow.storage.storages import in_time
+from parcelflow.storage.storages import TIMEOUT, in_time
 from parcelflow.store import counters
 
 
@@ -19,8 +19,8 @@ class Gauge:
     counted twice, which is safe, rather than not at all.
     """
 
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
+    def __init__(self, runtime: Runtime, timeout: float = TIMEOUT) -> None:
+        self._runtime, self._timeout = runtime, timeout
         self.traffic = runtime.db.read(counters.traffic)
         self.in_flight = self.traffic.by_se(LIVE_PARCELS)
         self._spaces: dict[str, Space] = {}
@@ -29,7 +29,7 @@ class Gauge:
     def __call__(self, se: str) -> Space:
         if se not in self._spaces:
             element = self._runtime.installation.storage[se]
-            limits = [in_time(se, lambda: self._reported(se))] if element.url else []
+            limits = [in_time(se, lambda: self._reported(se), self._timeout)] if element.url else []
             if element.capacity is not None:
                 used = self._runtime.backend.catalogue.usage(se).bytes
                 limits.append((element.capacity - used, element.capacity))

@@ -13,7 +13,7 @@ from parcelflow.model.clock import Id, Timer
 from parcelflow.model.feeder import Page
 from parcelflow.model.records import Round, Transformation
 from parcelflow.model.states import CANCELLED, SUCCEEDED, FeederStatus, Status
-from parcelflow.store import inputs, rounds, state, transformations
+from parcelflow.store import inputs, rounds, samples, state, transformations
 from parcelflow.store.tx import Tx
 
 log = logging.getLogger(__name__)
@@ -58,6 +58,8 @@ def feed(
         )
         if _drink(runtime, transformation.id, pages, _advance_bookmark, timer, report):
             runtime.db.write(_rest, transformation.id)
+    if report["inputs fed"]:
+        runtime.db.write(samples.take, transformation.id)
     return +report
 
 

@@ -91,7 +91,25 @@ def _unblock(tx: Tx, transformation: Transformation, status: ActionStatus, autho
     transformations.move(tx, transformation, phase, author=author)
 
 
-BY_NAME: dict[str, Move] = {move.__name__: move for move in (pause, resume, flush, drain, cancel, archive, force)}
+BY_NAME: dict[str, Move] = {
+    move.__name__: move for move in (pause, resume, flush, drain, cancel, archive, force, reset)
+}
+
+
+def open_to(transformation: Transformation) -> list[str]:
+    """The moves that would change it now."""
+    status, paused = transformation.status, transformation.status is Status.PAUSED
+    useful = {
+        "pause": transformation.may_work and not paused,
+        "resume": paused,
+        "flush": status is Status.ACTIVE,
+        "reset": status in _PHASE_OF,
+        "force": status in _PHASE_OF,
+        "drain": transformation.may_feed,
+        "archive": status is Status.COMPLETED,
+        "cancel": status not in CANCELLED and MOVES.allows(status, Status.CANCELLING),
+    }
+    return [verb for verb in useful if useful[verb]]
 
 
 def _require(transformation: Transformation, allowed: bool, what: str) -> None:

@@ -1,7 +1,7 @@
 """Pack: let the packer turn waiting inputs into parcels."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
@@ -16,7 +16,7 @@ from parcelflow.model import clock
 from parcelflow.model.clock import Id, Timer
 from parcelflow.model.errors import StaleError
 from parcelflow.model.packer import Delay
-from parcelflow.model.records import Input, Reason
+from parcelflow.model.records import Amount, Input, Reason
 from parcelflow.model.states import InputStatus, ParcelStatus, Status
 from parcelflow.store import claims, counters, inputs, parcels, staging, state, transformations
 from parcelflow.store.counters import FRESH, Lane
@@ -31,7 +31,7 @@ _SOONEST, _LATEST = timedelta(minutes=10), timedelta(hours=2)
 
 
 def pack(runtime: Runtime, name: str, definition: Definition, seconds: float = STEP_SECONDS) -> Report:
-    """Pack every fresh input, then try each lane of waiting ones for as long as that gets anywhere.
+    """Try each lane of waiting inputs for as long as that gets anywhere, then pack every fresh input.
 
     Inputs in one lane wait for the same thing, so a batch from its head stands for them all, and a
     million waiting inputs cost no more than a few thousand.
@@ -44,7 +44,7 @@ def pack(runtime: Runtime, name: str, definition: Definition, seconds: float = S
     runtime.db.write(transformations.update, transformation.id, Stirred=False)
     finished = False
     try:
-        finished = run.drain(FRESH) and all(map(run.drain, runtime.db.read(counters.census, transformation.id).waiting))
+        finished = all(map(run.drain, _lanes(runtime, transformation.id)))
     finally:
         if not finished:
             runtime.db.write(transformations.update, transformation.id, Stirred=True)
@@ -54,6 +54,17 @@ def pack(runtime: Runtime, name: str, definition: Definition, seconds: float = S
         runtime.db.read(counters.census, transformation.id).inputs(InputStatus.UNASSIGNED).files
     )
     return +run.report
+
+
+def _lanes(runtime: Runtime, tid: Id) -> Iterator[Lane]:
+    """Oldest first, so that a steady stream of new files cannot take every budget."""
+    before = runtime.db.read(counters.census, tid)
+    heads = [(i.id, lane) for lane in before.waiting for i in runtime.db.read(inputs.head, tid, lane, limit=1)]
+    yield from (lane for _, lane in sorted(heads))
+    between = runtime.db.read(counters.census, tid)
+    yield FRESH
+    after = runtime.db.read(counters.census, tid)  # newcomers may have filled a short parcel
+    yield from (lane for lane in between.waiting if after.lanes.get(lane, Amount()) > between.lanes[lane])
 
 
 @dataclass
@@ -135,7 +146,7 @@ class _Pass:
 
 
 def _wait_for(holder: str, waiting: Iterable[Input]) -> Delay:
-    return Delay(list(waiting), Reason(f"{holder} has the file in a parcel", remedy="it goes when that parcel settles"))
+    return Delay(list(waiting), Reason(f"{holder} has the file in a parcel", remedy="the end of that parcel"))
 
 
 def _one_parcel_per_file(decisions: Decisions, holders: Mapping[str, str], name: str) -> None:

@@ -102,7 +102,7 @@ class _Simulation:
     def pool(self) -> Iterator[tuple[Input, Sighting | None]]:
         """The inputs that wait now, then those that a feed would add."""
         read, transformation = self.runtime.db.read, self.view.transformation
-        for lane in (FRESH, *read(counters.census, transformation.id).waiting):
+        for lane in (*read(counters.census, transformation.id).waiting, FRESH):
             last = None
             while page := read(inputs.head, transformation.id, lane, after=last):
                 yield from ((input_, None) for input_ in page)

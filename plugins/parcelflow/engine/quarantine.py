@@ -22,9 +22,12 @@ class Selection:
     lfns: Collection[str] | None = None
     se: str | None = None
     cause: str | None = None  # part of it, in any letter case
+    exact: bool = False  # all of the cause, and only inputs in quarantine
 
     def matches(self, cause: str, ses: Collection[str]) -> bool:
-        return (self.se is None or self.se in ses) and (self.cause is None or self.cause.lower() in cause.lower())
+        if self.se is not None and self.se not in ses:
+            return False
+        return self.cause is None or (self.cause == cause if self.exact else self.cause.lower() in cause.lower())
 
 
 def retry(runtime: Runtime, name: str, selection: Selection, author: str) -> int:
@@ -37,7 +40,7 @@ def retry(runtime: Runtime, name: str, selection: Selection, author: str) -> int
 def skip(runtime: Runtime, name: str, selection: Selection, author: str) -> int:
     """Give up on quarantined inputs, and on waiting ones that are picked by LFN or by cause."""
     tid, count = runtime.transformation(name).id, 0
-    named = selection.lfns is not None or selection.cause is not None
+    named = not selection.exact and (selection.lfns is not None or selection.cause is not None)
     for some in _select(runtime, tid, selection, [InputStatus.PROBLEMATIC, *[InputStatus.UNASSIGNED] * named]):
         count += runtime.db.write(_move, tid, some, InputStatus.NOT_PROCESSED, author)
         wake_waiters(runtime, [input_.lfn for input_ in some])

@@ -15,6 +15,7 @@ from parcelflow.store import actions, alarms, bans, claims, counters, inputs, pa
 from parcelflow.store.counters import FRESH, Census, Lane
 
 _PARCEL_ORDER = list(ParcelStatus)
+_PATIENCE = 5.0  # seconds, for a storage element that a person is waiting on
 
 
 def status(runtime: Runtime, transformation: Transformation) -> dict[str, Json]:
@@ -83,7 +84,7 @@ def troubles(runtime: Runtime, transformation: Transformation) -> list[Json]:
 
 
 def space(runtime: Runtime) -> list[Json]:
-    gauge, banned, rows = Gauge(runtime), runtime.db.read(bans.current), []
+    gauge, banned, rows = Gauge(runtime, _PATIENCE), runtime.db.read(bans.current), []
     for se, element in runtime.installation.storage.items():
         held, ban = runtime.backend.catalogue.usage(se), banned.get(se)
         row: dict[str, Json] = {"se": se, "site": element.site, "files": held.files, "bytes": held.bytes}

@@ -46,6 +46,9 @@ class Context(Protocol):
     def look(self, se: str, lfns: Sequence[str]) -> dict[str, Stat | None]:
         """Fresh looks that give up in time, as a packer's must. Raises StorageError."""
 
+    def checksum(self, se: str, lfn: str) -> int:
+        """Read a file whole, giving up in time. Raises StorageError."""
+
     def recall(self, keys: Collection[str], of: str | None = None) -> dict[str, Json]:
         """What was proposed with `Remember`."""
 

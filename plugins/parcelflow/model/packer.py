@@ -96,6 +96,17 @@ class Pause:
 Proposal = DataParcel | Delay | Reject | Remember | Sighting | Pause
 
 
+@dataclass(frozen=True, slots=True)
+class Target:
+    """What a packer aims for at one storage element, for showing beside what has happened."""
+
+    in_flight: int | None = None  # bytes
+    total: int | None = None
+    share: float | None = None  # of what goes to `among`
+    among: Sequence[str] = ()
+    by_bytes: bool = False
+
+
 class Packer(Plugin):
     @abstractmethod
     def pack(self, batch: Batch) -> Iterable[Proposal]:
@@ -115,6 +126,5 @@ class Packer(Plugin):
         """What no longer holds for these Processed inputs, a line each."""
         return ()
 
-    def shares(self) -> Mapping[str, Mapping[str, float]]:
-        """The fraction that each storage element should get, by goal."""
-        return {}
+    def target(self, se: str) -> Target:
+        return Target()

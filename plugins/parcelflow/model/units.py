@@ -71,7 +71,12 @@ def counted(count: int, noun: str) -> str:
 
 def show_counts(counts: Mapping[str, int]) -> str:
     """Such as "3 inputs fed, 1.2 GB fed", from a step's report."""
-    return ", ".join(
-        f"{show_size(count)}{name.removeprefix('bytes')}" if name.startswith("bytes") else f"{count:,} {name}"
-        for name, count in counts.items()
-    )
+    return ", ".join(_show_count(name, count) for name, count in counts.items())
+
+
+def _show_count(name: str, count: int) -> str:
+    if name.startswith("bytes"):
+        return show_size(count) + name.removeprefix("bytes")
+    if count == 1:
+        name = re.sub(r"\b(input|parcel|file|line|replica|attempt)s\b", r"\1", name).replace("copies", "copy")
+    return f"{count:,} {name}"

@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from parcelflow.model.context import Context
+from parcelflow.model.errors import StorageError
 from parcelflow.model.packer import Delay, Reject
 from parcelflow.model.records import Input, Reason
 
@@ -44,3 +45,9 @@ def uncatalogued(context: Context) -> Obstacle:
 
 def held(se: str, request: str) -> Obstacle:
     return wait(f"the staging request {request} holds the copy at {se}", "release the request, or let it expire")
+
+
+def trouble_of(error: StorageError) -> Obstacle:
+    if error.permanent:
+        return refuse(error.cause, f"put it right at {error.se}", error.detail, error.se)
+    return wait(error.cause, f"see whether {error.se} is up", error.detail)

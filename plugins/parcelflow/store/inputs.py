@@ -78,6 +78,11 @@ def head(tx: Tx, tid: Id, lane: Lane, limit: int = BATCH, after: Input | None = 
     return tied or _select(tx, tid, *_in_lane(lane), _i.Due > after.due, order=(_i.Due, _i.InputID), limit=limit)
 
 
+def of_lane(tx: Tx, tid: Id, lane: Lane, after: Id, limit: int) -> list[Input]:
+    """For a lane whose inputs are not waiting, and so are all due alike."""
+    return _select(tx, tid, *_in_lane(lane), _i.Due == EPOCH, _i.InputID > after, order=[_i.InputID], limit=limit)
+
+
 def page(tx: Tx, tid: Id, after: Id = b"") -> list[Input]:
     return _select(tx, tid, _i.InputID > after, order=[_i.InputID], limit=BATCH)
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from parcelflow.model.batching import BATCH
 from parcelflow.model.clock import Id
 from parcelflow.store import inputs, parcels
-from parcelflow.store.schema import Alarms, Holds, PluginState, Rounds, StagingFiles, StagingRequests
+from parcelflow.store.schema import Alarms, Holds, PluginState, Rounds, Samples, StagingFiles, StagingRequests
 from parcelflow.store.tx import Tx
 
 
@@ -16,7 +16,7 @@ def purge_some(tx: Tx, tid: Id) -> bool:
     """Delete one batch, and say whether there was any."""
     if parcels.purge(tx, tid):
         return True
-    for table in (Holds, StagingFiles, StagingRequests, PluginState, Rounds, Alarms):
+    for table in (Holds, StagingFiles, StagingRequests, PluginState, Rounds, Alarms, Samples):
         if _delete_some(tx, table, tid):
             return True
     return bool(inputs.purge(tx, tid))

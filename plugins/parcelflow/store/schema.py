@@ -186,3 +186,10 @@ TemporaryCopies = table("TemporaryCopies", key("LFN", LFN), key("StorageElement"
 Marks = table("Marks", key("Consumer", NAME), key("LFN", LFN), column("At", Utc))
 
 Bans = table("Bans", key("StorageElement", NAME), column("Since", Utc), optional("Until", Utc), column("Author", Prose))
+
+Samples = table(
+    "Samples",
+    key("TransformationID", ID),
+    key("At", Utc),
+    *(column(name, sa.BigInteger) for name in ("FilesFed", "BytesFed", "FilesProcessed", "BytesProcessed")),
+)

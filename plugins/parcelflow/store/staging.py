@@ -21,8 +21,16 @@ Copy = tuple[str, str]
 _r, _f, _h, _t = StagingRequests.c, StagingFiles.c, Holds.c, TemporaryCopies.c
 
 
+_REQUESTS = sa.select(_r.Request, _r.Files, _r.Created, _r.Expires, _r.Released)
+
+
+def latest_requests(tx: Tx, tid: Id, limit: int, offset: int) -> list[StagingRequest]:
+    query = _REQUESTS.where(_r.TransformationID == tid).order_by(_r.Created.desc()).limit(limit).offset(offset)
+    return [StagingRequest(*row) for row in tx.execute(query)]
+
+
 def requests(tx: Tx, tid: Id, name: str | None = None) -> list[StagingRequest]:
-    query = sa.select(_r.Request, _r.Files, _r.Created, _r.Expires, _r.Released).where(_r.TransformationID == tid)
+    query = _REQUESTS.where(_r.TransformationID == tid)
     query = query if name is None else query.where(_r.Request == name)
     return [StagingRequest(*row) for row in tx.execute(query.order_by(_r.Created))]
 

@@ -1,15 +1,15 @@
 """The `place` packer: say where files should be, and where they need no longer be."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from parcelflow.model.context import Context
 from parcelflow.model.feeder import Feeder
-from parcelflow.model.packer import Batch, Packer, Proposal
+from parcelflow.model.packer import Batch, Packer, Proposal, Target
 from parcelflow.model.records import STAGING_REQUEST, Input
 from parcelflow.model.settings import Plugin, unknown
 from parcelflow.packers.place import packing
 from parcelflow.packers.place.choice import replace_key
-from parcelflow.packers.place.settings import Rules
+from parcelflow.packers.place.settings import Rules, limit_at
 
 
 class Place(Packer, Rules):
@@ -53,9 +53,9 @@ class Place(Packer, Rules):
                 if have < wanted:
                     yield f"{lfn} has {have} of {wanted} wanted at {', '.join(pool)}"
 
-    def shares(self) -> Mapping[str, Mapping[str, float]]:
-        return {
-            goal.key: {se: weight / sum(share.values()) for se, weight in share.items()}
-            for goal in self.copy_
-            if (share := goal.rule.share)
-        }
+    def target(self, se: str) -> Target:
+        limits = limit_at(self.limits.in_flight, se), limit_at(self.limits.total, se)
+        for goal in self.copy_:
+            if (share := goal.rule.share) and se in share:
+                return Target(*limits, share[se] / sum(share.values()), list(share), goal.rule.by == "bytes")
+        return Target(*limits)

@@ -2,14 +2,14 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from parcelflow.model.errors import StorageError
 from parcelflow.model.packer import Batch, Space
 from parcelflow.model.records import Amount, Delta
 from parcelflow.model.units import parse_size, show_size
-from parcelflow.packers.obstacles import Obstacle, closed, refuse, wait
-from parcelflow.packers.place.settings import EVERY, Limits
+from parcelflow.packers.obstacles import Obstacle, closed, refuse, trouble_of, wait
+from parcelflow.packers.place.settings import Limits, limit_at
 
 _NOTHING = Delta()
 
@@ -50,8 +50,8 @@ class Budget:
         if isinstance(space := self._space(se), Obstacle):
             return space
         ceilings = {
-            "limits.in_flight": _for(self._limits.in_flight, se),
-            "limits.total": _for(self._limits.total, se),
+            "limits.in_flight": limit_at(self._limits.in_flight, se),
+            "limits.total": limit_at(self._limits.total, se),
             "its max_in_flight": element.max_in_flight,
             "its size less min_free": None if space.total is None else space.total - element.min_free,
         }
@@ -65,14 +65,16 @@ class Budget:
             return wait(f"{se} is full", "free space there, or `parcelflow reassign`")
         return None
 
-    def spend(self, lfn: str, size: int, targets: Sequence[str], removals: int) -> None:
-        """All or nothing. Raises an Obstacle."""
+    def check(self, lfn: str, size: int, targets: Sequence[str], removals: int) -> None:
+        """Raises an Obstacle unless all of it can be spent."""
         for se in targets:
             if obstacle := self.shut(se, lfn, size):
                 raise obstacle
         self._check_cap(removals, removals * size)
         for se in () if self._batch.planning else targets:
             self._check_pace(se, size)
+
+    def spend(self, size: int, targets: Sequence[str], removals: int) -> None:
         for se in targets:
             self.packed[se] = self.packed[se].plus(1, size)
         self._removed.update(replicas=removals, bytes=removals * size)
@@ -82,12 +84,12 @@ class Budget:
         assert isinstance(space, Space)
         own = self._batch.in_flight.get(se, _NOTHING).bytes_added
         for name, limit, flying in (
-            ("limits.in_flight", _for(self._limits.in_flight, se), own),
+            ("limits.in_flight", limit_at(self._limits.in_flight, se), own),
             ("max_in_flight", self._context.elements[se].max_in_flight, space.in_flight),
         ):
             if limit is not None and flying + self.packed[se].bytes + size > limit:
                 self.paced = True
-                raise wait(f"{name} is reached at {se}", "it goes as the parcels in flight land")
+                raise wait(f"{name} is reached at {se}", "the landing of the parcels in flight")
 
     def _check_cap(self, replicas: int, size: int) -> None:
         cap = self._limits.remove_at_most
@@ -111,7 +113,7 @@ class Budget:
         return space.free - self._context.elements[se].min_free - space.in_flight - self.packed[se].bytes
 
     def _quota_left(self, se: str) -> float:
-        total = _for(self._limits.total, se)
+        total = limit_at(self._limits.total, se)
         return math.inf if total is None else total - self.sent(se).bytes - self.packed[se].bytes
 
     def _space(self, se: str) -> Space | Obstacle:
@@ -119,9 +121,5 @@ class Budget:
             try:
                 self._spaces[se] = self._batch.space(se)
             except StorageError as error:
-                self._spaces[se] = wait(error.cause, f"see whether {se} is up", error.detail)
+                self._spaces[se] = trouble_of(error)
         return self._spaces[se]
-
-
-def _for(limit: Mapping[str, int], se: str) -> int | None:
-    return limit.get(se, limit.get(EVERY))

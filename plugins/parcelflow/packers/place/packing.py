@@ -107,13 +107,14 @@ class _Packing:
         reached = set(subject.at.good)
         for goal in self._rules.copy_:
             if targets := [se for se in met[goal.key] if se not in reached]:
-                _require_clear(subject, targets)
                 copies[self._source(goal, subject, met, reached)] += targets
                 reached.update(targets)
         victims, relied = self._remover.decide(subject, goal_copies) if self._remover else ([], [])
         steps = tuple((source, tuple(targets)) for source, targets in copies.items())
         work = Work(steps, tuple(victims), tuple(relied), temporary=bool(requests and steps))
-        self._budget.spend(file.lfn, file.size, work.targets, len(victims))
+        self._budget.check(file.lfn, file.size, work.targets, len(victims))
+        self._survey.require_clear(subject.at, work.targets)
+        self._budget.spend(file.size, work.targets, len(victims))
 
         holds = [Hold(i, se, requests[i.id]) for i in inputs if i.id in requests for se in goal_copies]
         for_good = not requests and STAGED_BY not in inputs[0].descriptor
@@ -156,12 +157,3 @@ def _no_copy(subject: Subject) -> Obstacle:
         if se not in at.file.good:
             return refuse(f"the file is missing from {se}", "restore it", "there is no other copy", se)
     return refuse("the file has no copy at any storage element of the installation", "restore it, or declare its SE")
-
-
-def _require_clear(subject: Subject, targets: Sequence[str]) -> None:
-    for se in targets:
-        if se in subject.at.bad:
-            raise refuse(f"a different file has this name at {se}", "move it away; it is never overwritten", se=se)
-        if se in subject.at.phantoms:
-            cause = f"the catalogue lists a copy at {se} that is not there"
-            raise refuse(cause, f"if it is lost, `parcelflow lost {se} LIST`", se=se)

@@ -1,6 +1,6 @@
 """The arguments of `place`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import Annotated, Literal, Self
 
@@ -47,6 +47,10 @@ PerSE = Annotated[dict[str, int], BeforeValidator(_per_se)]
 
 Places = Annotated[tuple[Text, ...], Listed, Field(min_length=1), AfterValidator(_expand_known)]
 """Storage elements, or the names of earlier goals."""
+
+
+def limit_at(limit: Mapping[str, int], se: str) -> int | None:
+    return limit.get(se, limit.get(EVERY))
 
 
 class Pick(Settings):

@@ -9,7 +9,7 @@ from parcelflow.model.errors import StorageError
 from parcelflow.model.files import File, ReplicaState, Sighting, Stat
 from parcelflow.model.packer import Batch
 from parcelflow.model.records import ROUND, STAGING_REQUEST, Input
-from parcelflow.packers.obstacles import Obstacle, refuse, uncatalogued, wait
+from parcelflow.packers.obstacles import Obstacle, refuse, trouble_of, uncatalogued
 
 _LOOKS_PER_CALL = 100
 
@@ -43,7 +43,7 @@ class Survey:
                 for some in batched(sorted(lfns), _LOOKS_PER_CALL):
                     self._look(se, some)
             except StorageError as error:
-                trouble = wait(error.cause, f"see whether {se} is up", error.detail)
+                trouble = trouble_of(error)
                 self._obstacles |= {lfn: trouble for lfn in lfns if se not in self._stats[lfn]}
 
     def whereabouts(self, lfn: str) -> Whereabouts:
@@ -74,6 +74,26 @@ class Survey:
         good = [se for se in file.good if se in context.elements]
         return Whereabouts(file, good, mended, corrupt - mended, list(stats) if believed else ())
 
+    def require_clear(self, at: Whereabouts, targets: Sequence[str]) -> None:
+        """Raises an Obstacle if a copy would replace another file, or would not really be made."""
+        for se in targets:
+            if se in at.phantoms:
+                cause = f"the catalogue lists a copy at {se} that is not there"
+                raise refuse(cause, f"if it is lost, `parcelflow lost {se} LIST`", se=se)
+            if se in at.bad or self._would_be_overwritten(at.file, se):
+                raise refuse(f"a different file has this name at {se}", "move it away; it is never overwritten", se=se)
+
+    def _would_be_overwritten(self, file: File, se: str) -> bool:
+        """DIRAC writes over whatever its catalogue does not list."""
+        context = self.batch.context
+        if context.backend_checks_before_removing or not context.elements[se].url:
+            return False
+        try:
+            stat = context.look(se, [file.lfn])[file.lfn]
+            return stat is not None and (stat.size != file.size or context.checksum(se, file.lfn) != file.checksum)
+        except StorageError as error:
+            raise trouble_of(error) from error
+
     def _in_doubt(self, input_: Input, file: File) -> bool:
         unchecked = not self.batch.context.backend_checks_before_removing
         return (
@@ -90,7 +110,7 @@ class Survey:
             if not error.permanent:
                 raise
             if len(lfns) == 1:
-                self._obstacles[lfns[0]] = refuse(error.cause, f"put it right at {se}", error.detail, se)
+                self._obstacles[lfns[0]] = trouble_of(error)
                 return
             for lfn in lfns:  # one bad name must not hold the others
                 self._look(se, [lfn])

@@ -133,6 +133,16 @@ def upgrade() -> None:
         sa.Column("Since", Utc),
         sa.Column("Until", Utc),
     )
+    _table(
+        "Samples",
+        {"TransformationID": ID, "At": Utc},
+        {
+            "FilesFed": sa.BigInteger,
+            "BytesFed": sa.BigInteger,
+            "FilesProcessed": sa.BigInteger,
+            "BytesProcessed": sa.BigInteger,
+        },
+    )
     _table("StagingFiles", {"TransformationID": ID, "Request": exact(100), "LFN": exact(1000)}, {})
     _table(
         "StagingRequests",
@@ -221,6 +231,6 @@ def upgrade() -> None:
         "RMSIDs",
         {"ParcelID": ID},
         {"RequestID": sa.BigInteger},
-        sa.UniqueConstraint("RequestID", name="RMSIDsByRequest"),
         sa.ForeignKeyConstraint(["ParcelID"], ["Parcels.ParcelID"], ondelete="CASCADE"),
+        sa.UniqueConstraint("RequestID", name="RMSIDsByRequest"),
     )

@@ -1,0 +1,47 @@
+"""A transformation's progress over time, in a bounded number of points."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from parcelflow.model import clock
+from parcelflow.model.clock import Id
+from parcelflow.model.states import InputStatus
+from parcelflow.store import counters, transformations
+from parcelflow.store.schema import Samples
+from parcelflow.store.tx import Tx
+
+MOST = 200
+
+_s = Samples.c
+
+
+class Sample(NamedTuple):
+    at: datetime
+    files_fed: int
+    bytes_fed: int
+    files_processed: int
+    bytes_processed: int
+
+
+def current(tx: Tx, tid: Id) -> Sample:
+    census = counters.census(tx, tid)
+    return Sample(clock.now(), *census.inputs(*InputStatus), *census.inputs(InputStatus.PROCESSED))
+
+
+def read(tx: Tx, tid: Id) -> list[Sample]:
+    rows = tx.execute(sa.select(Samples).where(_s.TransformationID == tid).order_by(_s.At))
+    return [Sample(*row[1:]) for row in rows]
+
+
+def take(tx: Tx, tid: Id) -> None:
+    """Add a point if anything has changed. Beyond `MOST`, the one that is closest to its neighbours goes."""
+    transformations.lock(tx, tid)
+    new, old = current(tx, tid), read(tx, tid)
+    if old and (old[-1][1:] == new[1:] or old[-1].at >= new.at):
+        return
+    tx.insert(Samples, [dict(zip(_s.keys(), (tid, *new), strict=True))])
+    if len(old) >= MOST:
+        crowded = min(range(1, len(old) - 1), key=lambda index: old[index + 1].at - old[index - 1].at)
+        tx.execute(Samples.delete().where(_s.TransformationID == tid, _s.At == old[crowded].at))

@@ -1,0 +1,156 @@
+"""What is particular to a real DIRAC. `test_backends` has what it shares with the built-in backend."""
+
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.world import wait_for
+
+pytestmark = [pytest.mark.services, pytest.mark.xdist_group("dirac")]
+
+COPY = "{type: place, copy: [{to: A}]}"
+DIE = """
+import os, signal, sys
+from parcelflow.backends.dirac import DiracBackend
+from parcelflow.cli import main
+
+submit = DiracBackend.submit
+DiracBackend.submit = lambda *args: ({}, os.kill(os.getpid(), signal.SIGKILL))
+sys.argv = ["parcelflow", "run", "t"]
+main()
+"""
+
+
+@pytest.fixture
+def world(dirac_world):
+    return dirac_world
+
+
+@pytest.mark.parametrize("before_dying", ["submit(*args)", "None"], ids=["after putRequest", "before it"])
+def test_a_dispatcher_killed_around_put_request_leaves_one_request(world, dirac, before_dying):
+    world.define("t", world.listing(lfns := world.seed(1)))
+    assert subprocess.call([sys.executable, "-c", DIE.format(before_dying)]) == -signal.SIGKILL
+    assert world.status("t")["parcels"] == {"Reserved": 1}
+    assert world.run("t")["status"] == "Completed"
+    assert [status for _, status in dirac.requests_for(*lfns)] == ["Done"]
+
+
+def test_a_source_that_vanishes_after_packing_strands_nobody(world):
+    world.define("t", world.listing(lfns := world.seed(5)))
+    world.run("t", "--steps", "feed,pack")
+    world.path("BUFFER", lfns[2]).unlink()
+    assert world.run("t", code=1)["inputs"] == {"Processed": 4, "Problematic": 1}
+    assert world.reason(lfns[0], "t")["errors"] == 0
+    assert world.deltas("t") == {"A": (4, 4000, 0, 0), "BUFFER": (0, 0, 4, 4000)}
+    assert (len(world.held("A")), world.held("BUFFER")) == (4, [])
+
+
+def test_a_different_file_at_the_destination_is_never_overwritten(world):
+    world.define("t", world.listing(lfns := world.seed(2)))
+    world.write("A", lfns[0], b"x" * 1000)
+    world.write("A", lfns[1])
+    assert world.run("t", code=1)["inputs"] == {"Processed": 1, "Problematic": 1}
+    assert (world.path("A", lfns[0]).read_bytes(), world.held("BUFFER")) == (b"x" * 1000, lfns[:1])
+
+
+def test_with_dirac_down_the_cause_is_named_and_work_resumes(world, dirac):
+    world.define("t", world.listing(world.seed(2)))
+    world.run("t", "--steps", "feed,pack")
+    dirac.server.stop()
+    try:
+        assert "cannot connect to DIRAC's RMS" in world.cli("run", "t", code=1).err
+        assert world.status("t")["parcels"] == {"Unassigned": 1}
+        assert world.json("alarms", code=1)[0]["kind"] == "submit"
+    finally:
+        dirac.server.start()
+    assert world.run("t")["parcels"] == {"Done": 1}
+    assert world.json("alarms") == []
+
+
+def test_an_expired_proxy_is_named_and_a_renewed_one_is_read(world, dirac, monkeypatch):
+    proxy = dirac.manager.proxy(hours=-1).save(world.folder / "proxy")
+    monkeypatch.setenv("AIRFLOW_CONN_DIRAC_DEFAULT", world.connection(cert=str(proxy)))
+    world.define("t", world.listing(world.seed(1)), COPY)
+    assert "proxy expired at" in world.cli("run", "t", code=1).err
+    with world.runtime() as runtime:
+        expiries = []
+        for hours in (1, 2):
+            dirac.manager.proxy(hours).save(proxy)
+            expiries.append(runtime.backend.ping())
+    assert expiries[0] < expiries[1]
+    assert world.run("t")["status"] == "Completed"
+
+
+def test_the_connection_test_says_who_we_are_or_why_not(world, dirac, monkeypatch):
+    from airflow.models import Connection
+
+    assert (
+        Connection(conn_id="dirac_default", conn_type="dirac")
+        .test_connection()[1]
+        .startswith("DIRAC knows us as manager in data")
+    )
+    stranger = dirac.authority.issue("stranger").save(world.folder / "stranger.pem")
+    monkeypatch.setenv("AIRFLOW_CONN_DIRAC_DEFAULT", world.connection(cert=str(stranger)))
+    ok, message = Connection(conn_id="dirac_default", conn_type="dirac").test_connection()
+    assert not ok
+    assert "is the DN registered" in message
+
+
+def test_the_catalogue_feeder_takes_metadata_and_refuses_a_misspelt_key(world, dirac):
+    wanted, _ = (world.seed(1, directory=run) for run in "12")
+    dirac.client.catalogue("addMetadataField", "Run", "INT", "-d")
+    for run in (1, 2):
+        dirac.client.catalogue("setMetadata", f"{world.vo}/{run}", {"Run": run})
+    world.define("t", f"{{type: catalogue, under: {world.vo}, metadata: {{Runn: 1}}}}", COPY)
+    assert "did you mean 'Run'?" in world.cli("run", "t", code=2).err
+    world.define("t", f"{{type: catalogue, under: {world.vo}, metadata: {{Run: 1}}}}", COPY)
+    assert (world.run("t")["status"], world.held("A")) == ("Completed", wanted)
+
+
+def test_a_name_too_long_for_dirac_is_rejected_and_the_rest_proceed(world):
+    world.define("t", world.listing([*world.seed(1), f"{world.vo}/{'x' * 129}"]), COPY)
+    status = world.run("t", code=1)
+    assert status["inputs"] == {"Processed": 1, "Problematic": 1}
+    assert "128 characters at most" in status["quarantine"][0]["cause"]
+
+
+def test_a_purged_request_is_worked_out_from_the_catalogue(world, dirac):
+    world.define("t", world.listing(lfns := world.seed(1)))
+    world.run("t", "--steps", "feed,pack,dispatch")
+    (number,) = wait_for(lambda: [number for number, status in dirac.requests_for(*lfns) if status == "Done"])
+    dirac.client.rms("deleteRequest", number)
+    assert world.run("t")["parcels"] == {"Done": 1}
+    assert "worked out from the catalogue" in world.json("alarms", code=1)[0]["cause"]
+
+
+def test_a_cancel_waits_for_a_running_request_and_then_for_the_grace_period(world, dirac):
+    world.configure(backend={"type": "dirac", "grace": "1h"})
+    world.define("t", world.listing(lfns := world.seed(1)))
+    with dirac.agent_frozen():
+        world.run("t", "--steps", "feed,pack,dispatch")
+        ((number, _),) = dirac.requests_for(*lfns)
+        taken = json.loads(dirac.client.rms("getRequest", number))  # as a worker would
+        world.cli("cancel", "t")
+        assert dirac.requests_for(*lfns) == [(number, "Assigned")]
+        dirac.client.rms("putRequest", json.dumps(taken))
+        assert world.run("t", "--steps", "poll,close")["parcels"] == {"Completing": 1}
+        assert dirac.requests_for(*lfns) == [(number, "Canceled")]
+    assert [row["bytes_added"] for row in world.json("space") if row["se"] == "A"] == [1000]
+    world.configure(backend={"type": "dirac", "grace": "0s"})
+    assert (world.run("t")["status"], world.where(*lfns)) == ("Cleaned", {"BUFFER"})
+
+
+def test_plan_says_when_an_element_cannot_be_looked_at(world):
+    world.configure(A={"url": None})
+    world.define("t", world.listing(world.seed(1)))
+    assert "A has no url" in world.cli("plan", "t").out
+
+
+def test_an_empty_file_that_dirac_will_not_copy_strands_nobody(world):
+    world.define("t", world.listing([*world.seed(1), *world.seed(1, directory="empty", size=0)]), COPY)
+    status = world.run("t", code=1)
+    assert status["inputs"] == {"Processed": 1, "Problematic": 1}
+    assert "ReplicateAndRegister failed in DIRAC" in status["quarantine"][0]["cause"]
