@@ -93,13 +93,13 @@ def test_a_passing_error_is_retried_by_the_backend_at_no_charge(world, monkeypat
 
 def test_retries_back_off_and_why_says_until_when(world, monkeypatch):
     world.configure(backend={"retry_delay": "1h"})
-    inject(monkeypatch, Directory, "_make_directory", failing(TimeoutError()))
+    inject(monkeypatch, Directory, "_prepare_directory", failing(TimeoutError()))
     (lfn,) = world.fill(1)
     world.define("t", more="stuck_after: 0s")
     world.run("t", "--steps", "feed,pack,dispatch,transfer")
     assert "attempts failed" not in world.cli("run", "t", "--steps", "transfer,poll").out
     assert "attempt 1 at /exp/raw/1/0000.raw failed (cannot write to A" in world.reason(lfn, "t")["reason"]
-    assert [row["kind"] for row in world.json("alarms", code=1)] == ["stuck"]
+    assert {row["kind"] for row in world.json("alarms", code=1)} == {"stuck", "transfer"}
 
 
 def test_a_denied_delete_fails_and_one_already_gone_succeeds(world, monkeypatch):
@@ -115,15 +115,17 @@ def test_a_denied_delete_fails_and_one_already_gone_succeeds(world, monkeypatch)
 
 
 def test_a_look_that_times_out_is_neither_absent_nor_present(world, monkeypatch):
+    world.configure(backend={"retry_delay": "1h"})
     world.define("t", world.listing(lfns := world.seed(1, at="BUFFER A")))
     inject(monkeypatch, Directory, "_stat", failing(TimeoutError(), at="A"))
-    assert world.run("t", code=1)["quarantine"][0]["cause"] == "cannot look at A: TimeoutError"
+    world.run("t", "--steps", "feed,pack,dispatch,transfer,poll")
+    assert world.json("alarms", code=1)[0]["cause"] == "cannot look at A: TimeoutError"
     assert [replica["state"] for replica in world.json("why", *lfns)["replicas"]] == ["Good", "Good"]
     assert world.where(*lfns) == {"BUFFER", "A"}
 
 
 def test_one_failing_destination_leaves_done_equal_to_what_landed(world, monkeypatch):
-    inject(monkeypatch, Directory, "_make_directory", failing(PermissionError(), at="B"))
+    inject(monkeypatch, Directory, "_prepare_directory", failing(PermissionError(), at="B"))
     world.fill(3)
     world.define("t", packer="{type: place, copy: [{to: DISKS}], free: {from: BUFFER}}")
     assert world.run("t", code=1)["parcels"] == {"Done": 1, "PartiallyDone": 1, "Failed": 2}
@@ -211,7 +213,7 @@ def test_a_mostly_failing_transformation_pauses_itself(world, monkeypatch):
     world.fill(150, size=1)
     world.define("t")
     with monkeypatch.context() as patch:
-        inject(patch, Directory, "_make_directory", failing(PermissionError()))
+        inject(patch, Directory, "_prepare_directory", failing(PermissionError()))
         status = world.run("t", code=1)
     assert (status["status"], status["inputs"]) == ("Paused", {"Unassigned": 150})
     assert "150 of the latest 150 files failed" in status["note"]

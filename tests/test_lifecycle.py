@@ -188,7 +188,7 @@ def test_housekeeping_settles_the_work_of_a_file_that_is_gone_and_starts_none(wo
     with world.runtime() as runtime:
         assert keep_house(runtime)["still holding"] == {}
         world.run("u", "--steps", "pack")
-        assert keep_house(runtime)["still holding"] == {"u": {"status": "Active", "parcels": 1, "bytes": {"B": 4000}}}
+        assert keep_house(runtime)["still holding"] == {"u": {"status": "Active", "parcels": 2, "bytes": {"B": 4000}}}
     assert world.status("t")["inputs"] == {"Processed": 2, "Unassigned": 2}
 
 

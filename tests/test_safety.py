@@ -136,7 +136,9 @@ def test_an_unmounted_disk_is_neither_empty_nor_written_to(world):
     feeder = world.listing(lfns := world.seed(1, at="BUFFER A") + world.seed(1, directory="new"))
     shutil.move(world.root("A"), world.folder / "elsewhere")
     world.define("t", feeder)
-    assert world.run("t", code=1)["quarantine"][0]["cause"] == "the root directory of A is missing"
+    world.configure(backend={"retry_delay": "1h"})
+    world.run("t", "--steps", "feed,pack,dispatch,transfer,poll")
+    assert world.json("alarms", code=1)[0]["cause"] == "the root directory of A is missing"
     assert not world.root("A").exists()
     assert world.held("BUFFER") == sorted(lfns)
     assert world.json("why", lfns[0])["replicas"][0] == {

@@ -80,14 +80,14 @@ class Project:
     @contextmanager
     def open(self, resolve: Resolver) -> Iterator[Runtime]:
         storages = Storages(self.installation.storage, self.folder, resolve)
-        with closing(self.database(resolve)) as db:
+        with closing(self.database(resolve)) as db, closing(storages):
             migrate.require_current(db)
             with closing(self._backend(db, storages, resolve)) as backend:
                 yield Runtime(self.folder, self.installation, db, storages, backend)
 
     def _backend(self, db: Database, storages: Storages, resolve: Resolver) -> Backend:
         if self.installation.backend.type == "builtin":
-            return BuiltinBackend(self.installation.backend, db, storages)
+            return BuiltinBackend(self.installation, db, storages)
         from parcelflow.backends.dirac import DiracBackend  # deferred: httpx is slow to import
 
         return DiracBackend(self.installation, resolve)

@@ -2,15 +2,15 @@
 
 import pytest
 
-from tests.services import databases
+from tests.services import databases, storage_servers
 from tests.services import site as sites
 from tests.services.dirac.stack import Dirac, DiracWorld
 from tests.services.process import program
 
 
-def on_service(name):
+def on_service(name, group=None):
     """A test parameter that names a service. Tests of one service share a worker, and so a server."""
-    return pytest.param(name, marks=[pytest.mark.services, pytest.mark.xdist_group(name)])
+    return pytest.param(name, marks=[pytest.mark.services, pytest.mark.xdist_group(group or name)])
 
 
 SERVERS = [on_service(name) for name in ("mariadb", "mysql", "postgresql")]
@@ -89,3 +89,15 @@ def page(site):
         page.click("button[type=submit]")
         page.wait_for_url(f"{site.airflow.url}/")
         yield page
+
+
+def _storage_fixture(kind):
+    @pytest.fixture(scope="session", name=kind)
+    def server(tmp_path_factory):
+        with getattr(storage_servers, kind)(tmp_path_factory.mktemp(kind)) as running:
+            yield running
+
+    return server
+
+
+_s3, _webdav, _xrootd = map(_storage_fixture, ("s3", "webdav", "xrootd"))

@@ -1,9 +1,12 @@
 """The DAGs, on a real scheduler and triggerer."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import psutil
 import pytest
+
+from parcelflow.backends.builtin import queue
+from parcelflow.backends.builtin.lease import Lease
 
 pytestmark = [pytest.mark.services, pytest.mark.xdist_group("airflow")]
 
@@ -31,7 +34,11 @@ def test_one_trigger_carries_a_limited_campaign_to_the_end_and_then_it_idles(sit
 def test_the_steps_work_in_a_hand_written_dag_and_the_poll_defers(site):
     world, rest = site.world, site.rest
     world.fill(2, directory="handmade")
-    site.wait_until_deferred("by_hand", rest.trigger("by_hand"), "PollSensor")
+    world.run("handmade", "--steps", "feed,pack,dispatch")
+    with world.runtime() as runtime:
+        offers = runtime.db.read(queue.offers, runtime.transformation("handmade").id, cancelled_only=False)
+        with Lease(runtime.db, timedelta(minutes=5)).on(offers):  # a worker that takes its time
+            site.wait_until_deferred("by_hand", rest.trigger("by_hand"), "PollSensor")
     world.run("handmade", "--steps", "transfer")
     assert [run["state"] for run in rest.settle("by_hand")] == ["success"]
     assert world.status("handmade")["status"] == "Completed"

@@ -154,3 +154,30 @@ def test_an_empty_file_that_dirac_will_not_copy_strands_nobody(world):
     status = world.run("t", code=1)
     assert status["inputs"] == {"Processed": 1, "Problematic": 1}
     assert "ReplicateAndRegister failed in DIRAC" in status["quarantine"][0]["cause"]
+
+
+def test_a_stuck_request_has_dirac_s_own_words_and_then_misses_its_deadline(world, dirac):
+    world.configure(ELSEWHERE={"site": "NOWHERE"})  # which DIRAC has never heard of, so it retries for ever
+    feeder, packer = world.listing(world.seed(1)), "{type: place, copy: [{to: ELSEWHERE}]}"
+    world.define("t", feeder, packer, "stuck_after: 0s\ndeadline: 15s\non_failure: {max_errors: 1}")
+    world.run("t", "--steps", "feed,pack,dispatch")
+
+    def alarms():
+        world.run("t", "--steps", "poll")
+        return {row["kind"]: row for row in world.json("alarms", code=1)}
+
+    found = wait_for(lambda: (now := alarms()).get("scheduling") and now)
+    assert (found["scheduling"]["se"], found["stuck"]["cause"][:10]) == ("ELSEWHERE", "DIRAC says")
+    assert world.run("t", code=1)["quarantine"][0]["cause"] == "its request outlived the deadline"
+
+
+def test_a_deadline_that_passes_while_dirac_cannot_be_reached_charges_no_error(world, dirac, monkeypatch):
+    world.define("t", world.listing(lfns := world.seed(1)), COPY, "deadline: 0.01s")
+    with dirac.agent_frozen():
+        world.run("t", "--steps", "feed,pack,dispatch")
+        with monkeypatch.context() as patch:
+            expired = dirac.manager.proxy(hours=-1).save(world.folder / "proxy")
+            patch.setenv("AIRFLOW_CONN_DIRAC_DEFAULT", world.connection(cert=str(expired)))
+            world.cli("run", "t", "--steps", "poll", code=1)
+        wait_for(lambda: world.run("t", "--steps", "poll")["parcels"] == {"Cancelled": 1})
+    assert world.reason(*lfns, "t")["errors"] == 0

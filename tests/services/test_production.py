@@ -36,9 +36,7 @@ def cluster(tmp_path_factory, mysql):
         "PARCELFLOW_PROJECT": "",
         "AIRFLOW__CORE__EXECUTOR": "CeleryExecutor",
         "AIRFLOW__CELERY__BROKER_URL": f"redis://127.0.0.1:{port}/0",
-        "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": mysql.new_database()
-        .replace("mysql:", "mysql+mysqldb:")
-        .replace("%", "%%"),
+        "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": mysql.new_database().replace("mysql:", "mysql+mysqldb:"),
         "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "10",
         "AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT": "30",
     }

@@ -87,30 +87,37 @@ def _campaign(project: Project, name: str, definition: Definition, path: Path) -
         ),
         catchup=False,
         max_active_runs=1,
-        max_active_tasks=max(16, 2 * definition.workers),
+        max_active_tasks=max(16, 2 * definition.workers * (1 + len(project.installation.queues))),
         default_args=defaults | settings.model_dump(exclude_none=True),
         params=_parameters(),
         auto_register=False,
     )
     shared: dict[str, Any] = {"dag": dag, "transformation": name, **_paths(project)}
-    transfers: list[Any] = []
-    if project.installation.backend.type == "builtin" and definition.workers == 1:
-        transfers = [TransferOperator(task_id="transfer", **shared)]
-    elif project.installation.backend.type == "builtin":
-        transfers = [
-            TransferOperator.partial(task_id="transfer", **shared).expand(worker=list(range(definition.workers)))
-        ]
+    transfers = list(_transfers(project, definition, shared))
+    # A site whose worker is down must not keep the others' parcels from settling.
+    rule = "all_done_min_one_success" if len(transfers) > 1 else "all_success"
     chain(
         FeedOperator(task_id="feed", skip_if_idle=True, **shared),
         PackOperator(task_id="pack", skip_if_idle=True, **shared),
         DispatchOperator(task_id="dispatch", **shared),
-        *transfers,
-        PollSensor(task_id="poll", max_wait=min(interval or _LONGEST_POLL, _LONGEST_POLL), **shared),
+        *([transfers] if transfers else []),
+        PollSensor(task_id="poll", trigger_rule=rule, max_wait=min(interval or _LONGEST_POLL, _LONGEST_POLL), **shared),
         CloseOperator(task_id="close", follow_up=True, **shared),
         AlertOperator(task_id="alert", **shared),
     )
     dag.validate()
     return dag
+
+
+def _transfers(project: Project, definition: Definition, shared: dict[str, Any]) -> Iterator[Any]:
+    queues = project.installation.queues
+    for queue in ("", *queues) if project.installation.backend.type == "builtin" else ():
+        arguments = {**shared, "task_id": "transfer", "serves": queue if queues else None}
+        arguments |= {"task_id": f"transfer_{queue}", "queue": queue} if queue else {}
+        if definition.workers == 1:
+            yield TransferOperator(**arguments)
+        else:
+            yield TransferOperator.partial(**arguments).expand(worker=list(range(definition.workers)))
 
 
 def _housekeeping(project: Project) -> DAG:

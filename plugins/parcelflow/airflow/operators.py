@@ -74,15 +74,19 @@ class DispatchOperator(TransformationOperator):
 
 
 class TransferOperator(TransformationOperator):
-    """Works on the built-in backend's queue. Any number may run at once; `worker` only tells mapped ones apart."""
+    """Works on the built-in backend's queue. Any number may run at once; `worker` only tells mapped ones apart.
 
-    def __init__(self, *, worker: int = 0, **kwargs: Any) -> None:
+    `serves` limits it to the storage elements with that `queue`; "" is those with none.
+    """
+
+    def __init__(self, *, serves: str | None = None, worker: int = 0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        self.serves = serves
         self.worker = worker
 
     def execute(self, context: Context) -> dict[str, int]:
         with self.runtime() as runtime:
-            return self.tell(transfer(runtime, self.transformation))
+            return self.tell(transfer(runtime, self.transformation, self.serves))
 
 
 class HousekeepingOperator(ProjectOperator):

@@ -18,6 +18,9 @@ from parcelflow.model.batching import batched
 from parcelflow.model.errors import ParcelflowError, UnavailableError
 from parcelflow.model.settings import expand
 
+_SHORTEST_DEFERRAL = 12.0
+"""Airflow 3.3 fails a task that is queued again before its executor has seen it defer, which can take 9 seconds."""
+
 
 class _Waiter(BaseTrigger):
     """Fires when `ready`, at `deadline` (seconds since 1970), or on an error that the task should report."""
@@ -37,11 +40,10 @@ class _Waiter(BaseTrigger):
         return f"{type(self).__module__}.{type(self).__name__}", arguments
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        while True:
+        await asyncio.sleep(_SHORTEST_DEFERRAL)
+        while time.time() < self._deadline and not await asyncio.to_thread(self._check):
             await asyncio.sleep(self._interval)
-            if time.time() >= self._deadline or await asyncio.to_thread(self._check):
-                yield TriggerEvent({"deadline": self._deadline})
-                return
+        yield TriggerEvent({"deadline": self._deadline})
 
     def _check(self) -> bool:
         try:

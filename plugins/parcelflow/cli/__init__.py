@@ -4,11 +4,11 @@ import logging
 import signal
 import sys
 
-from parcelflow.cli import moves, reading, running, setup, sites, staging
+from parcelflow.cli import check, moves, reading, running, setup, sites, staging
 from parcelflow.cli.common import NEEDS_PERSON, USAGE, app
 from parcelflow.model.errors import ConfigError, ParcelflowError, UsageError
 
-__all__ = ["main", "moves", "reading", "running", "setup", "sites", "staging"]  # importing adds their commands
+__all__ = ["check", "main", "moves", "reading", "running", "setup", "sites", "staging"]  # importing adds their commands
 
 
 def main() -> None:

@@ -5,15 +5,15 @@ from typing import Annotated
 
 import typer
 
-from parcelflow.cli.common import Name, app, author, listed, opened, registered
+from parcelflow.cli.common import Name, app, author, listed, opened, option, registered
 from parcelflow.cli.output import say
-from parcelflow.engine import lifecycle, quarantine
+from parcelflow.engine import lifecycle, quarantine, watch
 from parcelflow.engine.quarantine import Selection
 from parcelflow.engine.runtime import STEP_SECONDS
 from parcelflow.model.errors import UsageError
 from parcelflow.model.lfn import as_stored
 from parcelflow.model.states import BLOCKED_TWIN
-from parcelflow.model.units import counted
+from parcelflow.model.units import counted, parse_duration
 
 PANEL = "Steer"
 _HELP = {
@@ -84,3 +84,12 @@ def _selection(lfns: list[str] | None, files: Path | None, se: str | None, cause
         with listed(files) as read:
             names += read()
     return Selection(names if lfns or files else None, se, cause)
+
+
+@app.command(rich_help_panel=PANEL)
+def extend(name: Name, by: Annotated[str | None, typer.Option(help="By default, a whole `deadline`.")] = None) -> None:
+    """Give the parcels that are at the backend more time."""
+    with opened() as (project, runtime):
+        registered(project, runtime, name)
+        count = watch.extend(runtime, name, option("--by", parse_duration, by), author())
+    say(f"extended {counted(count, 'parcel')}")

@@ -9,6 +9,7 @@ from parcelflow.cli.common import NEEDS_PERSON, AsJson, Name, app, known, opened
 from parcelflow.cli.output import amount, say, show_json, table, tally
 from parcelflow.engine import reports, staging
 from parcelflow.engine.sites import INSTALLATION
+from parcelflow.feeders.file_list.shapes import as_line
 from parcelflow.model.clock import show_time
 from parcelflow.model.errors import UsageError
 from parcelflow.model.lfn import as_stored
@@ -88,8 +89,11 @@ def alarms(name: AnyName = None, as_json: AsJson = False) -> None:
     if as_json:
         show_json(rows)
     elif rows:
-        keys = ("transformation", "kind", "count", "cause", "example")
-        table(["Transformation", "Kind", "Count", "Cause", "Such as"], [[row.get(key) for key in keys] for row in rows])
+        keys = ("transformation", "kind", "count", "cause", "first_seen", "example")
+        table(
+            ["Transformation", "Kind", "Count", "Cause", "Since", "Such as"],
+            [[row.get(key) for key in keys] for row in rows],
+        )
     else:
         say("no alarms")
     raise typer.Exit(NEEDS_PERSON if rows else 0)
@@ -108,7 +112,7 @@ def files(
             output.stream_json(lfns)
         else:
             for lfn in lfns:
-                print(lfn)
+                print(as_line(lfn))
 
 
 @app.command(rich_help_panel=PANEL)

@@ -1,4 +1,4 @@
-"""`plan`, `run` and `check`."""
+"""`plan` and `run`."""
 
 import sys
 from typing import Annotated
@@ -8,7 +8,7 @@ import typer
 from parcelflow.cli import output
 from parcelflow.cli.common import NEEDS_PERSON, AsJson, Name, app, moment, opened
 from parcelflow.cli.output import say, show_json, table, tally
-from parcelflow.engine import counting, cycle, reports
+from parcelflow.engine import cycle, reports
 from parcelflow.engine import plan as planning
 from parcelflow.engine.outlook import outlook
 from parcelflow.engine.rounds import round_for
@@ -36,6 +36,7 @@ def _plan(report: Json) -> None:
     if report["feeder"]:
         say(show_counts(report["feeder"]))
     table(["SE", "Added", "Freed"], [(row["se"], *output.deltas(row)) for row in report["storage"]])
+    table(["Route", "Files"], [(row["route"], row["files"]) for row in report["routes"][:20]])
     output.causes("Would wait", report["waiting"])
     output.causes("Would be refused", report["refused"])
     if report["notes"] or report["remarks"]:
@@ -86,26 +87,7 @@ def run(
         say()
         ahead = outlook(runtime, name)
         output.status(reports.status(runtime, ahead.transformation))
-    raise typer.Exit(NEEDS_PERSON if ahead.needs_person else 0)
-
-
-@app.command(rich_help_panel=PANEL)
-def check(
-    repair: Annotated[bool, typer.Option("--repair", help="Correct the counters that are wrong.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Compare the counters with a recount. Exits 1 if one is left wrong."""
-    with opened() as (_, runtime):
-        drifts = counting.check(runtime, repair=repair)
-    if as_json:
-        show_json({"repaired": repair, "counters": [drift._asdict() for drift in drifts]})
-    else:
-        say(
-            "repaired"
-            if drifts and repair
-            else "wrong; --repair corrects them"
-            if drifts
-            else "the counters equal a recount"
-        )
-        table(["Counter", "Key", "Recount less counter"], [(d.counter, " ".join(d.key), d.missing) for d in drifts])
-    raise typer.Exit(NEEDS_PERSON if drifts and not repair else 0)
+    if ahead.needs_person:
+        say()
+        say(f"a person is needed: {ahead.needs_person}")
+        raise typer.Exit(NEEDS_PERSON)

@@ -47,6 +47,7 @@ class Definition(Settings):
     feeder: AnyFeeder
     packer: AnyPacker
     on_failure: Annotated[AnyPolicy, Field(validate_default=True)] = _RETRY
+    deadline: Annotated[Duration, Field(gt=timedelta(0))] | None = None
     stuck_after: Duration = timedelta(hours=6)
     workers: Annotated[Count, Field(le=256)] = 1
     finalize: Actions = _CHECKS

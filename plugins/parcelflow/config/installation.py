@@ -1,6 +1,7 @@
 """installation.yaml: the database, the backend and the storage elements."""
 
 import os
+import re
 from collections.abc import Collection
 from datetime import timedelta
 from itertools import combinations
@@ -10,7 +11,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from parcelflow.config.document import Document
-from parcelflow.model.elements import Element
+from parcelflow.model.elements import Element, Link
 from parcelflow.model.errors import ConfigError
 from parcelflow.model.settings import Count, Duration, Listed, Name, Scope, Settings, Text, mistake, unknown
 
@@ -45,6 +46,7 @@ class Installation(Settings):
     storage: Annotated[dict[Name, Element], Field(min_length=1)]
     groups: dict[Name, Annotated[tuple[str, ...], Listed, Field(min_length=1)]] = {}
     consumers: Annotated[tuple[Name, ...], Listed] = ()
+    links: Annotated[tuple[Link, ...], Listed] = ()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -57,7 +59,27 @@ class Installation(Settings):
         for name, element in self.storage.items():
             if self.backend.type == "builtin" and not element.url:
                 raise mistake(["storage", name], "the builtin backend needs a `url` for every storage element")
+            if self.backend.type == "dirac" and element.queue:
+                raise mistake(["storage", name, "queue"], "on dirac, DIRAC's agents move the data; remove the key")
         return self
+
+    @model_validator(mode="after")
+    def _usable_links(self) -> Self:
+        sites, seen = {element.site for element in self.storage.values() if element.site}, set()
+        for index, link in enumerate(self.links):
+            for key, site in (("from", link.from_), ("to", link.to)):
+                if site not in sites:
+                    raise mistake(["links", index, key], unknown("site", site, sites))
+            if link.from_ == link.to or (link.from_, link.to) in seen:
+                raise mistake(["links", index], "a link joins two different sites, and is listed once")
+            if link.max_transfers and self.backend.type == "dirac":
+                raise mistake(["links", index, "max_transfers"], "on dirac, set this limit in FTS3; remove the key")
+            seen.add((link.from_, link.to))
+        return self
+
+    @property
+    def queues(self) -> list[str]:
+        return sorted({element.queue for element in self.storage.values() if element.queue})
 
     def scope(self, transformations: Collection[str] | None, timezone: str = "UTC") -> Scope:
         return Scope(self.storage, self.groups, self.backend.type, self.consumers, transformations, timezone)
@@ -76,7 +98,7 @@ def root_of(url: str, folder: Path) -> str:
     """`url` in one spelling: an absolute path, or a remote URL without its last slash."""
     protocol, separator, rest = url.partition("://")
     if separator and protocol not in ("file", "local"):
-        return f"{protocol.lower()}://{rest.rstrip('/')}"
+        return f"{protocol.lower()}://{re.sub('/+', '/', rest).rstrip('/')}"
     return os.path.abspath(folder / os.path.expanduser(rest if separator else url))
 
 

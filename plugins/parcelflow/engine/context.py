@@ -12,7 +12,6 @@ from parcelflow.model.elements import Ban
 from parcelflow.model.files import Reader, Stat
 from parcelflow.model.records import Amount, Input, Json, StagingRequest, Transformation
 from parcelflow.model.states import LIVE_PARCELS, InputStatus, ParcelStatus
-from parcelflow.storage.storages import in_time
 from parcelflow.store import bans, counters, inputs, marks, parcels, staging, state, transformations
 
 
@@ -22,6 +21,7 @@ class View:
         self.now = clock.now()
         self.folder = runtime.folder
         self.elements = runtime.installation.storage
+        self.links = runtime.installation.links
         self.catalogue = runtime.backend.catalogue
         self.backend_checks_before_removing = runtime.backend.checks_before_removing
         self._storages = runtime.storages
@@ -40,12 +40,10 @@ class View:
         return self._storages[se]
 
     def look(self, se: str, lfns: Sequence[str]) -> dict[str, Stat | None]:
-        storage = self._storages[se]
-        return in_time(se, lambda: {lfn: storage.look(lfn) for lfn in lfns})
+        return self._storages.in_time(se, lambda storage: {lfn: storage.look(lfn) for lfn in lfns})
 
     def checksum(self, se: str, lfn: str) -> int:
-        storage = self._storages[se]
-        return in_time(se, lambda: storage.checksum(lfn))[0]
+        return self._storages.in_time(se, lambda storage: storage.checksum(lfn))[0]
 
     def recall(self, keys: Collection[str], of: str | None = None) -> dict[str, Json]:
         return self._read(state.recall, self._id(of), keys) if keys else {}

@@ -44,10 +44,10 @@ def run(
     while True:
         moved = False
         for step, report in run_steps(runtime, name, definition, steps, round_):
-            moved = moved or bool(report.keys() - {"inputs waiting", "inputs already known"})
+            moved = moved or bool(report.keys() - {"inputs waiting", "inputs already known", "attempts failed"})
             yield step, report
         ahead = outlook(runtime, name, rounds_only=round_ is not None)
-        if not (ahead.ready or ahead.awaited):
+        if not (ahead.ready or ahead.awaited) or (ahead.stalled and not moved):
             return
         steps = STEPS if ahead.feeding else STEPS[1:]
         nap = _FIRST_NAP if moved else min(2 * nap, _LONGEST_NAP)

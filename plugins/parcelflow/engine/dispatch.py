@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from parcelflow.engine import paging
+from parcelflow.engine import paging, watch
 from parcelflow.engine.runtime import STEP_SECONDS, Report, Runtime
 from parcelflow.engine.settle import settle
 from parcelflow.model import clock
-from parcelflow.model.backend import Accepted, Outcome, Refused
+from parcelflow.model.backend import Accepted, AlarmKind, Outcome, Refused, Trouble
 from parcelflow.model.clock import Id, Timer
 from parcelflow.model.errors import UnavailableError
 from parcelflow.model.records import Parcel, Reason, Transformation
@@ -81,8 +81,7 @@ class _Dispatcher:
             try:
                 answers = self.runtime.backend.submit(paging.requests(self.runtime, reserved))
             except UnavailableError as error:
-                for parcel in reserved:
-                    self.session.write(alarms.sound, parcel, alarms.SUBMIT, str(error))
+                self.session.write(watch.note_outage, reserved, str(error))
                 raise
             self.session.write(self._record, reserved, answers)
             refused = {p: answer for p in reserved if isinstance(answer := answers[p.id], Refused)}
@@ -100,19 +99,23 @@ class _Dispatcher:
         return parcels.reserve(tx, parcels.unchanged(tx, some)) if active else None
 
     def _record(self, tx: Tx, some: Sequence[Parcel], answers: Mapping[Id, Accepted | Refused]) -> None:
-        transformations.lock(tx, self.transformation.id)
+        allowed = watch.allowance(tx, transformations.lock(tx, self.transformation.id), "deadline")
         current = parcels.unchanged(tx, some)
         accepted = {p: answer for p in current if isinstance(answer := answers.get(p.id), Accepted)}
-        parcels.move(tx, accepted, ParcelStatus.ASSIGNED)
+        parcels.move(tx, accepted, ParcelStatus.ASSIGNED, Deadline=clock.now() + allowed if allowed else None)
         parcels.save_request_ids(tx, {parcel.id: answer.request_id for parcel, answer in accepted.items()})
         alarms.clear(tx, self.transformation.id, [parcel.id for parcel in accepted])
         for parcel in current:
             if isinstance(answer := answers.get(parcel.id), Refused) and not answer.permanent:
                 parcels.unreserve(tx, [parcel])
-                alarms.sound(tx, parcel, alarms.SUBMIT, answer.message)
+                alarms.sound(tx, parcel, Trouble(AlarmKind.SUBMIT, answer.message, outage=True))
 
     def _fail(self, reasons: Mapping[Parcel, Reason]) -> None:
-        self.report.update(settle(self.runtime, {parcel: Outcome(error=reason) for parcel, reason in reasons.items()}))
+        self.report.update(
+            settle(
+                self.runtime, {parcel: Outcome(error=reason, alarm=str(reason)) for parcel, reason in reasons.items()}
+            )
+        )
 
 
 def _refusal(answer: Refused) -> Reason:

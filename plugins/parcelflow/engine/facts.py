@@ -8,7 +8,7 @@ from parcelflow.model.lfn import lfn_problem
 from parcelflow.model.packer import Batch, Reject, Space
 from parcelflow.model.records import Delta, Input, Reason
 from parcelflow.model.states import LIVE_PARCELS, ParcelStatus
-from parcelflow.storage.storages import TIMEOUT, in_time
+from parcelflow.storage.base import Storage
 from parcelflow.store import counters
 
 
@@ -19,7 +19,7 @@ class Gauge:
     counted twice, which is safe, rather than not at all.
     """
 
-    def __init__(self, runtime: Runtime, timeout: float = TIMEOUT) -> None:
+    def __init__(self, runtime: Runtime, timeout: float | None = None) -> None:
         self._runtime, self._timeout = runtime, timeout
         self.traffic = runtime.db.read(counters.traffic)
         self.in_flight = self.traffic.by_se(LIVE_PARCELS)
@@ -29,7 +29,7 @@ class Gauge:
     def __call__(self, se: str) -> Space:
         if se not in self._spaces:
             element = self._runtime.installation.storage[se]
-            limits = [in_time(se, lambda: self._reported(se), self._timeout)] if element.url else []
+            limits = [self._runtime.storages.in_time(se, self._reported, self._timeout)] if element.url else []
             if element.capacity is not None:
                 used = self._runtime.backend.catalogue.usage(se).bytes
                 limits.append((element.capacity - used, element.capacity))
@@ -38,9 +38,8 @@ class Gauge:
             self._spaces[se] = Space(self.in_flight.get(se, Delta()).bytes_added, free, total)
         return self._spaces[se]
 
-    def _reported(self, se: str) -> tuple[int, int] | None:
+    def _reported(self, storage: Storage) -> tuple[int, int] | None:
         # One reading per volume, or a stranger's write would decide between elements that share it.
-        storage = self._runtime.storages[se]
         if (volume := storage.volume) not in self._volumes:
             self._volumes[volume] = storage.space()
         return self._volumes[volume]

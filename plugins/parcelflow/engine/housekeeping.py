@@ -1,18 +1,22 @@
 """Looking after what no DAG of its own does. It starts no work."""
 
 import logging
+from datetime import timedelta
 
 from parcelflow.engine.close import close
 from parcelflow.engine.counting import fold
 from parcelflow.engine.poll import poll
 from parcelflow.engine.runtime import STEP_SECONDS, Runtime
+from parcelflow.model import clock
 from parcelflow.model.clock import Timer
 from parcelflow.model.errors import ParcelflowError
 from parcelflow.model.records import Json
 from parcelflow.model.states import BLOCKED_TWIN, LIVE_PARCELS
-from parcelflow.store import counters, transformations
+from parcelflow.store import alarms, counters, transformations
 
 log = logging.getLogger(__name__)
+
+_FATAL_ALARMS_LAST = timedelta(days=1)
 
 
 def keep_house(runtime: Runtime) -> dict[str, Json]:
@@ -21,6 +25,7 @@ def keep_house(runtime: Runtime) -> dict[str, Json]:
     Polling is safe beside a transformation's own DAG, so there is no need to know whose is paused or gone.
     """
     folded, errors = fold(runtime, Timer(STEP_SECONDS)), {}
+    runtime.db.write(alarms.expire_fatal, clock.now() - _FATAL_ALARMS_LAST)
     censuses = runtime.db.read(counters.censuses)
     everyone = runtime.db.read(transformations.every)
     for transformation in everyone:

@@ -1,14 +1,18 @@
 """What has changed since Airflow was last told: files landed, completion, and the need for a person."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 
 from parcelflow.engine.runtime import Runtime
+from parcelflow.model import clock
 from parcelflow.model.clock import Id
 from parcelflow.model.records import Amount, Json
 from parcelflow.model.states import CANCELLED, InputStatus, ParcelStatus, Status
-from parcelflow.model.units import counted
-from parcelflow.store import counters, state, transformations
+from parcelflow.model.units import counted, show_duration
+from parcelflow.store import alarms, counters, state, transformations
 from parcelflow.store.tx import Tx
+
+_LASTING = timedelta(minutes=30)
 
 
 @dataclass(frozen=True)
@@ -34,15 +38,23 @@ def news(runtime: Runtime, name: str) -> News:
     gains = {se: amount.plus(*(-n for n in before["added"].get(se, (0, 0)))) for se, amount in added.items()}
 
     trouble = None
+    alarmed = read(alarms.parcels_alarmed_before, transformation.id, clock.now() - _LASTING) > 0
     if transformation.is_blocked and phase != before["phase"]:
         trouble = f"{name} is {transformation.status}: {transformation.note}"
     elif quarantined > before["quarantined"] and transformation.status not in CANCELLED:
         trouble = f"{name} has {counted(quarantined, 'input')} in quarantine; see `parcelflow alarms`"
+    elif alarmed and not before["alarmed"]:
+        trouble = f"{name} has had alarms for {show_duration(_LASTING)}; see `parcelflow alarms`"
     return News(
         landed={se: gain for se, gain in gains.items() if gain.files > 0},
         completed=transformation.status is Status.COMPLETED and phase != before["phase"],
         trouble=trouble,
-        mark={"added": {se: list(amount) for se, amount in added.items()}, "quarantined": quarantined, "phase": phase},
+        mark={
+            "added": {se: list(amount) for se, amount in added.items()},
+            "quarantined": quarantined,
+            "phase": phase,
+            "alarmed": alarmed,
+        },
     )
 
 
@@ -63,4 +75,6 @@ def note_released(tx: Tx, tid: Id, count: int) -> None:
 
 
 def _announced(tx: Tx, tid: Id) -> Json:
-    return state.recall(tx, tid, [state.ANNOUNCED]).get(state.ANNOUNCED, {"added": {}, "quarantined": 0, "phase": ""})
+    return state.recall(tx, tid, [state.ANNOUNCED]).get(
+        state.ANNOUNCED, {"added": {}, "quarantined": 0, "phase": "", "alarmed": False}
+    )

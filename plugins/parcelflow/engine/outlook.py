@@ -1,13 +1,17 @@
 """Whether another cycle would get anywhere. Only reads."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 
 from parcelflow.engine.runtime import Runtime
+from parcelflow.model import clock
 from parcelflow.model.records import Transformation
 from parcelflow.model.states import BLOCKED_TWIN, FeederStatus, InputStatus, ParcelStatus, Status
 from parcelflow.model.units import counted
-from parcelflow.store import counters, rounds
+from parcelflow.store import alarms, counters, rounds
 from parcelflow.store.counters import FRESH, Census
+
+PATIENCE = timedelta(minutes=2)
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,7 @@ class Outlook:
     feeding: bool  # a feed was cut short
     ready: bool  # more can move at once
     awaited: int  # parcels that will end without anyone's help
+    stalled: bool  # each of those has had an alarm for some time
 
     @property
     def busy(self) -> bool:
@@ -30,7 +35,7 @@ class Outlook:
             return f"{transformation.status}: {transformation.note}"
         if quarantined := self.census.inputs(InputStatus.PROBLEMATIC).files:
             return f"{counted(quarantined, 'input')} in quarantine"
-        return None
+        return "every live parcel has an alarm; see `parcelflow alarms`" if self.stalled else None
 
 
 def outlook(runtime: Runtime, name: str, *, rounds_only: bool = False) -> Outlook:
@@ -50,4 +55,6 @@ def outlook(runtime: Runtime, name: str, *, rounds_only: bool = False) -> Outloo
     awaited = census.live_parcels
     if transformation.status is Status.PAUSED:
         awaited -= unsent + census.parcels.get(ParcelStatus.RESERVED, 0)
-    return Outlook(transformation, census, feeding, bool(ready) or runtime.backend.has_work(transformation.id), awaited)
+    stalled = 0 < awaited <= runtime.db.read(alarms.parcels_alarmed_before, transformation.id, clock.now() - PATIENCE)
+    ready = bool(ready) or runtime.backend.has_work(transformation.id)
+    return Outlook(transformation, census, feeding, ready, awaited, stalled)

@@ -29,6 +29,7 @@ class Plan:
     inputs: Counter[str] = field(default_factory=Counter)
     held_back: dict[tuple[str, str], tuple[int, str, Reason]] = field(default_factory=dict)
     """By fate and cause: how many, and the first one's LFN and reason."""
+    routes: Counter[str] = field(default_factory=Counter)
     feeder: Report = field(default_factory=Report)
     notes: list[str] = field(default_factory=list)
     remarks: Mapping[str, Json] = field(default_factory=dict)
@@ -45,6 +46,7 @@ class Plan:
             "name": self.name,
             "inputs": dict(self.inputs),
             "storage": [{"se": se, **delta._asdict()} for se, delta in self.storage.items()],
+            "routes": [{"route": route, "files": files} for route, files in self.routes.most_common()],
             "waiting": causes("waiting"),
             "refused": causes("refused"),
             "feeder": dict(self.feeder),
@@ -158,6 +160,7 @@ class _Simulation:
         self.view.state |= decisions.state
         for parcel in decisions.parcels:
             result.inputs["to move" if parcel.request else "in place"] += len(parcel.inputs)
+            result.routes.update({parcel.route: len(parcel.lfns)} if parcel.route else {})
             for se, delta in parcel.deltas.items():
                 planned[se] = Delta.total([planned.get(se, Delta()), delta])
         result.storage = dict(sorted(planned.items()))

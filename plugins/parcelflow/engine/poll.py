@@ -1,23 +1,21 @@
 """Poll: ask the backend about live parcels, and settle those that have ended."""
 
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
 
-from parcelflow.engine import paging
+from parcelflow.engine import paging, watch
 from parcelflow.engine.dispatch import adopt_stranded
 from parcelflow.engine.runtime import STEP_SECONDS, Report, Runtime
 from parcelflow.engine.settle import settle
 from parcelflow.model import clock
 from parcelflow.model.backend import Outcome, Progress
 from parcelflow.model.clock import Id, Timer
+from parcelflow.model.errors import UnavailableError
 from parcelflow.model.records import Parcel, Transformation
 from parcelflow.model.states import CANCELLED, ParcelStatus
-from parcelflow.model.units import parse_duration
-from parcelflow.store import alarms, parcels, transformations
+from parcelflow.store import parcels, transformations
 from parcelflow.store.tx import Tx
 
 _SUBMITTED = (ParcelStatus.ASSIGNED, ParcelStatus.COMPLETING)
-_ASK_AGAIN = timedelta(minutes=10)
 
 
 def poll(runtime: Runtime, name: str, seconds: float = STEP_SECONDS) -> Report:
@@ -28,15 +26,19 @@ def poll(runtime: Runtime, name: str, seconds: float = STEP_SECONDS) -> Report:
             report.update(withdraw(runtime, page))
 
     for page in paging.pages(runtime, transformation.id, *_SUBMITTED):
-        if page[0].status is ParcelStatus.COMPLETING:
-            runtime.backend.cancel(page)
-        progress = runtime.backend.progress(page)
+        try:
+            if page[0].status is ParcelStatus.COMPLETING:
+                runtime.backend.cancel(page)
+            progress = runtime.backend.progress(page)
+        except UnavailableError as error:
+            runtime.db.write(watch.note_outage, page, str(error))
+            raise
         if abandoned := [p.id for p in page if progress[p.id] is Progress.ABANDONED and not p.stopped]:
             runtime.db.write(parcels.note_stopped, abandoned)
         for run in paging.by_weight(runtime, [parcel for parcel in page if _has_ended(runtime, parcel, progress)]):
             outcomes = runtime.backend.outcomes(paging.requests(runtime, run))
             report.update(settle(runtime, {parcel: outcomes[parcel.id] for parcel in run if parcel.id in outcomes}))
-        _report_stuck(runtime, transformation, [p for p in page if progress[p.id] is Progress.RUNNING], timer)
+        report.update(watch.watch(runtime, transformation, [p for p in page if progress[p.id] is Progress.RUNNING]))
         if timer.expired and report:
             break
     runtime.backend.forget(transformation.id)
@@ -48,9 +50,8 @@ def anything_ended(runtime: Runtime, transformation: Transformation) -> bool:
     for page in paging.pages(runtime, transformation.id, *_SUBMITTED):
         progress = runtime.backend.progress(page)
         for parcel in page:
-            if _has_ended(runtime, parcel, progress) or (
-                progress[parcel.id] is Progress.ABANDONED and not parcel.stopped
-            ):
+            newly_abandoned = progress[parcel.id] is Progress.ABANDONED and not parcel.stopped
+            if _has_ended(runtime, parcel, progress) or newly_abandoned or watch.is_past_deadline(parcel):
                 return True
     return False
 
@@ -75,23 +76,3 @@ def _has_ended(runtime: Runtime, parcel: Parcel, progress: Mapping[Id, Progress]
     if progress[parcel.id] is Progress.ABANDONED:
         return parcel.stopped is not None and clock.now() >= parcel.stopped + runtime.backend.grace
     return progress[parcel.id] is Progress.FINISHED
-
-
-def _report_stuck(runtime: Runtime, transformation: Transformation, running: Sequence[Parcel], timer: Timer) -> None:
-    if not running:
-        return
-    now = clock.now()
-    limit = parse_duration(runtime.db.read(transformations.definition, transformation.definition)["stuck_after"])
-    stuck = {parcel.id: parcel for parcel in running if parcel.since + limit <= now}
-    for alarm in runtime.db.read(alarms.latest, transformation.id, stuck.keys(), limit=None):
-        if alarm.last_seen + min(limit, _ASK_AGAIN) > now:
-            stuck.pop(alarm.parcel, None)
-    for parcel in stuck.values():
-        if not timer.expired:
-            runtime.db.write(_sound_if_live, parcel, runtime.backend.explain(parcel))
-
-
-def _sound_if_live(tx: Tx, parcel: Parcel, message: str) -> None:
-    transformations.lock(tx, parcel.transformation)
-    if parcels.unchanged(tx, [parcel]):
-        alarms.sound(tx, parcel, alarms.STUCK, message)

@@ -11,6 +11,7 @@ from parcelflow.model.errors import StorageError
 from parcelflow.model.lfn import show_checksum
 from parcelflow.model.records import Delta, Input, Json, Reason, Transformation
 from parcelflow.model.states import BLOCKED_TWIN, LIVE_PARCELS, InputStatus, ParcelStatus, Status
+from parcelflow.model.units import counted
 from parcelflow.store import actions, alarms, bans, claims, counters, inputs, parcels, staging, transformations
 from parcelflow.store.counters import FRESH, Census, Lane
 
@@ -74,9 +75,14 @@ def troubles(runtime: Runtime, transformation: Transformation) -> list[Json]:
         rows.append({**name, "kind": transformation.status.value, "count": 1, "cause": transformation.note})
     grouped = defaultdict(list)
     for alarm in runtime.db.read(alarms.latest, transformation.id, limit=1000):
-        grouped[alarm.kind, alarm.message].append(alarm)
-    for (kind, message), alike in grouped.items():
-        times = {"first_seen": min(alarm.first_seen for alarm in alike), "last_seen": alike[0].last_seen}
+        grouped[alarm.kind, alarm.se, alarm.message].append(alarm)
+    for (kind, se, message), alike in grouped.items():
+        times: Json = {"first_seen": min(alarm.first_seen for alarm in alike), "last_seen": alike[0].last_seen}
+        times |= {
+            "se": se or None,
+            "times": sum(alarm.times for alarm in alike),
+            "parcels": [show_id(a.parcel) for a in alike],
+        }
         rows.append(
             {**name, "kind": kind, "count": len(alike), "cause": message, "example": show_id(alike[0].parcel), **times}
         )
@@ -165,15 +171,22 @@ def _explain(runtime: Runtime, transformation: Transformation, input_: Input) ->
 def _in_parcel(runtime: Runtime, transformation: Transformation, lfn: str) -> Reason:
     claim = runtime.db.read(claims.on, [lfn]).get(lfn)
     for parcel in runtime.db.read(parcels.by_id, [claim.parcel] if claim else []):
-        news = [alarm.message for alarm in runtime.db.read(alarms.latest, transformation.id, [parcel.id])]
+        news = [_show_alarm(alarm) for alarm in runtime.db.read(alarms.latest, transformation.id, [parcel.id])]
         request = f", request {parcel.request_id}" if parcel.request_id else ""
         if parcel.status is ParcelStatus.UNASSIGNED:
             remedy = f"the next run of {transformation.name}, while it is Active"
         else:
             remedy = "the backend's finishing it; `parcelflow reassign` calls it back"
             news = news or [runtime.backend.explain(parcel)]
+            news += [f"its deadline is {clock.show_time(parcel.deadline)}"] if parcel.deadline else []
         return Reason(f"in parcel {show_id(parcel.id)} ({parcel.status}{request})", "; ".join(news), remedy)
     return Reason("its parcel has just settled")
+
+
+def _show_alarm(alarm: alarms.Alarm) -> str:
+    return (
+        f"{alarm.kind} alarm, {counted(alarm.times, 'time')} since {clock.show_time(alarm.first_seen)}: {alarm.message}"
+    )
 
 
 def metrics(runtime: Runtime, transformation: Transformation) -> dict[str, float]:

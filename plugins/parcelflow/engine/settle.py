@@ -2,17 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from parcelflow.engine.runtime import Report, Runtime
 from parcelflow.engine.wake import wake_waiters
 from parcelflow.model import clock
 from parcelflow.model.action import FailurePolicy
-from parcelflow.model.backend import Effect, Outcome
+from parcelflow.model.backend import AlarmKind, Effect, Outcome, Trouble
 from parcelflow.model.packer import DataParcel
 from parcelflow.model.records import NO_REASON, Delta, Input, Parcel, Reason, Transformation
 from parcelflow.model.states import InputStatus, ParcelStatus, Status
 from parcelflow.store import alarms, claims, inputs, parcels, staging, transformations
+from parcelflow.store.alarms import Alarm
 from parcelflow.store.parcels import Content, NewParcel
 from parcelflow.store.tx import Tx
 
@@ -48,14 +49,17 @@ def _settle(tx: Tx, outcomes: Mapping[Parcel, Outcome], policies: Mapping[str, F
     current = parcels.unchanged(tx, outcomes)
     ids = [parcel.id for parcel in current]
     members, declared, contents = (inputs.of_parcels(tx, tid, ids), parcels.deltas(tx, ids), parcels.contents(tx, ids))
+    last_words = {alarm.parcel: alarm for alarm in alarms.latest(tx, tid, [p.id for p in current if p.overdue])}
     alarms.clear(tx, tid, ids)
     for parcel in current:
         outcome = outcomes[parcel]
+        if parcel.overdue:
+            outcome = _blamed(outcome, members[parcel.id], last_words.get(parcel.id))
         finished = settlement.judge_inputs(members[parcel.id], outcome, policies[parcel.definition])
         settlement.judge_parcel(parcel, outcome, members[parcel.id], finished, declared[parcel.id])
         settlement.note_files(members[parcel.id], contents[parcel.id], outcome.effects)
         if outcome.alarm:
-            alarms.sound(tx, parcel, alarms.FATAL, outcome.alarm)
+            alarms.sound(tx, parcel, Trouble(AlarmKind.FATAL, outcome.alarm))
 
     for path, ended in settlement.parcels.items():
         parcels.move(tx, ended, *path)
@@ -67,6 +71,12 @@ def _settle(tx: Tx, outcomes: Mapping[Parcel, Outcome], policies: Mapping[str, F
     claims.release(tx, settlement.lfns)
     _watch_failure_rate(tx, transformation, settlement, policies[first.definition])
     return settlement
+
+
+def _blamed(outcome: Outcome, members: Sequence[Input], alarm: Alarm | None) -> Outcome:
+    ses, remedy = (alarm.se,) if alarm and alarm.se else (), "allow a longer `deadline`"
+    reason = Reason("its request outlived the deadline", alarm.message if alarm else "", remedy, ses)
+    return replace(outcome, failed={input_.lfn: reason for input_ in members} | dict(outcome.failed))
 
 
 @dataclass

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 
 from parcelflow.model.clock import Id, Timer
 from parcelflow.model.files import File, Sighting
@@ -81,6 +81,26 @@ class Outcome:
     alarm: str | None = None  # something that a person should know, though the parcel settles
 
 
+class AlarmKind(StrEnum):
+    SCHEDULING = "scheduling"  # the backend has the request, and cannot start on it
+    SUBMIT = "submit"  # it would not take the request, or cannot be asked about it
+    TRANSFER = "transfer"
+    REGISTRATION = "registration"
+    STUCK = "stuck"
+    FATAL = "fatal"  # the request is refused or forgotten
+
+
+@dataclass(frozen=True, slots=True)
+class Trouble:
+    """Why a request is not getting on. It raises an alarm, and changes no state."""
+
+    kind: AlarmKind
+    message: str
+    se: str = ""
+    outage: bool = False
+    times: int | None = None  # where the backend counts
+
+
 class Backend(ABC):
     """Executes requests. Any method may raise UnavailableError."""
 
@@ -118,6 +138,10 @@ class Backend(ABC):
         """Its own status and error for a running request."""
 
     @abstractmethod
+    def troubles(self, parcels: Sequence[Parcel], late: Collection[Id]) -> dict[Id, list[Trouble]]:
+        """Of running requests. Where asking is dear, it need only answer for those that are `late`."""
+
+    @abstractmethod
     def cancel(self, parcels: Sequence[Parcel]) -> None:
         """Try to stop requests. It is asked again at every poll until they have stopped."""
 
@@ -132,8 +156,11 @@ class Backend(ABC):
         """Whether `work` would find something to do now."""
         return False
 
-    def work(self, transformation: Id, timer: Timer) -> dict[str, int]:
-        """Execute requests in this process, if it is that kind of backend, and count what was done."""
+    def work(self, transformation: Id, timer: Timer, queue: str | None = None) -> dict[str, int]:
+        """Execute requests in this process, if it is that kind of backend, and count what was done.
+
+        `queue` limits it to the steps that read the storage elements with that queue; "" is those with none.
+        """
         return {}
 
     def close(self) -> None:  # noqa: B027

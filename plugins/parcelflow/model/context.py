@@ -7,7 +7,7 @@ from typing import Protocol
 
 from parcelflow.model.backend import Catalogue
 from parcelflow.model.clock import Id
-from parcelflow.model.elements import Ban, Element
+from parcelflow.model.elements import Ban, Element, Link
 from parcelflow.model.files import Reader, Stat
 from parcelflow.model.records import Amount, Input, Json, StagingRequest, Transformation
 
@@ -27,6 +27,9 @@ class Context(Protocol):
 
     @property
     def elements(self) -> Mapping[str, Element]: ...
+
+    @property
+    def links(self) -> Sequence[Link]: ...
 
     @property
     def bans(self) -> Mapping[str, Ban]: ...

@@ -1,15 +1,15 @@
 """Storage elements as the installation declares them, and the credentials for remote things."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
-from typing import Any
+from datetime import datetime, timedelta
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
 from parcelflow.model.lfn import is_under
-from parcelflow.model.settings import Directory, Settings, Size, Text
+from parcelflow.model.settings import Count, Directory, Duration, Name, Settings, Size, Text
 
 
 class Element(Settings):
@@ -24,6 +24,8 @@ class Element(Settings):
     write: bool = True
     remove: bool = True
     tape: bool = False
+    queue: Name | None = None
+    timeout: Annotated[Duration, Field(gt=timedelta(0))] = timedelta(seconds=60)
 
     @field_validator("url")
     @classmethod
@@ -37,6 +39,20 @@ class Element(Settings):
 
     def can_hold(self, lfn: str) -> bool:
         return is_under(lfn, self.lfn_prefix)
+
+
+class Link(Settings):
+    """From one site to another, and back too, unless that way has a link of its own."""
+
+    from_: Text = Field(alias="from")
+    to: Text
+    cost: Annotated[float, Field(gt=0, le=1e9, strict=True)] = 1
+    max_transfers: Annotated[Count, Field(le=1000)] | None = None
+
+
+def link_between(links: Iterable[Link], source: str | None, target: str | None) -> Link | None:
+    by_ends = {(link.from_, link.to): link for link in links}
+    return by_ends.get((source or "", target or "")) or by_ends.get((target or "", source or ""))
 
 
 @dataclass(frozen=True, slots=True)

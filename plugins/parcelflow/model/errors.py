@@ -27,9 +27,10 @@ class StorageError(ParcelflowError):
     `cause` is the same for every file that fails this way; `detail` is about this one.
     """
 
-    def __init__(self, se: str, cause: str, detail: str = "", *, permanent: bool = False) -> None:
+    def __init__(self, se: str, cause: str, detail: str = "", *, permanent: bool = False, outage: bool = False) -> None:
         super().__init__(f"{cause}: {detail}" if detail else cause)
         self.se = se
         self.cause = cause
         self.detail = detail
         self.permanent = permanent
+        self.outage = outage  # no file's fault, so no attempt is counted against one

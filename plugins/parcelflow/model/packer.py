@@ -56,6 +56,7 @@ class DataParcel:
     touches: Sequence[str] = ()
     temporary: bool = False  # a release may free the copies that it adds
     holds: Sequence[Hold] = ()
+    route: str = ""  # how its files travel, for `plan` to show
     keeps: Sequence[tuple[str, str]] = ()  # temporary (LFN, SE) copies that it relies on for good
 
     @property

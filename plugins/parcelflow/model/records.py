@@ -104,6 +104,8 @@ class Parcel:
     since: datetime
     stopped: datetime | None  # when the backend was first seen to have abandoned it
     request_id: int | None
+    deadline: datetime | None = None
+    overdue: bool = False  # it is being cancelled for missing its deadline, and its inputs are to blame
 
     @property
     def name(self) -> str:

@@ -1,11 +1,12 @@
-"""A storage element behind any fsspec file system."""
+"""What every kind of storage element does alike. A kind supplies the few primitives at the end of `Storage`."""
 
 import errno
 import posixpath
+import time
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
-from typing import IO, Any
+from typing import NamedTuple, Protocol
 
 import xxhash
 from zlib_ng import zlib_ng
@@ -20,20 +21,33 @@ BLOCK = 1 << 20
 
 _PERMANENT = (PermissionError, NotADirectoryError, IsADirectoryError, FileExistsError)
 _PERMANENT_ERRNOS = (errno.ENAMETOOLONG, errno.EFBIG, errno.ELOOP, errno.EILSEQ)
+_UNREACHABLE = (TimeoutError, ConnectionError)
+_OUTAGE_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.ESTALE, errno.EHOSTDOWN, errno.EHOSTUNREACH)
+_RESPITE = 1.0
+"""For this many seconds after an element did not answer, it is not asked: each file would wait out a timeout."""
 
 
-class Storage:
-    """Every method raises StorageError, and nothing else, when the storage does not answer.
+class Writer(Protocol):
+    def write(self, block: bytes, /) -> object: ...
 
-    Only fsspec's single-file calls are used: `rm`, `copy` and `mv` expand patterns, and `exists`
-    turns a timeout into False.
-    """
+    def close(self) -> None: ...
 
-    def __init__(self, name: str, element: Element, fs: Any, root: str) -> None:
+
+class Entry(NamedTuple):
+    name: str
+    is_directory: bool
+    stat: Stat | None = None  # where the listing gives it
+
+
+class Storage(ABC):
+    """Every public method raises StorageError, and nothing else, when the storage does not do as asked."""
+
+    def __init__(self, name: str, element: Element, root: str) -> None:
         self.name = name
         self.element = element
-        self._fs = fs
         self._root = root.rstrip("/")
+        self._prefix = element.lfn_prefix.rstrip("/")
+        self._unreachable: tuple[float, StorageError] | None = None
 
     def look(self, lfn: str) -> Stat | None:
         with self._errors("look at"):
@@ -44,36 +58,37 @@ class Storage:
                 return None
 
     def read(self, lfn: str) -> Iterator[bytes]:
-        with self._errors("read from"), self._fs.open(self._path(lfn), "rb") as source:
-            while block := source.read(BLOCK):
-                yield block
+        with self._errors("read from"):
+            yield from self._read(self._path(lfn))
 
     def checksum(self, lfn: str) -> tuple[int, Stat]:
         """The adler32 of a file that did not change while it was read."""
-        before, value = self.look(lfn), 1
-        for block in self.read(lfn):
-            value = zlib_ng.adler32(block, value)
+        before = self.look(lfn)
+        with self._errors("read from"):
+            value = self._read_checksum(self._path(lfn))
         if before is None or self.look(lfn) != before:
             raise StorageError(self.name, f"the file changed while it was read at {self.name}")
         return value, before
 
     def has_directory(self, directory: str) -> bool:
         with self._errors("list"):
-            try:
-                return bool(self._fs.info(self._directory_path(directory))["type"] == "directory")
-            except FileNotFoundError:
-                return False
+            return self._is_directory(self._directory_path(directory))
 
     def walk(self, directory: str, after: str | None = None) -> Iterator[tuple[str, Stat]]:
         """The regular files below `directory` and beyond `after`, always in the same order."""
         with self._errors("list"):
             yield from self._walk(directory.rstrip("/"), after.split("/") if after else [])
 
-    def draft(self, lfn: str, attempt: Id) -> "Draft":
-        return Draft(self, lfn, attempt)
+    def draft(self, lfn: str, attempt: Id, size: int) -> "Draft":
+        return Draft(self, lfn, attempt, size)
 
-    def sync(self, lfns: Collection[str]) -> None:
-        """Make files durable. A remote server has done so before it acknowledges a write."""
+    def clear_leftovers(self, lfn: str, attempts: Collection[Id]) -> None:
+        """Of dead attempts, as far as the storage allows."""
+        for attempt in attempts:
+            self.draft(lfn, attempt, 0).discard()
+
+    def sync(self, lfns: Collection[str]) -> None:  # noqa: B027
+        """Make files durable. A server has done so before it acknowledges a write."""
 
     def delete(self, lfn: str) -> None:
         """A file that is already gone is a success."""
@@ -85,7 +100,7 @@ class Storage:
 
     def create_root(self) -> None:
         with self._errors("write to"):
-            self._fs.makedirs(self._root or "/", exist_ok=True)
+            self._make_directories(self._root or "/")
 
     def space(self) -> tuple[int, int] | None:
         """Free and total bytes, where the storage reports them."""
@@ -96,12 +111,15 @@ class Storage:
         """Equal for elements that draw on the same free space."""
         return self.name
 
+    def close(self) -> None:  # noqa: B027
+        """Release its connections."""
+
     def _walk(self, directory: str, after: list[str]) -> Iterator[tuple[str, Stat]]:
         try:
-            entries = self._list(self._directory_path(directory))
+            entries = sorted(self._list(self._directory_path(directory)), key=lambda entry: entry[:2])
         except FileNotFoundError:  # removed since its parent was listed
             return
-        for name, is_directory in sorted(entries):
+        for name, is_directory, stat in entries:
             lfn = f"{directory}/{name}"
             parts = lfn.split("/") if after else []
             if name.startswith(TEMPORARY_PREFIX) or parts < after[: len(parts)]:
@@ -110,54 +128,30 @@ class Storage:
                 yield from self._walk(lfn, after if parts == after[: len(parts)] else [])
             elif not after or parts != after:
                 with suppress(FileNotFoundError):
-                    yield lfn, self._stat(self._directory_path(lfn))
+                    yield lfn, stat or self._stat(self._directory_path(lfn))
 
     def _path(self, lfn: str) -> str:
-        if not self.element.can_hold(lfn) or "/../" in f"{lfn}/":
+        if not lfn.startswith(f"{self._prefix}/") or "/../" in f"{lfn}/":
             raise StorageError(self.name, f"the LFN is outside the lfn_prefix of {self.name}", permanent=True)
-        return self._directory_path(lfn)
+        return self._root + lfn[len(self._prefix) :]
 
     def _directory_path(self, directory: str) -> str:
-        return (self._root + directory.removeprefix(self.element.lfn_prefix.rstrip("/"))).rstrip("/") or "/"
+        return (self._root + directory.removeprefix(self._prefix)).rstrip("/") or "/"
 
     def _require_root(self) -> None:
         """An unmounted disk must not pass for one that has lost every file."""
-        if not self.has_directory(self.element.lfn_prefix):
-            raise StorageError(self.name, f"the root directory of {self.name} is missing", self._root)
+        if not self._is_directory(self._root or "/"):
+            raise StorageError(self.name, f"the root directory of {self.name} is missing", self._root, outage=True)
 
-    def _stat(self, path: str) -> Stat:
-        self._fs.invalidate_cache()
-        info = self._fs.info(path)
-        if info["type"] != "file" or info.get("islink"):
-            raise self._not_a_file()
-        when = info.get("mtime") or self._fs.modified(path)
-        modified = when.astimezone(UTC) if isinstance(when, datetime) else datetime.fromtimestamp(when, UTC)
-        return Stat(info["size"], modified, f"{info['size']}:{modified.timestamp()}")
-
-    def _list(self, path: str) -> list[tuple[str, bool]]:
-        self._fs.invalidate_cache()
-        return [
-            (posixpath.basename(entry["name"].rstrip("/")), entry["type"] == "directory")
-            for entry in self._fs.ls(path, detail=True)
-            if entry["type"] in ("file", "directory") and not entry.get("islink")
-        ]
-
-    def _make_directory(self, path: str) -> None:
-        self._require_root()
-        self._fs.makedirs(path, exist_ok=True)
-
-    def _rename(self, draft: str, path: str) -> None:
-        self._require_absent(path)
-        self._fs.cp_file(draft, path)
-        self._fs.rm_file(draft)
+    def _prepare_directory(self, path: str) -> None:
+        if not self._is_directory(path):
+            self._require_root()
+            self._make_directories(path)
 
     def _require_absent(self, path: str) -> None:
         with suppress(FileNotFoundError):
             self._stat(path)
             raise self._name_taken()
-
-    def _unlink(self, path: str) -> None:
-        self._fs.rm_file(path)
 
     def _name_taken(self) -> StorageError:
         # Not permanent: the next attempt adopts that file if it matches.
@@ -166,57 +160,105 @@ class Storage:
     def _not_a_file(self) -> StorageError:
         return StorageError(self.name, f"a link or directory has this name at {self.name}", permanent=True)
 
+    def _read_checksum(self, path: str) -> int:
+        value = 1
+        for block in self._read(path):
+            value = zlib_ng.adler32(block, value)
+        return value
+
+    def _fresh_checksum(self, path: str) -> int:
+        """Of a file that was just written. Only then is a server's own trusted: later, it may be a remembered one."""
+        return self._read_checksum(path)
+
     @contextmanager
     def _errors(self, verb: str) -> Iterator[None]:
+        if (down := self._unreachable) and time.monotonic() < down[0]:
+            raise StorageError(self.name, down[1].cause, down[1].detail, outage=True)
         try:
             yield
         except StorageError:
             raise
-        except Exception as error:  # each fsspec implementation raises its own kinds
+        except Exception as error:  # each library raises its own kinds
             number = getattr(error, "errno", None)
             why = getattr(error, "strerror", None) or type(error).__name__
-            permanent = isinstance(error, _PERMANENT) or number in _PERMANENT_ERRNOS
-            cause = f"cannot {verb} {self.name}: {why}"
-            raise StorageError(self.name, cause, str(error), permanent=permanent) from error
+            failure = StorageError(
+                self.name,
+                f"cannot {verb} {self.name}: {why}",
+                str(error),
+                permanent=isinstance(error, _PERMANENT) or number in _PERMANENT_ERRNOS,
+                outage=isinstance(error, _UNREACHABLE) or number in _OUTAGE_ERRNOS,
+            )
+            if isinstance(error, _UNREACHABLE):
+                self._unreachable = time.monotonic() + _RESPITE, failure
+            raise failure from error
+
+    # The primitives take paths, use no cache, and raise OSError's subclasses.
+
+    @abstractmethod
+    def _stat(self, path: str) -> Stat: ...
+
+    @abstractmethod
+    def _is_directory(self, path: str) -> bool: ...
+
+    @abstractmethod
+    def _list(self, path: str) -> list[Entry]: ...
+
+    @abstractmethod
+    def _read(self, path: str) -> Iterator[bytes]: ...
+
+    @abstractmethod
+    def _make_directories(self, path: str) -> None: ...
+
+    @abstractmethod
+    def _create(self, path: str, size: int) -> Writer: ...
+
+    @abstractmethod
+    def _rename(self, draft: str, path: str) -> None:
+        """Without replacing anything."""
+
+    @abstractmethod
+    def _unlink(self, path: str) -> None: ...
 
 
 class Draft:
     """A copy being written, under a name that belongs to one attempt and no other."""
 
-    def __init__(self, storage: Storage, lfn: str, attempt: Id) -> None:
+    def __init__(self, storage: Storage, lfn: str, attempt: Id, size: int) -> None:
         digest = xxhash.xxh3_64_hexdigest(lfn.encode())
-        self._name = f"{posixpath.dirname(lfn).rstrip('/')}/{TEMPORARY_PREFIX}{attempt.hex()}-{digest}"
-        self._storage = storage
-        self._lfn = lfn
-        self._file: IO[bytes] | None = None
+        self._name = f"{lfn.rpartition('/')[0]}/{TEMPORARY_PREFIX}{attempt.hex()}-{digest}"
+        self._storage, self._lfn, self._size = storage, lfn, size
+        self._writer: Writer | None = None
 
     def write(self, block: bytes) -> None:
-        storage = self._storage
-        with storage._errors("write to"):
-            if self._file is None:
-                path = storage._path(self._name)
-                storage._make_directory(posixpath.dirname(path))
-                self._file = storage._fs.open(path, "wb")
-            self._file.write(block)
+        with self._storage._errors("write to"):
+            self._open().write(block)
 
-    def publish(self, size: int, checksum: int) -> Stat:
-        """Read the copy back and, if it is right, give it its real name, unless something has that."""
+    def publish(self, checksum: int) -> Stat:
+        """Verify the copy and, if it is right, give it its real name, unless something has that."""
         storage = self._storage
-        self.write(b"")
         with storage._errors("write to"):
-            assert self._file is not None
-            self._file.close()
-            found, stat = storage.checksum(self._name)
-            if (stat.size, found) != (size, checksum):
-                detail = f"{stat.size:,} of {size:,} bytes, adler32 {found:08x} for {checksum:08x}"
-                raise StorageError(storage.name, f"{storage.name} did not store what was written", detail)
-            storage._rename(storage._path(self._name), storage._path(self._lfn))
-            return storage._stat(storage._path(self._lfn))
+            draft, path = storage._path(self._name), storage._path(self._lfn)
+            self._open().close()
+            self._verify(storage._stat(draft).size, storage._fresh_checksum(draft), checksum)
+            storage._rename(draft, path)
+            return storage._stat(path)
 
     def discard(self) -> None:
         """As far as the storage allows: a leftover wastes space, but is never taken for a file."""
-        with suppress(StorageError), self._storage._errors("write to"):
-            if self._file is not None:
-                self._file.close()
+        with suppress(Exception):  # whatever made us give up may well strike again
+            if self._writer:
+                self._writer.close()
         with suppress(StorageError):
             self._storage.delete(self._name)
+
+    def _open(self) -> Writer:
+        if self._writer is None:
+            path = self._storage._path(self._name)
+            self._storage._prepare_directory(posixpath.dirname(path))
+            self._writer = self._storage._create(path, self._size)
+        return self._writer
+
+    def _verify(self, size: int, found: int, checksum: int) -> None:
+        if (size, found) != (self._size, checksum):
+            se, detail = self._storage.name, f"{size:,} of {self._size:,} bytes, adler32 {found:08x} for {checksum:08x}"
+            raise StorageError(se, f"{se} did not store what was written", detail)

@@ -1,31 +1,36 @@
-"""A storage element that is a directory, where the system can promise more than fsspec does."""
+"""A directory, where the system can promise more than fsspec does."""
 
+import ctypes
 import errno
 import os
 import shutil
 import stat
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import Stat
-from parcelflow.storage.base import Storage
+from parcelflow.storage.base import BLOCK, Entry, Storage, Writer
 
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EXDEV)
+_SYNCFS = getattr(ctypes.CDLL(None, use_errno=True), "syncfs", None)
+_MANY = 32
+"""From this many files on, one sync of their file system costs less than one each, even though it flushes others'."""
 
 
 class Directory(Storage):
     def sync(self, lfns: Collection[str]) -> None:
         paths = [self._path(lfn) for lfn in lfns]
-        parents = {str(parent) for path in {*map(os.path.dirname, paths)} for parent in Path(path, "_").parents}
+        directories = {*map(os.path.dirname, paths)}
+        parents = {str(parent) for path in directories for parent in Path(path, "_").parents}
         with self._errors("write to"):
+            whole = len(paths) >= _MANY and _SYNCFS
+            # Each file is synced in any case, to hear of its write errors. After syncfs, that costs no I/O.
+            for path in {os.stat(directory).st_dev: directory for directory in directories}.values() if whole else ():
+                _flush(path, whole=True)
             for path in (*paths, *(parent for parent in parents if len(parent) >= len(self._root))):
-                descriptor = os.open(path, os.O_RDONLY)
-                try:
-                    os.fsync(descriptor)
-                finally:
-                    os.close(descriptor)
+                _flush(path)
 
     def space(self) -> tuple[int, int]:
         with self._errors("measure"):
@@ -49,18 +54,37 @@ class Directory(Storage):
         stamp = f"{info.st_size}:{info.st_mtime_ns}:{info.st_ctime_ns}"
         return Stat(info.st_size, datetime.fromtimestamp(info.st_mtime, UTC), stamp, (info.st_dev, info.st_ino))
 
-    def _list(self, path: str) -> list[tuple[str, bool]]:
+    def _is_directory(self, path: str) -> bool:
+        try:
+            return stat.S_ISDIR(os.stat(path).st_mode)
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+
+    def _list(self, path: str) -> list[Entry]:
         with os.scandir(path) as entries:
             return [
-                (entry.name, is_directory)
+                Entry(entry.name, is_directory)
                 for entry in entries
                 if (is_directory := entry.is_dir(follow_symlinks=False)) or entry.is_file(follow_symlinks=False)
             ]
 
-    def _make_directory(self, path: str) -> None:
+    def _read(self, path: str) -> Iterator[bytes]:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            while block := os.read(descriptor, BLOCK):
+                yield block
+        finally:
+            os.close(descriptor)
+
+    def _prepare_directory(self, path: str) -> None:
         self._require_inside(path)
-        if not os.path.isdir(path):
-            super()._make_directory(path)
+        super()._prepare_directory(path)
+
+    def _make_directories(self, path: str) -> None:
+        os.makedirs(path, exist_ok=True)
+
+    def _create(self, path: str, size: int) -> Writer:
+        return open(path, "wb")
 
     def _rename(self, draft: str, path: str) -> None:
         try:
@@ -85,4 +109,15 @@ class Directory(Storage):
             if os.path.islink(directory):
                 cause = f"a directory on the way is a symbolic link at {self.name}"
                 raise StorageError(self.name, cause, directory, permanent=True)
-            directory = os.path.dirname(directory)
+            directory = directory.rpartition("/")[0]
+
+
+def _flush(path: str, *, whole: bool = False) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        if not (whole and _SYNCFS):
+            os.fsync(descriptor)
+        elif _SYNCFS(descriptor):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), path)
+    finally:
+        os.close(descriptor)

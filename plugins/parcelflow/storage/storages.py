@@ -5,18 +5,27 @@ import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import TypeVar
 
 from parcelflow.config.installation import overlap_message, overlapping, root_of
-from parcelflow.model.elements import Element, Resolver
+from parcelflow.model.elements import Credentials, Element, Resolver
 from parcelflow.model.errors import ConfigError, StorageError
 from parcelflow.storage.base import Storage
 from parcelflow.storage.local import Directory
 
 T = TypeVar("T")
 
-TIMEOUT = 60.0
+_Remote = Callable[[str, Element, str, Credentials], Storage]
+_REMOTE = {
+    "s3": ("s3", "S3"),
+    "dav": ("webdav", "WebDav"),
+    "davs": ("webdav", "WebDav"),
+    "root": ("xrootd", "XRootD"),
+    "roots": ("xrootd", "XRootD"),
+}
+"""By protocol. Each is imported only when it is used, because its library may be slow to load, or absent."""
 
 
 class Storages:
@@ -25,11 +34,33 @@ class Storages:
         self._folder = folder
         self._resolve = resolve
         self._open: dict[str, Storage] = {}
+        self._connecting = threading.Lock()
 
     def __getitem__(self, se: str) -> Storage:
         if se not in self._open:
-            self._open[se] = self._connect(se)
+            with self._connecting:
+                self._open[se] = self._open.get(se) or self._connect(se)
         return self._open[se]
+
+    def in_time(self, se: str, call: Callable[[Storage], T], seconds: float | None = None) -> T:
+        """Give up on a call that hangs, as one on a dead mount does. Its thread is left behind."""
+        storage, limit, result = self[se], seconds or self.elements[se].timeout.total_seconds(), Future[T]()
+
+        def run() -> None:
+            try:
+                result.set_result(call(storage))
+            except Exception as error:  # noqa: BLE001 - raised again in the caller's thread
+                result.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        try:
+            return result.result(limit)
+        except TimeoutError:
+            raise StorageError(se, f"{se} did not answer within {limit:g}s", outage=True) from None
+
+    def close(self) -> None:
+        for storage in self._open.values():
+            storage.close()
 
     def require_distinct(self) -> None:
         """Refuse elements that links or mounts make one, which their urls alone do not show."""
@@ -46,40 +77,14 @@ class Storages:
         return {se: root if "://" in root else os.path.realpath(root) for se, root in roots.items()}
 
     def _connect(self, se: str) -> Storage:
-        import fsspec  # deferred: the reading commands never need it
-
         if se not in self._roots:
             raise StorageError(se, f"{se} has no url in the installation file", permanent=True)
         element, root = self.elements[se], self._roots[se]
         if "://" not in root:
-            return Directory(se, element, fsspec.filesystem("file"), root)
+            return Directory(se, element, root)
+        module, name = _REMOTE.get(root.partition("://")[0], ("generic", "Fsspec"))
         try:
-            kind = fsspec.get_filesystem_class(root.partition("://")[0])
-        except (ImportError, ValueError) as error:
-            raise ConfigError(f"storage element {se}: {error}") from None
-        options = kind._get_kwargs_from_urls(root)
-        if element.conn_id:
-            credentials = self._resolve(element.conn_id)
-            login = {"username": credentials.login, "password": credentials.password}
-            options |= {key: value for key, value in login.items() if value} | dict(credentials.extra)
-        try:
-            return Storage(se, element, kind(**options), kind._strip_protocol(root))
-        except Exception as error:  # some implementations connect at once, and each raises its own kinds
-            raise StorageError(se, f"cannot connect to {se}", str(error)) from error
-
-
-def in_time(se: str, call: Callable[[], T], seconds: float = TIMEOUT) -> T:
-    """Give up on a call that hangs, as one on a dead mount does. Its thread is left behind."""
-    result: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            result.set_result(call())
-        except Exception as error:  # noqa: BLE001 - raised again in the caller's thread
-            result.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    try:
-        return result.result(seconds)
-    except TimeoutError:
-        raise StorageError(se, f"{se} did not answer within {seconds:g}s") from None
+            kind: _Remote = getattr(import_module(f"{__package__}.{module}"), name)
+        except ImportError as error:
+            raise ConfigError(f"storage element {se}: {error}; install parcelflow's `{module}` extra") from None
+        return kind(se, element, root, self._resolve(element.conn_id) if element.conn_id else Credentials(""))

@@ -7,12 +7,11 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from parcelflow.model import clock
+from parcelflow.model.backend import AlarmKind, Trouble
 from parcelflow.model.clock import Id
 from parcelflow.model.records import Parcel
 from parcelflow.store.schema import Alarms
 from parcelflow.store.tx import Tx
-
-STUCK, SUBMIT, FATAL = "stuck", "submit", "fatal"
 
 _a = Alarms.c
 
@@ -20,24 +19,43 @@ _a = Alarms.c
 class Alarm(NamedTuple):
     parcel: Id
     kind: str
+    se: str
+    outage: bool
     message: str
     first_seen: datetime
     last_seen: datetime
     times: int
 
 
-def sound(tx: Tx, parcel: Parcel, kind: str, message: str) -> None:
-    key = {"TransformationID": parcel.transformation, "ParcelID": parcel.id, "Kind": kind}
-    news = {"Message": message, "LastSeen": clock.now()}
-    if not tx.execute(Alarms.update().filter_by(**key).values(Count=_a.Count + 1, **news)).rowcount:
-        tx.insert(Alarms, [{**key, **news, "FirstSeen": news["LastSeen"], "Count": 1}])
+def sound(tx: Tx, parcel: Parcel, trouble: Trouble) -> None:
+    """Raise an alarm, or count it again."""
+    key = {"TransformationID": parcel.transformation, "ParcelID": parcel.id, "Kind": trouble.kind.value}
+    key["StorageElement"] = trouble.se
+    news = {"Message": trouble.message, "Outage": trouble.outage, "LastSeen": clock.now()}
+    if not tx.execute(Alarms.update().filter_by(**key).values(Count=trouble.times or _a.Count + 1, **news)).rowcount:
+        tx.insert(Alarms, [{**key, **news, "FirstSeen": news["LastSeen"], "Count": trouble.times or 1}])
+
+
+def silence(tx: Tx, tid: Id, alarm: Alarm) -> None:
+    key = {"TransformationID": tid, "ParcelID": alarm.parcel, "Kind": alarm.kind, "StorageElement": alarm.se}
+    tx.execute(Alarms.delete().filter_by(**key))
 
 
 def clear(tx: Tx, tid: Id, parcel_ids: Collection[Id]) -> None:
     tx.execute(Alarms.delete().where(_a.TransformationID == tid, _a.ParcelID.in_(parcel_ids)))
 
 
-def latest(tx: Tx, tid: Id, parcel_ids: Collection[Id] | None = None, limit: int | None = 100) -> list[Alarm]:
-    query = sa.select(_a.ParcelID, _a.Kind, _a.Message, _a.FirstSeen, _a.LastSeen, _a.Count)
-    query = query.where(_a.TransformationID == tid, sa.true() if parcel_ids is None else _a.ParcelID.in_(parcel_ids))
-    return [Alarm(*row) for row in tx.execute(query.order_by(_a.LastSeen.desc()).limit(limit))]
+def expire_fatal(tx: Tx, before: datetime) -> None:
+    """Their parcels have settled, so nothing else would clear them."""
+    tx.execute(Alarms.delete().where(_a.Kind == AlarmKind.FATAL.value, _a.LastSeen < before))
+
+
+def parcels_alarmed_before(tx: Tx, tid: Id, moment: datetime) -> int:
+    live = (_a.TransformationID == tid, _a.Kind != AlarmKind.FATAL.value, _a.FirstSeen <= moment)
+    return int(tx.execute(sa.select(sa.func.count(_a.ParcelID.distinct())).where(*live)).scalar_one())
+
+
+def latest(tx: Tx, tid: Id, parcel_ids: Collection[Id] | None = None, limit: int | None = None) -> list[Alarm]:
+    query = sa.select(Alarms).where(_a.TransformationID == tid)
+    query = query if parcel_ids is None else query.where(_a.ParcelID.in_(parcel_ids))
+    return [Alarm(*row[1:]) for row in tx.execute(query.order_by(_a.LastSeen.desc()).limit(limit))]

@@ -42,7 +42,7 @@ def _count(tx: Tx, tid: Id, status: ParcelStatus, deltas: Mapping[str, Delta], s
 
 
 def create(tx: Tx, tid: Id, backend: str, parcels: Sequence[NewParcel]) -> None:
-    shared = {"TransformationID": tid, "Backend": backend, "Submissions": 0, "Since": clock.now()}
+    shared = {"TransformationID": tid, "Backend": backend, "Submissions": 0, "Overdue": False, "Since": clock.now()}
     rows: dict[sa.Table, list[dict[str, Any]]] = {Parcels: [], DataParcels: [], DataParcelDeltas: [], ParcelInputs: []}
     for id_, status, content, definition, recovery_of in parcels:
         own = {"Status": status.value, "DefinitionHash": definition, "Temporary": content.temporary}
@@ -59,7 +59,16 @@ def create(tx: Tx, tid: Id, backend: str, parcels: Sequence[NewParcel]) -> None:
 
 
 def _select(tx: Tx, *where: sa.ColumnElement[bool], limit: int | None = None) -> list[Parcel]:
-    columns = (_p.DefinitionHash, _p.Backend, _p.Submissions, _p.Since, _p.Stopped, RMSIDs.c.RequestID)
+    columns = (
+        _p.DefinitionHash,
+        _p.Backend,
+        _p.Submissions,
+        _p.Since,
+        _p.Stopped,
+        RMSIDs.c.RequestID,
+        _p.Deadline,
+        _p.Overdue,
+    )
     query = sa.select(_p.ParcelID, _p.TransformationID, _p.Status, *columns).outerjoin_from(Parcels, RMSIDs)
     rows = tx.execute(query.where(*where).order_by(_p.ParcelID).limit(limit))
     return [Parcel(id_, tid, ParcelStatus(status), *rest) for id_, tid, status, *rest in rows]
@@ -128,6 +137,10 @@ def save_request_ids(tx: Tx, request_ids: Mapping[Id, int | None]) -> None:
 
 def note_stopped(tx: Tx, ids: Collection[Id]) -> None:
     tx.execute(Parcels.update().where(_p.ParcelID.in_(ids), _p.Stopped.is_(None)).values(Stopped=clock.now()))
+
+
+def set_deadline(tx: Tx, ids: Collection[Id], deadline: datetime) -> None:
+    tx.execute(Parcels.update().where(_p.ParcelID.in_(ids)).values(Deadline=deadline))
 
 
 def added_since(tx: Tx, tid: Id, moment: datetime) -> dict[str, Amount]:

@@ -129,6 +129,8 @@ Parcels = table(
     column("Temporary", sa.Boolean),
     column("Since", Utc),
     optional("Stopped", Utc),
+    optional("Deadline", Utc),
+    column("Overdue", sa.Boolean),
     optional("RecoveryOf", ID),
     sa.Index("ParcelsByStatus", "TransformationID", "Status", "ParcelID"),
 )
@@ -153,6 +155,8 @@ Alarms = table(
     key("TransformationID", ID),
     key("ParcelID", ID),
     key("Kind", WORD),
+    key("StorageElement", NAME),
+    column("Outage", sa.Boolean),
     column("Message", Prose),
     column("FirstSeen", Utc),
     column("LastSeen", Utc),

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Depends, Form, HTTPException
 from fastapi.responses import HTMLResponse
 from pydantic import BaseModel
 
-from parcelflow.engine import lifecycle, quarantine, sites, staging
+from parcelflow.engine import lifecycle, quarantine, sites, staging, watch
 from parcelflow.engine.quarantine import Selection
 from parcelflow.feeders.file_list.reader import ListFormat
 from parcelflow.model.errors import ConfigError, UsageError
@@ -94,6 +94,10 @@ def _reassign(visit: Visit, name: str, fields: Fields) -> str:
     return f"{show_counts(report) or f'Nothing is on its way to {fields.se}'}."
 
 
+def _extend(visit: Visit, name: str, fields: Fields) -> str:
+    return f"Extended {counted(watch.extend(visit.runtime, name, None, visit.author), 'parcel')}."
+
+
 def _stage(visit: Visit, name: str, fields: Fields) -> str:
     try:
         keep = parse_duration(fields.keep) if fields.keep.strip() else None
@@ -124,6 +128,7 @@ _CHANGES: dict[str, Callable[[Visit, str, Fields], str]] = {
     "retry": _retry,
     "skip": _skip,
     "reassign": _reassign,
+    "extend": _extend,
     "stage": _stage,
     "release": _release,
 }

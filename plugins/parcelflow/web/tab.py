@@ -8,7 +8,7 @@ from airflow.api_fastapi.core_api.security import requires_access_dag
 from fastapi import APIRouter, Depends, Query
 from fastapi.responses import HTMLResponse
 
-from parcelflow.engine import lifecycle, reports
+from parcelflow.engine import lifecycle, reports, watch
 from parcelflow.model import clock
 from parcelflow.model.errors import ConfigError
 from parcelflow.model.lfn import as_stored
@@ -65,6 +65,7 @@ def summary_page(visit: Visit, name: str, code: int = 200, /, **message: object)
         points.append(read(samples.current, transformation.id))
     shown = {
         "pace": figures.pace(points, reports.status(visit.runtime, transformation)),
+        "has_deadline": transformation.definition and read(watch.allowance, transformation, "deadline"),
         "plot": figures.plot(points),
         "destinations": figures.destinations(visit.runtime, transformation),
     }

@@ -41,6 +41,7 @@ def options(folder, port, database, ses):
         "Resources/FileCatalogs/FileCatalog/Master": True,
         "Resources/Sites/TEST/TEST.Here.xx/SE": ", ".join(ses),
         "Systems/Tornado/Port": port,
+        "Systems/Transformation/Databases/TransformationDB/DBName": "TransformationDB",  # for the benchmark
         f"{_AGENT}/OperationHandlers/ReplicateAndRegister/FTSMode": False,
     }.items()
     for key, value in database.items():

@@ -1,17 +1,18 @@
 """The built-in backend: a catalogue and a queue in parcelflow's own database, and transfers through fsspec."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
 
 from parcelflow.backends.builtin import queue
 from parcelflow.backends.builtin.catalogue import BuiltinCatalogue
+from parcelflow.backends.builtin.execution import queue_of
 from parcelflow.backends.builtin.worker import Worker
-from parcelflow.config.installation import BackendSettings
+from parcelflow.config.installation import Installation
 from parcelflow.model import clock
-from parcelflow.model.backend import Accepted, Backend, Outcome, Progress, Refused
+from parcelflow.model.backend import Accepted, Backend, Outcome, Progress, Refused, Trouble
 from parcelflow.model.clock import Id, Timer, show_time
 from parcelflow.model.records import Parcel, Request
-from parcelflow.model.request import achieved, lfns_of, request_problem
+from parcelflow.model.request import achieved, lfns_of, request_problem, steps
 from parcelflow.storage.storages import Storages
 from parcelflow.store.database import Database
 
@@ -22,15 +23,16 @@ class BuiltinBackend(Backend):
     submit_batch = 500
     checks_before_removing = True
 
-    def __init__(self, settings: BackendSettings, db: Database, storages: Storages) -> None:
+    def __init__(self, installation: Installation, db: Database, storages: Storages) -> None:
         self.catalogue: BuiltinCatalogue = BuiltinCatalogue(db)
         self._db = db
         self._storages = storages
-        self._worker = Worker(settings, db, storages, self.catalogue)
+        self._worker = Worker(installation, db, storages, self.catalogue)
 
     def submit(self, requests: Mapping[Parcel, Request]) -> dict[Id, Accepted | Refused]:
         problems = {parcel: request_problem(request, self._storages.elements) for parcel, request in requests.items()}
-        self._db.write(queue.put, {parcel: requests[parcel] for parcel, problem in problems.items() if not problem})
+        good = {parcel: requests[parcel] for parcel, problem in problems.items() if not problem}
+        self._db.write(queue.put, good, lambda request: queue_of(next(steps(request)), self._storages.elements))
         return {p.id: Refused(problem, permanent=True) if problem else Accepted() for p, problem in problems.items()}
 
     def find(self, parcels: Sequence[Parcel]) -> dict[Id, Accepted]:
@@ -65,7 +67,19 @@ class BuiltinBackend(Backend):
             if not failure.final:
                 when = show_time(state.not_before)
                 return f"attempt {failure.attempts} at {lfn} failed ({failure.reason}); next at {when}"
-        return "a worker has it" if state.leased else "queued for a transfer task"
+        return (
+            "a worker has it"
+            if state.leased
+            else f"queued for a transfer task{state.queue and f' on the queue {state.queue}'}"
+        )
+
+    def troubles(self, parcels: Sequence[Parcel], late: Collection[Id]) -> dict[Id, list[Trouble]]:
+        found = {}
+        for id_, state in self._db.read(queue.states, parcels).items():
+            failures = sorted((f for f in state.failures.values() if not f.final), key=lambda f: f.attempts)
+            worst = {(failure.kind, failure.reason.ses[0]): failure for failure in failures}
+            found[id_] = [Trouble(kind, f.reason.cause, se, f.outage, f.attempts) for (kind, se), f in worst.items()]
+        return found
 
     def cancel(self, parcels: Sequence[Parcel]) -> None:
         self._db.write(queue.cancel, parcels)
@@ -82,5 +96,5 @@ class BuiltinBackend(Backend):
     def has_work(self, transformation: Id) -> bool:
         return bool(self._worker.available(transformation))
 
-    def work(self, transformation: Id, timer: Timer) -> dict[str, int]:
-        return self._worker.work(transformation, timer)
+    def work(self, transformation: Id, timer: Timer, queue: str | None = None) -> dict[str, int]:
+        return self._worker.work(transformation, timer, queue)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from parcelflow.model import clock
+from parcelflow.model.backend import AlarmKind
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import File, Sighting, Stat
 from parcelflow.model.records import Reason
@@ -18,6 +19,7 @@ class Attempt:
     errors: list[StorageError] = field(default_factory=list)
     landed: list[str] = field(default_factory=list)
     bytes_written: int = 0
+    stage: AlarmKind = AlarmKind.TRANSFER
 
     def see(self, se: str, stat: Stat | None, checksum: int | None = None) -> None:
         sighting = Sighting(self.file.lfn, se, stat, checksum)
@@ -41,7 +43,12 @@ class Attempt:
         return all(error.permanent for error in self.errors)
 
     @property
+    def outage(self) -> bool:
+        return not self.permanent and all(error.outage or error.permanent for error in self.errors)
+
+    @property
     def reason(self) -> Reason:
+        self.errors.sort(key=lambda error: error.permanent)  # first what the retries are for
         first = self.errors[0]
         remedy = f"put it right at {first.se}" if first.permanent else f"see whether {first.se} is up and has room"
         return Reason(first.cause, first.detail, remedy, tuple(dict.fromkeys(error.se for error in self.errors)))

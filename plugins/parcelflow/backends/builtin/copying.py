@@ -13,18 +13,19 @@ from parcelflow.storage.storages import Storages
 
 
 def sources(attempt: Attempt, storages: Storages, closed: Collection[str]) -> list[str]:
-    """Best first: trusted, then on disk, then at a target's site."""
+    """Best first: the one named, then trusted, then on disk, then at a target's site."""
     step, replicas, elements = attempt.step, attempt.file.replicas, storages.elements
     sites = {elements[target].site for target in step.targets} - {None}
     usable = [
         se
         for se, replica in replicas.items()
         if se in elements and se not in closed and replica.state is not ReplicaState.REMOVING
-        if se == (step.source or se) and (replica.state is ReplicaState.GOOD or se not in step.targets)
+        if replica.state is ReplicaState.GOOD or se not in step.targets
     ]
     return sorted(
         usable,
         key=lambda se: (
+            se != step.source,
             replicas[se].state is not ReplicaState.GOOD,
             elements[se].tape,
             elements[se].site not in sites,
@@ -47,10 +48,15 @@ def copy(attempt: Attempt, storages: Storages, origins: list[str], lease: Id) ->
         bad_sources = []
         for source in origins:
             try:
-                _stream(attempt, storages[source], {se: storages[se].draft(lfn, lease) for se in drafts})
+                _stream(
+                    attempt, storages[source], {se: storages[se].draft(lfn, lease, attempt.file.size) for se in drafts}
+                )
                 break
             except StorageError as error:
                 bad_sources.append(error)
+                if source == attempt.step.source and not error.permanent:
+                    attempt.errors.append(error)  # the route was chosen for a reason, so it is worth waiting for
+                    return
         else:
             attempt.errors += bad_sources or [
                 StorageError(attempt.step.targets[0], "no copy can be read", permanent=True)
@@ -70,6 +76,8 @@ def _stream(attempt: Attempt, source: Storage, drafts: dict[str, Draft]) -> None
         before = attempt.look(source)
         for block in source.read(file.lfn):
             checksum, size = zlib_ng.adler32(block, checksum), size + len(block)
+            if size > file.size:
+                break
             for se in list(writing):
                 try:
                     writing[se].write(block)
@@ -87,7 +95,7 @@ def _stream(attempt: Attempt, source: Storage, drafts: dict[str, Draft]) -> None
 
         for se, draft in writing.items():
             try:
-                attempt.see(se, draft.publish(size, checksum), checksum)
+                attempt.see(se, draft.publish(checksum), checksum)
             except StorageError as error:
                 errors.append(error)
             else:

@@ -5,14 +5,16 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 
-from parcelflow.backends.builtin import catalogue, copying, removing
+from parcelflow.backends.builtin import catalogue, copying, removing, slots
 from parcelflow.backends.builtin.attempt import Attempt
 from parcelflow.backends.builtin.catalogue import BuiltinCatalogue
 from parcelflow.backends.builtin.lease import Lease
 from parcelflow.backends.builtin.queue import Job
+from parcelflow.model.backend import AlarmKind
 from parcelflow.model.batching import batched
 from parcelflow.model.clock import EPOCH, Timer
-from parcelflow.model.errors import StorageError
+from parcelflow.model.elements import Element, Link, link_between
+from parcelflow.model.errors import StorageError, UnavailableError
 from parcelflow.model.files import File, ReplicaState, Stat
 from parcelflow.model.request import REMOVE_FILE, REPLICATE, Step, steps
 from parcelflow.storage.storages import Storages
@@ -32,6 +34,8 @@ class Execution:
     pool: Executor
     timer: Timer
     counts: Counter[str]
+    links: Sequence[Link]
+    queue: str | None
     todo: dict[str, deque[Step]] = field(default_factory=lambda: defaultdict(deque))
     failed: dict[str, Attempt] = field(default_factory=dict)
     job_of: dict[str, Job] = field(default_factory=dict)
@@ -47,17 +51,28 @@ class Execution:
                 if not (step.lfn in job.failures and job.failures[step.lfn].final):
                     self.todo[step.lfn].append(step)
                     self.job_of[step.lfn] = job
-        while wave := [queue[0] for lfn, queue in self.todo.items() if self._may_start(lfn)]:
+        self._pass_over_done()
+        while wave := [left[0] for lfn, left in self.todo.items() if self._may_start(lfn) and self.serves(left[0])]:
             for some in batched(wave, 500):
                 self._advance(some)
+
+    def serves(self, step: Step) -> bool:
+        return self.queue is None or self.queue == queue_of(step, self.storages.elements)
+
+    def _pass_over_done(self) -> None:
+        """Or a request would go back to the queue of a step that is over."""
+        files = self.catalogue.files(self.todo) if self.queue is not None else {}
+        for lfn, file in files.items():
+            while lfn in self.todo and self._is_done(attempt := Attempt(self.todo[lfn][0], file), known=True):
+                self._conclude(attempt)
 
     def _may_start(self, lfn: str) -> bool:
         return self.lease.certain and not self.timer.expired and not self.job_of[lfn].cancelled
 
     def _clear_drafts(self, job: Job, step: Step) -> None:
-        for lease in job.dead_leases if step.type == REPLICATE else ():
+        if step.type == REPLICATE and job.dead_leases:
             for se in step.targets:
-                self.storages[se].draft(step.lfn, lease).discard()
+                self.storages[se].clear_leftovers(step.lfn, job.dead_leases)
 
     def _advance(self, some: Sequence[Step]) -> None:
         files, banned = self.catalogue.files([step.lfn for step in some]), self.db.read(bans.current)
@@ -115,21 +130,48 @@ class Execution:
         if not attempts:
             return []
         self._create_new_roots({se for attempt in attempts for se in attempt.step.targets})
-        tried = self._each(
-            attempts,
-            lambda a: copying.copy(a, self.storages, copying.sources(a, self.storages, unreadable), self.lease.id),
-        )
+        unstarted = set()
+
+        def copy(attempt: Attempt) -> None:
+            lfn, origins = attempt.step.lfn, copying.sources(attempt, self.storages, unreadable)
+            with slots.held(
+                self.db, self._crossed(origins[:1], attempt.step.targets), lambda: self._may_start(lfn)
+            ) as got:
+                if got:
+                    copying.copy(attempt, self.storages, origins, self.lease.id)
+                else:
+                    unstarted.add(lfn)
+
+        tried = [attempt for attempt in self._each(attempts, copy) if attempt.step.lfn not in unstarted]
         landed = defaultdict(list)
         for attempt in tried:
             for se in attempt.landed:
                 landed[se].append(attempt)
         list(self.pool.map(self._sync, landed, landed.values()))
-        self.db.write(
-            lambda tx: catalogue.record(tx, [s for a in self._ours(tx, tried) for s in a.sightings], own=True)
-        )
+        self._register(tried)
         self.counts["copies made"] += sum(len(attempt.landed) for attempt in tried)
         self.counts["bytes written"] += sum(attempt.bytes_written for attempt in tried)
         return tried
+
+    def _crossed(self, sources: Sequence[str], targets: Sequence[str]) -> dict[tuple[str, str], int]:
+        """The limit on each way between two sites that a copy takes."""
+        elements = self.storages.elements
+        ways = (
+            {(elements[a].site or "", elements[b].site or "") for a in sources for b in targets} if self.links else ()
+        )
+        return {
+            way: link.max_transfers for way in ways if (link := link_between(self.links, *way)) and link.max_transfers
+        }
+
+    def _register(self, attempts: Sequence[Attempt]) -> None:
+        try:
+            self.db.write(
+                lambda tx: catalogue.record(tx, [s for a in self._ours(tx, attempts) for s in a.sightings], own=True)
+            )
+        except UnavailableError as error:  # the next attempt adopts the copies
+            for attempt in attempts:
+                attempt.stage = AlarmKind.REGISTRATION
+                attempt.errors.append(StorageError(attempt.step.targets[0], str(error), outage=True))
 
     def _create_new_roots(self, ses: set[str]) -> None:
         """Only for an element that holds nothing yet: otherwise a missing root is a missing mount."""
@@ -210,6 +252,12 @@ class Execution:
             return None if attempt.step.type == REMOVE_FILE and not file.replicas else file
 
         catalogue.edit(tx, ours, settle)
+
+
+def queue_of(step: Step, elements: Mapping[str, Element]) -> str:
+    """That of the storage element that a copy reads, or that a removal empties."""
+    se = step.source if step.type == REPLICATE else next(iter(step.targets), None)
+    return (elements[se].queue or "") if se and se in elements else ""
 
 
 def _caught(attempt: Attempt, work: Callable[[Attempt], None]) -> Attempt:

@@ -1,14 +1,16 @@
 """The durable queue of requests. Workers take them by lease."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
 import sqlalchemy as sa
+from pydantic import TypeAdapter
 
 from parcelflow.backends.builtin.schema import Requests
 from parcelflow.model import clock
+from parcelflow.model.backend import AlarmKind
 from parcelflow.model.batching import batched
 from parcelflow.model.clock import EPOCH, Id
 from parcelflow.model.records import Json, Parcel, Reason, Request
@@ -25,6 +27,12 @@ class Failure:
     reason: Reason
     attempts: int
     final: bool
+    kind: AlarmKind
+    outage: bool
+    strikes: int  # the attempts that were not in an outage
+
+
+_FAILURES = TypeAdapter(dict[str, Failure], config={"defer_build": True})
 
 
 class State(NamedTuple):
@@ -33,6 +41,7 @@ class State(NamedTuple):
     leased: bool
     not_before: datetime
     failures: dict[str, Failure]
+    queue: str
 
 
 class Offer(NamedTuple):
@@ -53,15 +62,23 @@ class Job:
     cancelled: bool
     failures: dict[str, Failure]
     dead_leases: list[Id]  # whose drafts may still be lying about
+    queue: str  # that of its next step
     finished: bool = False
     not_before: datetime = field(default=EPOCH)
 
 
-def put(tx: Tx, requests: Mapping[Parcel, Request]) -> None:
+def put(tx: Tx, requests: Mapping[Parcel, Request], queue_of: Callable[[Request], str]) -> None:
     known = states(tx, requests)
     blank = {"Failures": {}, "Finished": False, "Cancelled": False, "NotBefore": EPOCH, "DeadLeases": []}
     rows = [
-        {"ParcelID": p.id, "TransformationID": p.transformation, "Body": body, "Files": len(lfns_of(body)), **blank}
+        {
+            "ParcelID": p.id,
+            "TransformationID": p.transformation,
+            "Body": body,
+            "Files": len(lfns_of(body)),
+            "Queue": queue_of(body),
+            **blank,
+        }
         for p, body in requests.items()
         if p.id not in known
     ]
@@ -69,19 +86,20 @@ def put(tx: Tx, requests: Mapping[Parcel, Request]) -> None:
 
 
 def states(tx: Tx, parcels: Collection[Parcel]) -> dict[Id, State]:
-    query = sa.select(_q.ParcelID, _q.Finished, _q.Cancelled, _q.Lease, _q.NotBefore, _q.Failures)
+    query = sa.select(_q.ParcelID, _q.Finished, _q.Cancelled, _q.Lease, _q.NotBefore, _q.Failures, _q.Queue)
     rows = tx.execute(query.where(_q.ParcelID.in_([parcel.id for parcel in parcels])))
     return {
-        id_: State(finished, cancelled, lease is not None, not_before, _failures(failures))
-        for id_, finished, cancelled, lease, not_before, failures in rows
+        id_: State(finished, cancelled, lease is not None, not_before, _failures(failures), queue)
+        for id_, finished, cancelled, lease, not_before, failures, queue in rows
     }
 
 
-def offers(tx: Tx, tid: Id, *, cancelled_only: bool) -> list[Offer]:
+def offers(tx: Tx, tid: Id, queue: str | None = None, *, cancelled_only: bool) -> list[Offer]:
     """Every leased request, since its holder may be dead, and then the first free ones."""
     query = sa.select(_q.ParcelID, _q.Files, _q.Lease, _q.LeaseEnds).order_by(_q.ParcelID)
     query = query.where(_q.TransformationID == tid, _q.Finished == sa.false())
     query = query.where(_q.Cancelled if cancelled_only else _q.Cancelled | (_q.NotBefore <= clock.now()))
+    query = query if queue is None else query.where(_q.Queue == queue)
     leased, free = query.where(_q.Lease.is_not(None)), query.where(_q.Lease.is_(None)).limit(500)
     return [Offer(*row) for part in (leased, free) for row in tx.execute(part)]
 
@@ -97,7 +115,14 @@ def take(tx: Tx, wanted: Sequence[Offer], lease: Id, ends: datetime) -> list[Job
                 dead = [*dead, row.Lease.hex()]
                 tx.execute(Requests.update().where(_q.ParcelID == row.ParcelID).values(DeadLeases=dead))
             jobs.append(
-                Job(row.ParcelID, row.Body, row.Cancelled, _failures(row.Failures), [*map(bytes.fromhex, dead)])
+                Job(
+                    row.ParcelID,
+                    row.Body,
+                    row.Cancelled,
+                    _failures(row.Failures),
+                    [*map(bytes.fromhex, dead)],
+                    row.Queue,
+                )
             )
     tx.execute(Requests.update().where(_q.ParcelID.in_([job.id for job in jobs])).values(Lease=lease, LeaseEnds=ends))
     return jobs
@@ -120,11 +145,13 @@ def hand_back(tx: Tx, jobs: Sequence[Job], lease: Id) -> None:
             "id": job.id,
             "Failures": {lfn: asdict(failure) for lfn, failure in job.failures.items()},
             "Finished": job.finished,
+            "Queue": job.queue,
+            "DeadLeases": [dead.hex() for dead in job.dead_leases],
             "NotBefore": job.not_before,
         }
         for job in jobs
     ]
-    tx.execute(update.values(Lease=None, LeaseEnds=None, DeadLeases=[]), rows)
+    tx.execute(update.values(Lease=None, LeaseEnds=None), rows)
 
 
 def cancel(tx: Tx, parcels: Collection[Parcel]) -> None:
@@ -144,7 +171,4 @@ def delete(tx: Tx, ids: Collection[Id]) -> None:
 
 
 def _failures(stored: Json) -> dict[str, Failure]:
-    return {
-        lfn: Failure(Reason(**{**f["reason"], "ses": tuple(f["reason"]["ses"])}), f["attempts"], f["final"])
-        for lfn, f in stored.items()
-    }
+    return _FAILURES.validate_python(stored) if stored else {}

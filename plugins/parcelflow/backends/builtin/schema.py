@@ -30,6 +30,7 @@ Requests = table(
     column("TransformationID", ID),
     column("Body", JsonText),
     column("Files", sa.Integer),
+    column("Queue", NAME),
     column("Failures", JsonText),
     column("Finished", sa.Boolean),
     column("Cancelled", sa.Boolean),

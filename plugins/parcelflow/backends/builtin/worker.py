@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from parcelflow.backends.builtin import queue
+from parcelflow.backends.builtin.attempt import Attempt
 from parcelflow.backends.builtin.catalogue import BuiltinCatalogue
-from parcelflow.backends.builtin.execution import Execution
+from parcelflow.backends.builtin.execution import Execution, queue_of
 from parcelflow.backends.builtin.lease import Lease, unheld
 from parcelflow.backends.builtin.queue import Failure, Job, Offer
-from parcelflow.config.installation import BackendSettings
+from parcelflow.config.installation import Installation
 from parcelflow.model import clock
 from parcelflow.model.clock import Id, Timer
 from parcelflow.model.request import lfns_of
@@ -21,39 +22,42 @@ _FILES_PER_LEASE = 100
 """Small requests are taken together, so that the threads are busy and one sync serves many."""
 
 _LONGEST_DELAY = timedelta(minutes=10)
+_MOST_DEAD_LEASES = 10
 
 
 @dataclass
 class Worker:
-    settings: BackendSettings
+    installation: Installation
     db: Database
     storages: Storages
     catalogue: BuiltinCatalogue
 
-    def available(self, tid: Id, *, cancelled_only: bool = False) -> list[Offer]:
+    def available(self, tid: Id, on: str | None = None, *, cancelled_only: bool = False) -> list[Offer]:
         offers, files = [], 0
-        for offer in unheld(self.db, self.db.read(queue.offers, tid, cancelled_only=cancelled_only)):
+        for offer in unheld(self.db, self.db.read(queue.offers, tid, on, cancelled_only=cancelled_only)):
             if files < _FILES_PER_LEASE:
                 offers.append(offer)
                 files += offer.files
         return offers
 
-    def work(self, tid: Id, timer: Timer) -> Counter[str]:
+    def work(self, tid: Id, timer: Timer, on: str | None) -> Counter[str]:
         self.storages.require_distinct()
         counts: Counter[str] = Counter()
-        while not timer.expired and (offers := self.available(tid)):
-            self._execute(offers, timer, counts)
+        while not timer.expired and (offers := self.available(tid, on)):
+            self._execute(offers, timer, counts, on)
         return counts
 
     def wind_up_cancelled(self, tid: Id) -> None:
         """End the cancelled requests that no worker has. Nothing is copied or removed."""
         while offers := self.available(tid, cancelled_only=True):
-            self._execute(offers, Timer(0), Counter())
+            self._execute(offers, Timer(0), Counter(), None)
 
-    def _execute(self, offers: list[Offer], timer: Timer, counts: Counter[str]) -> None:
-        lease = Lease(self.db, self.settings.lease)
-        with ThreadPoolExecutor(self.settings.threads) as pool, lease.on(offers):
-            execution = Execution(self.db, self.storages, self.catalogue, lease, pool, timer, counts)
+    def _execute(self, offers: list[Offer], timer: Timer, counts: Counter[str], on: str | None) -> None:
+        lease = Lease(self.db, self.installation.backend.lease)
+        with ThreadPoolExecutor(self.installation.backend.threads) as pool, lease.on(offers):
+            execution = Execution(
+                self.db, self.storages, self.catalogue, lease, pool, timer, counts, self.installation.links, on
+            )
             execution.run()
             for job in lease.jobs:
                 self._conclude(job, execution)
@@ -64,16 +68,23 @@ class Worker:
         for lfn in lfns:
             earlier = job.failures.get(lfn)
             if attempt := execution.failed.get(lfn):
-                attempts = earlier.attempts + 1 if earlier else 1
-                final = attempt.permanent or attempts >= self.settings.max_attempts
-                job.failures[lfn] = Failure(attempt.reason, attempts, final)
+                job.failures[lfn] = self._failure(attempt, earlier)
             elif earlier and not earlier.final and lfn not in execution.todo:
                 del job.failures[lfn]
 
-        interrupted = any(lfn in execution.todo for lfn in lfns)
+        left = [execution.todo[lfn][0] for lfn in lfns if lfn in execution.todo]
         retries = [failure.attempts for failure in job.failures.values() if not failure.final]
-        job.finished = job.cancelled or not (interrupted or retries)
-        if retries and not interrupted:
-            job.not_before = clock.now() + min(
-                self.settings.retry_delay * 2 ** min(min(retries) - 1, 20), _LONGEST_DELAY
-            )
+        job.finished = job.cancelled or not (left or retries)
+        if left:
+            job.queue = queue_of(left[0], self.storages.elements)
+        elif retries:
+            delay = self.installation.backend.retry_delay * 2 ** min(min(retries) - 1, 20)
+            job.not_before = clock.now() + min(delay, _LONGEST_DELAY)
+        # A server that went down has kept this attempt's drafts. Later attempts, which found it down, left none.
+        job.dead_leases = [*job.dead_leases, execution.lease.id][:_MOST_DEAD_LEASES] if retries else []
+
+    def _failure(self, attempt: Attempt, earlier: Failure | None) -> Failure:
+        attempts, strikes = (earlier.attempts, earlier.strikes) if earlier else (0, 0)
+        strikes += not attempt.outage
+        final = attempt.permanent or strikes >= self.installation.backend.max_attempts
+        return Failure(attempt.reason, attempts + 1, final, attempt.stage, attempt.outage, strikes)

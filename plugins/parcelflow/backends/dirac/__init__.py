@@ -2,6 +2,7 @@
 
 import json
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
@@ -9,7 +10,7 @@ from parcelflow.backends.dirac.catalogue import FileCatalog
 from parcelflow.backends.dirac.client import Client, Endpoint, NotDeliveredError, RefusalError
 from parcelflow.config.installation import Installation
 from parcelflow.model import clock
-from parcelflow.model.backend import Accepted, Backend, Outcome, Progress, Refused
+from parcelflow.model.backend import Accepted, AlarmKind, Backend, Outcome, Progress, Refused, Trouble
 from parcelflow.model.clock import Id
 from parcelflow.model.elements import Resolver
 from parcelflow.model.records import Json, Parcel, Reason, Request
@@ -21,6 +22,7 @@ _COLUMN = 255
 _FILE_NAME = 128
 # What DIRAC's request validator says. Any other refusal may be its database having a bad day.
 _INVALID = ("is missing", "not present", "not set", "no handlers defined", "hasn't got any files")
+_OUTAGE = re.compile("banned|no active replica|timed? ?out|connection|unavailable", re.IGNORECASE)
 
 Statuses = dict[int, str]
 """Of a parcel's requests, by id. There are several if it was submitted again; none if DIRAC forgot it."""
@@ -68,6 +70,13 @@ class DiracBackend(Backend):
             return f"DIRAC says {status}" + (f": {errors[0]}" if errors else "")
         return "DIRAC no longer knows the request"
 
+    def troubles(self, parcels: Sequence[Parcel], late: Collection[Id]) -> dict[Id, list[Trouble]]:
+        """Only a peek shows an error, and peeks are dear."""
+        return {
+            id_: list({(t.kind, t.se): t for t in self._troubles(statuses)}.values())
+            for id_, statuses in self._statuses([parcel for parcel in parcels if parcel.id in late]).items()
+        }
+
     def cancel(self, parcels: Sequence[Parcel]) -> None:
         """Cancelling does not stop a running request, and overwrites a finished one, so both are left alone."""
         for statuses in self._statuses(parcels).values():
@@ -81,6 +90,15 @@ class DiracBackend(Backend):
     def close(self) -> None:
         if self._connected:
             self._connected.close()
+
+    def _troubles(self, statuses: Statuses) -> Iterator[Trouble]:
+        for number in statuses:
+            for operation, lfn, message in self._errors(number, failed_only=False):
+                kind = AlarmKind.TRANSFER if lfn else AlarmKind.SCHEDULING
+                if operation["Type"].startswith("Register"):  # DIRAC adds these when a catalogue write fails
+                    kind = AlarmKind.REGISTRATION
+                se = (operation.get("TargetSE") or "").partition(",")[0]
+                yield Trouble(kind, message.replace(lfn or "LFN", "LFN"), se, outage=bool(_OUTAGE.search(message)))
 
     def _client(self) -> Client:
         if not self._connected:

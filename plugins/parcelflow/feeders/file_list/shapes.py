@@ -78,6 +78,10 @@ def _is_blank(line: str) -> bool:
     return not line.strip().strip(_DELIMITERS + ' "') or line.lstrip().startswith("#")
 
 
+def _is_quoted(text: str) -> bool:
+    return bool(re.fullmatch(r'"([^"]|"")*"', text))
+
+
 def _split(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
 
@@ -129,7 +133,7 @@ def _headless(sample: Sequence[Line], lines: Iterator[Line]) -> Iterator[Row]:
         if 2 * sum(bool(pattern.fullmatch(line.strip())) for _, line in sample) > len(sample):
             table = _table(lines, delimiter, names)
             return _one_scope(table) if names[0] == LFN else table
-    for delimiter in _DELIMITERS:
+    for delimiter in "" if all(_is_quoted(line.strip()) for _, line in sample) else _DELIMITERS:
         table_ = [_split(line.strip(), delimiter) for _, line in sample]
         if all(len(cells) > 1 for cells in table_):
             if not any(cell for cells in table_ for cell in cells[1:]):
@@ -146,7 +150,7 @@ def _plain(lines: Iterable[Line]) -> Iterator[Row]:
     for number, line in lines:
         if not _is_blank(line):
             text = line.strip()
-            yield Row(number, {LFN: _split(text, ",")[0] if text[0] == text[-1] == '"' else text})
+            yield Row(number, {LFN: text[1:-1].replace('""', '"') if _is_quoted(text) else text})
 
 
 def _table(lines: Iterable[Line], delimiter: str, names: Sequence[str]) -> Iterator[Row]:
@@ -195,3 +199,8 @@ def _json_rows(text: TextIO, columns: Columns, *, array: bool) -> Iterator[Row]:
             yield Row(number, dict(zip(names, item.values(), strict=True)))
         else:
             raise ValueError(f"item {number} has no key `lfn` or `path`; set `columns`: {json.dumps(list(item))[:100]}")
+
+
+def as_line(lfn: str) -> str:
+    """`lfn` for a plain list: in quotes, if it would otherwise be trimmed or taken for a row of a table."""
+    return '"' + lfn.replace('"', '""') + '"' if lfn.startswith("/") and re.search(r"[,;|]|\s\Z", lfn) else lfn

@@ -1,18 +1,18 @@
 """One batch: compare the goals with where each file is, and ask only for the difference."""
 
 import posixpath
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from parcelflow.model.packer import Batch, Delay, Hold, Pause, Proposal
-from parcelflow.model.records import ROUND, STAGED_BY, STAGING_REQUEST, Amount, Input, Reason, canonical
-from parcelflow.packers.obstacles import Obstacle, closed, refuse
+from parcelflow.model.records import STAGED_BY, STAGING_REQUEST, Amount, Input, Reason, canonical
+from parcelflow.packers.obstacles import Obstacle, refuse
 from parcelflow.packers.place.budget import Budget
 from parcelflow.packers.place.choice import Chooser, Subject
 from parcelflow.packers.place.gates import Gates
 from parcelflow.packers.place.parcels import Item, Work, cut, parcel_of
 from parcelflow.packers.place.removal import Remover
-from parcelflow.packers.place.settings import Goal, Rules
+from parcelflow.packers.place.routes import Router
+from parcelflow.packers.place.settings import Rules
 from parcelflow.packers.place.survey import Survey
 
 DIRECTORY = "directory"
@@ -54,6 +54,7 @@ class _Packing:
         self._survey = Survey(batch, rules.freed)
         self._budget = Budget(rules.limits, batch)
         self._chooser = Chooser(rules, batch, self._budget, [group for group in groups if group is not None])
+        self._router = Router(context)
         self._temporary = context.temporary(lfns)
         self._remover = rules.free and Remover(rules.free, context, lfns, self._temporary)
         staging = any(STAGING_REQUEST in input_.descriptor for input_ in batch.inputs)
@@ -103,14 +104,8 @@ class _Packing:
     def _item(self, subject: Subject, met: Mapping[str, list[str]], requests: Mapping[bytes, str]) -> Item:
         file, inputs = subject.at.file, subject.inputs
         goal_copies = list(dict.fromkeys(se for ses in met.values() for se in ses))
-        copies: dict[str | None, list[str]] = defaultdict(list)
-        reached = set(subject.at.good)
-        for goal in self._rules.copy_:
-            if targets := [se for se in met[goal.key] if se not in reached]:
-                copies[self._source(goal, subject, met, reached)] += targets
-                reached.update(targets)
+        steps = self._router.route(subject, self._rules.copy_, met)
         victims, relied = self._remover.decide(subject, goal_copies) if self._remover else ([], [])
-        steps = tuple((source, tuple(targets)) for source, targets in copies.items())
         work = Work(steps, tuple(victims), tuple(relied), temporary=bool(requests and steps))
         self._budget.check(file.lfn, file.size, work.targets, len(victims))
         self._survey.require_clear(subject.at, work.targets)
@@ -120,21 +115,6 @@ class _Packing:
         for_good = not requests and STAGED_BY not in inputs[0].descriptor
         keeps = [(file.lfn, se) for se in {*goal_copies, *relied} if for_good and (file.lfn, se) in self._temporary]
         return Item(inputs, file, subject.group, work, holds, keeps)
-
-    def _source(self, goal: Goal, subject: Subject, met: Mapping[str, list[str]], reached: set[str]) -> str | None:
-        """None leaves it to the backend, which can then fall back on another copy."""
-        at, context = subject.at, self._context
-        named = [se for place in goal.from_ or () for se in met.get(place, [place]) if se in reached or se in at.mended]
-        # A round restores from wherever it can: the source may have been freed long ago.
-        if goal.from_ and not named and not any(ROUND in input_.descriptor for input_ in subject.inputs):
-            raise refuse(f"it has no copy at {' or '.join(goal.from_)} to be copied from", "correct `from`")
-        holders = named or [*at.good, *at.mended]
-        obstacles = [closed(context, se, "read") for se in holders]
-        readable = [se for se, obstacle in zip(holders, obstacles, strict=True) if not obstacle]
-        if not readable:
-            raise next(filter(None, obstacles))
-        misled = not context.backend_checks_before_removing and len(readable) < len(at.file.replicas)
-        return min(readable, key=lambda se: context.elements[se].tape) if named or misled else None
 
     def _held_back(self, members: Sequence[Item]) -> Delay | None:
         batch, inputs = self._batch, [input_ for item in members for input_ in item.inputs]

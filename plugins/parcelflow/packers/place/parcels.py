@@ -9,13 +9,14 @@ from parcelflow.model.files import File
 from parcelflow.model.packer import DataParcel, Hold
 from parcelflow.model.records import MAX_PARCEL_FILES, Delta, Input
 from parcelflow.model.request import remove_replica, replicate, request_of
+from parcelflow.packers.place.routes import Hops
 from parcelflow.packers.place.settings import ParcelSize
 
 
 class Work(NamedTuple):
     """Every copy comes before any removal, an order that DIRAC leaves alone."""
 
-    copies: tuple[tuple[str | None, tuple[str, ...]], ...] = ()  # a source, or None for any, and its targets
+    copies: Hops = ()
     victims: tuple[str, ...] = ()
     relies_on: tuple[str, ...] = ()
     temporary: bool = False
@@ -67,6 +68,7 @@ def parcel_of(items: Sequence[Item]) -> DataParcel:
             *(remove_replica(files, se, work.relies_on) for se in work.victims),
         ),
         deltas={se: Delta(count, size) for se in work.targets} | {se: Delta(0, 0, count, size) for se in work.victims},
+        route="; ".join(f"{source or 'any copy'} -> {', '.join(targets)}" for source, targets in work.copies),
         temporary=work.temporary,
         holds=[hold for item in items for hold in item.holds],
         keeps=[copy for item in items for copy in item.keeps],

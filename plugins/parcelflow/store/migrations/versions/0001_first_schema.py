@@ -27,8 +27,8 @@ def upgrade() -> None:
     )
     _table(
         "Alarms",
-        {"TransformationID": ID, "ParcelID": ID, "Kind": exact(32)},
-        {"Message": Prose, "FirstSeen": Utc, "LastSeen": Utc, "Count": sa.Integer},
+        {"TransformationID": ID, "ParcelID": ID, "Kind": exact(32), "StorageElement": exact(100)},
+        {"Outage": sa.Boolean, "Message": Prose, "FirstSeen": Utc, "LastSeen": Utc, "Count": sa.Integer},
     )
     _table("Bans", {"StorageElement": exact(100)}, {"Since": Utc, "Author": Prose}, sa.Column("Until", Utc))
     _table(
@@ -98,8 +98,10 @@ def upgrade() -> None:
             "Submissions": sa.Integer,
             "Temporary": sa.Boolean,
             "Since": Utc,
+            "Overdue": sa.Boolean,
         },
         sa.Column("Stopped", Utc),
+        sa.Column("Deadline", Utc),
         sa.Column("RecoveryOf", ID),
         sa.Index("ParcelsByStatus", "TransformationID", "Status", "ParcelID"),
     )
@@ -116,6 +118,7 @@ def upgrade() -> None:
             "TransformationID": ID,
             "Body": JsonText,
             "Files": sa.Integer,
+            "Queue": exact(100),
             "Failures": JsonText,
             "Finished": sa.Boolean,
             "Cancelled": sa.Boolean,
@@ -231,6 +234,6 @@ def upgrade() -> None:
         "RMSIDs",
         {"ParcelID": ID},
         {"RequestID": sa.BigInteger},
-        sa.ForeignKeyConstraint(["ParcelID"], ["Parcels.ParcelID"], ondelete="CASCADE"),
         sa.UniqueConstraint("RequestID", name="RMSIDsByRequest"),
+        sa.ForeignKeyConstraint(["ParcelID"], ["Parcels.ParcelID"], ondelete="CASCADE"),
     )
