@@ -1,7 +1,6 @@
 """What every backend must do, asked of each through the contract alone."""
 
 import zlib
-from dataclasses import replace
 
 import pytest
 
@@ -30,7 +29,7 @@ def submit(backend, request):
     parcel = new_parcel()
     answer = backend.submit({parcel: request})[parcel.id]
     assert isinstance(answer, Accepted), answer
-    return replace(parcel, request_id=answer.request_id)
+    return parcel._replace(request_id=answer.request_id)
 
 
 def finish(backend, parcel, request):

@@ -33,6 +33,10 @@ class DatabaseServer:
                 result = connection.execute(sa.text(statement.replace(":", r"\:")))
             return result.all() if result.returns_rows else []
 
+    def run_script(self, path):
+        client = [program("mariadb"), "--no-defaults", "--user=root", f"--socket={self.folder}/socket"]
+        subprocess.run(client, input=path.read_bytes(), check=True)
+
     def answers(self):
         with suppress(sa.exc.OperationalError):
             return self.sql("SELECT 1")

@@ -14,7 +14,7 @@ fi
 
 command -v micromamba >/dev/null || { echo "install micromamba first: MySQL comes from conda-forge" >&2; exit 1; }
 micromamba create --yes --quiet --prefix "$PWD/.services/conda" --override-channels --channel conda-forge \
-    mysql-server=8.4 docker-compose seaweedfs=4 xrootd=5 &
+    mysql-server=8.4 docker-compose seaweedfs=4 xrootd=5 rclone &
 conda=$!
 
 # DIRAC has an environment of its own, because it pins libraries that Airflow needs newer. The list is

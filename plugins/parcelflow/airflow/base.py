@@ -9,7 +9,7 @@ from airflow.sdk import BaseOperator, Context
 from airflow.sdk.exceptions import AirflowFailException
 
 from parcelflow.airflow.hook import ParcelflowHook
-from parcelflow.engine.runtime import Runtime
+from parcelflow.engine.runtime import Runtime, spare_the_collector
 from parcelflow.model.errors import ConfigError, UsageError
 from parcelflow.model.units import show_counts
 
@@ -31,6 +31,7 @@ class ProjectOperator(BaseOperator):
 
     @contextmanager
     def runtime(self) -> Iterator[Runtime]:
+        spare_the_collector()
         try:
             with self.hook.open() as runtime:
                 yield runtime

@@ -6,6 +6,7 @@ import sys
 
 from parcelflow.cli import check, moves, reading, running, setup, sites, staging
 from parcelflow.cli.common import NEEDS_PERSON, USAGE, app
+from parcelflow.engine.runtime import spare_the_collector
 from parcelflow.model.errors import ConfigError, ParcelflowError, UsageError
 
 __all__ = ["check", "main", "moves", "reading", "running", "setup", "sites", "staging"]  # importing adds their commands
@@ -17,6 +18,7 @@ def main() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)  # unwind, as for Ctrl-C
+    spare_the_collector()
     try:
         app()
     except ParcelflowError as error:

@@ -74,7 +74,7 @@ class _Dispatcher:
         """Whether the transformation still wants parcels submitted."""
         hopeless = Reason(f"the backend lost the request {_MAX_SUBMISSIONS} times", remedy="see the backend's log")
         self._fail({parcel: hopeless for parcel in some if parcel.submissions >= _MAX_SUBMISSIONS})
-        for run in paging.by_weight(self.runtime, [p for p in some if p.submissions < _MAX_SUBMISSIONS]):
+        for run in paging.by_weight([p for p in some if p.submissions < _MAX_SUBMISSIONS]):
             reserved = self.session.write(self._reserve, run)
             if reserved is None:
                 return False

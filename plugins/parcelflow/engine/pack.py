@@ -122,7 +122,11 @@ class _Pass:
             raise StaleError(f"{self.name} became {transformation.status}")
         new = [
             NewParcel(
-                clock.new_id(), ParcelStatus.UNASSIGNED if p.request else ParcelStatus.DONE, p, self.definition.hash
+                clock.new_id(),
+                ParcelStatus.UNASSIGNED if p.request else ParcelStatus.DONE,
+                p,
+                [i.id for i in p.inputs],
+                self.definition.hash,
             )
             for p in decisions.parcels
         ]

@@ -1,6 +1,6 @@
 """Walking a transformation's parcels in batches of bounded size."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from parcelflow.engine.runtime import Runtime
 from parcelflow.model.batching import BATCH
@@ -23,22 +23,19 @@ def pages(runtime: Runtime, tid: Id, *statuses: ParcelStatus, size: int = parcel
             after = page[-1].id
 
 
-def by_weight(runtime: Runtime, some: Sequence[Parcel]) -> Iterator[list[Parcel]]:
+def by_weight(some: Iterable[Parcel]) -> Iterator[list[Parcel]]:
     """`some`, in runs whose inputs make about one batch."""
-    if not some:
-        return
-    sizes = runtime.db.read(parcels.sizes, some[0].transformation, [parcel.id for parcel in some])
-    run: list[Parcel] = []
-    weight = 0
+    run, weight = list[Parcel](), 0
     for parcel in some:
-        if run and weight + sizes.get(parcel.id, 0) > BATCH:
+        if run and weight + parcel.inputs > BATCH:
             yield run
             run, weight = [], 0
         run.append(parcel)
-        weight += sizes.get(parcel.id, 0)
-    yield run
+        weight += parcel.inputs
+    if run:
+        yield run
 
 
 def requests(runtime: Runtime, some: Sequence[Parcel]) -> dict[Parcel, Request]:
-    contents = runtime.db.read(parcels.contents, [parcel.id for parcel in some])
-    return {parcel: contents[parcel.id].request for parcel in some if parcel.id in contents}
+    bodies = runtime.db.read(parcels.requests, [parcel.id for parcel in some])
+    return {parcel: bodies[parcel.id] for parcel in some if parcel.id in bodies}

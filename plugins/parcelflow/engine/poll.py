@@ -35,7 +35,7 @@ def poll(runtime: Runtime, name: str, seconds: float = STEP_SECONDS) -> Report:
             raise
         if abandoned := [p.id for p in page if progress[p.id] is Progress.ABANDONED and not p.stopped]:
             runtime.db.write(parcels.note_stopped, abandoned)
-        for run in paging.by_weight(runtime, [parcel for parcel in page if _has_ended(runtime, parcel, progress)]):
+        for run in paging.by_weight([parcel for parcel in page if _has_ended(runtime, parcel, progress)]):
             outcomes = runtime.backend.outcomes(paging.requests(runtime, run))
             report.update(settle(runtime, {parcel: outcomes[parcel.id] for parcel in run if parcel.id in outcomes}))
         report.update(watch.watch(runtime, transformation, [p for p in page if progress[p.id] is Progress.RUNNING]))
@@ -62,7 +62,7 @@ def withdraw(runtime: Runtime, some: Sequence[Parcel]) -> Report:
         runtime.db.write(_start_cancelling, submitted)
         runtime.backend.cancel(submitted)
     report = Report({"parcels being cancelled": len(submitted)})
-    for run in paging.by_weight(runtime, [parcel for parcel in some if parcel.status is ParcelStatus.UNASSIGNED]):
+    for run in paging.by_weight([parcel for parcel in some if parcel.status is ParcelStatus.UNASSIGNED]):
         report.update(settle(runtime, dict.fromkeys(run, Outcome(cancelled=True))))
     return report
 

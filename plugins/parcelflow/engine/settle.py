@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from parcelflow.engine.runtime import Report, Runtime
 from parcelflow.engine.wake import wake_waiters
@@ -14,6 +14,7 @@ from parcelflow.model.records import NO_REASON, Delta, Input, Parcel, Reason, Tr
 from parcelflow.model.states import InputStatus, ParcelStatus, Status
 from parcelflow.store import alarms, claims, inputs, parcels, staging, transformations
 from parcelflow.store.alarms import Alarm
+from parcelflow.store.inputs import Member
 from parcelflow.store.parcels import Content, NewParcel
 from parcelflow.store.tx import Tx
 
@@ -48,14 +49,18 @@ def _settle(tx: Tx, outcomes: Mapping[Parcel, Outcome], policies: Mapping[str, F
     tid, settlement = transformation.id, _Settlement()
     current = parcels.unchanged(tx, outcomes)
     ids = [parcel.id for parcel in current]
-    members, declared, contents = (inputs.of_parcels(tx, tid, ids), parcels.deltas(tx, ids), parcels.contents(tx, ids))
+    members, declared, contents = (inputs.members(tx, tid, ids), parcels.deltas(tx, ids), parcels.contents(tx, ids))
+    done = {parcel.id: set(outcomes[parcel].done) for parcel in current}
+    undone = inputs.by_id(tx, tid, (m.id for id_ in ids for m in members[id_] if m.lfn not in done[id_]))
     last_words = {alarm.parcel: alarm for alarm in alarms.latest(tx, tid, [p.id for p in current if p.overdue])}
     alarms.clear(tx, tid, ids)
     for parcel in current:
         outcome = outcomes[parcel]
         if parcel.overdue:
             outcome = _blamed(outcome, members[parcel.id], last_words.get(parcel.id))
-        finished = settlement.judge_inputs(members[parcel.id], outcome, policies[parcel.definition])
+        finished = [member for member in members[parcel.id] if member.id not in undone]
+        rest = [undone[member.id] for member in members[parcel.id] if member.id in undone]
+        settlement.judge_inputs(finished, rest, outcome, policies[parcel.definition])
         settlement.judge_parcel(parcel, outcome, members[parcel.id], finished, declared[parcel.id])
         settlement.note_files(members[parcel.id], contents[parcel.id], outcome.effects)
         if outcome.alarm:
@@ -73,16 +78,18 @@ def _settle(tx: Tx, outcomes: Mapping[Parcel, Outcome], policies: Mapping[str, F
     return settlement
 
 
-def _blamed(outcome: Outcome, members: Sequence[Input], alarm: Alarm | None) -> Outcome:
+def _blamed(outcome: Outcome, members: Sequence[Member], alarm: Alarm | None) -> Outcome:
     ses, remedy = (alarm.se,) if alarm and alarm.se else (), "allow a longer `deadline`"
     reason = Reason("its request outlived the deadline", alarm.message if alarm else "", remedy, ses)
-    return replace(outcome, failed={input_.lfn: reason for input_ in members} | dict(outcome.failed))
+    return outcome._replace(failed={input_.lfn: reason for input_ in members} | dict(outcome.failed))
 
 
 @dataclass
 class _Settlement:
     parcels: dict[tuple[ParcelStatus, ...], list[Parcel]] = field(default_factory=lambda: defaultdict(list))
-    inputs: dict[tuple[tuple[InputStatus, ...], Reason], list[Input]] = field(default_factory=lambda: defaultdict(list))
+    inputs: dict[tuple[tuple[InputStatus, ...], Reason], list[Input | Member]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
     recoveries: list[NewParcel] = field(default_factory=list)
     lfns: set[str] = field(default_factory=set)
     temporary: list[staging.Copy] = field(default_factory=list)
@@ -90,17 +97,14 @@ class _Settlement:
     first_attempts: int = 0
     first_failures: int = 0
 
-    def judge_inputs(self, members: Sequence[Input], outcome: Outcome, policy: FailurePolicy) -> list[Input]:
-        """Decide where each input goes, and return the finished ones."""
-        # A failure that blames no file is everyone's, or the same request would be made for ever.
-        blanket = None if any(input_.lfn in outcome.failed for input_ in members) else outcome.error
-        done = set(outcome.done)
-        finished = [input_ for input_ in members if input_.lfn in done]
+    def judge_inputs(
+        self, finished: Sequence[Member], rest: Sequence[Input], outcome: Outcome, policy: FailurePolicy
+    ) -> None:
         self.inputs[_PROCESSED, NO_REASON] += finished
         self.first_attempts += len(finished)
-        for input_ in members:
-            if input_.lfn in done:
-                continue
+        # A failure that blames no file is everyone's, or the same request would be made for ever.
+        blanket = None if any(input_.lfn in outcome.failed for input_ in rest) else outcome.error
+        for input_ in rest:
             reason = outcome.failed.get(input_.lfn, blanket)
             if reason is None:
                 self.inputs[_UNTRIED, NO_REASON].append(input_)
@@ -112,14 +116,13 @@ class _Settlement:
             if not input_.errors:
                 self.first_attempts += 1
                 self.first_failures += 1
-        return finished
 
     def judge_parcel(
         self,
         parcel: Parcel,
         outcome: Outcome,
-        members: Sequence[Input],
-        finished: Sequence[Input],
+        members: Sequence[Member],
+        finished: Sequence[Member],
         declared: Mapping[str, Delta],
     ) -> None:
         real = _as_deltas(outcome.effects)
@@ -128,16 +131,23 @@ class _Settlement:
         else:
             status = ParcelStatus.FAILED
             if real or finished:
-                status, recovery = ParcelStatus.PARTIALLY_DONE, DataParcel(finished, deltas=real)
+                status, recovery = ParcelStatus.PARTIALLY_DONE, DataParcel([], deltas=real)
                 self.recoveries.append(
-                    NewParcel(clock.new_id(), ParcelStatus.DONE, recovery, parcel.definition, parcel.id)
+                    NewParcel(
+                        clock.new_id(),
+                        ParcelStatus.DONE,
+                        recovery,
+                        [m.id for m in finished],
+                        parcel.definition,
+                        parcel.id,
+                    )
                 )
             if outcome.cancelled or parcel.status is ParcelStatus.COMPLETING:
                 status = ParcelStatus.CANCELLED
         path = (status,) if parcel.status is ParcelStatus.COMPLETING else (ParcelStatus.COMPLETING, status)
         self.parcels[path].append(parcel)
 
-    def note_files(self, members: Sequence[Input], content: Content, effects: Iterable[Effect]) -> None:
+    def note_files(self, members: Sequence[Member], content: Content, effects: Iterable[Effect]) -> None:
         self.lfns.update((input_.lfn for input_ in members), content.touches)
         for effect in effects:
             (self.temporary if effect.added and content.temporary else self.lasting).append((effect.lfn, effect.se))

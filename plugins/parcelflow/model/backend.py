@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum, StrEnum, auto
+from typing import NamedTuple
 
 from parcelflow.model.clock import Id, Timer
 from parcelflow.model.files import File, Sighting
@@ -40,8 +41,7 @@ class Catalogue(ABC):
         """Forget replicas without touching storage."""
 
 
-@dataclass(frozen=True, slots=True)
-class Accepted:
+class Accepted(NamedTuple):
     request_id: int | None = None
 
 
@@ -59,8 +59,7 @@ class Progress(Enum):
     ABANDONED = auto()  # cancelled or forgotten: a worker may go on acting for the grace period
 
 
-@dataclass(frozen=True, slots=True)
-class Effect:
+class Effect(NamedTuple):
     lfn: str
     se: str
     added: bool  # or else freed
@@ -69,12 +68,11 @@ class Effect:
     at: datetime
 
 
-@dataclass(frozen=True, slots=True)
-class Outcome:
+class Outcome(NamedTuple):
     """How a request ended. A file that is neither done nor failed was not tried to the end."""
 
     done: Collection[str] = ()
-    failed: Mapping[str, Reason] = field(default_factory=dict)
+    failed: Mapping[str, Reason] = {}
     effects: Sequence[Effect] = ()
     cancelled: bool = False
     error: Reason | None = None  # the request failed as a whole

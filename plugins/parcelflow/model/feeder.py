@@ -4,10 +4,10 @@ import fnmatch
 import re
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, NamedTuple
 
 from pydantic import field_validator
 
@@ -18,14 +18,13 @@ from parcelflow.model.records import MAX_DESCRIPTOR_BYTES, RESERVED_KEYS, Descri
 from parcelflow.model.settings import Listed, Plugin, Text
 
 
-@dataclass(frozen=True, slots=True)
-class Candidate:
+class Candidate(NamedTuple):
     """A proposed input. Offering one again changes nothing."""
 
     lfn: str
     size: int
     appeared: datetime
-    descriptor: Descriptor = field(default_factory=dict)
+    descriptor: Descriptor = {}
     problem: Reason | None = None  # quarantines it on arrival
 
 
@@ -88,7 +87,7 @@ class Feeder(Plugin):
     def _describe(self, candidate: Candidate) -> Candidate:
         if problem := lfn_problem(candidate.lfn):
             reason = candidate.problem or Reason(problem, remedy="rename the file or correct the list; skip this input")
-            return replace(candidate, lfn=quoted(candidate.lfn), descriptor={}, problem=reason)
+            return candidate._replace(lfn=quoted(candidate.lfn), descriptor={}, problem=reason)
         descriptor, trouble = dict(candidate.descriptor), candidate.problem
         for key, pattern in self.descriptor.items():
             if (match := re.search(pattern, candidate.lfn)) and match[match.re.groups] is not None:

@@ -1,10 +1,9 @@
 """Files and their copies: as the catalogue lists them, and as storage shows them."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 
 class ReplicaState(StrEnum):
@@ -14,8 +13,7 @@ class ReplicaState(StrEnum):
     REMOVING = "Removing"  # a worker may delete it at any moment
 
 
-@dataclass(frozen=True, slots=True)
-class Replica:
+class Replica(NamedTuple):
     state: ReplicaState = ReplicaState.GOOD
     registered: datetime | None = None
     modified: datetime | None = None  # as storage showed it; None where the catalogue does not keep it
@@ -23,8 +21,7 @@ class Replica:
     verified: bool = False  # whether it was checksummed under that stamp
 
 
-@dataclass(frozen=True, slots=True)
-class File:
+class File(NamedTuple):
     lfn: str
     size: int
     checksum: int | None
@@ -42,7 +39,7 @@ class File:
         if old and old.state is ReplicaState.REMOVING:
             return self
         if stat is None:
-            return self._with(se, replace(old, state=ReplicaState.LOST)) if old else self
+            return self._with(se, old._replace(state=ReplicaState.LOST)) if old else self
 
         present = old if old and old.state is not ReplicaState.LOST else None
         registered = present.registered if present else now
@@ -50,10 +47,10 @@ class File:
         if self.checksum is None and sighting.vouched and self.replicas.keys() <= {se}:
             return File(self.lfn, stat.size, sighting.checksum, self.created, {se: seen})
         if stat.size != self.size or self._contradicts(sighting, present):
-            return self._with(se, replace(seen, state=ReplicaState.CORRUPT, verified=False))
+            return self._with(se, seen._replace(state=ReplicaState.CORRUPT, verified=False))
         if self.checksum is not None and sighting.checksum is None and present:
             return self  # if it has been touched, its old stamp makes the next user read it
-        return replace(self._with(se, seen), checksum=self.checksum if sighting.checksum is None else sighting.checksum)
+        return self._with(se, seen)._replace(checksum=self.checksum if sighting.checksum is None else sighting.checksum)
 
     def _contradicts(self, sighting: "Sighting", old: Replica | None) -> bool:
         if self.checksum is not None:
@@ -64,11 +61,10 @@ class File:
         return (old.modified != sighting.stat.modified) == (old.state is ReplicaState.GOOD)
 
     def _with(self, se: str, replica: Replica) -> "File":
-        return replace(self, replicas={**self.replicas, se: replica})
+        return self._replace(replicas={**self.replicas, se: replica})
 
 
-@dataclass(frozen=True, slots=True)
-class Stat:
+class Stat(NamedTuple):
     """One fresh look at a file on storage."""
 
     size: int
@@ -77,8 +73,7 @@ class Stat:
     identity: tuple[int, int] | None = None  # equal for two names of one file, where storage can tell
 
 
-@dataclass(frozen=True, slots=True)
-class Sighting:
+class Sighting(NamedTuple):
     """What was seen under an LFN's name on a storage element, for the catalogue to record."""
 
     lfn: str

@@ -7,12 +7,17 @@ MAX_LFN_BYTES = 1000
 TEMPORARY_PREFIX = ".parcelflow-"
 """Starts the name of a copy that is still being written."""
 
+_PLAINLY_FINE = re.compile(
+    rf"(?=.{{,{MAX_LFN_BYTES}}}\Z)(?:/[ -\-0-~][ -.0-~]*)+"
+)  # ASCII, and no part starts with a dot
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
 _NOT_A_NAME = re.compile(r"/\.{0,2}(/|\Z)")
 
 
 def lfn_problem(lfn: str) -> str | None:
     """Why `lfn` cannot name a file, if it cannot. An LFN is never tidied into another name."""
+    if _PLAINLY_FINE.fullmatch(lfn):
+        return None
     if not lfn.startswith("/"):
         return "an LFN must start with /"
     if _UNPRINTABLE.search(lfn):

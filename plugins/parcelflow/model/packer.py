@@ -2,8 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from parcelflow.model.context import Context
 from parcelflow.model.feeder import Feeder
@@ -46,13 +47,12 @@ class Hold:
     request: str
 
 
-@dataclass(frozen=True, slots=True)
-class DataParcel:
+class DataParcel(NamedTuple):
     """One attempt. It claims its inputs' LFNs, and those in `touches`."""
 
     inputs: Sequence[Input]
-    request: Request = field(default_factory=dict)
-    deltas: Mapping[str, Delta] = field(default_factory=dict)
+    request: Request = {}
+    deltas: Mapping[str, Delta] = {}
     touches: Sequence[str] = ()
     temporary: bool = False  # a release may free the copies that it adds
     holds: Sequence[Hold] = ()

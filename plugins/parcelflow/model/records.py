@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import xxhash
@@ -27,15 +28,26 @@ STAGED_BY = "staged_by"
 REWRITTEN = "rewritten_at"
 RESERVED_KEYS = (ROUND, STAGING_REQUEST, RELEASED_REQUEST, STAGED_BY, REWRITTEN)
 
-canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+_encode = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+
+
+def canonical(value: Json) -> str:
+    """One spelling for equal values. Most descriptors are a few words that thousands of files share."""
+    if type(value) is dict and all(type(item) is str for item in value.values()):
+        return _encode_words(tuple(value.items()))
+    return _encode(value)
+
+
+@lru_cache(maxsize=1024)
+def _encode_words(items: tuple[tuple[str, str], ...]) -> str:
+    return _encode(dict(items))
 
 
 def input_hash(lfn: str, descriptor: Descriptor) -> bytes:
     return xxhash.xxh3_128_digest(f"{lfn}\0{canonical(descriptor)}".encode())
 
 
-@dataclass(frozen=True, slots=True)
-class Reason:
+class Reason(NamedTuple):
     """Why an input waits or failed.
 
     Inputs are counted, and reconsidered, by `cause` and `ses`, so `cause` must not name the file.
@@ -54,8 +66,7 @@ class Reason:
 NO_REASON = Reason()
 
 
-@dataclass(frozen=True, slots=True)
-class Input:
+class Input(NamedTuple):
     id: Id
     lfn: str
     size: int
@@ -93,8 +104,7 @@ class Delta(NamedTuple):
         return cls(*map(sum, zip(*deltas, strict=True)))
 
 
-@dataclass(frozen=True, slots=True)
-class Parcel:
+class Parcel(NamedTuple):
     id: Id
     transformation: Id
     status: ParcelStatus
@@ -106,6 +116,7 @@ class Parcel:
     request_id: int | None
     deadline: datetime | None = None
     overdue: bool = False  # it is being cancelled for missing its deadline, and its inputs are to blame
+    inputs: int = 0
 
     @property
     def name(self) -> str:

@@ -3,8 +3,8 @@
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from parcelflow.model.backend import Effect
 from parcelflow.model.files import File
@@ -49,8 +49,7 @@ def _entries(files: Sequence[File]) -> list[dict[str, Json]]:
     ]
 
 
-@dataclass(frozen=True, slots=True)
-class Step:
+class Step(NamedTuple):
     """One operation, as it applies to one file."""
 
     type: str
@@ -63,7 +62,7 @@ class Step:
 
 def steps(request: Request) -> Iterator[Step]:
     for operation in request["Operations"]:
-        arguments = json.loads(operation.get("Arguments") or "{}")
+        arguments = json.loads(operation["Arguments"]) if operation.get("Arguments") else {}
         kind = operation["Type"]
         targets = tuple(arguments["replicas"] if kind == REMOVE_FILE else operation["TargetSE"].split(","))
         relies_on = tuple(arguments.get("relies_on", ()))
@@ -103,12 +102,11 @@ def achieved(request: Request, files: Mapping[str, File] | None, at: datetime) -
     wanted: dict[str, dict[str, bool]] = defaultdict(dict)
     sizes = {}
     destroyed = set()
-    for step in steps(request):
-        present, places = step.type == REPLICATE, wanted[step.lfn]
-        sizes[step.lfn] = step.size
-        if step.type == REMOVE_FILE:
-            destroyed.add(step.lfn)
-        for se in step.targets:
+    for kind, lfn, size, targets, _, _ in steps(request):
+        present, places, sizes[lfn] = kind == REPLICATE, wanted[lfn], size
+        if kind == REMOVE_FILE:
+            destroyed.add(lfn)
+        for se in targets:
             if places.setdefault(se, present) != present:  # a stopover: made, then removed again
                 del places[se]
 

@@ -1,7 +1,6 @@
 """What stops one file from being packed."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime
 
 from parcelflow.model.context import Context
@@ -17,7 +16,7 @@ class Obstacle(Exception):  # noqa: N818 - an ordinary outcome, which never leav
     def decide(self, inputs: Sequence[Input], bound_for: Sequence[str] = ()) -> Delay | Reject:
         if self.lasting:
             return Reject(inputs, self.reason)
-        return Delay(inputs, replace(self.reason, ses=tuple(bound_for)), self.until)
+        return Delay(inputs, self.reason._replace(ses=tuple(bound_for)), self.until)
 
 
 def wait(cause: str, remedy: str, detail: str = "", until: datetime | None = None) -> Obstacle:

@@ -10,6 +10,7 @@ from parcelflow.model import clock
 from parcelflow.model.backend import AlarmKind, Trouble
 from parcelflow.model.clock import Id
 from parcelflow.model.records import Parcel
+from parcelflow.store.bulk import Among
 from parcelflow.store.schema import Alarms
 from parcelflow.store.tx import Tx
 
@@ -42,7 +43,7 @@ def silence(tx: Tx, tid: Id, alarm: Alarm) -> None:
 
 
 def clear(tx: Tx, tid: Id, parcel_ids: Collection[Id]) -> None:
-    tx.execute(Alarms.delete().where(_a.TransformationID == tid, _a.ParcelID.in_(parcel_ids)))
+    tx.execute(Alarms.delete().where(_a.TransformationID == tid, Among(_a.ParcelID, parcel_ids)))
 
 
 def expire_fatal(tx: Tx, before: datetime) -> None:
@@ -57,5 +58,5 @@ def parcels_alarmed_before(tx: Tx, tid: Id, moment: datetime) -> int:
 
 def latest(tx: Tx, tid: Id, parcel_ids: Collection[Id] | None = None, limit: int | None = None) -> list[Alarm]:
     query = sa.select(Alarms).where(_a.TransformationID == tid)
-    query = query if parcel_ids is None else query.where(_a.ParcelID.in_(parcel_ids))
+    query = query if parcel_ids is None else query.where(Among(_a.ParcelID, parcel_ids))
     return [Alarm(*row[1:]) for row in tx.execute(query.order_by(_a.LastSeen.desc()).limit(limit))]

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from parcelflow.model.batching import batched
 from parcelflow.model.clock import Id
+from parcelflow.store.bulk import Among
 from parcelflow.store.schema import FileClaims, Transformations
 from parcelflow.store.tx import Tx
 
@@ -19,6 +20,8 @@ class Claim(NamedTuple):
 
 
 def on(tx: Tx, lfns: Iterable[str]) -> dict[str, Claim]:
+    if not tx.execute(sa.select(_c.LFN).limit(1)).first():
+        return {}
     owner = Transformations.c
     query = sa.select(_c.LFN, owner.Name, _c.ParcelID).join(
         Transformations, owner.TransformationID == _c.TransformationID
@@ -26,14 +29,14 @@ def on(tx: Tx, lfns: Iterable[str]) -> dict[str, Claim]:
     return {
         lfn: Claim(name, parcel)
         for some in batched(lfns)
-        for lfn, name, parcel in tx.execute(query.where(_c.LFN.in_(some)))
+        for lfn, name, parcel in tx.execute(query.where(Among(_c.LFN, some)))
     }
 
 
 def take(tx: Tx, tid: Id, parcels: Mapping[str, Id]) -> None:
-    tx.insert(FileClaims, [{"LFN": lfn, "TransformationID": tid, "ParcelID": parcels[lfn]} for lfn in sorted(parcels)])
+    tx.insert(FileClaims, [{"LFN": lfn, "ParcelID": parcels[lfn]} for lfn in sorted(parcels)], TransformationID=tid)
 
 
 def release(tx: Tx, lfns: Iterable[str]) -> None:
     for some in batched(sorted(lfns)):
-        tx.expect(len(some), FileClaims.delete().where(_c.LFN.in_(some)))
+        tx.expect(len(some), FileClaims.delete().where(Among(_c.LFN, some)))

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, TypeAlias
 import sqlalchemy as sa
 
 from parcelflow.model.batching import BATCH
+from parcelflow.store.bulk import Among
 from parcelflow.store.tx import Tx
 from parcelflow.store.types import TABLE_OPTIONS, serial
 
@@ -82,7 +83,7 @@ class Counter:
         for key, values in sums.items():
             if any(values):
                 self._add_folded(tx, key, values)
-        tx.expect(len(rows), self._journal.delete().where(self._journal.c.JournalID.in_([row[0] for row in rows])))
+        tx.expect(len(rows), self._journal.delete().where(Among(self._journal.c.JournalID, [row[0] for row in rows])))
         return len(rows)
 
     def _add_folded(self, tx: Tx, key: Key, values: Sequence[int]) -> None:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -13,6 +13,7 @@ from parcelflow.model.clock import EPOCH, Id
 from parcelflow.model.feeder import Candidate
 from parcelflow.model.records import NO_REASON, Input, Reason, input_hash
 from parcelflow.model.states import INPUT_MOVES, InputStatus
+from parcelflow.store.bulk import Among
 from parcelflow.store.counters import INPUT, Lane, TransformationCounters
 from parcelflow.store.schema import CAUSE_BYTES, SES_BYTES, Inputs, ParcelInputs
 from parcelflow.store.tx import Tx
@@ -24,6 +25,16 @@ _COLUMNS = (
     _i.InputID, _i.LFN, _i.LFNSize, _i.Descriptor, _i.Status, _i.ErrorCount,
     _i.Cause, _i.Detail, _i.Remedy, _i.StorageElements, _i.Appeared, _i.Since, _i.Due,
 )  # fmt: skip
+
+
+class Member(NamedTuple):
+    """An input of a live parcel, with no more than it takes to finish it."""
+
+    id: Id
+    lfn: str
+    size: int
+    status: InputStatus = InputStatus.ASSIGNED
+    reason: Reason = NO_REASON
 
 
 def _record(row: Sequence[Any]) -> Input:
@@ -88,26 +99,33 @@ def page(tx: Tx, tid: Id, after: Id = b"") -> list[Input]:
 
 
 def for_lfns(tx: Tx, tid: Id, lfns: Iterable[str]) -> list[Input]:
-    found = [input_ for some in batched(lfns) for input_ in _select(tx, tid, _i.LFN.in_(some))]
+    found = [input_ for some in batched(lfns) for input_ in _select(tx, tid, Among(_i.LFN, some))]
     return sorted(found, key=lambda input_: input_.id)
 
 
-def of_parcels(tx: Tx, tid: Id, parcel_ids: Collection[Id]) -> dict[Id, list[Input]]:
-    link = ParcelInputs.c
-    query = sa.select(link.InputID, link.ParcelID).where(link.TransformationID == tid, link.ParcelID.in_(parcel_ids))
-    parcel_of = dict[Id, Id](tx.execute(query).all())
-    found: dict[Id, list[Input]] = {parcel_id: [] for parcel_id in parcel_ids}
-    for some in batched(parcel_of):
-        for input_ in _select(tx, tid, _i.InputID.in_(some)):
-            found[parcel_of[input_.id]].append(input_)
+def members(tx: Tx, tid: Id, parcel_ids: Collection[Id]) -> dict[Id, list[Member]]:
+    link, found = ParcelInputs.c, {parcel_id: list[Member]() for parcel_id in parcel_ids}
+    query = sa.select(link.ParcelID, _i.InputID, _i.LFN, _i.LFNSize)
+    query = query.join_from(ParcelInputs, Inputs, (_i.TransformationID == tid) & (_i.InputID == link.InputID))
+    query = query.prefix_with("STRAIGHT_JOIN", dialect="mysql")  # stale statistics must not make it walk the inputs
+    for parcel_id, *member in tx.execute(
+        query.where(link.TransformationID == tid, Among(link.ParcelID, parcel_ids))
+    ).all():
+        found[parcel_id].append(Member(*member))
     return found
+
+
+def by_id(tx: Tx, tid: Id, ids: Iterable[Id]) -> dict[Id, Input]:
+    return {input_.id: input_ for some in batched(ids) for input_ in _select(tx, tid, Among(_i.InputID, some))}
 
 
 def unknown(tx: Tx, tid: Id, candidates: Sequence[Candidate]) -> dict[bytes, Candidate]:
     """Those that are not inputs yet, each once, by hash."""
     new = {input_hash(candidate.lfn, candidate.descriptor): candidate for candidate in candidates}
     for some in batched({candidate.lfn for candidate in candidates}):
-        for digest in tx.execute(sa.select(_i.InputHash).where(_i.TransformationID == tid, _i.LFN.in_(some))).scalars():
+        for digest in tx.execute(
+            sa.select(_i.InputHash).where(_i.TransformationID == tid, Among(_i.LFN, some))
+        ).scalars():
             new.pop(digest, None)
     return new
 
@@ -119,34 +137,32 @@ def add(tx: Tx, tid: Id, candidates: Sequence[Candidate]) -> list[Candidate]:
         return []
     latest = sa.select(_i.InputID).where(_i.TransformationID == tid).order_by(_i.InputID.desc()).limit(1)
     ids = clock.new_ids(len(new), after=tx.execute(latest).scalar())
-    shared = {"TransformationID": tid, "ErrorCount": 0, "Since": clock.now(), "Due": EPOCH}
-    rows, sizes = [], defaultdict(list)
-    for id_, (digest, candidate) in zip(ids, new.items(), strict=True):
-        reason = candidate.problem or NO_REASON
-        lane = lane_of(InputStatus.PROBLEMATIC if candidate.problem else InputStatus.UNASSIGNED, reason)
-        sizes[lane].append(candidate.size)
-        rows.append(
+    by_reason: dict[Reason | None, list[dict[str, Any]]] = defaultdict(list)
+    for id_, (digest, (lfn, size, appeared, descriptor, problem)) in zip(ids, new.items(), strict=True):
+        by_reason[problem].append(
             {
                 "InputID": id_,
                 "InputHash": digest,
-                "LFN": candidate.lfn,
-                "LFNSize": candidate.size,
-                "Descriptor": dict(candidate.descriptor),
-                "Appeared": candidate.appeared,
-                **_columns(lane, reason),
-                **shared,
+                "LFN": lfn,
+                "LFNSize": size,
+                "Descriptor": descriptor,
+                "Appeared": appeared,
             }
         )
-    tx.insert(Inputs, rows)
-    for lane, added in sizes.items():
-        _count(tx, tid, lane, added, +1)
+    for problem, rows in by_reason.items():
+        reason = problem or NO_REASON
+        lane = lane_of(InputStatus.PROBLEMATIC if problem else InputStatus.UNASSIGNED, reason)
+        tx.insert(
+            Inputs, rows, TransformationID=tid, ErrorCount=0, Since=clock.now(), Due=EPOCH, **_columns(lane, reason)
+        )
+        _count(tx, tid, lane, [row["LFNSize"] for row in rows], +1)
     return list(new.values())
 
 
 def move(
     tx: Tx,
     tid: Id,
-    inputs: Iterable[Input],
+    inputs: Iterable[Input | Member],
     *path: InputStatus,
     reason: Reason = NO_REASON,
     due: datetime = EPOCH,
@@ -159,16 +175,17 @@ def move(
         values["ErrorCount"] = 0 if reset_errors else _i.ErrorCount + 1
     lanes = defaultdict(list)
     for input_ in inputs:
-        lanes[lane_of(input_.status, input_.reason)].append(input_)
-    for old, members in lanes.items():
+        lanes[input_.status, input_.reason.cause, input_.reason.ses].append(input_)
+    for (status, cause, ses), alike in lanes.items():
+        old = lane_of(status, Reason(cause, ses=ses))
         INPUT_MOVES.check(old.status, *path)
         update = Inputs.update().values(values if old[:2] == new[:2] else values | {"Since": clock.now()})
-        for some in batched(members):
-            chosen = _i.InputID.in_([input_.id for input_ in some])
+        for some in batched(alike):
+            chosen = Among(_i.InputID, [input_.id for input_ in some])
             # Hiding the status from the planner keeps it on the primary key: a lane may hold millions.
             guard = sa.case((sa.and_(*_in_lane(old)), 1), else_=0) == 1
             tx.expect(len(some), update.where(_i.TransformationID == tid, chosen, guard))
-        sizes = [input_.size for input_ in members]
+        sizes = [input_.size for input_ in alike]
         _count(tx, tid, old, sizes, -1)
         _count(tx, tid, new, sizes, +1)
 
@@ -177,13 +194,13 @@ def wake(tx: Tx, tid: Id, lfns: Iterable[str]) -> int:
     """Make the waiting inputs for these files due at once."""
     waiting = [input_.id for input_ in for_lfns(tx, tid, lfns) if input_.status is InputStatus.UNASSIGNED]
     for some in batched(waiting):
-        tx.execute(Inputs.update().where(_i.TransformationID == tid, _i.InputID.in_(some)).values(Due=EPOCH))
+        tx.execute(Inputs.update().where(_i.TransformationID == tid, Among(_i.InputID, some)).values(Due=EPOCH))
     return len(waiting)
 
 
 def purge(tx: Tx, tid: Id) -> int:
     doomed = page(tx, tid)
-    chosen = _i.InputID.in_([input_.id for input_ in doomed])
+    chosen = Among(_i.InputID, [input_.id for input_ in doomed])
     tx.expect(len(doomed), Inputs.delete().where(_i.TransformationID == tid, chosen))
     for input_ in doomed:
         _count(tx, tid, lane_of(input_.status, input_.reason), [input_.size], -1)

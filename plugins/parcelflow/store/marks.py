@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from parcelflow.model import clock
 from parcelflow.model.batching import batched
+from parcelflow.store.bulk import Among
 from parcelflow.store.schema import Marks
 from parcelflow.store.tx import Tx
 
@@ -15,7 +16,7 @@ _m = Marks.c
 
 def find(tx: Tx, consumer: str, lfns: Iterable[str]) -> dict[str, datetime]:
     query = sa.select(_m.LFN, _m.At).where(_m.Consumer == consumer)
-    return {lfn: at for some in batched(lfns) for lfn, at in tx.execute(query.where(_m.LFN.in_(some)))}
+    return {lfn: at for some in batched(lfns) for lfn, at in tx.execute(query.where(Among(_m.LFN, some)))}
 
 
 def add(tx: Tx, consumer: str, lfns: Collection[str]) -> int:

@@ -1,6 +1,6 @@
 """Parcels, with their requests and deltas. Writers hold the transformation's lock."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from parcelflow.model.clock import Id
 from parcelflow.model.packer import DataParcel
 from parcelflow.model.records import Amount, Delta, Parcel, Request
 from parcelflow.model.states import LIVE_PARCELS, PARCEL_MOVES, ParcelStatus
+from parcelflow.store.bulk import Among
 from parcelflow.store.counters import PARCEL, DataParcelsCounters, TransformationCounters
 from parcelflow.store.schema import DELTA_COLUMNS, DataParcelDeltas, DataParcels, ParcelInputs, Parcels, RMSIDs
 from parcelflow.store.tx import Tx
@@ -19,43 +20,57 @@ from parcelflow.store.tx import Tx
 PAGE = 500
 
 _p, _d = Parcels.c, DataParcelDeltas.c
+_DELTA_ROW = _d.keys()
+_STATUS = {status.value: status for status in ParcelStatus}
 
 
 class NewParcel(NamedTuple):
     id: Id
     status: ParcelStatus
     content: DataParcel
+    inputs: Sequence[Id]
     definition: str
     recovery_of: Id | None = None
 
 
 class Content(NamedTuple):
-    request: Request
     touches: Sequence[str]
     temporary: bool
 
 
-def _count(tx: Tx, tid: Id, status: ParcelStatus, deltas: Mapping[str, Delta], sign: int) -> None:
-    TransformationCounters.add(tx, (tid, PARCEL, status.value, "", ""), (1, 0), sign)
+def _count(tx: Tx, tid: Id, status: ParcelStatus, count: int, deltas: Mapping[str, Delta], sign: int) -> None:
+    TransformationCounters.add(tx, (tid, PARCEL, status.value, "", ""), (count, 0), sign)
     for se, delta in deltas.items():
         DataParcelsCounters.add(tx, (tid, status.value, se), delta, sign)
 
 
+def _totals(tx: Tx, ids: Collection[Id]) -> dict[str, Delta]:
+    query = sa.select(_d.StorageElement, *(sa.func.sum(_d[name]) for name in DELTA_COLUMNS))
+    rows = tx.execute(query.where(Among(_d.ParcelID, ids)).group_by(_d.StorageElement))
+    return {se: Delta(*map(int, sums)) for se, *sums in rows}
+
+
 def create(tx: Tx, tid: Id, backend: str, parcels: Sequence[NewParcel]) -> None:
-    shared = {"TransformationID": tid, "Backend": backend, "Submissions": 0, "Overdue": False, "Since": clock.now()}
-    rows: dict[sa.Table, list[dict[str, Any]]] = {Parcels: [], DataParcels: [], DataParcelDeltas: [], ParcelInputs: []}
-    for id_, status, content, definition, recovery_of in parcels:
+    rows, bodies, changes, links = (list[dict[str, Any]]() for _ in range(4))
+    counts, totals = (
+        Counter[ParcelStatus](),
+        defaultdict[ParcelStatus, dict[str, list[Delta]]](lambda: defaultdict(list)),
+    )
+    for id_, status, content, input_ids, definition, recovery_of in parcels:
         own = {"Status": status.value, "DefinitionHash": definition, "Temporary": content.temporary}
-        rows[Parcels].append({"ParcelID": id_, "RecoveryOf": recovery_of, **own, **shared})
-        rows[DataParcels].append({"ParcelID": id_, "Request": dict(content.request), "Touches": list(content.touches)})
-        rows[DataParcelDeltas] += [
-            {"ParcelID": id_, "StorageElement": se, **dict(zip(DELTA_COLUMNS, delta, strict=True))}
-            for se, delta in content.deltas.items()
-        ]
-        rows[ParcelInputs] += [{"TransformationID": tid, "ParcelID": id_, "InputID": i.id} for i in content.inputs]
-        _count(tx, tid, status, content.deltas, +1)
-    for table, new in rows.items():
-        tx.insert(table, new)
+        rows.append({"ParcelID": id_, "Inputs": len(input_ids), "RecoveryOf": recovery_of, **own})
+        bodies.append({"ParcelID": id_, "Request": dict(content.request), "Touches": list(content.touches)})
+        links += [{"ParcelID": id_, "InputID": input_id} for input_id in input_ids]
+        counts[status] += 1
+        for se, delta in content.deltas.items():
+            changes.append(dict(zip(_DELTA_ROW, (id_, se, *delta), strict=True)))
+            totals[status][se].append(delta)
+    tx.insert(Parcels, rows, TransformationID=tid, Backend=backend, Submissions=0, Overdue=False, Since=clock.now())
+    tx.insert(DataParcels, bodies)
+    tx.insert(DataParcelDeltas, changes)
+    tx.insert(ParcelInputs, links, TransformationID=tid)
+    for status, count in counts.items():
+        _count(tx, tid, status, count, {se: Delta.total(some) for se, some in totals[status].items()}, +1)
 
 
 def _select(tx: Tx, *where: sa.ColumnElement[bool], limit: int | None = None) -> list[Parcel]:
@@ -71,7 +86,7 @@ def _select(tx: Tx, *where: sa.ColumnElement[bool], limit: int | None = None) ->
     )
     query = sa.select(_p.ParcelID, _p.TransformationID, _p.Status, *columns).outerjoin_from(Parcels, RMSIDs)
     rows = tx.execute(query.where(*where).order_by(_p.ParcelID).limit(limit))
-    return [Parcel(id_, tid, ParcelStatus(status), *rest) for id_, tid, status, *rest in rows]
+    return [Parcel(id_, tid, _STATUS[status], *rest) for id_, tid, status, *rest in rows.all()]
 
 
 def page(tx: Tx, tid: Id, status: ParcelStatus, after: Id = b"", limit: int = PAGE) -> list[Parcel]:
@@ -79,52 +94,54 @@ def page(tx: Tx, tid: Id, status: ParcelStatus, after: Id = b"", limit: int = PA
 
 
 def by_id(tx: Tx, ids: Collection[Id]) -> list[Parcel]:
-    return _select(tx, _p.ParcelID.in_(ids))
+    return _select(tx, Among(_p.ParcelID, ids))
 
 
 def unchanged(tx: Tx, parcels: Collection[Parcel]) -> list[Parcel]:
     """Those that nobody has moved since they were read."""
-    read = set(parcels)
-    return [parcel for parcel in by_id(tx, [parcel.id for parcel in parcels]) if parcel in read]
+    query = sa.select(_p.ParcelID, _p.Status, _p.Submissions, _p.Deadline).where(
+        Among(_p.ParcelID, [p.id for p in parcels])
+    )
+    current = set(map(tuple, tx.execute(query).all()))
+    return [p for p in parcels if (p.id, p.status, p.submissions, p.deadline) in current]
+
+
+def requests(tx: Tx, ids: Collection[Id]) -> dict[Id, Request]:
+    query = sa.select(DataParcels.c.ParcelID, DataParcels.c.Request).where(Among(DataParcels.c.ParcelID, ids))
+    return dict(tx.execute(query).all())
 
 
 def contents(tx: Tx, ids: Collection[Id]) -> dict[Id, Content]:
-    query = sa.select(_p.ParcelID, DataParcels.c.Request, DataParcels.c.Touches, _p.Temporary)
-    rows = tx.execute(query.join_from(Parcels, DataParcels).where(_p.ParcelID.in_(ids)))
+    query = sa.select(_p.ParcelID, DataParcels.c.Touches, _p.Temporary)
+    rows = tx.execute(query.join_from(Parcels, DataParcels).where(Among(_p.ParcelID, ids)))
     return {id_: Content(*content) for id_, *content in rows}
-
-
-def sizes(tx: Tx, tid: Id, ids: Collection[Id]) -> dict[Id, int]:
-    """How many inputs each has."""
-    link = ParcelInputs.c
-    query = sa.select(link.ParcelID, sa.func.count()).where(link.TransformationID == tid, link.ParcelID.in_(ids))
-    return dict(tx.execute(query.group_by(link.ParcelID)).all())
 
 
 def deltas(tx: Tx, ids: Collection[Id]) -> dict[Id, dict[str, Delta]]:
     found: dict[Id, dict[str, Delta]] = defaultdict(dict)
-    for id_, se, *measures in tx.execute(sa.select(DataParcelDeltas).where(_d.ParcelID.in_(ids))):
+    for id_, se, *measures in tx.execute(sa.select(DataParcelDeltas).where(Among(_d.ParcelID, ids))):
         found[id_][se] = Delta(*measures)
     return found
 
 
-def move(tx: Tx, parcels: Collection[Parcel], *path: ParcelStatus, **columns: object) -> None:
-    """Take parcels, which must still be as they were read, along `path`."""
-    declared = deltas(tx, [parcel.id for parcel in parcels]) if parcels else {}
-    by_status = defaultdict(list)
+def move(tx: Tx, parcels: Collection[Parcel], *path: ParcelStatus, **columns: object) -> datetime:
+    """Take parcels, which must still be as they were read, along `path`, and say when."""
+    alike, now = defaultdict(list), clock.now()
     for parcel in parcels:
-        by_status[parcel.status].append(parcel.id)
-        _count(tx, parcel.transformation, parcel.status, declared[parcel.id], -1)
-        _count(tx, parcel.transformation, path[-1], declared[parcel.id], +1)
-    for old, ids in by_status.items():
+        alike[parcel.transformation, parcel.status].append(parcel.id)
+    for (tid, old), ids in alike.items():
         PARCEL_MOVES.check(old, *path)
-        update = Parcels.update().where(_p.ParcelID.in_(ids), _p.Status == old.value)
-        tx.expect(len(ids), update.values(Status=path[-1].value, Since=clock.now(), **columns))
+        update = Parcels.update().where(Among(_p.ParcelID, ids), _p.Status == old.value)
+        tx.expect(len(ids), update.values(Status=path[-1].value, Since=now, **columns))
+        totals = _totals(tx, ids)
+        _count(tx, tid, old, len(ids), totals, -1)
+        _count(tx, tid, path[-1], len(ids), totals, +1)
+    return now
 
 
 def reserve(tx: Tx, parcels: Collection[Parcel]) -> list[Parcel]:
-    move(tx, parcels, ParcelStatus.RESERVED, Submissions=_p.Submissions + 1)
-    return by_id(tx, [parcel.id for parcel in parcels])
+    now = move(tx, parcels, ParcelStatus.RESERVED, Submissions=_p.Submissions + 1)
+    return [p._replace(status=ParcelStatus.RESERVED, submissions=p.submissions + 1, since=now) for p in parcels]
 
 
 def unreserve(tx: Tx, parcels: Collection[Parcel]) -> None:
@@ -136,11 +153,11 @@ def save_request_ids(tx: Tx, request_ids: Mapping[Id, int | None]) -> None:
 
 
 def note_stopped(tx: Tx, ids: Collection[Id]) -> None:
-    tx.execute(Parcels.update().where(_p.ParcelID.in_(ids), _p.Stopped.is_(None)).values(Stopped=clock.now()))
+    tx.execute(Parcels.update().where(Among(_p.ParcelID, ids), _p.Stopped.is_(None)).values(Stopped=clock.now()))
 
 
 def set_deadline(tx: Tx, ids: Collection[Id], deadline: datetime) -> None:
-    tx.execute(Parcels.update().where(_p.ParcelID.in_(ids)).values(Deadline=deadline))
+    tx.execute(Parcels.update().where(Among(_p.ParcelID, ids)).values(Deadline=deadline))
 
 
 def added_since(tx: Tx, tid: Id, moment: datetime) -> dict[str, Amount]:
@@ -159,7 +176,7 @@ def purge(tx: Tx, tid: Id) -> int:
     ids = [parcel.id for parcel in doomed]
     declared = deltas(tx, ids)
     for parcel in doomed:
-        _count(tx, tid, parcel.status, declared[parcel.id], -1)
-    tx.execute(ParcelInputs.delete().where(ParcelInputs.c.TransformationID == tid, ParcelInputs.c.ParcelID.in_(ids)))
-    tx.expect(len(ids), Parcels.delete().where(_p.ParcelID.in_(ids)))
+        _count(tx, tid, parcel.status, 1, declared[parcel.id], -1)
+    tx.execute(ParcelInputs.delete().where(ParcelInputs.c.TransformationID == tid, Among(ParcelInputs.c.ParcelID, ids)))
+    tx.expect(len(ids), Parcels.delete().where(Among(_p.ParcelID, ids)))
     return len(ids)

@@ -125,6 +125,7 @@ Parcels = table(
     column("Status", WORD),
     column("DefinitionHash", WORD),
     column("Backend", WORD),
+    column("Inputs", sa.Integer),
     column("Submissions", sa.Integer),
     column("Temporary", sa.Boolean),
     column("Since", Utc),

@@ -12,6 +12,7 @@ from parcelflow.model.clock import Id
 from parcelflow.model.packer import Hold
 from parcelflow.model.records import StagingRequest
 from parcelflow.model.states import InputStatus
+from parcelflow.store.bulk import Among
 from parcelflow.store.schema import Holds, Inputs, StagingFiles, StagingRequests, TemporaryCopies
 from parcelflow.store.tx import Tx
 
@@ -59,7 +60,7 @@ def files(tx: Tx, tid: Id, name: str, after: str = "") -> list[str]:
 def place_holds(tx: Tx, tid: Id, holds: Sequence[Hold]) -> None:
     """Replace the holds of these inputs. They take effect when the input is Processed."""
     for some in batched({hold.input.id for hold in holds}):
-        tx.execute(Holds.delete().where(_h.TransformationID == tid, _h.InputID.in_(some)))
+        tx.execute(Holds.delete().where(_h.TransformationID == tid, Among(_h.InputID, some)))
     rows = [
         {
             "TransformationID": tid,
@@ -74,6 +75,8 @@ def place_holds(tx: Tx, tid: Id, holds: Sequence[Hold]) -> None:
 
 
 def live_holds(tx: Tx, lfns: Iterable[str], now: datetime) -> dict[Copy, str]:
+    if not tx.execute(sa.select(_h.LFN).limit(1)).first():
+        return {}
     query = (
         sa.select(_h.LFN, _h.StorageElement, _h.Request)
         .join(Inputs, (Inputs.c.TransformationID == _h.TransformationID) & (Inputs.c.InputID == _h.InputID))
@@ -81,12 +84,14 @@ def live_holds(tx: Tx, lfns: Iterable[str], now: datetime) -> dict[Copy, str]:
         .where(Inputs.c.Status == InputStatus.PROCESSED.value, _r.Released.is_(None))
         .where(_r.Expires.is_(None) | (_r.Expires > now))
     )
-    return {(lfn, se): name for some in batched(lfns) for lfn, se, name in tx.execute(query.where(_h.LFN.in_(some)))}
+    return {(lfn, se): name for some in batched(lfns) for lfn, se, name in tx.execute(query.where(Among(_h.LFN, some)))}
 
 
 def temporary(tx: Tx, lfns: Iterable[str]) -> set[Copy]:
+    if not tx.execute(sa.select(_t.LFN).limit(1)).first():
+        return set()
     query = sa.select(TemporaryCopies)
-    return {(lfn, se) for some in batched(lfns) for lfn, se in tx.execute(query.where(_t.LFN.in_(some)))}
+    return {(lfn, se) for some in batched(lfns) for lfn, se in tx.execute(query.where(Among(_t.LFN, some)))}
 
 
 def mark_temporary(tx: Tx, copies: Collection[Copy]) -> None:
@@ -102,4 +107,4 @@ def unmark_temporary(tx: Tx, copies: Collection[Copy]) -> None:
         by_se[se].append(lfn)
     for se, lfns in by_se.items():
         for some in batched(lfns):
-            tx.execute(TemporaryCopies.delete().where(_t.StorageElement == se, _t.LFN.in_(some)))
+            tx.execute(TemporaryCopies.delete().where(_t.StorageElement == se, Among(_t.LFN, some)))

@@ -6,6 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from parcelflow.model.errors import StaleError
+from parcelflow.store import bulk
 
 
 class Tx:
@@ -18,9 +19,10 @@ class Tx:
     ) -> "sa.CursorResult[*tuple[Any, ...]]":
         return self._connection.execute(statement, rows)
 
-    def insert(self, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    def insert(self, table: sa.Table, rows: Sequence[Mapping[str, Any]], /, **shared: object) -> None:
+        """`shared` are the columns that are the same in every row."""
         if rows:
-            self._connection.execute(table.insert(), rows)
+            bulk.insert(self._connection, table, rows, shared)
 
     def expect(self, count: int, statement: sa.Update | sa.Delete) -> None:
         """Run a guarded statement. If it matches any other number of rows, the transaction is void."""

@@ -62,8 +62,7 @@ class Dirac:
         self.mariadb.sql("CREATE USER dirac@'127.0.0.1' IDENTIFIED BY 'dirac'", "GRANT ALL ON *.* TO dirac@'127.0.0.1'")
         self.mariadb.sql(*(f"CREATE DATABASE {db} CHARACTER SET utf8mb4" for _, db in SERVICES.values()))
         (schema,) = INSTALLED.glob("dirac/lib/*/site-packages/DIRAC/DataManagementSystem/DB/FileCatalogDB.sql")
-        client = [program("mariadb"), "--no-defaults", "--user=root", f"--socket={self.mariadb.folder}/socket"]
-        subprocess.run(client, input=schema.read_bytes(), check=True)
+        self.mariadb.run_script(schema)
 
     @contextmanager
     def agent_frozen(self):

@@ -1,7 +1,6 @@
 """The built-in file catalogue."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -12,6 +11,7 @@ from parcelflow.model.backend import Catalogue
 from parcelflow.model.batching import BATCH, batched
 from parcelflow.model.files import File, Replica, ReplicaState, Sighting
 from parcelflow.model.records import Amount, Json
+from parcelflow.store.bulk import Among
 from parcelflow.store.database import Database
 from parcelflow.store.tx import Tx
 
@@ -56,7 +56,7 @@ def read(tx: Tx, lfns: Collection[str]) -> dict[str, File]:
     files: dict[str, File] = {}
     replicas: dict[str, dict[str, Replica]] = {}
     for some in batched(lfns):
-        for lfn, size, checksum, created, se, state, *rest in tx.execute(query.where(_f.LFN.in_(some))).all():
+        for lfn, size, checksum, created, se, state, *rest in tx.execute(query.where(Among(_f.LFN, some))).all():
             if lfn not in files:
                 files[lfn] = File(lfn, size, checksum, created, replicas.setdefault(lfn, {}))
             if se:
@@ -87,7 +87,7 @@ def edit(tx: Tx, lfns: Collection[str], change: Callable[[File], File | None]) -
 
 
 def without(file: File, ses: Collection[str]) -> File:
-    return replace(file, replicas={se: replica for se, replica in file.replicas.items() if se not in ses})
+    return file._replace(replicas={se: replica for se, replica in file.replicas.items() if se not in ses})
 
 
 def _names(tx: Tx, after: str, before: str) -> list[str]:
@@ -99,7 +99,7 @@ def _lock(tx: Tx, lfns: Collection[str]) -> dict[str, File]:
     """A file's row guards its replicas' rows too."""
     query = sa.select(_f.LFN).order_by(_f.LFN).with_for_update()
     return read(
-        tx, [lfn for some in batched(sorted(lfns)) for lfn in tx.execute(query.where(_f.LFN.in_(some))).scalars()]
+        tx, [lfn for some in batched(sorted(lfns)) for lfn in tx.execute(query.where(Among(_f.LFN, some))).scalars()]
     )
 
 

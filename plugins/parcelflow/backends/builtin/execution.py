@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from parcelflow.backends.builtin import catalogue, copying, removing, slots
 from parcelflow.backends.builtin.attempt import Attempt
@@ -190,8 +190,7 @@ class Execution:
             for attempt in attempts:
                 attempt.errors.append(error)
                 attempt.landed.remove(se)
-                for sighting in [sighting for sighting in attempt.sightings if sighting.se == se]:
-                    attempt.sightings.remove(sighting)
+                attempt.sightings = [sighting for sighting in attempt.sightings if sighting.se != se]
 
     # Replicas are verified, marked under the lease, deleted, and only then unregistered.
 
@@ -231,11 +230,11 @@ class Execution:
                 return file  # declared lost since we looked; the next wave reports it
             marked.append(attempt)
             doomed = {
-                se: replace(r, state=ReplicaState.REMOVING)
+                se: r._replace(state=ReplicaState.REMOVING)
                 for se, r in file.replicas.items()
                 if se in victims[file.lfn]
             }
-            return replace(file, replicas={**file.replicas, **doomed})
+            return file._replace(replicas={**file.replicas, **doomed})
 
         catalogue.edit(tx, wanted, mark)
         return marked
@@ -247,7 +246,7 @@ class Execution:
             attempt = ours[file.lfn]
             if attempt.errors and attempt.permanent:
                 # A refusal is certain, so the replica is what it was. After a timeout it stays marked.
-                file = replace(file, replicas={se: attempt.file.replicas.get(se, r) for se, r in file.replicas.items()})
+                file = file._replace(replicas={se: attempt.file.replicas.get(se, r) for se, r in file.replicas.items()})
             file = catalogue.without(file, gone.get(file.lfn, ()))
             return None if attempt.step.type == REMOVE_FILE and not file.replicas else file
 

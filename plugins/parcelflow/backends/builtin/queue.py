@@ -16,6 +16,7 @@ from parcelflow.model.clock import EPOCH, Id
 from parcelflow.model.records import Json, Parcel, Reason, Request
 from parcelflow.model.request import lfns_of
 from parcelflow.model.states import LIVE_PARCELS
+from parcelflow.store.bulk import Among
 from parcelflow.store.schema import Parcels
 from parcelflow.store.tx import Tx
 
@@ -87,7 +88,7 @@ def put(tx: Tx, requests: Mapping[Parcel, Request], queue_of: Callable[[Request]
 
 def states(tx: Tx, parcels: Collection[Parcel]) -> dict[Id, State]:
     query = sa.select(_q.ParcelID, _q.Finished, _q.Cancelled, _q.Lease, _q.NotBefore, _q.Failures, _q.Queue)
-    rows = tx.execute(query.where(_q.ParcelID.in_([parcel.id for parcel in parcels])))
+    rows = tx.execute(query.where(Among(_q.ParcelID, [parcel.id for parcel in parcels])))
     return {
         id_: State(finished, cancelled, lease is not None, not_before, _failures(failures), queue)
         for id_, finished, cancelled, lease, not_before, failures, queue in rows
@@ -107,7 +108,7 @@ def offers(tx: Tx, tid: Id, queue: str | None = None, *, cancelled_only: bool) -
 def take(tx: Tx, wanted: Sequence[Offer], lease: Id, ends: datetime) -> list[Job]:
     """Lease those that nobody else has taken since they were offered."""
     holders, jobs = {offer.id: offer.lease for offer in wanted}, []
-    query = sa.select(Requests).where(_q.ParcelID.in_(holders)).order_by(_q.ParcelID).with_for_update()
+    query = sa.select(Requests).where(Among(_q.ParcelID, holders)).order_by(_q.ParcelID).with_for_update()
     for row in tx.execute(query).all():
         if not row.Finished and row.Lease in (holders[row.ParcelID], lease):
             dead = row.DeadLeases
@@ -124,18 +125,22 @@ def take(tx: Tx, wanted: Sequence[Offer], lease: Id, ends: datetime) -> list[Job
                     row.Queue,
                 )
             )
-    tx.execute(Requests.update().where(_q.ParcelID.in_([job.id for job in jobs])).values(Lease=lease, LeaseEnds=ends))
+    tx.execute(
+        Requests.update().where(Among(_q.ParcelID, [job.id for job in jobs])).values(Lease=lease, LeaseEnds=ends)
+    )
     return jobs
 
 
 def held(tx: Tx, ids: Collection[Id], lease: Id, *, lock: bool = False) -> dict[Id, bool]:
     """Those that are still under `lease`, and whether each has been cancelled."""
-    query = sa.select(_q.ParcelID, _q.Cancelled).where(_q.ParcelID.in_(ids), _q.Lease == lease).order_by(_q.ParcelID)
+    query = sa.select(_q.ParcelID, _q.Cancelled).where(Among(_q.ParcelID, ids), _q.Lease == lease).order_by(_q.ParcelID)
     return dict(tx.execute(query.with_for_update() if lock else query).all())
 
 
 def renew(tx: Tx, ids: Collection[Id], lease: Id, ends: datetime) -> int:
-    return tx.execute(Requests.update().where(_q.ParcelID.in_(ids), _q.Lease == lease).values(LeaseEnds=ends)).rowcount
+    return tx.execute(
+        Requests.update().where(Among(_q.ParcelID, ids), _q.Lease == lease).values(LeaseEnds=ends)
+    ).rowcount
 
 
 def hand_back(tx: Tx, jobs: Sequence[Job], lease: Id) -> None:
@@ -155,7 +160,7 @@ def hand_back(tx: Tx, jobs: Sequence[Job], lease: Id) -> None:
 
 
 def cancel(tx: Tx, parcels: Collection[Parcel]) -> None:
-    chosen = _q.ParcelID.in_([parcel.id for parcel in parcels])
+    chosen = Among(_q.ParcelID, [parcel.id for parcel in parcels])
     tx.execute(Requests.update().where(chosen, ~_q.Finished).values(Cancelled=True))
 
 
@@ -167,7 +172,7 @@ def settled(tx: Tx, tid: Id) -> list[Id]:
 
 def delete(tx: Tx, ids: Collection[Id]) -> None:
     for some in batched(ids):
-        tx.execute(Requests.delete().where(_q.ParcelID.in_(some)))
+        tx.execute(Requests.delete().where(Among(_q.ParcelID, some)))
 
 
 def _failures(stored: Json) -> dict[str, Failure]:

@@ -1,8 +1,8 @@
 """The space and the limits, as a batch spends them."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 from parcelflow.model.errors import StorageError
 from parcelflow.model.packer import Batch, Space
@@ -24,8 +24,9 @@ class Budget:
         self.removal_cap_reached = False
         self._limits, self._batch, self._context = limits, batch, batch.context
         self._spaces: dict[str, Space | Obstacle] = {}
+        self._allowances: dict[str, tuple[str, float]] = {}
         before = Delta.total([*batch.in_flight.values(), *batch.done.values()])
-        self._removed = Counter(replicas=before.files_freed, bytes=before.bytes_freed)
+        self._removed = Amount(before.files_freed, before.bytes_freed)
 
     def promise(self, ses: Iterable[str], files: int, size: int) -> None:
         for se in ses:
@@ -74,31 +75,51 @@ class Budget:
         for se in () if self._batch.planning else targets:
             self._check_pace(se, size)
 
+    def surely_allows(self, lfn: str, size: int, targets: Sequence[str], removals: int) -> bool:
+        """A quick `check`, for targets that have passed one in this batch."""
+        if removals and self._limits.remove_at_most is not None:
+            return False
+        for se in targets:
+            prefix, allowance = self._allowances.get(se) or self._allowance(se)
+            if self.packed[se].bytes + size > allowance or not lfn.startswith(prefix):
+                return False
+        return True
+
+    def _allowance(self, se: str) -> tuple[str, float]:
+        """The start of the LFNs that `se` takes, and the bytes that this batch may send there."""
+        paces = [limit - flying for _, limit, flying in self._paces(se)]
+        prefix = self._context.elements[se].lfn_prefix.rstrip("/") + "/"
+        self._allowances[se] = prefix, min([self.room(se) + self.packed[se].bytes, *paces])
+        return self._allowances[se]
+
     def spend(self, size: int, targets: Sequence[str], removals: int) -> None:
         for se in targets:
             self.packed[se] = self.packed[se].plus(1, size)
-        self._removed.update(replicas=removals, bytes=removals * size)
+        self._removed = self._removed.plus(removals, removals * size)
 
     def _check_pace(self, se: str, size: int) -> None:
-        space = self._space(se)
-        assert isinstance(space, Space)
-        own = self._batch.in_flight.get(se, _NOTHING).bytes_added
-        for name, limit, flying in (
-            ("limits.in_flight", limit_at(self._limits.in_flight, se), own),
-            ("max_in_flight", self._context.elements[se].max_in_flight, space.in_flight),
-        ):
-            if limit is not None and flying + self.packed[se].bytes + size > limit:
+        for name, limit, flying in self._paces(se):
+            if flying + self.packed[se].bytes + size > limit:
                 self.paced = True
                 raise wait(f"{name} is reached at {se}", "the landing of the parcels in flight")
+
+    def _paces(self, se: str) -> Iterator[tuple[str, int, int]]:
+        """Each limit on bytes in flight, and how many count against it."""
+        space = self._space(se)
+        assert isinstance(space, Space)
+        if (own := limit_at(self._limits.in_flight, se)) is not None:
+            yield "limits.in_flight", own, self._batch.in_flight.get(se, _NOTHING).bytes_added
+        if (shared := self._context.elements[se].max_in_flight) is not None:
+            yield "max_in_flight", shared, space.in_flight
 
     def _check_cap(self, replicas: int, size: int) -> None:
         cap = self._limits.remove_at_most
         if cap is None or not replicas:
             return
         over = (
-            self._removed["replicas"] + replicas > cap
+            self._removed.files + replicas > cap
             if isinstance(cap, int)
-            else self._removed["bytes"] + size > parse_size(cap)
+            else self._removed.bytes + size > parse_size(cap)
         )
         if over:
             self.removal_cap_reached = True

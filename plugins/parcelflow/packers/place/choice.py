@@ -1,8 +1,8 @@
 """Choosing each goal's destinations for one file. The same facts always give the same choice."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from parcelflow.model.files import ReplicaState
 from parcelflow.model.packer import Batch, Remember
@@ -13,8 +13,7 @@ from parcelflow.packers.place.settings import Goal, Rules
 from parcelflow.packers.place.survey import Whereabouts
 
 
-@dataclass(frozen=True, slots=True)
-class Subject:
+class Subject(NamedTuple):
     """One file, with all its inputs of this batch."""
 
     inputs: Sequence[Input]

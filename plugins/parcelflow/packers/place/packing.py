@@ -1,10 +1,10 @@
 """One batch: compare the goals with where each file is, and ask only for the difference."""
 
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from parcelflow.model.packer import Batch, Delay, Hold, Pause, Proposal
-from parcelflow.model.records import STAGED_BY, STAGING_REQUEST, Amount, Input, Reason, canonical
+from parcelflow.model.records import RESERVED_KEYS, STAGED_BY, STAGING_REQUEST, Amount, Input, Reason, canonical
 from parcelflow.packers.obstacles import Obstacle, refuse
 from parcelflow.packers.place.budget import Budget
 from parcelflow.packers.place.choice import Chooser, Subject
@@ -57,6 +57,13 @@ class _Packing:
         self._router = Router(context)
         self._temporary = context.temporary(lfns)
         self._remover = rules.free and Remover(rules.free, context, lfns, self._temporary)
+        self._special = {lfn for lfn, _ in (*self._temporary, *(self._remover.holds if self._remover else ()))}
+        # Whether a file's destinations follow from its group and its replicas alone.
+        self._habitual = context.backend_checks_before_removing and all(
+            not (goal.replace or goal.rule.overflow) and (rules.group_by or goal.wanted(rules.freed) == len(goal.to))
+            for goal in rules.copy_
+        )
+        self._precedents: dict[Hashable, Work] = {}
         staging = any(STAGING_REQUEST in input_.descriptor for input_ in batch.inputs)
         self._wanted = {r.name for r in context.staging_requests() if r.holds(context.now)} if staging else set()
 
@@ -82,6 +89,9 @@ class _Packing:
     def _consider(self, inputs: Sequence[Input], group: str | None, amount: Amount) -> Item | Proposal:
         for input_ in inputs:
             self._budget.promise(input_.reason.ses, -1, -input_.size)
+        likeness = self._likeness(inputs, group)
+        if (work := self._precedents.get(likeness)) and (item := self._as_before(inputs, group, work)):
+            return item
         met: dict[str, list[str]] = {}
         present: Sequence[str] = ()
         try:
@@ -94,19 +104,45 @@ class _Packing:
                 raise _no_copy(subject)
             for goal in self._rules.copy_:
                 met[goal.key] = self._chooser.choose(goal, subject, met)
-            return self._item(subject, met, requests)
+            item = self._item(subject, met, requests)
+            if likeness:
+                self._precedents[likeness] = item.work
+            return item
         except Obstacle as obstacle:
             bound_for = sorted({se for ses in met.values() for se in ses if se not in present})
             if not obstacle.lasting:
                 self._budget.promise(bound_for, len(inputs), sum(input_.size for input_ in inputs))
             return obstacle.decide(inputs, bound_for)
 
+    def _likeness(self, inputs: Sequence[Input], group: str | None) -> Hashable:
+        """Equal for files that must get the same work, room permitting. None if it has to be thought about."""
+        file, first = self._batch.files.get(inputs[0].lfn), inputs[0]
+        if (
+            not (file and self._habitual and len(inputs) == 1)
+            or file.lfn in self._special
+            or self._survey.has_seen(file.lfn)
+        ):
+            return None
+        return (
+            (group, *file.replicas)
+            if first.descriptor.keys().isdisjoint(RESERVED_KEYS) and len(file.good) == len(file.replicas)
+            else None
+        )
+
+    def _as_before(self, inputs: Sequence[Input], group: str | None, work: Work) -> Item | None:
+        file = self._batch.files[inputs[0].lfn]
+        if not self._budget.surely_allows(file.lfn, file.size, work.targets, len(work.victims)):
+            return None
+        self._budget.spend(file.size, work.targets, len(work.victims))
+        return Item(inputs, file, group, work)
+
     def _item(self, subject: Subject, met: Mapping[str, list[str]], requests: Mapping[bytes, str]) -> Item:
         file, inputs = subject.at.file, subject.inputs
         goal_copies = list(dict.fromkeys(se for ses in met.values() for se in ses))
         steps = self._router.route(subject, self._rules.copy_, met)
         victims, relied = self._remover.decide(subject, goal_copies) if self._remover else ([], [])
-        work = Work(steps, tuple(victims), tuple(relied), temporary=bool(requests and steps))
+        targets = tuple(se for _, some in steps for se in some)
+        work = Work(steps, tuple(victims), tuple(relied), bool(requests and steps), targets)
         self._budget.check(file.lfn, file.size, work.targets, len(victims))
         self._survey.require_clear(subject.at, work.targets)
         self._budget.spend(file.size, work.targets, len(victims))

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from parcelflow.model.files import File
@@ -20,18 +19,14 @@ class Work(NamedTuple):
     victims: tuple[str, ...] = ()
     relies_on: tuple[str, ...] = ()
     temporary: bool = False
-
-    @property
-    def targets(self) -> list[str]:
-        return [se for _, targets in self.copies for se in targets]
+    targets: tuple[str, ...] = ()  # of all the copies
 
     @property
     def is_empty(self) -> bool:
         return not (self.copies or self.victims)
 
 
-@dataclass(frozen=True, slots=True)
-class Item:
+class Item(NamedTuple):
     inputs: Sequence[Input]
     file: File
     group: str | None

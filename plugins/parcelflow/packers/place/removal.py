@@ -16,7 +16,7 @@ class Remover:
     def __init__(self, free: Free, context: Context, lfns: Collection[str], temporary: set[tuple[str, str]]) -> None:
         self._free, self._context, self._temporary = free, context, temporary
         self._keeps = (*free.keep, _ANY_ONE)
-        self._holds = context.holds(lfns)
+        self.holds = context.holds(lfns)
 
     def decide(self, subject: Subject, goal_copies: Sequence[str]) -> tuple[list[str], list[str]]:
         """The storage elements to free, and those that must be good first. Raises an Obstacle."""
@@ -37,7 +37,7 @@ class Remover:
             if se in at.bad:
                 remedy = "it is neither copied nor freed: restore it, or move it away"
                 raise refuse(f"the file at {se} is corrupt or was rewritten", remedy, se=se)
-            if request := self._holds.get((lfn, se)):
+            if request := self.holds.get((lfn, se)):
                 raise held(se, request)
             if obstacle := closed(self._context, se, "remove"):
                 raise obstacle
@@ -51,7 +51,7 @@ class Remover:
         if RELEASED_REQUEST not in subject.inputs[0].descriptor:
             return there
         # A copy that is still held is left to the last holder's release.
-        return [se for se in there if (file.lfn, se) in self._temporary and (file.lfn, se) not in self._holds]
+        return [se for se in there if (file.lfn, se) in self._temporary and (file.lfn, se) not in self.holds]
 
     def _unmet(self, ses: Collection[str]) -> Keep | None:
         return next((keep for keep in self._keeps if sum(map(keep.counts, ses)) < keep.copies), None)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from parcelflow.model.batching import batched
 from parcelflow.model.errors import StorageError
@@ -14,8 +15,7 @@ from parcelflow.packers.obstacles import Obstacle, refuse, trouble_of, uncatalog
 _LOOKS_PER_CALL = 100
 
 
-@dataclass(frozen=True, slots=True)
-class Whereabouts:
+class Whereabouts(NamedTuple):
     file: File
     good: list[str]
     mended: Collection[str] = ()  # flagged corrupt, and touched since: for the backend to checksum
@@ -45,6 +45,9 @@ class Survey:
             except StorageError as error:
                 trouble = trouble_of(error)
                 self._obstacles |= {lfn: trouble for lfn in lfns if se not in self._stats[lfn]}
+
+    def has_seen(self, lfn: str) -> bool:
+        return lfn in self._stats or lfn in self._obstacles
 
     def whereabouts(self, lfn: str) -> Whereabouts:
         """Raises an Obstacle."""

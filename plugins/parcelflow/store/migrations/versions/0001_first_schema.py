@@ -95,6 +95,7 @@ def upgrade() -> None:
             "Status": exact(32),
             "DefinitionHash": exact(32),
             "Backend": exact(32),
+            "Inputs": sa.Integer,
             "Submissions": sa.Integer,
             "Temporary": sa.Boolean,
             "Since": Utc,
@@ -234,6 +235,6 @@ def upgrade() -> None:
         "RMSIDs",
         {"ParcelID": ID},
         {"RequestID": sa.BigInteger},
-        sa.UniqueConstraint("RequestID", name="RMSIDsByRequest"),
         sa.ForeignKeyConstraint(["ParcelID"], ["Parcels.ParcelID"], ondelete="CASCADE"),
+        sa.UniqueConstraint("RequestID", name="RMSIDsByRequest"),
     )
