@@ -32,7 +32,7 @@ lint: install
 
 .venv/services: .venv/installed tests/services/install.sh tests/services/dirac/requirements.txt
 	PYTHON=$(PYTHON) tests/services/install.sh
-	$(INSTALL) --editable '.[dev,mysql,postgres,s3,xrootd,services]'
+	$(INSTALL) --editable '.[dev,services]'
 	touch $@
 
 test-services: .venv/services

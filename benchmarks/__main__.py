@@ -1,0 +1,22 @@
+"""`python -m benchmarks [NAME...]` prints each table in Markdown."""
+
+import os
+import sys
+import tempfile
+
+from benchmarks import bookkeeping, startup, transfers
+
+ALL = {
+    "bookkeeping": bookkeeping.beside_dirac,
+    "transfers": transfers.beside_rclone,
+    "starting": startup.starting,
+    "memory": transfers.memory,
+    "scaling": bookkeeping.scaling,
+    "five_million": bookkeeping.five_million,
+}
+
+with tempfile.TemporaryDirectory() as home:
+    os.environ["AIRFLOW_HOME"] = home
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    for name in sys.argv[1:] or ALL:
+        ALL[name]()

@@ -1,0 +1,145 @@
+"""parcelflow's bookkeeping alone: `python -m benchmarks.books DATABASE_URL FILES FILES_PER_PARCEL [waiting]`.
+
+The feeder, the packer and the store are the real ones. The backend only acknowledges, and its catalogue is computed.
+"""
+
+import json
+import resource
+import statistics
+import sys
+import tempfile
+import time
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from parcelflow.config.definition import Definition
+from parcelflow.config.installation import Installation
+from parcelflow.engine import counting, cycle, reports
+from parcelflow.engine.runtime import Runtime, spare_the_collector
+from parcelflow.model import clock
+from parcelflow.model.backend import Accepted, Backend, Catalogue, Outcome, Progress
+from parcelflow.model.batching import batched
+from parcelflow.model.files import File, Replica
+from parcelflow.model.records import Amount
+from parcelflow.model.request import achieved
+from parcelflow.storage.storages import Storages
+from parcelflow.store import connect, migrate
+
+CREATED, AT_BUFFER = datetime(2026, 1, 1, tzinfo=UTC), {"BUFFER": Replica()}
+
+
+def lfn(number):
+    return f"/exp/raw/{number // 1000:06}/{number:010}.raw"
+
+
+class Computed(Catalogue):
+    registers_sightings = False
+
+    def __init__(self, count):
+        self.count = count
+
+    def files(self, lfns):
+        return {name: File(name, 5 * 10**9, 1, CREATED, AT_BUFFER) for name in lfns}
+
+    def find(self, under, at=(), metadata=None, after=""):
+        start = int(after[-14:-4]) + 1 if after else 0
+        return (list(self.files(map(lfn, numbers)).values()) for numbers in batched(range(start, self.count)))
+
+    def usage(self, se):
+        return Amount()
+
+    def record(self, sightings):
+        assert not sightings
+
+    unregister = None
+
+
+class Acknowledging(Backend):
+    name, grace, submit_batch, checks_before_removing = "benchmark", timedelta(0), 500, True
+    find = explain = troubles = cancel = ping = None
+
+    def __init__(self, count):
+        self.catalogue = Computed(count)
+
+    def submit(self, requests):
+        return {parcel.id: Accepted() for parcel in requests}
+
+    def progress(self, parcels):
+        return {parcel.id: Progress.FINISHED for parcel in parcels}
+
+    def outcomes(self, requests):
+        results = {parcel.id: achieved(request, None, clock.now()) for parcel, request in requests.items()}
+        return {id_: Outcome(done, effects=effects) for id_, (done, effects) in results.items()}
+
+
+def campaign(url, folder, count, per_parcel, waiting):
+    storage = {"BUFFER": {}, "TAPE": {"write": not waiting}, "A": {}, "B": {}}
+    installation = Installation.model_validate({"backend": {"type": "dirac"}, "storage": storage})
+    body = {
+        "feeder": {"type": "catalogue", "descriptor": {"run": r"/raw/(\d+)/"}},
+        "packer": {
+            "type": "place",
+            "group_by": "run",
+            "copy": [{"to": "TAPE"}, {"to": ["A", "B"], "pick": {"share": {"A": 70, "B": 30}, "by": "bytes"}}],
+            "free": {"from": "BUFFER", "keep": {"in": "TAPE"}},
+            "parcel": {"files": per_parcel},
+        },
+    }
+    db = connect.from_url(url, folder)
+    migrate.upgrade(db)
+    runtime = Runtime(folder, installation, db, Storages(installation.storage, folder, None), Acknowledging(count))
+    return runtime, Definition.model_validate(body, context=installation.scope(None))
+
+
+def time_in_server(engine):
+    """A cell that sums the time of statements, from sending one until its rows have arrived."""
+    total = [0.0]
+
+    def add(sign):
+        return lambda *_: total.__setitem__(0, total[0] + sign * time.perf_counter())
+
+    sa.event.listen(engine, "before_cursor_execute", add(-1))
+    sa.event.listen(engine, "after_cursor_execute", add(+1))
+    return total
+
+
+def median_seconds(work):
+    times = []
+    for _ in range(7):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return statistics.median(times)
+
+
+def measure(url, count, per_parcel, waiting=False):
+    spare_the_collector()
+    with tempfile.TemporaryDirectory() as folder:
+        runtime, definition = campaign(url, Path(folder), count, per_parcel, waiting)
+        in_server = time_in_server(runtime.db.engine)
+        seconds = dict.fromkeys(("feed", "pack", "dispatch", "poll"), 0.0)
+
+        def one_cycle():
+            busy, started = False, time.perf_counter()
+            for step, report in cycle.run_steps(runtime, "t", definition, list(seconds)):
+                seconds[step] += time.perf_counter() - started
+                busy, started = busy or bool(report.keys() - {"inputs waiting"}), time.perf_counter()
+            return busy or runtime.transformation("t").stirred
+
+        def status():
+            return reports.status(runtime, runtime.transformation("t"))
+
+        while one_cycle():
+            pass
+        assert status()["inputs"] == {"Unassigned" if waiting else "Processed": count}
+        figures = {"seconds": sum(seconds.values()), "steps": dict(seconds), "server": in_server[0]}
+        figures["megabytes"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+        while counting.fold(runtime, clock.Timer(60)):
+            pass
+        return figures | {"cycle": median_seconds(one_cycle), "status": median_seconds(status)}
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), "waiting" in sys.argv)))
