@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: install demo ui test lint test-services
+.PHONY: install demo ui test lint test-services bench chaos proto
 
 install: .venv/installed
 
@@ -37,6 +37,19 @@ lint: install
 
 test-services: .venv/services
 	$(BIN)/pytest --numprocesses=2 --dist=loadgroup -m services
+
+bench: .venv/services
+	$(BIN)/python -m benchmarks
+
+chaos: .venv/services
+	$(BIN)/pytest -m chaos --capture=no
+
+# With an old protoc, because generated code refuses any protobuf library older than the one that it came with.
+proto:
+	$(PYTHON) -m venv .services/protoc
+	.services/protoc/bin/python -m pip install --quiet grpcio-tools==1.74.0
+	cd plugins && ../.services/protoc/bin/python -m grpc_tools.protoc --proto_path=. --python_out=. --pyi_out=. \
+	    parcelflow/receipts/receipt.proto
 
 # Secrets for docker-compose.yaml.
 .env:

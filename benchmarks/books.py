@@ -23,11 +23,12 @@ from parcelflow.model.backend import Accepted, Backend, Catalogue, Outcome, Prog
 from parcelflow.model.batching import batched
 from parcelflow.model.files import File, Replica
 from parcelflow.model.records import Amount
-from parcelflow.model.request import achieved
+from parcelflow.model.request import achieved, lfns_of
 from parcelflow.storage.storages import Storages
 from parcelflow.store import connect, migrate
 
 CREATED, AT_BUFFER = datetime(2026, 1, 1, tzinfo=UTC), {"BUFFER": Replica()}
+MOVED = File("", 5 * 10**9, 1, CREATED, {"TAPE": Replica(), "A": Replica()})
 
 
 def lfn(number):
@@ -70,8 +71,12 @@ class Acknowledging(Backend):
         return {parcel.id: Progress.FINISHED for parcel in parcels}
 
     def outcomes(self, requests):
-        results = {parcel.id: achieved(request, None, clock.now()) for parcel, request in requests.items()}
-        return {id_: Outcome(done, effects=effects) for id_, (done, effects) in results.items()}
+        now, outcomes = clock.now(), {}
+        for parcel, request in requests.items():
+            files = dict.fromkeys(lfns_of(request), MOVED)
+            done, effects = achieved(request, files, now, succeeded=True)
+            outcomes[parcel.id] = Outcome(done, effects=effects, files=files, ended=now)
+        return outcomes
 
 
 def campaign(url, folder, count, per_parcel, waiting):

@@ -1,39 +1,14 @@
 """Real processes, killed and overlapped."""
 
 import random
-import signal
-import subprocess
-import sys
 
 import pytest
 
+from tests.killer import killing
 from tests.world import content_of
 
 PACKER = """{type: place, copy: [{to: TAPE}, {to: DISKS, pick: {share: {A: 1, B: 1}}}], free: {from: BUFFER},
              parcel: {files: 4}, limits: {in_flight: 8 kB}}"""
-
-# Forks a run for each number read, which kills itself at that commit, rename or delete.
-KILLER = """
-import os, signal, sys
-import sqlalchemy
-from parcelflow.cli import main
-
-def count_down(*_):
-    global fuse
-    fuse -= 1
-    if not fuse:
-        os.kill(os.getpid(), signal.SIGKILL)
-
-sqlalchemy.event.listen(sqlalchemy.Engine, "commit", count_down)
-sys.addaudithook(lambda event, _: event in ("os.link", "os.remove") and count_down())
-sys.argv = ["parcelflow", "run", "t"]
-for line in sys.stdin:
-    fuse = int(line)
-    if not (child := os.fork()):
-        sys.stdout = sys.stderr
-        main()
-    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
-"""
 
 
 def assert_finished_exactly(world, lfns):
@@ -52,11 +27,8 @@ def test_a_run_killed_again_and_again_loses_nothing(on_any_database, seed):
     world.configure(backend={"lease": "1h"})  # so that waiting one out would time the test out
     lfns = world.fill(24)
     world.define("t", packer=PACKER)
-    with subprocess.Popen([sys.executable, "-c", KILLER], stdin=-1, stdout=-1, text=True) as killer:
-        while kills < 12:
-            print(generator.randrange(10, 90), file=killer.stdin, flush=True)
-            if int(killer.stdout.readline()) != -signal.SIGKILL:
-                break
+    with killing("run", "t") as killed_at:
+        while kills < 12 and killed_at(generator.randrange(10, 90)):
             kills += 1
             assert all(world.where(lfn) for lfn in lfns)
             world.cli("check")

@@ -17,6 +17,7 @@ from parcelflow.model.errors import ConfigError
 from parcelflow.storage.storages import Storages
 from parcelflow.store import connect, migrate
 from parcelflow.store.database import Database
+from parcelflow.store.transformations import SYSTEM
 
 INSTALLATION = Path("include/installation.yaml")
 TRANSFORMATIONS = Path("dags/transformations")
@@ -78,12 +79,12 @@ class Project:
         return connect.embedded(self.folder / STATE / "parcelflow.db")
 
     @contextmanager
-    def open(self, resolve: Resolver) -> Iterator[Runtime]:
+    def open(self, resolve: Resolver, author: str = SYSTEM) -> Iterator[Runtime]:
         storages = Storages(self.installation.storage, self.folder, resolve)
         with closing(self.database(resolve)) as db, closing(storages):
             migrate.require_current(db)
             with closing(self._backend(db, storages, resolve)) as backend:
-                yield Runtime(self.folder, self.installation, db, storages, backend)
+                yield Runtime(self.folder, self.installation, db, storages, backend, author)
 
     def _backend(self, db: Database, storages: Storages, resolve: Resolver) -> Backend:
         if self.installation.backend.type == "builtin":

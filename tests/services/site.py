@@ -1,5 +1,6 @@
 """One Airflow, as `parcelflow ui` starts it, with the DAGs that the tests need. Each has a directory of its own."""
 
+import json
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
@@ -61,9 +62,12 @@ def running(folder):
     world.define("daily", scan("daily", "watch: true, since: 2026-06-10"), packer, "schedule: 20s")
     world.define("broken", packer="{type: place, copy: [{to: NOWHERE}]}")
 
-    airflow = LocalAirflow(
-        world.project, free_port(), {"AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": "admin:admin,viewer:viewer"}
-    )
+    transport = {"type": "file", "log_file_path": str(folder / "lineage.jsonl"), "append": True}
+    settings = {
+        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": "admin:admin,viewer:viewer",
+        "AIRFLOW__OPENLINEAGE__TRANSPORT": json.dumps(transport),
+    }
+    airflow = LocalAirflow(world.project, free_port(), settings)
     with airflow.running(), closing(Rest(airflow)) as rest:
         rest.wait("the DAGs", lambda: rest.call("GET", "/dags")["total_entries"] == 9)
         yield Site(world, airflow, rest)

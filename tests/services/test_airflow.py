@@ -1,5 +1,6 @@
 """The DAGs, on a real scheduler and triggerer."""
 
+import json
 from datetime import UTC, datetime, timedelta
 
 import psutil
@@ -25,6 +26,13 @@ def test_one_trigger_carries_a_limited_campaign_to_the_end_and_then_it_idles(sit
     landed = [event["extra"] for event in events if event["name"] == "parcelflow/limited/landed"]
     assert (landed, len(events)) == ([{"A": {"files": 2, "bytes": 2000}}] * 3, 4)
     assert [run["run_type"] for run in rest.settle("on_completion")] == ["asset_triggered"]
+
+    assert first in world.json("history", lfns[0])["events"][0]["packed_by"]
+    lineage = map(json.loads, (world.folder / "lineage.jsonl").read_text().splitlines())
+    transfers = [e for e in lineage if (e["job"]["name"], e["eventType"]) == ("limited.transfer", "COMPLETE")]
+    used = [{side: [(d["namespace"], d["name"]) for d in e[side]] for side in ("inputs", "outputs")} for e in transfers]
+    buffer, disk = ("file", str(world.root("BUFFER"))), ("file", str(world.root("A")))
+    assert used == [{"inputs": [buffer], "outputs": [disk]}] * 3
 
     idle = rest.trigger("limited")
     rest.settle("limited")

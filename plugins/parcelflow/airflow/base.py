@@ -5,10 +5,11 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
-from airflow.sdk import BaseOperator, Context
+from airflow.sdk import BaseOperator, Context, get_current_context
 from airflow.sdk.exceptions import AirflowFailException
 
 from parcelflow.airflow.hook import ParcelflowHook
+from parcelflow.airflow.lineage import Lineage
 from parcelflow.engine.runtime import Runtime, spare_the_collector
 from parcelflow.model.errors import ConfigError, UsageError
 from parcelflow.model.units import show_counts
@@ -24,6 +25,7 @@ class ProjectOperator(BaseOperator):
         super().__init__(**kwargs)
         self.transformations = transformations
         self.installation = installation
+        self._lineage = Lineage()
 
     @cached_property
     def hook(self) -> ParcelflowHook:
@@ -33,10 +35,19 @@ class ProjectOperator(BaseOperator):
     def runtime(self) -> Iterator[Runtime]:
         spare_the_collector()
         try:
-            with self.hook.open() as runtime:
-                yield runtime
+            with self.hook.open(author(get_current_context())) as runtime:
+                try:
+                    yield runtime
+                finally:
+                    used_to = runtime.storages.used_to
+                    self._lineage.note(
+                        runtime, read=used_to("list", "read from"), written=used_to("write to", "remove from")
+                    )
         except (ConfigError, UsageError) as error:  # no retry can help
             raise AirflowFailException(str(error)) from None
+
+    def get_openlineage_facets_on_complete(self, task_instance: object) -> Any:
+        return self._lineage.facets()
 
     def tell(self, counts: Mapping[str, int]) -> dict[str, int]:
         """Log counts, and give them as an XCom value."""

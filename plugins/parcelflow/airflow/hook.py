@@ -13,6 +13,7 @@ from parcelflow.engine.runtime import Runtime
 from parcelflow.model.errors import ConfigError, ParcelflowError
 from parcelflow.model.records import Json
 from parcelflow.project import Project
+from parcelflow.store.transformations import SYSTEM
 
 _TEST_TIMEOUT = 20.0
 
@@ -29,14 +30,14 @@ class ParcelflowHook(BaseHook):
         return Project.find(*self._paths, default=Path(conf.get("core", "dags_folder")).parent)
 
     @contextmanager
-    def open(self) -> Iterator[Runtime]:
+    def open(self, author: str = SYSTEM) -> Iterator[Runtime]:
         executor = conf.get("core", "executor")
         if self.project.uses_implicit_sqlite and not all("Local" in name for name in executor.split(",")):
             raise ConfigError(
                 f"under {executor}, each host would keep an SQLite file of its own; "
                 f"set `database` in {self.project.installation_file}"
             )
-        with self.project.open(in_airflow) as runtime:
+        with self.project.open(in_airflow, author) as runtime:
             yield runtime
 
     def status(self, transformation: str) -> dict[str, Json]:

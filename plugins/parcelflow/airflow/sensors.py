@@ -11,8 +11,10 @@ from airflow.sdk.exceptions import AirflowSensorTimeout
 from parcelflow.airflow.base import ProjectOperator, TransformationOperator
 from parcelflow.airflow.requests import Files
 from parcelflow.airflow.triggers import ParcelTrigger, ReplicaTrigger, absent
+from parcelflow.engine import reports
 from parcelflow.engine.outlook import outlook
 from parcelflow.engine.poll import poll
+from parcelflow.engine.runtime import Report, Runtime
 from parcelflow.model.errors import UsageError
 
 
@@ -36,7 +38,7 @@ class PollSensor(TransformationOperator):
         deadline = time.time() + self.max_wait.total_seconds()
         while True:
             with self.runtime() as runtime:
-                counts = poll(runtime, self.transformation)
+                counts = self._poll(runtime)
                 ahead = outlook(runtime, self.transformation, rounds_only=True)
             if counts or ahead.ready or not ahead.awaited or time.time() >= deadline:
                 return self.tell(counts)
@@ -49,7 +51,16 @@ class PollSensor(TransformationOperator):
 
     def execute_complete(self, context: Context, event: object = None) -> dict[str, int]:
         with self.runtime() as runtime:
-            return self.tell(poll(runtime, self.transformation))
+            return self.tell(self._poll(runtime))
+
+    def _poll(self, runtime: Runtime) -> Report:
+        """DIRAC has no task of ours to report what it wrote, so the one that learns of it does."""
+        before = reports.done(runtime, self.transformation)
+        counts = poll(runtime, self.transformation)
+        if runtime.backend.name != "builtin":
+            changed = reports.done(runtime, self.transformation).items() - before.items()
+            self._lineage.note(runtime, written=[se for se, _ in changed])
+        return counts
 
 
 class ReplicaSensor(ProjectOperator):

@@ -4,12 +4,13 @@ import logging
 import signal
 import sys
 
-from parcelflow.cli import check, moves, reading, running, setup, sites, staging
+from parcelflow.cli import check, moves, provenance, reading, running, setup, sites, staging
 from parcelflow.cli.common import NEEDS_PERSON, USAGE, app
 from parcelflow.engine.runtime import spare_the_collector
 from parcelflow.model.errors import ConfigError, ParcelflowError, UsageError
 
-__all__ = ["check", "main", "moves", "reading", "running", "setup", "sites", "staging"]  # importing adds their commands
+# Importing a module adds its commands.
+__all__ = ["check", "main", "moves", "provenance", "reading", "running", "setup", "sites", "staging"]
 
 
 def main() -> None:

@@ -54,7 +54,7 @@ def resolve(conn_id: str) -> Credentials:
 @contextmanager
 def opened() -> Iterator[tuple[Project, Runtime]]:
     project = Project.find()
-    with project.open(resolve) as runtime:
+    with project.open(resolve, author()) as runtime:
         yield project, runtime
 
 

@@ -15,7 +15,8 @@ from parcelflow.model.records import Json
 from parcelflow.model.units import show_size
 
 _PIPE_WIDTH = 1000  # wide enough that no line is folded for grep
-_NUMBERS = ("Files", "Size", "Added", "Freed", "Count", "Free", "Landing", "Leaving", "Holds")
+_NUMBERS = {"Files", "Size", "Added", "Freed", "Count", "Free", "Landing", "Leaving", "Holds"}
+_NUMBERS |= {"Mean", "Half within", "95% within", "Longest"}
 
 
 def show_json(value: Json) -> None:
@@ -75,9 +76,9 @@ def status(report: Json) -> None:
     causes("In quarantine", report["quarantine"])
 
 
-def stream_json(texts: Iterable[str]) -> None:
+def stream_json(values: Iterable[Json]) -> None:
     """An array of any length."""
     print("[", end="")
-    for index, text in enumerate(texts):
-        print("," if index else "", "\n  ", json.dumps(text), sep="", end="")
+    for index, value in enumerate(values):
+        print("," if index else "", "\n  ", json.dumps(value, default=datetime.isoformat), sep="", end="")
     print("\n]")

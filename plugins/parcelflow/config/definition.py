@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 from croniter import CroniterError, croniter
 from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
 
-from parcelflow.config.registry import plugin_reader
+from parcelflow.config.registry import plugin_reader, provider
 from parcelflow.model.action import Action, FailurePolicy
 from parcelflow.model.feeder import Feeder
 from parcelflow.model.packer import Packer
@@ -90,7 +90,18 @@ class Definition(Settings):
 
     @cached_property
     def hash(self) -> str:
-        return hashlib.sha256(canonical(self.body).encode()).hexdigest()[:32]
+        return hashlib.sha256(canonical([self.body, self.providers]).encode()).hexdigest()[:32]
+
+    @cached_property
+    def providers(self) -> dict[str, str]:
+        """The package and version that each of its plugins comes from."""
+        groups: dict[str, tuple[Plugin, ...]] = {
+            "feeders": (self.feeder,),
+            "packers": (self.packer,),
+            "failure_policies": (self.on_failure,),
+            "actions": (*self.finalize, *self.archive, *self.cancel),
+        }
+        return {f"{group}.{p.type}": provider(group, p.type) for group, plugins in groups.items() for p in plugins}
 
     @property
     def interval(self) -> timedelta | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoints, entry_points
 
 from pydantic import ValidationInfo
 
@@ -10,8 +10,20 @@ from parcelflow.model.settings import Plugin, mistake, unknown
 
 
 @cache
+def _installed(group: str) -> EntryPoints:
+    return entry_points(group=f"parcelflow.{group}")
+
+
+@cache
+def provider(group: str, name: str) -> str:
+    package = _installed(group)[name].dist
+    assert package, "an entry point that was found has one"
+    return f"{package.metadata['Name']} {package.metadata['Version']}"
+
+
+@cache
 def find_plugin(group: str, name: str, base: type[Plugin]) -> type[Plugin]:
-    points = entry_points(group=f"parcelflow.{group}")
+    points = _installed(group)
     targets = {point.value: point for point in points if point.name == name}
     if not targets:
         raise ValueError(unknown("type", name, points.names))

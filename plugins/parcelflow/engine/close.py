@@ -12,6 +12,7 @@ from parcelflow.model.errors import ParcelflowError, UnavailableError
 from parcelflow.model.records import Transformation
 from parcelflow.model.states import BLOCKED_TWIN, ActionStatus, InputStatus, ParcelStatus, Status
 from parcelflow.model.units import counted, show_size
+from parcelflow.receipts.writing import keep_input_counts
 from parcelflow.store import actions, counters, inputs, rounds, samples, transformations
 from parcelflow.store.purge import purge_some
 from parcelflow.store.tx import Tx
@@ -118,6 +119,7 @@ class _Phase:
                 for se, d in counters.traffic(tx, tid).by_se([ParcelStatus.DONE]).items()
             ]
             transformations.log(tx, tid, f"totals: {'; '.join(totals)}")
+            keep_input_counts(tx, tid, census.inputs_by_status)
             actions.save(tx, tid, phase, DELETING, Result(ActionStatus.PASSED))
 
     def _purge_some(self, tx: Tx) -> bool:

@@ -8,6 +8,7 @@ from parcelflow.engine.runtime import STEP_SECONDS, Report, Runtime
 from parcelflow.engine.settle import settle
 from parcelflow.model import clock
 from parcelflow.model.backend import Accepted, AlarmKind, Outcome, Refused, Trouble
+from parcelflow.model.batching import by_weight
 from parcelflow.model.clock import Id, Timer
 from parcelflow.model.errors import UnavailableError
 from parcelflow.model.records import Parcel, Reason, Transformation
@@ -74,7 +75,7 @@ class _Dispatcher:
         """Whether the transformation still wants parcels submitted."""
         hopeless = Reason(f"the backend lost the request {_MAX_SUBMISSIONS} times", remedy="see the backend's log")
         self._fail({parcel: hopeless for parcel in some if parcel.submissions >= _MAX_SUBMISSIONS})
-        for run in paging.by_weight([p for p in some if p.submissions < _MAX_SUBMISSIONS]):
+        for run in by_weight([p for p in some if p.submissions < _MAX_SUBMISSIONS]):
             reserved = self.session.write(self._reserve, run)
             if reserved is None:
                 return False

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
+from parcelflow.engine import reports
 from parcelflow.engine.runtime import Runtime
 from parcelflow.model import clock
 from parcelflow.model.clock import Id
 from parcelflow.model.records import Amount, Json
-from parcelflow.model.states import CANCELLED, InputStatus, ParcelStatus, Status
+from parcelflow.model.states import CANCELLED, InputStatus, Status
 from parcelflow.model.units import counted, show_duration
 from parcelflow.store import alarms, counters, state, transformations
 from parcelflow.store.tx import Tx
@@ -31,7 +32,7 @@ def news(runtime: Runtime, name: str) -> News:
     if transformation.status in (Status.ARCHIVED, Status.CLEANED):
         return News({}, False, None, None)
     before = read(_announced, transformation.id)
-    done = read(counters.traffic, transformation.id).by_se([ParcelStatus.DONE])
+    done = reports.done(runtime, name)
     quarantined = read(counters.census, transformation.id).inputs(InputStatus.PROBLEMATIC).files
     phase = f"{transformation.status} {transformation.since.isoformat()}"
     added = {se: Amount(delta.files_added, delta.bytes_added) for se, delta in done.items()}

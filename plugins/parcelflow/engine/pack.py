@@ -1,7 +1,7 @@
 """Pack: let the packer turn waiting inputs into parcels."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
@@ -13,11 +13,14 @@ from parcelflow.engine.decisions import Decisions, ask
 from parcelflow.engine.runtime import STEP_SECONDS, Report, Runtime
 from parcelflow.engine.wake import wake_waiters
 from parcelflow.model import clock
+from parcelflow.model.backend import Outcome
 from parcelflow.model.clock import Id, Timer
 from parcelflow.model.errors import StaleError
+from parcelflow.model.files import File
 from parcelflow.model.packer import Delay
 from parcelflow.model.records import Amount, Input, Reason
 from parcelflow.model.states import InputStatus, ParcelStatus, Status
+from parcelflow.receipts.writing import Chunk, Origin
 from parcelflow.store import claims, counters, inputs, parcels, staging, state, transformations
 from parcelflow.store.counters import FRESH, Lane
 from parcelflow.store.database import Session
@@ -94,16 +97,15 @@ class _Pass:
         claimed = session.read(claims.on, {input_.lfn for input_ in usable})
         unclaimed = [input_ for input_ in usable if input_.lfn not in claimed]
         # Only now are the replicas read: an unclaimed file cannot change until the lock is released.
-        decisions = ask(
-            self.definition.packer, facts.gather(self.runtime, View(self.runtime, transformation), unclaimed)
-        )
+        batch = facts.gather(self.runtime, View(self.runtime, transformation), unclaimed)
+        decisions = ask(self.definition.packer, batch)
         decisions.add(rejections)
         decisions.add(_wait_for(claimed[i.lfn].transformation, [i]) for i in usable if i.lfn in claimed)
         touched = session.read(claims.on, {lfn for parcel in decisions.parcels for lfn in parcel.touches})
         _one_parcel_per_file(decisions, {lfn: claim.transformation for lfn, claim in touched.items()}, self.name)
 
         self.runtime.backend.catalogue.record(decisions.sightings)
-        session.write(self._commit, transformation.id, decisions)
+        session.write(self._commit, transformation.id, decisions, batch.files)
         in_place = [input_.lfn for parcel in decisions.parcels if not parcel.request for input_ in parcel.inputs]
         wake_waiters(self.runtime, in_place)
         self.report.update(
@@ -116,7 +118,7 @@ class _Pass:
         )
         return bool(decisions.parcels or decisions.rejections) or head[-1].due <= self.started
 
-    def _commit(self, tx: Tx, tid: Id, decisions: Decisions) -> None:
+    def _commit(self, tx: Tx, tid: Id, decisions: Decisions, files: Mapping[str, File]) -> None:
         transformation = transformations.lock(tx, tid)
         if transformation.status is not Status.ACTIVE:
             raise StaleError(f"{self.name} became {transformation.status}")
@@ -131,11 +133,11 @@ class _Pass:
             for p in decisions.parcels
         ]
         live = [parcel for parcel in new if parcel.content.request]
-        parcels.create(tx, tid, self.runtime.backend.name, new)
+        parcels.create(tx, tid, self.runtime.backend.name, self.runtime.author, new)
         claims.take(tx, tid, {lfn: parcel.id for parcel in live for lfn in parcel.content.lfns})
         inputs.move(tx, tid, (i for parcel in live for i in parcel.content.inputs), InputStatus.ASSIGNED)
-        in_place = (i for parcel in decisions.parcels if not parcel.request for i in parcel.inputs)
-        inputs.move(tx, tid, in_place, InputStatus.ASSIGNED, InputStatus.PROCESSED)
+        if empty := [parcel for parcel in new if not parcel.content.request]:
+            self._finish(tx, tid, empty, files)
 
         for (reason, due), waiting in _by_reason_and_time(decisions.delays).items():
             inputs.move(tx, tid, waiting, InputStatus.UNASSIGNED, reason=reason, due=due)
@@ -147,6 +149,15 @@ class _Pass:
         state.remember(tx, tid, decisions.state)
         if decisions.pause:
             transformations.move(tx, transformation, Status.PAUSED, decisions.pause)
+
+    def _finish(self, tx: Tx, tid: Id, empty: Sequence[NewParcel], files: Mapping[str, File]) -> None:
+        chunk = Chunk(tx, tid, self.runtime.author)
+        for parcel in empty:
+            origin = Origin(parcel.id, parcel.definition, self.runtime.author)
+            chunk.add(origin, parcel.status, parcel.content.inputs, Outcome(parcel.content.lfns, files=files))
+        in_place = (input_ for parcel in empty for input_ in parcel.content.inputs)
+        inputs.move(tx, tid, in_place, InputStatus.ASSIGNED, InputStatus.PROCESSED, receipt=chunk.number)
+        chunk.save()
 
 
 def _wait_for(holder: str, waiting: Iterable[Input]) -> Delay:

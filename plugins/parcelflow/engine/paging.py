@@ -1,9 +1,8 @@
 """Walking a transformation's parcels in batches of bounded size."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from parcelflow.engine.runtime import Runtime
-from parcelflow.model.batching import BATCH
 from parcelflow.model.clock import Id
 from parcelflow.model.errors import ConfigError
 from parcelflow.model.records import Parcel, Request
@@ -21,19 +20,6 @@ def pages(runtime: Runtime, tid: Id, *statuses: ParcelStatus, size: int = parcel
                 )
             yield page
             after = page[-1].id
-
-
-def by_weight(some: Iterable[Parcel]) -> Iterator[list[Parcel]]:
-    """`some`, in runs whose inputs make about one batch."""
-    run, weight = list[Parcel](), 0
-    for parcel in some:
-        if run and weight + parcel.inputs > BATCH:
-            yield run
-            run, weight = [], 0
-        run.append(parcel)
-        weight += parcel.inputs
-    if run:
-        yield run
 
 
 def requests(runtime: Runtime, some: Sequence[Parcel]) -> dict[Parcel, Request]:

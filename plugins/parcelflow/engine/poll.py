@@ -8,6 +8,7 @@ from parcelflow.engine.runtime import STEP_SECONDS, Report, Runtime
 from parcelflow.engine.settle import settle
 from parcelflow.model import clock
 from parcelflow.model.backend import Outcome, Progress
+from parcelflow.model.batching import by_weight
 from parcelflow.model.clock import Id, Timer
 from parcelflow.model.errors import UnavailableError
 from parcelflow.model.records import Parcel, Transformation
@@ -35,7 +36,7 @@ def poll(runtime: Runtime, name: str, seconds: float = STEP_SECONDS) -> Report:
             raise
         if abandoned := [p.id for p in page if progress[p.id] is Progress.ABANDONED and not p.stopped]:
             runtime.db.write(parcels.note_stopped, abandoned)
-        for run in paging.by_weight([parcel for parcel in page if _has_ended(runtime, parcel, progress)]):
+        for run in by_weight([parcel for parcel in page if _has_ended(runtime, parcel, progress)]):
             outcomes = runtime.backend.outcomes(paging.requests(runtime, run))
             report.update(settle(runtime, {parcel: outcomes[parcel.id] for parcel in run if parcel.id in outcomes}))
         report.update(watch.watch(runtime, transformation, [p for p in page if progress[p.id] is Progress.RUNNING]))
@@ -62,7 +63,7 @@ def withdraw(runtime: Runtime, some: Sequence[Parcel]) -> Report:
         runtime.db.write(_start_cancelling, submitted)
         runtime.backend.cancel(submitted)
     report = Report({"parcels being cancelled": len(submitted)})
-    for run in paging.by_weight([parcel for parcel in some if parcel.status is ParcelStatus.UNASSIGNED]):
+    for run in by_weight([parcel for parcel in some if parcel.status is ParcelStatus.UNASSIGNED]):
         report.update(settle(runtime, dict.fromkeys(run, Outcome(cancelled=True))))
     return report
 

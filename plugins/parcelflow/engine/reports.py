@@ -22,15 +22,14 @@ _PATIENCE = 5.0  # seconds, for a storage element that a person is waiting on
 def status(runtime: Runtime, transformation: Transformation) -> dict[str, Json]:
     census = runtime.db.read(counters.census, transformation.id)
     traffic = runtime.db.read(counters.traffic, transformation.id).rows
-    amounts = {status.value: amount for status in InputStatus if (amount := census.inputs(status)).files}
     rows = sorted(traffic.items(), key=lambda row: (row[0][2], _PARCEL_ORDER.index(row[0][1])))
     return {
         "name": transformation.name,
         "status": transformation.status.value,
         "note": transformation.note,
         "feeder": transformation.feeder.value,
-        "inputs": {status: amount.files for status, amount in amounts.items()},
-        "bytes": {status: amount.bytes for status, amount in amounts.items()},
+        "inputs": census.inputs_by_status,
+        "bytes": {status: census.inputs(InputStatus(status)).bytes for status in census.inputs_by_status},
         "parcels": {status.value: census.parcels[status] for status in ParcelStatus if status in census.parcels},
         "storage": [{"se": se, "status": status.value, **delta._asdict()} for (_, status, se), delta in rows],
         "waiting": _causes(runtime, transformation, census, InputStatus.UNASSIGNED),
@@ -41,6 +40,11 @@ def status(runtime: Runtime, transformation: Transformation) -> dict[str, Json]:
             for name, result in runtime.db.read(actions.results, transformation.id, phase).items()
         ],
     }
+
+
+def done(runtime: Runtime, name: str) -> dict[str, Delta]:
+    """What has really been added and freed, by storage element."""
+    return runtime.db.read(counters.traffic, runtime.transformation(name).id).by_se([ParcelStatus.DONE])
 
 
 def _causes(runtime: Runtime, transformation: Transformation, census: Census, status: InputStatus) -> list[Json]:

@@ -14,6 +14,7 @@ from parcelflow.model.backend import Backend
 from parcelflow.model.errors import ConfigError, UsageError
 from parcelflow.model.records import Transformation
 from parcelflow.model.settings import unknown
+from parcelflow.receipts import versions
 from parcelflow.storage.storages import Storages
 from parcelflow.store import transformations
 from parcelflow.store.database import Database
@@ -37,6 +38,7 @@ class Runtime:
     db: Database
     storages: Storages
     backend: Backend
+    author: str = transformations.SYSTEM  # the run or the person, for receipts
 
     def transformation(self, name: str) -> Transformation:
         if found := self.db.read(transformations.find, name):
@@ -76,6 +78,7 @@ def _register(tx: Tx, name: str, definition: Definition) -> None:
     if not known:
         new = transformations.unborn(name, definition.hash, definition.depends_on)
         transformations.create(tx, new)
+        versions.adopt(tx, new.id, name, definition)
         transformations.log(tx, new.id, f"created with definition {definition.hash[:12]}")
     elif (known := transformations.lock(tx, known.id)).definition != definition.hash:
         before = transformations.definition(tx, known.definition)
@@ -83,6 +86,8 @@ def _register(tx: Tx, name: str, definition: Definition) -> None:
         transformations.update(
             tx, known.id, DefinitionHash=definition.hash, DependsOn=definition.depends_on, Stirred=True
         )
+        versions.adopt(tx, known.id, name, definition)
         if "feeder" in changed:  # the old bookmark may mean nothing to it
             transformations.update(tx, known.id, Bookmark=None)
-        transformations.log(tx, known.id, f"definition is now {definition.hash[:12]}: {', '.join(changed)} changed")
+        what = ", ".join(changed) or "a plugin's version"
+        transformations.log(tx, known.id, f"definition is now {definition.hash[:12]}: {what} changed")

@@ -12,6 +12,7 @@ from parcelflow.model.backend import AlarmKind, Effect, Outcome, Trouble
 from parcelflow.model.packer import DataParcel
 from parcelflow.model.records import NO_REASON, Delta, Input, Parcel, Reason, Transformation
 from parcelflow.model.states import InputStatus, ParcelStatus, Status
+from parcelflow.receipts.writing import Chunk, Origin
 from parcelflow.store import alarms, claims, inputs, parcels, staging, transformations
 from parcelflow.store.alarms import Alarm
 from parcelflow.store.inputs import Member
@@ -38,12 +39,14 @@ def settle(runtime: Runtime, outcomes: Mapping[Parcel, Outcome]) -> Report:
     if not outcomes:
         return Report()
     policies = {digest: runtime.stored_policy(digest) for digest in {parcel.definition for parcel in outcomes}}
-    settlement = runtime.db.write(_settle, outcomes, policies)
+    settlement = runtime.db.write(_settle, outcomes, policies, runtime.author)
     wake_waiters(runtime, settlement.lfns)
     return settlement.report()
 
 
-def _settle(tx: Tx, outcomes: Mapping[Parcel, Outcome], policies: Mapping[str, FailurePolicy]) -> "_Settlement":
+def _settle(
+    tx: Tx, outcomes: Mapping[Parcel, Outcome], policies: Mapping[str, FailurePolicy], author: str
+) -> "_Settlement":
     first = next(iter(outcomes))
     transformation = transformations.lock(tx, first.transformation)
     tid, settlement = transformation.id, _Settlement()
@@ -54,23 +57,28 @@ def _settle(tx: Tx, outcomes: Mapping[Parcel, Outcome], policies: Mapping[str, F
     undone = inputs.by_id(tx, tid, (m.id for id_ in ids for m in members[id_] if m.lfn not in done[id_]))
     last_words = {alarm.parcel: alarm for alarm in alarms.latest(tx, tid, [p.id for p in current if p.overdue])}
     alarms.clear(tx, tid, ids)
+    chunk = Chunk(tx, tid, author)
     for parcel in current:
-        outcome = outcomes[parcel]
-        if parcel.overdue:
-            outcome = _blamed(outcome, members[parcel.id], last_words.get(parcel.id))
         finished = [member for member in members[parcel.id] if member.id not in undone]
         rest = [undone[member.id] for member in members[parcel.id] if member.id in undone]
+        outcome = _blamed(outcomes[parcel], rest, parcel, last_words.get(parcel.id))
         settlement.judge_inputs(finished, rest, outcome, policies[parcel.definition])
-        settlement.judge_parcel(parcel, outcome, members[parcel.id], finished, declared[parcel.id])
+        status = settlement.judge_parcel(parcel, outcome, members[parcel.id], finished, declared[parcel.id])
+        submitted = parcel.since if parcel.status is ParcelStatus.ASSIGNED else None
+        origin = Origin(parcel.id, parcel.definition, contents[parcel.id].packed_by, submitted, parcel.request_id)
+        chunk.add(origin, status, members[parcel.id], outcome)
         settlement.note_files(members[parcel.id], contents[parcel.id], outcome.effects)
         if outcome.alarm:
             alarms.sound(tx, parcel, Trouble(AlarmKind.FATAL, outcome.alarm))
 
     for path, ended in settlement.parcels.items():
         parcels.move(tx, ended, *path)
-    parcels.create(tx, tid, first.backend, settlement.recoveries)
+    parcels.create(tx, tid, first.backend, author, settlement.recoveries)
     for (input_path, reason), moved in settlement.inputs.items():
-        inputs.move(tx, tid, moved, *input_path, reason=reason)
+        inputs.move(
+            tx, tid, moved, *input_path, reason=reason, receipt=chunk.number if input_path == _PROCESSED else None
+        )
+    chunk.save()
     staging.unmark_temporary(tx, settlement.lasting)
     staging.mark_temporary(tx, settlement.temporary)
     claims.release(tx, settlement.lfns)
@@ -78,10 +86,16 @@ def _settle(tx: Tx, outcomes: Mapping[Parcel, Outcome], policies: Mapping[str, F
     return settlement
 
 
-def _blamed(outcome: Outcome, members: Sequence[Member], alarm: Alarm | None) -> Outcome:
-    ses, remedy = (alarm.se,) if alarm and alarm.se else (), "allow a longer `deadline`"
-    reason = Reason("its request outlived the deadline", alarm.message if alarm else "", remedy, ses)
-    return outcome._replace(failed={input_.lfn: reason for input_ in members} | dict(outcome.failed))
+def _blamed(outcome: Outcome, rest: Sequence[Input], parcel: Parcel, alarm: Alarm | None) -> Outcome:
+    """A failure that blames no file is everyone's, or the same request would be made for ever."""
+    if parcel.overdue:
+        ses, remedy = (alarm.se,) if alarm and alarm.se else (), "allow a longer `deadline`"
+        reason = Reason("its request outlived the deadline", alarm.message if alarm else "", remedy, ses)
+    elif outcome.error and not any(input_.lfn in outcome.failed for input_ in rest):
+        reason = outcome.error
+    else:
+        return outcome
+    return outcome._replace(failed={input_.lfn: reason for input_ in rest} | dict(outcome.failed))
 
 
 @dataclass
@@ -102,10 +116,8 @@ class _Settlement:
     ) -> None:
         self.inputs[_PROCESSED, NO_REASON] += finished
         self.first_attempts += len(finished)
-        # A failure that blames no file is everyone's, or the same request would be made for ever.
-        blanket = None if any(input_.lfn in outcome.failed for input_ in rest) else outcome.error
         for input_ in rest:
-            reason = outcome.failed.get(input_.lfn, blanket)
+            reason = outcome.failed.get(input_.lfn)
             if reason is None:
                 self.inputs[_UNTRIED, NO_REASON].append(input_)
                 continue
@@ -124,7 +136,7 @@ class _Settlement:
         members: Sequence[Member],
         finished: Sequence[Member],
         declared: Mapping[str, Delta],
-    ) -> None:
+    ) -> ParcelStatus:
         real = _as_deltas(outcome.effects)
         if len(finished) == len(members) and real == {se: delta for se, delta in declared.items() if any(delta)}:
             status = ParcelStatus.DONE
@@ -146,6 +158,7 @@ class _Settlement:
                 status = ParcelStatus.CANCELLED
         path = (status,) if parcel.status is ParcelStatus.COMPLETING else (ParcelStatus.COMPLETING, status)
         self.parcels[path].append(parcel)
+        return status
 
     def note_files(self, members: Sequence[Member], content: Content, effects: Iterable[Effect]) -> None:
         self.lfns.update((input_.lfn for input_ in members), content.touches)

@@ -1,6 +1,6 @@
 """The operator's moves on storage elements: scan, ban, reassign, lost."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -8,15 +8,17 @@ from parcelflow.engine import paging
 from parcelflow.engine.poll import withdraw
 from parcelflow.engine.runtime import Report, Runtime
 from parcelflow.model import clock
+from parcelflow.model.backend import Effect, Outcome
 from parcelflow.model.batching import batched
 from parcelflow.model.clock import Id, show_time
 from parcelflow.model.elements import Ban
 from parcelflow.model.errors import UsageError
-from parcelflow.model.files import Sighting
+from parcelflow.model.files import File, Sighting
 from parcelflow.model.lfn import lfn_problem
 from parcelflow.model.records import Delta
 from parcelflow.model.states import WORKING, InputStatus, ParcelStatus
 from parcelflow.model.units import counted
+from parcelflow.receipts.writing import LOST, Chunk, Origin
 from parcelflow.store import bans, counters, inputs, parcels, staging, state, transformations
 from parcelflow.store.tx import Tx
 
@@ -89,13 +91,22 @@ def lost(runtime: Runtime, se: str, lfns: Iterable[str], author: str) -> Loss:
     catalogue, unregistered, listed, orphans = runtime.backend.catalogue, 0, 0, []
     for some in batched(lfns):
         files = catalogue.files(some).values()
-        there = [file.lfn for file in files if se in file.replicas]
-        catalogue.unregister(se, there)
-        runtime.db.write(staging.unmark_temporary, [(lfn, se) for lfn in there])
+        there = [file for file in files if se in file.replicas]
+        runtime.db.write(_note_loss, se, there, author)  # first, so that a crash cannot hide it
+        catalogue.unregister(se, [file.lfn for file in there])
         orphans += [file.lfn for file in files if set(file.good) <= {se}]
         unregistered, listed = unregistered + len(there), listed + len(some)
     _log(runtime, f"declared {counted(unregistered, 'replica')} lost at {se}", author)
     return Loss(unregistered, listed - unregistered, orphans)
+
+
+def _note_loss(tx: Tx, se: str, files: Sequence[File], author: str) -> None:
+    if files:
+        effects = [Effect(file.lfn, se, False, file.size, file.checksum, clock.now()) for file in files]
+        chunk, left = Chunk(tx, INSTALLATION, author), {file.lfn: file.without([se]) for file in files}
+        chunk.add(Origin(clock.new_id(), "", author), LOST, [], Outcome(effects=effects, files=left))
+        chunk.save()
+        staging.unmark_temporary(tx, [(file.lfn, se) for file in files])
 
 
 def _log(runtime: Runtime, message: str, author: str) -> None:

@@ -66,6 +66,7 @@ class Effect(NamedTuple):
     size: int
     checksum: int | None
     at: datetime
+    source: str = ""  # the LFN that it was made from, if it is not a copy
 
 
 class Outcome(NamedTuple):
@@ -77,6 +78,8 @@ class Outcome(NamedTuple):
     cancelled: bool = False
     error: Reason | None = None  # the request failed as a whole
     alarm: str | None = None  # something that a person should know, though the parcel settles
+    files: Mapping[str, File] | None = None  # the catalogue's entries afterwards
+    ended: datetime | None = None
 
 
 class AlarmKind(StrEnum):

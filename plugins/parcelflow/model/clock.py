@@ -34,8 +34,12 @@ def first_id_at(moment: datetime) -> Id:
     return max(0, int(moment.timestamp() * 1000)).to_bytes(6) + bytes(10)
 
 
+def ms_of(id_: Id) -> int:
+    return int.from_bytes(id_[:6])
+
+
 def time_of(id_: Id) -> datetime:
-    return datetime.fromtimestamp(int.from_bytes(id_[:6]) / 1000, UTC)
+    return datetime.fromtimestamp(ms_of(id_) / 1000, UTC)
 
 
 def show_id(id_: Id) -> str:

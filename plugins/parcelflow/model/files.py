@@ -1,6 +1,6 @@
 """Files and their copies: as the catalogue lists them, and as storage shows them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple, Protocol
@@ -51,6 +51,9 @@ class File(NamedTuple):
         if self.checksum is not None and sighting.checksum is None and present:
             return self  # if it has been touched, its old stamp makes the next user read it
         return self._with(se, seen)._replace(checksum=self.checksum if sighting.checksum is None else sighting.checksum)
+
+    def without(self, ses: Collection[str]) -> "File":
+        return self._replace(replicas={se: replica for se, replica in self.replicas.items() if se not in ses})
 
     def _contradicts(self, sighting: "Sighting", old: Replica | None) -> bool:
         if self.checksum is not None:

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from parcelflow.model.backend import Effect
-from parcelflow.model.files import File
+from parcelflow.model.files import File, ReplicaState
 from parcelflow.model.lfn import lfn_problem, show_checksum
 from parcelflow.model.records import Json, Request
 
@@ -58,6 +58,7 @@ class Step(NamedTuple):
     targets: tuple[str, ...]
     source: str | None
     relies_on: tuple[str, ...]
+    checksum: str | None
 
 
 def steps(request: Request) -> Iterator[Step]:
@@ -66,8 +67,9 @@ def steps(request: Request) -> Iterator[Step]:
         kind = operation["Type"]
         targets = tuple(arguments["replicas"] if kind == REMOVE_FILE else operation["TargetSE"].split(","))
         relies_on = tuple(arguments.get("relies_on", ()))
+        source = operation.get("SourceSE")
         for entry in operation["Files"]:
-            yield Step(kind, entry["LFN"], entry["Size"], targets, operation.get("SourceSE"), relies_on)
+            yield Step(kind, entry["LFN"], entry["Size"], targets, source, relies_on, entry.get("Checksum"))
 
 
 def request_problem(request: Request, ses: Collection[str]) -> str | None:
@@ -92,35 +94,33 @@ def lfns_of(request: Request) -> list[str]:
     return list(dict.fromkeys(entry["LFN"] for op in request["Operations"] for entry in op["Files"]))
 
 
-def achieved(request: Request, files: Mapping[str, File] | None, at: datetime) -> tuple[set[str], list[Effect]]:
+def achieved(
+    request: Request, files: Mapping[str, File], ended: datetime, *, succeeded: bool = False
+) -> tuple[set[str], list[Effect]]:
     """The LFNs that are as `request` wanted them, and what it changed.
 
-    `files` is the catalogue now, or None if the whole request is known to have succeeded. A packer
-    asks only for what is missing, and nobody else touches a claimed file, so whatever is now as the
-    request wanted is the request's doing.
+    `files` is the catalogue now, which decides unless the whole request is known to have `succeeded`.
+    A packer asks only for what is missing, and nobody else touches a claimed file, so whatever is now
+    as the request wanted is the request's doing.
     """
     wanted: dict[str, dict[str, bool]] = defaultdict(dict)
-    sizes = {}
-    destroyed = set()
-    for kind, lfn, size, targets, _, _ in steps(request):
-        present, places, sizes[lfn] = kind == REPLICATE, wanted[lfn], size
-        if kind == REMOVE_FILE:
-            destroyed.add(lfn)
-        for se in targets:
+    last = {}
+    for step in steps(request):
+        present, places, last[step.lfn] = step.type == REPLICATE, wanted[step.lfn], step
+        for se in step.targets:
             if places.setdefault(se, present) != present:  # a stopover: made, then removed again
                 del places[se]
 
     done, effects = set(), []
     for lfn, places in wanted.items():
-        file = files.get(lfn) if files else None
-        met = [se for se, present in places.items() if files is None or _is_as_wanted(file, se, present)]
-        effects += [Effect(lfn, se, places[se], sizes[lfn], file.checksum if file else None, at) for se in met]
-        if len(met) == len(places) and not (file and lfn in destroyed):
+        file, step, met = files.get(lfn), last[lfn], 0
+        checksum = file.checksum if file else int(step.checksum, 16) if step.checksum else None
+        for se, present in places.items():
+            replica = file.replicas.get(se) if file else None
+            if succeeded or (replica and replica.state is ReplicaState.GOOD if present else not replica):
+                at = replica.registered if replica and replica.registered else ended
+                effects.append(Effect(lfn, se, present, step.size, checksum, at))
+                met += 1
+        if succeeded or (met == len(places) and not (file and step.type == REMOVE_FILE)):
             done.add(lfn)
     return done, effects
-
-
-def _is_as_wanted(file: File | None, se: str, present: bool) -> bool:
-    if file is None:
-        return not present
-    return se in file.good if present else se not in file.replicas

@@ -65,6 +65,14 @@ def show_duration(duration: timedelta) -> str:
     return f"{seconds:f}".rstrip("0").rstrip(".") + "s"
 
 
+def show_seconds(seconds: float) -> str:
+    """A measured time, to about two figures."""
+    for unit in "dhm":
+        if seconds >= 2 * _SECONDS[unit]:
+            return f"{seconds / _SECONDS[unit]:.1f} {unit.replace('m', 'min')}"
+    return f"{seconds:.1f} s" if seconds >= 1 else f"{1000 * seconds:.0f} ms"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

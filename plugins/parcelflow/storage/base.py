@@ -45,6 +45,7 @@ class Storage(ABC):
     def __init__(self, name: str, element: Element, root: str) -> None:
         self.name = name
         self.element = element
+        self.used_to: set[str] = set()  # the verbs of its error messages
         self._root = root.rstrip("/")
         self._prefix = element.lfn_prefix.rstrip("/")
         self._unreachable: tuple[float, StorageError] | None = None
@@ -172,6 +173,7 @@ class Storage(ABC):
 
     @contextmanager
     def _errors(self, verb: str) -> Iterator[None]:
+        self.used_to.add(verb)
         if (down := self._unreachable) and time.monotonic() < down[0]:
             raise StorageError(self.name, down[1].cause, down[1].detail, outage=True)
         try:

@@ -58,13 +58,16 @@ class Storages:
         except TimeoutError:
             raise StorageError(se, f"{se} did not answer within {limit:g}s", outage=True) from None
 
+    def used_to(self, *verbs: str) -> list[str]:
+        return [se for se, storage in self._open.items() if not storage.used_to.isdisjoint(verbs)]
+
     def close(self) -> None:
         for storage in self._open.values():
             storage.close()
 
     def require_distinct(self) -> None:
         """Refuse elements that links or mounts make one, which their urls alone do not show."""
-        local = {se: root for se, root in self._roots.items() if "://" not in root}
+        local = {se: root for se, root in self.roots.items() if "://" not in root}
         inodes = {
             se: "/{0.st_dev}/{0.st_ino}".format(os.stat(root)) for se, root in local.items() if os.path.isdir(root)
         }
@@ -72,14 +75,14 @@ class Storages:
             raise ConfigError(overlap_message(*pair))
 
     @cached_property
-    def _roots(self) -> dict[str, str]:
+    def roots(self) -> dict[str, str]:
         roots = {se: root_of(element.url, self._folder) for se, element in self.elements.items() if element.url}
         return {se: root if "://" in root else os.path.realpath(root) for se, root in roots.items()}
 
     def _connect(self, se: str) -> Storage:
-        if se not in self._roots:
+        if se not in self.roots:
             raise StorageError(se, f"{se} has no url in the installation file", permanent=True)
-        element, root = self.elements[se], self._roots[se]
+        element, root = self.elements[se], self.roots[se]
         if "://" not in root:
             return Directory(se, element, root)
         module, name = _REMOTE.get(root.partition("://")[0], ("generic", "Fsspec"))

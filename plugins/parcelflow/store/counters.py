@@ -87,6 +87,10 @@ class Census(NamedTuple):
         return Amount(sum(amount.files for amount in amounts), sum(amount.bytes for amount in amounts))
 
     @property
+    def inputs_by_status(self) -> dict[str, int]:
+        return {status.value: files for status in InputStatus if (files := self.inputs(status).files)}
+
+    @property
     def waiting(self) -> list[Lane]:
         return sorted(lane for lane in self.lanes if lane.status is InputStatus.UNASSIGNED and lane != FRESH)
 

@@ -13,6 +13,7 @@ from parcelflow.model.clock import EPOCH, Id
 from parcelflow.model.feeder import Candidate
 from parcelflow.model.records import NO_REASON, Input, Reason, input_hash
 from parcelflow.model.states import INPUT_MOVES, InputStatus
+from parcelflow.store import receipts
 from parcelflow.store.bulk import Among
 from parcelflow.store.counters import INPUT, Lane, TransformationCounters
 from parcelflow.store.schema import CAUSE_BYTES, SES_BYTES, Inputs, ParcelInputs
@@ -167,10 +168,11 @@ def move(
     reason: Reason = NO_REASON,
     due: datetime = EPOCH,
     reset_errors: bool = False,
+    receipt: int | None = None,
 ) -> None:
     """Take inputs, which must still be as they were read, along `path`. Passing Failed charges an error."""
     new = lane_of(path[-1], reason)
-    values: dict[str, Any] = {**_columns(new, reason), "Due": due}
+    values: dict[str, Any] = {**_columns(new, reason), "Due": due, "Receipt": receipt}
     if reset_errors or InputStatus.FAILED in path:
         values["ErrorCount"] = 0 if reset_errors else _i.ErrorCount + 1
     lanes = defaultdict(list)
@@ -200,8 +202,9 @@ def wake(tx: Tx, tid: Id, lfns: Iterable[str]) -> int:
 
 def purge(tx: Tx, tid: Id) -> int:
     doomed = page(tx, tid)
-    chosen = Among(_i.InputID, [input_.id for input_ in doomed])
-    tx.expect(len(doomed), Inputs.delete().where(_i.TransformationID == tid, chosen))
+    ids = [input_.id for input_ in doomed]
+    receipts.keep_pointers(tx, tid, ids)
+    tx.expect(len(doomed), Inputs.delete().where(_i.TransformationID == tid, Among(_i.InputID, ids)))
     for input_ in doomed:
         _count(tx, tid, lane_of(input_.status, input_.reason), [input_.size], -1)
     return len(doomed)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from parcelflow.model import clock
+from parcelflow.model.batching import by_weight
 from parcelflow.model.clock import Id
 from parcelflow.model.packer import DataParcel
 from parcelflow.model.records import Amount, Delta, Parcel, Request
@@ -36,6 +37,7 @@ class NewParcel(NamedTuple):
 class Content(NamedTuple):
     touches: Sequence[str]
     temporary: bool
+    packed_by: str
 
 
 def _count(tx: Tx, tid: Id, status: ParcelStatus, count: int, deltas: Mapping[str, Delta], sign: int) -> None:
@@ -50,7 +52,7 @@ def _totals(tx: Tx, ids: Collection[Id]) -> dict[str, Delta]:
     return {se: Delta(*map(int, sums)) for se, *sums in rows}
 
 
-def create(tx: Tx, tid: Id, backend: str, parcels: Sequence[NewParcel]) -> None:
+def create(tx: Tx, tid: Id, backend: str, author: str, parcels: Sequence[NewParcel]) -> None:
     rows, bodies, changes, links = (list[dict[str, Any]]() for _ in range(4))
     counts, totals = (
         Counter[ParcelStatus](),
@@ -66,7 +68,7 @@ def create(tx: Tx, tid: Id, backend: str, parcels: Sequence[NewParcel]) -> None:
             changes.append(dict(zip(_DELTA_ROW, (id_, se, *delta), strict=True)))
             totals[status][se].append(delta)
     tx.insert(Parcels, rows, TransformationID=tid, Backend=backend, Submissions=0, Overdue=False, Since=clock.now())
-    tx.insert(DataParcels, bodies)
+    tx.insert(DataParcels, bodies, PackedBy=author)
     tx.insert(DataParcelDeltas, changes)
     tx.insert(ParcelInputs, links, TransformationID=tid)
     for status, count in counts.items():
@@ -83,6 +85,7 @@ def _select(tx: Tx, *where: sa.ColumnElement[bool], limit: int | None = None) ->
         RMSIDs.c.RequestID,
         _p.Deadline,
         _p.Overdue,
+        _p.Inputs,
     )
     query = sa.select(_p.ParcelID, _p.TransformationID, _p.Status, *columns).outerjoin_from(Parcels, RMSIDs)
     rows = tx.execute(query.where(*where).order_by(_p.ParcelID).limit(limit))
@@ -112,7 +115,7 @@ def requests(tx: Tx, ids: Collection[Id]) -> dict[Id, Request]:
 
 
 def contents(tx: Tx, ids: Collection[Id]) -> dict[Id, Content]:
-    query = sa.select(_p.ParcelID, DataParcels.c.Touches, _p.Temporary)
+    query = sa.select(_p.ParcelID, DataParcels.c.Touches, _p.Temporary, DataParcels.c.PackedBy)
     rows = tx.execute(query.join_from(Parcels, DataParcels).where(Among(_p.ParcelID, ids)))
     return {id_: Content(*content) for id_, *content in rows}
 
@@ -171,8 +174,8 @@ def added_since(tx: Tx, tid: Id, moment: datetime) -> dict[str, Amount]:
 
 
 def purge(tx: Tx, tid: Id) -> int:
-    """Delete a few parcels. They must all be final."""
-    doomed = [parcel for status in ParcelStatus for parcel in page(tx, tid, status, limit=50)]
+    """Delete a batch of parcels. They must all be final."""
+    doomed = next(by_weight(parcel for status in ParcelStatus for parcel in page(tx, tid, status)), [])
     ids = [parcel.id for parcel in doomed]
     declared = deltas(tx, ids)
     for parcel in doomed:

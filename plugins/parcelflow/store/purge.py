@@ -1,4 +1,4 @@
-"""Deleting a finished transformation's bookkeeping. Its row, its log and its actions' results stay."""
+"""Deleting a finished transformation's bookkeeping. Its row, its log, its receipt and its actions' results stay."""
 
 from collections.abc import Sequence
 from typing import Any

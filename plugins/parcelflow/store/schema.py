@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from parcelflow.model.lfn import MAX_LFN_BYTES
-from parcelflow.store.types import TABLE_OPTIONS, JsonText, Prose, Utc, binary16, exact, serial
+from parcelflow.store.types import TABLE_OPTIONS, JsonText, Prose, Utc, binary16, blob, exact, serial
 
 metadata = sa.MetaData()
 
@@ -113,6 +113,7 @@ Inputs = table(
     column("Appeared", Utc),
     column("Since", Utc),
     column("Due", Utc),
+    optional("Receipt", sa.Integer),  # the chunk that says how it was Processed
     # The hash covers the LFN too; leading with the LFN lets one index serve look-ups by name as well.
     sa.UniqueConstraint("TransformationID", "LFN", "InputHash", name="InputsByLFN"),
     sa.Index("InputsByLane", "TransformationID", "Status", "Cause", "StorageElements", "Due", "InputID"),
@@ -136,7 +137,9 @@ Parcels = table(
     sa.Index("ParcelsByStatus", "TransformationID", "Status", "ParcelID"),
 )
 
-DataParcels = table("DataParcels", _parcel(), column("Request", JsonText), column("Touches", JsonText))
+DataParcels = table(
+    "DataParcels", _parcel(), column("Request", JsonText), column("Touches", JsonText), column("PackedBy", Prose)
+)
 
 DataParcelDeltas = table(
     "DataParcelDeltas", _parcel(), key("StorageElement", NAME), *(column(name, sa.BigInteger) for name in DELTA_COLUMNS)
@@ -198,3 +201,9 @@ Samples = table(
     key("At", Utc),
     *(column(name, sa.BigInteger) for name in ("FilesFed", "BytesFed", "FilesProcessed", "BytesProcessed")),
 )
+
+Receipts = table(
+    "Receipts", key("TransformationID", ID), key("Part", WORD), key("Number", sa.Integer), column("Body", blob())
+)
+
+ReceiptIndex = table("ReceiptIndex", key("LFN", LFN), key("TransformationID", ID), key("Number", sa.Integer))

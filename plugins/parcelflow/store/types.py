@@ -44,6 +44,10 @@ def binary16() -> sa.types.TypeEngine[bytes]:
     return sa.LargeBinary().with_variant(mysql.BINARY(16), *_MYSQL)
 
 
+def blob() -> sa.types.TypeEngine[bytes]:
+    return sa.LargeBinary().with_variant(mysql.LONGBLOB(), *_MYSQL)
+
+
 def serial() -> sa.types.TypeEngine[int]:
     return sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 

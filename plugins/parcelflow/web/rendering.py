@@ -8,7 +8,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 
 from parcelflow.model.clock import show_time
-from parcelflow.model.units import counted, show_size
+from parcelflow.model.units import counted, show_seconds, show_size
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
@@ -28,7 +28,7 @@ def _roughly(duration: timedelta) -> str:
 
 
 _templates.filters |= {"size": show_size, "time": show_time, "number": "{:,}".format, "counted": counted}
-_templates.filters["roughly"] = _roughly
+_templates.filters |= {"roughly": _roughly, "seconds": show_seconds}
 
 
 def render(request: Request, template: str, status: int = 200, /, **values: object) -> HTMLResponse:

@@ -6,13 +6,16 @@ from typing import Annotated
 
 from airflow.api_fastapi.core_api.security import requires_access_dag
 from fastapi import APIRouter, Depends, Query
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, StreamingResponse
 
 from parcelflow.engine import lifecycle, reports, watch
 from parcelflow.model import clock
 from parcelflow.model.errors import ConfigError
 from parcelflow.model.lfn import as_stored
 from parcelflow.model.records import Transformation
+from parcelflow.receipts.history import account, history
+from parcelflow.receipts.reading import Receipt
+from parcelflow.receipts.timing import STEPS
 from parcelflow.store import samples, staging, transformations
 from parcelflow.web import figures
 from parcelflow.web.access import Visit, Visitor
@@ -114,7 +117,26 @@ def file(dag_id: str, visit: Visitor, lfn: str = "") -> HTMLResponse:
         if found["size"] is None and not found["inputs"] and lfn.strip():  # pasted with a space
             found = reports.why(visit.runtime, as_stored(lfn.strip()))
         found["inputs"] = [input_ for input_ in found["inputs"] if visit.may("GET", input_["transformation"])]
+        events = visit.runtime.db.read(history, found["lfn"])
+        visible = [event for event in events if visit.may("GET", event["transformation"] or dag_id)]
+        found["history"] = [event | {"account": account(event)} for event in visible]
     return page(visit, transformation, "file", lfn=lfn, found=found)
+
+
+@router.get("/receipt")
+def receipt(dag_id: str, visit: Visitor) -> HTMLResponse:
+    transformation = subject(visit, dag_id)
+    report = Receipt(visit.runtime.db, transformation).as_json() if transformation.definition else {}
+    lengths = [len(seen["histogram"]) for key in ("steps", "destinations") for seen in report.get(key, {}).values()]
+    return page(visit, transformation, "receipt", receipt=report, steps=STEPS, width=max(lengths, default=0))
+
+
+@router.get("/receipt/export")
+def export(dag_id: str, visit: Visitor) -> StreamingResponse:
+    transformation = visit.runtime.transformation(dag_id)
+    headers = {"Content-Disposition": f'attachment; filename="{transformation.name}.receipt"'}
+    pieces = Receipt(visit.runtime.db, transformation).export()
+    return StreamingResponse(pieces, headers=headers, media_type="application/octet-stream")
 
 
 @router.get("/log")

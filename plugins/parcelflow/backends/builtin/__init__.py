@@ -50,13 +50,16 @@ class BuiltinBackend(Backend):
         states, now, outcomes = self._db.read(queue.states, requests), clock.now(), {}
         files = self.catalogue.files([lfn for request in requests.values() for lfn in lfns_of(request)])
         for parcel, request in requests.items():
-            done, effects = achieved(request, files, now)
-            if state := states.get(parcel.id):
+            state = states.get(parcel.id)
+            ended = (state and state.ended) or now
+            done, effects = achieved(request, files, ended)
+            if state:
                 failed = {lfn: failure.reason for lfn, failure in state.failures.items() if failure.final}
-                outcomes[parcel.id] = Outcome(done - failed.keys(), failed, effects, state.cancelled)
+                outcome = Outcome(done - failed.keys(), failed, effects, state.cancelled)
             else:
                 alarm = "the queue no longer has the request; its outcome was worked out from the catalogue"
-                outcomes[parcel.id] = Outcome(done, {}, effects, alarm=alarm)
+                outcome = Outcome(done, {}, effects, alarm=alarm)
+            outcomes[parcel.id] = outcome._replace(files=files, ended=ended)
         return outcomes
 
     def explain(self, parcel: Parcel) -> str:

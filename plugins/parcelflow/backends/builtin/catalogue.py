@@ -47,7 +47,7 @@ class BuiltinCatalogue(Catalogue):
             self._db.write(record, some)
 
     def unregister(self, se: str, lfns: Collection[str]) -> None:
-        self._db.write(edit, lfns, lambda file: without(file, [se]))
+        self._db.write(edit, lfns, lambda file: file.without([se]))
 
 
 def read(tx: Tx, lfns: Collection[str]) -> dict[str, File]:
@@ -75,7 +75,7 @@ def record(tx: Tx, sightings: Sequence[Sighting], *, own: bool = False) -> None:
         if file:
             replica = file.replicas.get(sighting.se)
             if own and replica and replica.state is ReplicaState.REMOVING and sighting.checksum is not None:
-                file = without(file, [sighting.se])
+                file = file.without([sighting.se])
             after[sighting.lfn] = file.after(sighting, now)
     _save(tx, before, after)
 
@@ -84,10 +84,6 @@ def edit(tx: Tx, lfns: Collection[str], change: Callable[[File], File | None]) -
     """Replace each known file's entry with `change` of it. None deletes the entry."""
     before = _lock(tx, lfns)
     _save(tx, before, {lfn: change(file) for lfn, file in before.items()})
-
-
-def without(file: File, ses: Collection[str]) -> File:
-    return file._replace(replicas={se: replica for se, replica in file.replicas.items() if se not in ses})
 
 
 def _names(tx: Tx, after: str, before: str) -> list[str]:
@@ -123,11 +119,11 @@ def _save(tx: Tx, before: Mapping[str, File], after: Mapping[str, File | None]) 
         (Replicas.delete().where(lfn_ == _r.LFN, _r.StorageElement == se_), stale_replicas),
         (Files.delete().where(lfn_ == _f.LFN), [{"lfn": lfn} for lfn, file in changed.items() if not file]),
         (Files.update().where(lfn_ == _f.LFN), altered),
-        (Files.insert(), new_files),
-        (Replicas.insert(), new_replicas),
     ):
         if rows:
             tx.execute(statement, rows)
+    tx.insert(Files, new_files)
+    tx.insert(Replicas, new_replicas)
 
 
 def _replica_row(lfn: str, se: str, replica: Replica) -> dict[str, Any]:

@@ -247,7 +247,7 @@ class Execution:
             if attempt.errors and attempt.permanent:
                 # A refusal is certain, so the replica is what it was. After a timeout it stays marked.
                 file = file._replace(replicas={se: attempt.file.replicas.get(se, r) for se, r in file.replicas.items()})
-            file = catalogue.without(file, gone.get(file.lfn, ()))
+            file = file.without(gone.get(file.lfn, ()))
             return None if attempt.step.type == REMOVE_FILE and not file.replicas else file
 
         catalogue.edit(tx, ours, settle)

@@ -43,6 +43,7 @@ class State(NamedTuple):
     not_before: datetime
     failures: dict[str, Failure]
     queue: str
+    ended: datetime | None
 
 
 class Offer(NamedTuple):
@@ -87,11 +88,11 @@ def put(tx: Tx, requests: Mapping[Parcel, Request], queue_of: Callable[[Request]
 
 
 def states(tx: Tx, parcels: Collection[Parcel]) -> dict[Id, State]:
-    query = sa.select(_q.ParcelID, _q.Finished, _q.Cancelled, _q.Lease, _q.NotBefore, _q.Failures, _q.Queue)
+    query = sa.select(_q.ParcelID, _q.Finished, _q.Cancelled, _q.Lease, _q.NotBefore, _q.Failures, _q.Queue, _q.Ended)
     rows = tx.execute(query.where(Among(_q.ParcelID, [parcel.id for parcel in parcels])))
     return {
-        id_: State(finished, cancelled, lease is not None, not_before, _failures(failures), queue)
-        for id_, finished, cancelled, lease, not_before, failures, queue in rows
+        id_: State(finished, cancelled, lease is not None, not_before, _failures(failures), *rest)
+        for id_, finished, cancelled, lease, not_before, failures, *rest in rows
     }
 
 
@@ -150,6 +151,7 @@ def hand_back(tx: Tx, jobs: Sequence[Job], lease: Id) -> None:
             "id": job.id,
             "Failures": {lfn: asdict(failure) for lfn, failure in job.failures.items()},
             "Finished": job.finished,
+            "Ended": clock.now() if job.finished else None,
             "Queue": job.queue,
             "DeadLeases": [dead.hex() for dead in job.dead_leases],
             "NotBefore": job.not_before,

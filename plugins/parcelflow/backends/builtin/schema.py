@@ -33,6 +33,7 @@ Requests = table(
     column("Queue", NAME),
     column("Failures", JsonText),
     column("Finished", sa.Boolean),
+    optional("Ended", Utc),
     column("Cancelled", sa.Boolean),
     column("NotBefore", Utc),
     optional("Lease", ID),

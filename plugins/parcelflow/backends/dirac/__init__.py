@@ -143,11 +143,11 @@ class DiracBackend(Backend):
         return dict(found)
 
     def _outcome(self, request: Request, statuses: Statuses) -> Outcome:
-        if _DONE in statuses.values():
-            done, effects = achieved(request, None, clock.now())
-            return Outcome(done, effects=effects)
         # One failed file strands the others half way, and a cancel records nothing: only the catalogue knows.
-        done, effects = achieved(request, self.catalogue.files(lfns_of(request)), clock.now())
+        files, succeeded = self.catalogue.files(lfns_of(request)), _DONE in statuses.values()
+        done, effects = achieved(request, files, clock.now(), succeeded=succeeded)
+        if succeeded:
+            return Outcome(done, effects=effects, files=files)
         failed, error = {}, None
         for number in (number for number, status in statuses.items() if status == _FAILED):
             error = Reason("DIRAC failed the request", f"request {number}", "see the request in DIRAC")
@@ -155,7 +155,7 @@ class DiracBackend(Backend):
                 if lfn and lfn not in done:
                     failed[lfn] = _reason(number, operation, lfn, message)
         alarm = None if statuses else "DIRAC no longer knows the request; its outcome was worked out from the catalogue"
-        return Outcome(done, failed, effects, _CANCELED in statuses.values(), error, alarm)
+        return Outcome(done, failed, effects, _CANCELED in statuses.values(), error, alarm, files)
 
     def _errors(self, number: int, *, failed_only: bool) -> Iterator[tuple[Json, str | None, str]]:
         """Each error of a request, with its operation and, if it is one file's, the LFN."""

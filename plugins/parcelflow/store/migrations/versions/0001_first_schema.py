@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
-from parcelflow.store.types import TABLE_OPTIONS, JsonText, Prose, Utc, binary16, exact, serial
+from parcelflow.store.types import TABLE_OPTIONS, JsonText, Prose, Utc, binary16, blob, exact, serial
 
 revision = "0001"
 down_revision = None
@@ -82,6 +82,7 @@ def upgrade() -> None:
             "Since": Utc,
             "Due": Utc,
         },
+        sa.Column("Receipt", sa.Integer),
         sa.UniqueConstraint("TransformationID", "LFN", "InputHash", name="InputsByLFN"),
         sa.Index("InputsByLane", "TransformationID", "Status", "Cause", "StorageElements", "Due", "InputID"),
     )
@@ -107,6 +108,8 @@ def upgrade() -> None:
         sa.Index("ParcelsByStatus", "TransformationID", "Status", "ParcelID"),
     )
     _table("PluginState", {"TransformationID": ID, "StateKey": exact(1500)}, {"Value": JsonText})
+    _table("ReceiptIndex", {"LFN": exact(1000), "TransformationID": ID, "Number": sa.Integer}, {})
+    _table("Receipts", {"TransformationID": ID, "Part": exact(32), "Number": sa.Integer}, {"Body": blob()})
     _table(
         "Replicas",
         {"LFN": exact(1000), "StorageElement": exact(100)},
@@ -128,6 +131,7 @@ def upgrade() -> None:
         },
         sa.Column("Lease", ID),
         sa.Column("LeaseEnds", Utc),
+        sa.Column("Ended", Utc),
         sa.Index("RequestsByTransformation", "TransformationID", "Finished", "ParcelID"),
     )
     _table(
@@ -228,7 +232,7 @@ def upgrade() -> None:
     _table(
         "DataParcels",
         {"ParcelID": ID},
-        {"Request": JsonText, "Touches": JsonText},
+        {"Request": JsonText, "Touches": JsonText, "PackedBy": Prose},
         sa.ForeignKeyConstraint(["ParcelID"], ["Parcels.ParcelID"], ondelete="CASCADE"),
     )
     _table(

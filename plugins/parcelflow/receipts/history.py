@@ -1,0 +1,43 @@
+"""One file's way through all transformations. Only the chunks that name it are read."""
+
+from datetime import datetime
+
+from parcelflow.model.records import Json
+from parcelflow.receipts import receipt_pb2 as pb
+from parcelflow.receipts.reading import file_as_json, parcel_as_json
+from parcelflow.store import receipts, transformations
+from parcelflow.store.receipts import Part
+from parcelflow.store.tx import Tx
+
+
+def history(tx: Tx, lfn: str) -> list[dict[str, Json]]:
+    """Oldest first. An operator's declaration of a loss has no transformation."""
+    names, events = {other.id: other.name for other in transformations.every(tx)}, []
+    for tid, number in sorted(receipts.chunks_naming(tx, lfn)):
+        chunk = pb.Processing.FromString(receipts.get(tx, tid, Part.PROCESSING, number))
+        for parcel in chunk.parcels:
+            derived = [
+                made
+                for group in parcel.files
+                for made, source in zip(group.lfns, group.sources, strict=False)
+                if source == lfn
+            ]
+            events += [
+                {"transformation": names.get(tid), "derived": derived}
+                | parcel_as_json(chunk, parcel)
+                | file_as_json(group, list(group.lfns).index(lfn))
+                for group in parcel.files
+                if lfn in group.lfns
+            ]
+    return sorted(events, key=lambda event: event["settled"])
+
+
+def account(event: Json) -> list[tuple[datetime, str]]:
+    """What happened to the file, in words."""
+    made = f"made from {event['source']} at" if event["source"] else "copied to"
+    gone = "removed from" if event["transformation"] else "unregistered at"
+    changes = [(change["at"], f"{made if change['added'] else gone} {change['se']}") for change in event["changes"]]
+    notes = [f"the source of {lfn}" for lfn in event["derived"]]
+    if event["result"] != "done":
+        notes.append(": ".join(filter(None, (event["result"], event["error"]))))
+    return changes + [(event["settled"], note) for note in notes] or [(event["settled"], "found as wanted")]
