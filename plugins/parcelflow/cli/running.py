@@ -41,8 +41,11 @@ def _plan(report: Json) -> None:
     output.causes("Would be refused", report["refused"])
     if report["notes"] or report["remarks"]:
         say()
-    for line in (*report["notes"], *(f"{key}: {value}" for key, value in report["remarks"].items())):
+    for line in report["notes"]:
         say(line)
+    for key, value in report["remarks"].items():
+        for line in value if isinstance(value, list) else [f"{key}: {value}"]:
+            say(line)
 
 
 @app.command(rich_help_panel=PANEL)

@@ -26,6 +26,7 @@ def keep_house(runtime: Runtime) -> dict[str, Json]:
     """
     folded, errors = fold(runtime, Timer(STEP_SECONDS)), {}
     runtime.db.write(alarms.expire_fatal, clock.now() - _FATAL_ALARMS_LAST)
+    runtime.backend.tidy()
     censuses = runtime.db.read(counters.censuses)
     everyone = runtime.db.read(transformations.every)
     for transformation in everyone:

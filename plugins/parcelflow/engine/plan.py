@@ -160,7 +160,7 @@ class _Simulation:
         self.view.state |= decisions.state
         for parcel in decisions.parcels:
             result.inputs["to move" if parcel.request else "in place"] += len(parcel.inputs)
-            result.routes.update({parcel.route: len(parcel.lfns)} if parcel.route else {})
+            result.routes.update({parcel.route: len({input_.lfn for input_ in parcel.inputs})} if parcel.route else {})
             for se, delta in parcel.deltas.items():
                 planned[se] = Delta.total([planned.get(se, Delta()), delta])
         result.storage = dict(sorted(planned.items()))

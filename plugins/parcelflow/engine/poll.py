@@ -43,6 +43,7 @@ def poll(runtime: Runtime, name: str, seconds: float = STEP_SECONDS) -> Report:
         if timer.expired and report:
             break
     runtime.backend.forget(transformation.id)
+    runtime.backend.tidy()
     return +report
 
 

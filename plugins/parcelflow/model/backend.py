@@ -153,6 +153,9 @@ class Backend(ABC):
     def forget(self, transformation: Id) -> None:  # noqa: B027
         """Drop what it keeps about parcels that have settled."""
 
+    def tidy(self) -> None:  # noqa: B027
+        """Remove what parcels that have settled left on storage."""
+
     def has_work(self, transformation: Id) -> bool:
         """Whether `work` would find something to do now."""
         return False

@@ -21,6 +21,15 @@ class StaleError(ParcelflowError):
     """A guarded update did not find the rows as they were read. The batch starts again."""
 
 
+class ContentError(ParcelflowError):
+    """A file's contents do not suit an operation. `cause` is the same for every file that fails this way."""
+
+    def __init__(self, cause: str, detail: str = "") -> None:
+        super().__init__(f"{cause}: {detail}" if detail else cause)
+        self.cause = cause
+        self.detail = detail
+
+
 class StorageError(ParcelflowError):
     """A storage element did not do what was asked. Says nothing about whether the file is there.
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime
 from enum import StrEnum
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 
@@ -94,5 +95,7 @@ class Reader(Protocol):
     def checksum(self, lfn: str) -> tuple[int, Stat]: ...
 
     def walk(self, directory: str, after: str | None = None) -> Iterator[tuple[str, Stat]]: ...
+
+    def as_file(self, lfn: str, folder: Path) -> Path: ...
 
     def has_directory(self, directory: str) -> bool: ...

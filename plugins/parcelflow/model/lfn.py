@@ -7,6 +7,7 @@ MAX_LFN_BYTES = 1000
 TEMPORARY_PREFIX = ".parcelflow-"
 """Starts the name of a copy that is still being written."""
 
+_SCRATCH = f"{TEMPORARY_PREFIX}scratch"
 _PLAINLY_FINE = re.compile(
     rf"(?=.{{,{MAX_LFN_BYTES}}}\Z)(?:/[ -\-0-~][ -.0-~]*)+"
 )  # ASCII, and no part starts with a dot
@@ -44,6 +45,15 @@ def as_stored(text: str) -> str:
 
 def is_under(lfn: str, directory: str) -> bool:
     return lfn.startswith(directory.rstrip("/") + "/")
+
+
+def scratch_directory(lfn_prefix: str) -> str:
+    """Where a storage element keeps intermediates. No input can have a name in it."""
+    return f"{lfn_prefix.rstrip('/')}/{_SCRATCH}"
+
+
+def is_scratch(lfn: str) -> bool:
+    return f"/{_SCRATCH}/" in lfn
 
 
 def parse_checksum(text: str | None) -> int | None:

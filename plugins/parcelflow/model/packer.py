@@ -120,7 +120,7 @@ class Packer(Plugin):
         """Raise a ParcelflowError to stop a feed, or a round, before it starts."""
 
     def remarks(self, context: Context, feeder: Feeder) -> Mapping[str, Json]:
-        """What `plan` should say beside its table."""
+        """What `plan` should say beside its table. A list is printed as lines."""
         return {}
 
     def audit(self, context: Context, inputs: Sequence[Input]) -> Iterable[str]:

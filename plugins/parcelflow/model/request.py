@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from parcelflow.model.backend import Effect
 from parcelflow.model.files import File, ReplicaState
-from parcelflow.model.lfn import lfn_problem, show_checksum
+from parcelflow.model.lfn import is_scratch, lfn_problem, show_checksum
 from parcelflow.model.records import Json, Request
 
 REPLICATE = "ReplicateAndRegister"
@@ -36,6 +36,26 @@ def remove_file(files: Sequence[File], replicas: Sequence[str]) -> Operation:
     return {"Type": REMOVE_FILE, "Arguments": arguments, "Files": _entries(files)}
 
 
+class Product(NamedTuple):
+    lfn: str
+    ses: tuple[str, ...]
+
+
+class Making(NamedTuple):
+    """New files from the input, or from an intermediate that an earlier operation made of it."""
+
+    reads: str
+    products: tuple[Product, ...]
+    arguments: str = ""
+
+
+def make(kind: str, source: str, arguments: str, files: Sequence[File], makings: Sequence[Making]) -> Operation:
+    """An operation of the built-in backend that reads at `source`. `makings` run parallel to `files`."""
+    targets = dict.fromkeys(se for making in makings for product in making.products for se in product.ses)
+    entries = [e | {"Reads": m.reads, "Makes": m.products} for e, m in zip(_entries(files), makings, strict=True)]
+    return {"Type": kind, "SourceSE": source, "TargetSE": ",".join(targets), "Arguments": arguments, "Files": entries}
+
+
 def request_of(*operations: Operation) -> Request:
     return {"Operations": list(operations)} if operations else {}
 
@@ -59,6 +79,7 @@ class Step(NamedTuple):
     source: str | None
     relies_on: tuple[str, ...]
     checksum: str | None
+    making: Making | None
 
 
 def steps(request: Request) -> Iterator[Step]:
@@ -69,16 +90,21 @@ def steps(request: Request) -> Iterator[Step]:
         relies_on = tuple(arguments.get("relies_on", ()))
         source = operation.get("SourceSE")
         for entry in operation["Files"]:
-            yield Step(kind, entry["LFN"], entry["Size"], targets, source, relies_on, entry.get("Checksum"))
+            making = _making(entry, operation["Arguments"]) if "Makes" in entry else None
+            yield Step(kind, entry["LFN"], entry["Size"], targets, source, relies_on, entry.get("Checksum"), making)
 
 
-def request_problem(request: Request, ses: Collection[str]) -> str | None:
+def _making(entry: Json, arguments: str) -> Making:
+    return Making(entry["Reads"], tuple(Product(lfn, tuple(ses)) for lfn, ses in entry["Makes"]), arguments)
+
+
+def request_problem(request: Request, ses: Collection[str], makers: Collection[str] = ()) -> str | None:
     """Why no backend should be given `request`. DIRAC accepts some such requests and never ends them."""
     try:
         if not all(operation["Files"] for operation in request["Operations"]):
             return "an operation has no files"
         for step in steps(request):
-            if step.type not in (REPLICATE, REMOVE_REPLICA, REMOVE_FILE):
+            if step.type not in (makers if step.making else (REPLICATE, REMOVE_REPLICA, REMOVE_FILE)):
                 return f"unknown operation {step.type!r}"
             for se in (*step.targets, *step.relies_on, *([step.source] if step.source else [])):
                 if se not in ses:
@@ -94,6 +120,10 @@ def lfns_of(request: Request) -> list[str]:
     return list(dict.fromkeys(entry["LFN"] for op in request["Operations"] for entry in op["Files"]))
 
 
+def products_of(request: Request) -> list[str]:
+    return [lfn for op in request["Operations"] for entry in op["Files"] for lfn, _ in entry.get("Makes", ())]
+
+
 def achieved(
     request: Request, files: Mapping[str, File], ended: datetime, *, succeeded: bool = False
 ) -> tuple[set[str], list[Effect]]:
@@ -104,14 +134,19 @@ def achieved(
     as the request wanted is the request's doing.
     """
     wanted: dict[str, dict[str, bool]] = defaultdict(dict)
-    last = {}
+    last, effects, unmade = {}, list[Effect](), set()
     for step in steps(request):
         present, places, last[step.lfn] = step.type == REPLICATE, wanted[step.lfn], step
+        if step.making:
+            made = list(_made(step, step.making, files))
+            effects += filter(None, made)
+            unmade.update([] if all(made) else [step.lfn])
+            continue
         for se in step.targets:
             if places.setdefault(se, present) != present:  # a stopover: made, then removed again
                 del places[se]
 
-    done, effects = set(), []
+    done = set()
     for lfn, places in wanted.items():
         file, step, met = files.get(lfn), last[lfn], 0
         checksum = file.checksum if file else int(step.checksum, 16) if step.checksum else None
@@ -123,4 +158,15 @@ def achieved(
                 met += 1
         if succeeded or (met == len(places) and not (file and step.type == REMOVE_FILE)):
             done.add(lfn)
-    return done, effects
+    return done - unmade, effects
+
+
+def _made(step: Step, making: Making, files: Mapping[str, File]) -> Iterator[Effect | None]:
+    """For each lasting copy that it should have made. None: it has not."""
+    for lfn, ses in making.products:
+        for se in () if is_scratch(lfn) else ses:
+            if (file := files.get(lfn)) and se in file.good:
+                at = file.replicas[se].registered or file.created
+                yield Effect(lfn, se, True, file.size, file.checksum, at, step.lfn)
+            else:
+                yield None

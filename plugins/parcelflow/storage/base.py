@@ -6,6 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import xxhash
@@ -61,6 +62,12 @@ class Storage(ABC):
     def read(self, lfn: str) -> Iterator[bytes]:
         with self._errors("read from"):
             yield from self._read(self._path(lfn))
+
+    def as_file(self, lfn: str, folder: Path) -> Path:
+        """A local path to read the file at. If need be, it is fetched into `folder`."""
+        with (path := folder / "fetched").open("wb") as file:
+            file.writelines(self.read(lfn))
+        return path
 
     def checksum(self, lfn: str) -> tuple[int, Stat]:
         """The adler32 of a file that did not change while it was read."""

@@ -20,6 +20,10 @@ _MANY = 32
 
 
 class Directory(Storage):
+    def as_file(self, lfn: str, folder: Path) -> Path:
+        with self._errors("read from"), (path := Path(self._path(lfn))).open("rb"):
+            return path
+
     def sync(self, lfns: Collection[str]) -> None:
         paths = [self._path(lfn) for lfn in lfns]
         directories = {*map(os.path.dirname, paths)}

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
 
-from parcelflow.backends.builtin import queue
+from parcelflow.backends.builtin import making, queue, scratch
 from parcelflow.backends.builtin.catalogue import BuiltinCatalogue
 from parcelflow.backends.builtin.execution import queue_of
 from parcelflow.backends.builtin.worker import Worker
@@ -12,7 +12,7 @@ from parcelflow.model import clock
 from parcelflow.model.backend import Accepted, Backend, Outcome, Progress, Refused, Trouble
 from parcelflow.model.clock import Id, Timer, show_time
 from parcelflow.model.records import Parcel, Request
-from parcelflow.model.request import achieved, lfns_of, request_problem, steps
+from parcelflow.model.request import achieved, lfns_of, products_of, request_problem, steps
 from parcelflow.storage.storages import Storages
 from parcelflow.store.database import Database
 
@@ -30,9 +30,10 @@ class BuiltinBackend(Backend):
         self._worker = Worker(installation, db, storages, self.catalogue)
 
     def submit(self, requests: Mapping[Parcel, Request]) -> dict[Id, Accepted | Refused]:
-        problems = {parcel: request_problem(request, self._storages.elements) for parcel, request in requests.items()}
+        ses, makers = self._storages.elements, making.operations().names
+        problems = {parcel: request_problem(request, ses, makers) for parcel, request in requests.items()}
         good = {parcel: requests[parcel] for parcel, problem in problems.items() if not problem}
-        self._db.write(queue.put, good, lambda request: queue_of(next(steps(request)), self._storages.elements))
+        self._db.write(queue.put, good, lambda request: queue_of(next(steps(request)), ses))
         return {p.id: Refused(problem, permanent=True) if problem else Accepted() for p, problem in problems.items()}
 
     def find(self, parcels: Sequence[Parcel]) -> dict[Id, Accepted]:
@@ -48,7 +49,9 @@ class BuiltinBackend(Backend):
     def outcomes(self, requests: Mapping[Parcel, Request]) -> dict[Id, Outcome]:
         """The catalogue says what happened: it is right even if a worker died before it could report."""
         states, now, outcomes = self._db.read(queue.states, requests), clock.now(), {}
-        files = self.catalogue.files([lfn for request in requests.values() for lfn in lfns_of(request)])
+        files = self.catalogue.files(
+            [lfn for request in requests.values() for lfn in lfns_of(request) + products_of(request)]
+        )
         for parcel, request in requests.items():
             state = states.get(parcel.id)
             ended = (state and state.ended) or now
@@ -95,6 +98,9 @@ class BuiltinBackend(Backend):
     def forget(self, transformation: Id) -> None:
         if settled := self._db.read(queue.settled, transformation):
             self._db.write(queue.delete, settled)
+
+    def tidy(self) -> None:
+        scratch.sweep(self._db, self._storages)
 
     def has_work(self, transformation: Id) -> bool:
         return bool(self._worker.available(transformation))

@@ -1,5 +1,7 @@
 """One go at one step for one file."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from parcelflow.model import clock
@@ -18,8 +20,16 @@ class Attempt:
     sightings: list[Sighting] = field(default_factory=list)
     errors: list[StorageError] = field(default_factory=list)
     landed: list[str] = field(default_factory=list)
+    products: list["Attempt"] = field(default_factory=list)  # of a step that makes new files
     bytes_written: int = 0
     stage: AlarmKind = AlarmKind.TRANSFER
+
+    @contextmanager
+    def catching(self) -> Iterator[None]:
+        try:
+            yield
+        except StorageError as error:
+            self.errors.append(error)
 
     def see(self, se: str, stat: Stat | None, checksum: int | None = None) -> None:
         sighting = Sighting(self.file.lfn, se, stat, checksum)

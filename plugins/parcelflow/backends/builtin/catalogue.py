@@ -10,6 +10,7 @@ from parcelflow.model import clock
 from parcelflow.model.backend import Catalogue
 from parcelflow.model.batching import BATCH, batched
 from parcelflow.model.files import File, Replica, ReplicaState, Sighting
+from parcelflow.model.lfn import is_scratch
 from parcelflow.model.records import Amount, Json
 from parcelflow.store.bulk import Among
 from parcelflow.store.database import Database
@@ -32,12 +33,8 @@ class BuiltinCatalogue(Catalogue):
         self, under: str, at: Sequence[str] = (), metadata: Mapping[str, Json] = {}, after: str = ""
     ) -> Iterator[list[File]]:
         assert not metadata, "validation refuses metadata on this backend"
-        directory = under.rstrip("/")
-        after = max(after, f"{directory}/")
-        while lfns := self._db.read(_names, after, before=f"{directory}0"):  # "0" follows "/"
-            files = self.files(lfns)
-            yield [f for lfn in lfns if (f := files.get(lfn)) and (not at or not f.replicas.keys().isdisjoint(at))]
-            after = lfns[-1]
+        for files in below(self._db, under.rstrip("/"), after):
+            yield [f for f in files if not (is_scratch(f.lfn) or (at and f.replicas.keys().isdisjoint(at)))]
 
     def usage(self, se: str) -> Amount:
         return Amount(*self._db.read(StorageUsage.read, se).get((se,), ()))
@@ -48,6 +45,14 @@ class BuiltinCatalogue(Catalogue):
 
     def unregister(self, se: str, lfns: Collection[str]) -> None:
         self._db.write(edit, lfns, lambda file: file.without([se]))
+
+
+def below(db: Database, directory: str, after: str = "") -> Iterator[list[File]]:
+    after = max(after, f"{directory}/")
+    while lfns := db.read(_names, after, before=f"{directory}0"):  # "0" follows "/"
+        files = db.read(read, lfns)
+        yield [files[lfn] for lfn in lfns if lfn in files]
+        after = lfns[-1]
 
 
 def read(tx: Tx, lfns: Collection[str]) -> dict[str, File]:
@@ -78,6 +83,16 @@ def record(tx: Tx, sightings: Sequence[Sighting], *, own: bool = False) -> None:
                 file = file.without([sighting.se])
             after[sighting.lfn] = file.after(sighting, now)
     _save(tx, before, after)
+
+
+def expect(tx: Tx, coming: Sequence[tuple[File, Sequence[str]]]) -> None:
+    """Enter intermediates that are about to be written there, marked so that they take space but are no copy.
+
+    A lasting file is not entered before it is safe; but an entry for other contents, with no good copy, makes way.
+    """
+    marked = Replica(ReplicaState.REMOVING, clock.now(), clock.now(), "")
+    after = {f.lfn: f._replace(replicas=dict.fromkeys(ses, marked)) if is_scratch(f.lfn) else None for f, ses in coming}
+    _save(tx, _lock(tx, after), after)
 
 
 def edit(tx: Tx, lfns: Collection[str], change: Callable[[File], File | None]) -> None:

@@ -39,10 +39,8 @@ def copy(attempt: Attempt, storages: Storages, origins: list[str], lease: Id) ->
     lfn, drafts, occupied = attempt.file.lfn, list[str](), list[str]()
     for se in attempt.step.targets:
         if se not in attempt.file.good:
-            try:
+            with attempt.catching():
                 (occupied if storages[se].look(lfn) else drafts).append(se)
-            except StorageError as error:
-                attempt.errors.append(error)
 
     if drafts or (occupied and attempt.file.checksum is None):
         bad_sources = []
@@ -63,10 +61,8 @@ def copy(attempt: Attempt, storages: Storages, origins: list[str], lease: Id) ->
             ]
             return
     for se in occupied:
-        try:
-            _adopt(attempt, storages[se])
-        except StorageError as error:
-            attempt.errors.append(error)
+        with attempt.catching():
+            adopt(attempt, storages[se])
 
 
 def _stream(attempt: Attempt, source: Storage, drafts: dict[str, Draft]) -> None:
@@ -108,7 +104,7 @@ def _stream(attempt: Attempt, source: Storage, drafts: dict[str, Draft]) -> None
             draft.discard()
 
 
-def _adopt(attempt: Attempt, target: Storage) -> None:
+def adopt(attempt: Attempt, target: Storage) -> None:
     file, se = attempt.file, target.name
     checksum, stat = target.checksum(file.lfn)
     if (stat.size, checksum) != (file.size, file.checksum):

@@ -1,11 +1,11 @@
 """Executing leased requests. Each file goes through its own steps, so a bad one holds up no other."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 
-from parcelflow.backends.builtin import catalogue, copying, removing, slots
+from parcelflow.backends.builtin import catalogue, copying, making, removing, slots
 from parcelflow.backends.builtin.attempt import Attempt
 from parcelflow.backends.builtin.catalogue import BuiltinCatalogue
 from parcelflow.backends.builtin.lease import Lease
@@ -61,45 +61,37 @@ class Execution:
 
     def _pass_over_done(self) -> None:
         """Or a request would go back to the queue of a step that is over."""
-        files = self.catalogue.files(self.todo) if self.queue is not None else {}
-        for lfn, file in files.items():
-            while lfn in self.todo and self._is_done(attempt := Attempt(self.todo[lfn][0], file), known=True):
-                self._conclude(attempt)
+        if self.queue is not None:
+            files = self._files(step for left in self.todo.values() for step in left)
+            for lfn in list(self.todo):
+                while lfn in self.todo and _is_done(self.todo[lfn][0], files):
+                    self._conclude(_attempt(self.todo[lfn][0], files))
+
+    def _files(self, some: Iterable[Step]) -> dict[str, File]:
+        return self.catalogue.files({lfn for step in some for lfn in (_read_by(step), *dict(_written_by(step)))})
 
     def _may_start(self, lfn: str) -> bool:
         return self.lease.certain and not self.timer.expired and not self.job_of[lfn].cancelled
 
     def _clear_drafts(self, job: Job, step: Step) -> None:
-        if step.type == REPLICATE and job.dead_leases:
-            for se in step.targets:
-                self.storages[se].clear_leftovers(step.lfn, job.dead_leases)
+        for lfn, ses in _written_by(step) if job.dead_leases else ():
+            for se in ses:
+                self.storages[se].clear_leftovers(lfn, job.dead_leases)
 
     def _advance(self, some: Sequence[Step]) -> None:
-        files, banned = self.catalogue.files([step.lfn for step in some]), self.db.read(bans.current)
+        files, banned = self._files(some), self.db.read(bans.current)
         unreadable = {se for se, element in self.storages.elements.items() if se in banned or not element.read}
         copies, removals = list[Attempt](), list[Attempt]()
         for step in some:
-            attempt = Attempt(step, files.get(step.lfn) or File(step.lfn, step.size, None, EPOCH, {}))
-            if self._is_done(attempt, known=step.lfn in files):
+            attempt = _attempt(step, files)
+            if _is_done(step, files):
                 self._conclude(attempt)
-            elif self._is_closed(attempt, banned, unreadable):
+            elif _is_closed(attempt, banned, unreadable):
                 del self.todo[step.lfn]  # untried: the packer will make it wait, with the reason
             else:
-                (copies if step.type == REPLICATE else removals).append(attempt)
+                (copies if _written_by(step) else removals).append(attempt)
         for attempt in (*self._copy(copies, unreadable), *self._remove(removals)):
             self._conclude(attempt)
-
-    def _is_done(self, attempt: Attempt, *, known: bool) -> bool:
-        step, file = attempt.step, attempt.file
-        if step.type == REPLICATE:
-            return set(step.targets) <= set(file.good)
-        return not known if step.type == REMOVE_FILE else file.replicas.keys().isdisjoint(step.targets)
-
-    def _is_closed(self, attempt: Attempt, banned: Mapping[str, object], unreadable: set[str]) -> bool:
-        step, good = attempt.step, set(attempt.file.good)
-        origins = {step.source} if step.source else good
-        cut_off = step.type == REPLICATE and bool(origins) and origins <= unreadable
-        return cut_off or any(se in banned for se in (*step.targets, *step.relies_on))
 
     def _conclude(self, attempt: Attempt) -> None:
         lfn = attempt.step.lfn
@@ -133,25 +125,35 @@ class Execution:
         unstarted = set()
 
         def copy(attempt: Attempt) -> None:
-            lfn, origins = attempt.step.lfn, copying.sources(attempt, self.storages, unreadable)
-            with slots.held(
-                self.db, self._crossed(origins[:1], attempt.step.targets), lambda: self._may_start(lfn)
-            ) as got:
-                if got:
-                    copying.copy(attempt, self.storages, origins, self.lease.id)
+            step = attempt.step
+            origins = copying.sources(attempt, self.storages, unreadable)
+            limits = self._crossed(origins[:1], step.targets)
+            with slots.held(self.db, limits, lambda: self._may_start(step.lfn)) as got:
+                if not got:
+                    unstarted.add(step.lfn)
+                elif step.making:
+                    making.make(attempt, self.storages, self.lease.id, lambda: self.db.write(self._announce, attempt))
                 else:
-                    unstarted.add(lfn)
+                    copying.copy(attempt, self.storages, origins, self.lease.id)
 
         tried = [attempt for attempt in self._each(attempts, copy) if attempt.step.lfn not in unstarted]
+        parts = [part for attempt in tried for part in (attempt, *attempt.products)]
         landed = defaultdict(list)
-        for attempt in tried:
-            for se in attempt.landed:
-                landed[se].append(attempt)
+        for part in parts:
+            for se in part.landed:
+                landed[se].append(part)
         list(self.pool.map(self._sync, landed, landed.values()))
-        self._register(tried)
-        self.counts["copies made"] += sum(len(attempt.landed) for attempt in tried)
-        self.counts["bytes written"] += sum(attempt.bytes_written for attempt in tried)
+        self._register(parts)
+        self.counts["copies made"] += sum(len(part.landed) for part in parts)
+        self.counts["bytes written"] += sum(part.bytes_written for part in parts)
+        for attempt in tried:
+            attempt.errors += [error for part in attempt.products for error in part.errors]
         return tried
+
+    def _announce(self, tx: Tx, attempt: Attempt) -> None:
+        if not self._ours(tx, [attempt]):
+            raise StorageError(attempt.step.targets[0], "the worker stalled, and lost its lease")
+        making.enter(tx, attempt.products)
 
     def _crossed(self, sources: Sequence[str], targets: Sequence[str]) -> dict[tuple[str, str], int]:
         """The limit on each way between two sites that a copy takes."""
@@ -185,7 +187,7 @@ class Execution:
 
     def _sync(self, se: str, attempts: Sequence[Attempt]) -> None:
         try:
-            self.storages[se].sync([attempt.step.lfn for attempt in attempts])
+            self.storages[se].sync([attempt.file.lfn for attempt in attempts])
         except StorageError as error:
             for attempt in attempts:
                 attempt.errors.append(error)
@@ -255,13 +257,41 @@ class Execution:
 
 def queue_of(step: Step, elements: Mapping[str, Element]) -> str:
     """That of the storage element that a copy reads, or that a removal empties."""
-    se = step.source if step.type == REPLICATE else next(iter(step.targets), None)
+    se = step.source if _written_by(step) else next(iter(step.targets), None)
     return (elements[se].queue or "") if se and se in elements else ""
 
 
+def _read_by(step: Step) -> str:
+    return step.making.reads if step.making else step.lfn
+
+
+def _written_by(step: Step) -> Sequence[tuple[str, Sequence[str]]]:
+    """Each LFN, and where. Empty for a removal."""
+    if step.making:
+        return step.making.products
+    return [(step.lfn, step.targets)] if step.type == REPLICATE else ()
+
+
+def _attempt(step: Step, files: Mapping[str, File]) -> Attempt:
+    lfn = _read_by(step)
+    return Attempt(step, files.get(lfn) or File(lfn, step.size, None, EPOCH, {}))
+
+
+def _is_done(step: Step, files: Mapping[str, File]) -> bool:
+    if written := _written_by(step):
+        return all(lfn in files and set(ses) <= set(files[lfn].good) for lfn, ses in written)
+    file = files.get(step.lfn)
+    return not file or (step.type != REMOVE_FILE and file.replicas.keys().isdisjoint(step.targets))
+
+
+def _is_closed(attempt: Attempt, banned: Mapping[str, object], unreadable: set[str]) -> bool:
+    step = attempt.step
+    origins = {step.source} if step.source else set(attempt.file.good)
+    cut_off = bool(_written_by(step) and origins) and origins <= unreadable
+    return cut_off or any(se in banned for se in (*step.targets, *step.relies_on))
+
+
 def _caught(attempt: Attempt, work: Callable[[Attempt], None]) -> Attempt:
-    try:
+    with attempt.catching():
         work(attempt)
-    except StorageError as error:
-        attempt.errors.append(error)
     return attempt

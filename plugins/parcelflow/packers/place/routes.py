@@ -24,7 +24,7 @@ class Router:
         self._context, self._elements = context, context.elements
         self._unlisted = 1 + sum(link.cost for link in context.links)  # dearer than any way along the links
         self._has_queues = any(element.queue for element in context.elements.values())
-        self._tree = cache(self._work_out_tree)
+        self.tree = cache(self._work_out_tree)
 
     def route(self, subject: Subject, goals: Sequence[Goal], met: Mapping[str, Sequence[str]]) -> Hops:
         """Raises an Obstacle."""
@@ -40,7 +40,7 @@ class Router:
             holders = self._readable([*at.good, *at.mended])
             # DIRAC would pick from all that its catalogue lists.
             misled = not self._context.backend_checks_before_removing and len(holders) < len(at.file.replicas)
-            hops = self._tree(tuple(holders), tuple(free), misled)
+            hops = self.tree(tuple(holders), tuple(free), misled)
         if not fixed:
             return hops
         merged = {source: [*targets, *fixed.pop(source, ())] for source, targets in hops} | fixed

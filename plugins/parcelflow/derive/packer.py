@@ -1,0 +1,167 @@
+"""The `derive` packer."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+
+from parcelflow.derive import routes
+from parcelflow.derive.planner import Node
+from parcelflow.derive.settings import Rules
+from parcelflow.model import clock
+from parcelflow.model.batching import batched
+from parcelflow.model.context import Context
+from parcelflow.model.errors import StorageError
+from parcelflow.model.feeder import Feeder
+from parcelflow.model.files import File, Sighting
+from parcelflow.model.lfn import is_under, lfn_problem, scratch_directory
+from parcelflow.model.packer import Batch, DataParcel, Packer, Proposal, Remember, Target
+from parcelflow.model.records import MAX_PARCEL_FILES, ROUND, Delta, Input, Json, canonical
+from parcelflow.model.request import Making, Product, make, request_of
+from parcelflow.packers.obstacles import Obstacle, closed, refuse, trouble_of, uncatalogued
+from parcelflow.packers.place.budget import Budget
+from parcelflow.packers.place.settings import Limits, limit_at
+
+OPERATION = "Derive"
+
+Wanted = tuple[tuple[str, tuple[str, ...]], ...]
+"""Each sink that a file is missing from, and where."""
+
+
+class Derive(Packer, Rules):
+    def pack(self, batch: Batch) -> Iterator[Proposal]:
+        return _Packing(self, batch).proposals()
+
+    def remarks(self, context: Context, feeder: Feeder) -> Mapping[str, Json]:
+        from parcelflow.derive.preview import preview  # deferred: parsing a DAG need not import Arrow
+
+        return preview(self, context, feeder)
+
+    def audit(self, context: Context, inputs: Sequence[Input]) -> Iterator[str]:
+        wanted = {sink.under + input_.lfn: sink.to for input_ in inputs for sink in self.sinks.values()}
+        files, freed = context.catalogue.files(wanted), context.freed_by_others(wanted)
+        for lfn, ses in wanted.items():
+            if missing := set(ses).difference(files[lfn].good if lfn in files else (), freed.get(lfn, ())):
+                yield f"{lfn} is not at {', '.join(sorted(missing))}"
+
+    def target(self, se: str) -> Target:
+        return Target(limit_at(self.limits.in_flight, se), limit_at(self.limits.total, se))
+
+
+class _Packing:
+    def __init__(self, rules: Rules, batch: Batch) -> None:
+        self._rules, self._batch, self._context = rules, batch, batch.context
+        self._budget = Budget(Limits.model_construct(**dict(rules.limits)), batch)
+        self._masks: dict[str, list[Input]] = defaultdict(list)
+        for input_ in batch.inputs:
+            self._masks[input_.lfn].append(input_)
+        names = [sink.under + lfn for lfn in self._masks for sink in rules.sinks.values()]
+        self._derived = batch.context.catalogue.files(names)
+        self._queries = batch.context.recall([_key(lfn) for lfn in self._derived])
+        self._sightings: list[Sighting] = []
+        self._tree = cache(self._work_out_tree)
+
+    def proposals(self) -> Iterator[Proposal]:
+        alike: dict[tuple[str, Wanted], list[File]] = defaultdict(list)
+        for lfn, inputs in self._masks.items():
+            try:
+                if not (file := self._batch.files.get(lfn)):
+                    raise uncatalogued(self._context)
+                wanted = self._wanted(lfn, look=any(ROUND in input_.descriptor for input_ in inputs))
+                source = self._source(file) if wanted else ""
+                if wanted:
+                    self._reserve(file, source, wanted)
+                alike[source, wanted].append(file)
+            except Obstacle as obstacle:
+                yield obstacle.decide(inputs)
+        yield from self._sightings
+        for (source, wanted), files in alike.items():
+            most = min(self._rules.parcel.files, MAX_PARCEL_FILES // (1 + 2 * len(wanted)))
+            for some in batched(files, most if wanted else MAX_PARCEL_FILES):
+                inputs = [input_ for file in some for input_ in self._masks[file.lfn]]
+                yield self._parcel(inputs, some, source, wanted) if wanted else DataParcel(inputs)
+            for sink in (self._rules.sinks[name] for name, _ in wanted):
+                yield from (Remember(_key(sink.under + file.lfn), sink.digest) for file in files)
+
+    def _wanted(self, source: str, *, look: bool) -> Wanted:
+        wanted = []
+        for name, sink in sorted(self._rules.sinks.items()):
+            lfn = sink.under + source
+            if is_under(source, sink.under):
+                raise refuse(f"it is itself under {sink.under}", "keep the feeder out of there, with `exclude`")
+            if problem := lfn_problem(lfn):
+                raise refuse(f"its derived file cannot be named: {problem}", "choose a shorter `under`")
+            good = self._derived[lfn].good if lfn in self._derived else []
+            if good and self._queries.get(_key(lfn)) != sink.digest:
+                cause = f"a file that this query did not make has its name in {name}"
+                raise refuse(cause, "destroy that file, or choose another `under`", lfn)
+            if missing := tuple(se for se in sink.to if se not in good or (look and self._is_lost(lfn, se))):
+                wanted.append((name, missing))
+        return tuple(wanted)
+
+    def _is_lost(self, lfn: str, se: str) -> bool:
+        try:
+            stat = self._context.look(se, [lfn])[lfn]
+        except StorageError as error:
+            raise trouble_of(error) from None
+        self._sightings.append(sighting := Sighting(lfn, se, stat))
+        return se not in self._derived[lfn].after(sighting, self._context.now).good
+
+    def _source(self, file: File) -> str:
+        holders = {se: closed(self._context, se, "read") for se in self._rules.from_ if se in file.good}
+        if not holders:
+            raise refuse(f"it has no copy at {' or '.join(self._rules.from_)} to be derived from", "correct `from`")
+        if all(holders.values()):
+            raise next(filter(None, holders.values()))
+        return next(se for se, obstacle in holders.items() if not obstacle)
+
+    def _work_out_tree(self, source: str, wanted: Wanted) -> Node:
+        sinks = {name: self._rules.sinks[name].model_copy(update={"to": ses}) for name, ses in wanted}
+        return routes.tree(self._context, source, sinks)
+
+    def _estimates(self, file: File, source: str, wanted: Wanted) -> dict[str, Delta]:
+        """An intermediate holds no more than the sinks that it serves, and is freed again."""
+        sizes = {name: math.ceil(self._rules.sinks[name].estimate * file.size) for name, _ in wanted}
+        deltas = defaultdict(list)
+        for name, ses in wanted:
+            for se in ses:
+                deltas[se].append(Delta(1, sizes[name]))
+        for node in list(self._tree(source, wanted).walk())[1:]:
+            size = sum(sizes[name] for name in node.serves)
+            deltas[node.se].append(Delta(1, size, 1, size))
+        return {se: Delta.total(some) for se, some in deltas.items()}
+
+    def _reserve(self, file: File, source: str, wanted: Wanted) -> None:
+        estimates = self._estimates(file, source, wanted)
+        for name, ses in wanted:
+            for se in ses:
+                self._budget.check(self._rules.sinks[name].under + file.lfn, estimates[se].bytes_added, [se], 0)
+        for se, delta in estimates.items():
+            self._budget.spend(delta.bytes_added, [se], 0)
+
+    def _parcel(self, inputs: Sequence[Input], files: Sequence[File], source: str, wanted: Wanted) -> DataParcel:
+        root, places, sinks, nonce = self._tree(source, wanted), dict(wanted), self._rules.sinks, clock.new_id().hex()
+        queries = {name: sinks[name].query for name in places}
+
+        def intermediate(node: Node, number: int) -> str:
+            return f"{scratch_directory(self._context.elements[node.se].lfn_prefix)}/{nonce}-{number}-{node.se}"
+
+        operations, touches = [], list[str]()
+        for node in root.walk():
+            arguments, makings = canonical({"sinks": queries, "tree": root, "at": node.se}), []
+            for number, file in enumerate(files):
+                products = [Product(sinks[name].under + file.lfn, places[name]) for name in node.sinks]
+                products += [Product(intermediate(child, number), (child.se,)) for child in node.children]
+                makings.append(Making(file.lfn if node is root else intermediate(node, number), tuple(products)))
+                touches += [product.lfn for product in products]
+            operations.append(make(OPERATION, node.se, arguments, files, makings))
+
+        estimates = [self._estimates(file, source, wanted) for file in files]
+        deltas = {se: Delta.total(estimate[se] for estimate in estimates) for se in estimates[0]}
+        route = "; ".join(f"{op['SourceSE']} -> {op['TargetSE'].replace(',', ', ')}" for op in operations)
+        return DataParcel(inputs, request_of(*operations), deltas, touches, route=route)
+
+
+def _key(lfn: str) -> str:
+    """For the digest of the query that makes this file."""
+    return f"derive:{lfn}"
