@@ -1,6 +1,5 @@
 """The `derive` packer, from its YAML file to the files on storage."""
 
-import random
 from zlib import adler32
 
 import pyarrow as pa
@@ -90,11 +89,13 @@ def test_a_file_that_does_not_fit_fails_alone(world):
 
 @pytest.mark.parametrize("ending", ["run", "cancel"])
 def test_crashes_leave_no_intermediate_behind(world, ending):
-    lfns, generator = events(world, 4), random.Random(1)
+    lfns = events(world, 4)
     world.define("t", packer=PACKER)
     world.run("t", "--steps", "feed,pack,dispatch")
     with killing("run", "t") as killed_at:
-        while killed_at(generator.randrange(10, 70)) and not (ending == "cancel" and on_storage(world)["A"][0]):
+        for fuse in range(20, 200, 7):
+            if not killed_at(fuse) or (ending == "cancel" and on_storage(world)["A"][0]):
+                break
             world.cli("check")
     world.cli(ending, "t")
     assert not [path for se in SITES for path in world.root(se).rglob(".parcelflow-*/*")]

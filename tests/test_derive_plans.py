@@ -118,7 +118,9 @@ def test_from_intermediate_to_sink_outputs_are_copied_under_their_own_names(chai
 
 def test_a_shared_operation_is_evaluated_once_on_each_row(tmp_path, monkeypatch):
     evaluated, query = [], evaluation._query
-    monkeypatch.setattr(evaluation, "_query", lambda c, text, rows: evaluated.extend([text] * len(rows)) or query(c, text, rows))
+    monkeypatch.setattr(
+        evaluation, "_query", lambda c, text, rows: evaluated.extend([text] * len(rows)) or query(c, text, rows)
+    )
     root = Node("CERN", [], [Node("RAL", ["analysis"], [Node("PIC", ["monitor", "shifted"])])])
     found = derive(tmp_path, events(random.Random(0)), SLIM, root)
     assert evaluated.count("(pt > 20)") == 200
@@ -148,7 +150,9 @@ def test_only_a_scalar_expression_is_accepted(text):
         sql.expression(text)
 
 
-@pytest.mark.parametrize("text", ["list_sum(tags)", "split_part(s, '/', 2)", "j ->> 'a'", "year(t)", "[2*t for t in l]"])
+@pytest.mark.parametrize(
+    "text", ["list_sum(tags)", "split_part(s, '/', 2)", "j ->> 'a'", "year(t)", "[2*t for t in l]"]
+)
 def test_macros_and_lambdas_are_scalar(text):
     assert len(sql.expression(text).columns) == 1
 

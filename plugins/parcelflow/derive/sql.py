@@ -39,6 +39,12 @@ class Expression(NamedTuple):
     is_column: bool = False
 
 
+class _Overload(NamedTuple):
+    kind: str
+    stability: str | None
+    body: str | None  # of a macro
+
+
 def connect() -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(config=_SEALED)
     connection.execute("SET TimeZone = 'UTC'; SET lock_configuration = true")
@@ -122,23 +128,25 @@ def _check_function(name: str, schema: str) -> None:
     overloads = _functions().get(name.lower())
     if not (overloads or _IMPURE.fullmatch(name.lower())):
         raise ValueError(unknown("function", name, _functions()).partition("; use one of")[0])
-    usable = [(stability, body) for kind, stability, body in overloads or () if kind in ("scalar", "macro")]
-    if _IMPURE.fullmatch(name.lower()) or not usable or any(stability == "VOLATILE" for stability, _ in usable):
+    usable = [overload for overload in overloads or () if overload.kind in ("scalar", "macro")]
+    if _IMPURE.fullmatch(name.lower()) or not usable or not all(_is_pure(name, overload) for overload in usable):
         raise ValueError(f"{name}() is not a function of one row alone")
-    for _, body in usable:
-        if body:
-            set(_columns(_parse(body.replace(f"{name}(", "coalesce(")), frozenset()))
+
+
+def _is_pure(name: str, overload: _Overload) -> bool:
+    if not overload.body:
+        return overload.stability != "VOLATILE"
+    body = _parse(overload.body.replace(f"{name}(", "coalesce("))  # it may call another overload of itself
+    return not any(map(_IMPURE.fullmatch, _columns(body, frozenset())))  # `current_date` is parsed as a column
 
 
 @cache
-def _functions() -> dict[str, list[tuple[str, str | None, str | None]]]:
-    query, found = (
-        "SELECT function_name, function_type, stability, macro_definition FROM duckdb_functions()",
-        defaultdict(list),
-    )
+def _functions() -> dict[str, list[_Overload]]:
+    query = "SELECT function_name, function_type, stability, macro_definition FROM duckdb_functions()"
+    found = defaultdict(list)
     with connect() as connection:
-        for name, kind, stability, body in connection.execute(query).fetchall():
-            found[name].append((kind, stability, body))
+        for name, *overload in connection.execute(query).fetchall():
+            found[name].append(_Overload(*overload))
     return dict(found)
 
 
