@@ -57,9 +57,9 @@ class DatabaseServer:
 
 
 @contextmanager
-def running(kind):
+def running(kind, inside=None):
     # Not under pytest's own folder: a socket's path must be short, and PostgreSQL's user must get in.
-    with tempfile.TemporaryDirectory(prefix=kind) as folder:
+    with tempfile.TemporaryDirectory(prefix=kind, dir=inside) as folder:
         database = DatabaseServer(kind, Path(folder))
         with (_postgresql if kind == "postgresql" else _mysql)(database):
             yield database
@@ -79,7 +79,8 @@ def _mysql(database):
     database.admin_url = f"mysql://root@localhost/?unix_socket={folder}/socket"
     network = ["--bind-address=127.0.0.1", f"--port={database.port}", f"--socket={folder}/socket"]
     tls = [f"--ssl-cert={pem}", f"--ssl-key={pem}"]
-    with Server([daemon, *shared, *network, *tls, *own, "--skip-name-resolve"], folder / "log", database.answers):
+    command = [daemon, *shared, *network, *tls, *own, "--skip-name-resolve"]
+    with Server(command, folder / "log", database.answers) as database.server:
         database.sql(
             f"CREATE USER {USER}@'127.0.0.1' IDENTIFIED BY '{PASSWORD}'", f"GRANT ALL ON *.* TO {USER}@'127.0.0.1'"
         )

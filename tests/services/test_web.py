@@ -8,7 +8,8 @@ from parcelflow.airflow.rest import Rest
 pytestmark = [pytest.mark.services, pytest.mark.xdist_group("airflow")]
 
 HOSTILE = "/exp/web/<img src=x onerror=parent.document.title='owned'>&amp;.raw"
-PAGES = ["/", *(f"/dags/stage/{view}" for view in ("summary", "quarantine", "staging", "file", "log", "definition"))]
+VIEWS = ("summary", "quarantine", "staging", "file", "receipt", "log", "definition")
+PAGES = ["/", *(f"/dags/stage/{view}" for view in VIEWS)]
 CHANGES = ["/storage/ban", *(f"/dags/stage/do/{verb}" for verb in ("pause", "cancel", "retry", "stage", "release"))]
 
 

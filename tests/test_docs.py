@@ -1,0 +1,131 @@
+"""The manual's commands work, its listings are the shipped files, and its reference leaves nothing out."""
+
+import os
+import re
+import subprocess
+import sys
+import typing
+from importlib.metadata import entry_points
+from pathlib import Path
+
+import pytest
+from pydantic import BaseModel
+
+from parcelflow import airflow, plugin
+from parcelflow.cli.common import app
+from parcelflow.config.definition import Definition
+from parcelflow.config.installation import Installation
+from tests.world import CHECKOUT, World
+
+DOCS = CHECKOUT / "docs"
+PAGES = [CHECKOUT / "README.md", *sorted(DOCS.rglob("*.md"))]
+
+
+def blocks(page, language=r"\w*"):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def shell(script, folder, **variables):
+    variables |= {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "EXAMPLES": str(DOCS / "examples")}
+    done = subprocess.run(["sh", "-ec", script], cwd=folder, env=os.environ | variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def follow(how_to, folder):
+    return shell("".join(blocks(DOCS / f"how-to/{how_to}.md", "sh")), folder)
+
+
+def runs_at(project, se):
+    return {path.parent.name for path in (project / "data" / se).rglob("*.raw")}
+
+
+def test_the_how_tos_work_one_after_another(tmp_path):
+    follow("distribute", tmp_path)
+    project = tmp_path / "demo"
+    every = runs_at(project, "tape")
+    assert (len(every), runs_at(project, "buffer")) == (10, set())
+    assert runs_at(project, "disk-a") == runs_at(project, "cache-a") == every - runs_at(project, "disk-b")
+
+    assert "ready" in follow("stage", project)
+    assert ((project / "data/analysis/exp/raw/101").is_dir(), runs_at(project, "analysis")) == (True, set())
+
+    assert "reco" in follow("clean", project)
+    assert runs_at(project, "cache-a") | runs_at(project, "cache-b") == every - {"101"}
+
+    assert "archive_to_tape" in follow("archive", project)
+    assert runs_at(project, "disk-a") | runs_at(project, "disk-b") == every - {"101"}
+
+    follow("drain", project)
+    assert (runs_at(project, "disk-a"), runs_at(project, "disk-b")) == (every - {"101"}, set())
+
+    assert "made from /exp/events/0.parquet" in follow("derive", project)
+    shell("parcelflow check && parcelflow check --storage --checksums", project)
+
+
+def test_the_readme_shows_what_its_commands_print(tmp_path):
+    (commands,) = (block for block in blocks(CHECKOUT / "README.md", "sh") if "init" in block)
+    shell(commands.replace("pip install .\n", "").replace("run raw_distribution", "validate"), tmp_path)
+    for block in blocks(CHECKOUT / "README.md", "console"):
+        command, _, expected = block.removeprefix("$ ").partition("\n")
+        assert shell(command, tmp_path / "myproject").split() == expected.split()
+
+
+def install(package, target):
+    """With the build tools that are here, so that it needs no network."""
+    options = ["--quiet", "--no-index", "--no-deps", "--no-build-isolation", "--target", target]
+    subprocess.run([sys.executable, "-m", "pip", "install", *options, package], check=True, capture_output=True)
+    return str(target)
+
+
+def test_the_example_packer_is_found_once_it_is_installed(tmp_path):
+    world = World(tmp_path)
+    lfns = world.fill(3)
+    world.define("t", packer="{type: mirror, to: TAPE}")
+    shell("parcelflow run t", tmp_path, PYTHONPATH=install(DOCS / "examples/mirror", tmp_path / "site"))
+    assert world.held("TAPE") == lfns
+
+
+def test_a_built_package_carries_its_examples_templates_and_schema(tmp_path):
+    site = install(CHECKOUT, tmp_path / "site")
+    script = "python -c 'import parcelflow; print(parcelflow.__file__)'; parcelflow init p --examples; cd p;"
+    assert shell(script + "parcelflow run raw_distribution", tmp_path, PYTHONPATH=site).startswith(site)
+    assert len(runs_at(tmp_path / "p", "tape")) == 10
+    for name in ("receipts/receipt.proto", "web/templates/summary.html", "py.typed"):
+        assert Path(site, "parcelflow", name).exists()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_listings_are_the_shipped_files_and_links_lead_somewhere(page):
+    for block in blocks(page):
+        if named := re.match(r"# (\S+/\S+)\n", block):
+            assert block[named.end() :] == (CHECKOUT / named[1]).read_text()
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def keys_of(annotation):
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        for name, field in annotation.model_fields.items():
+            yield field.alias or name
+            yield from keys_of(field.annotation)
+    for argument in typing.get_args(annotation):
+        yield from keys_of(argument)
+
+
+def missing(names, *pages):
+    quoted = " ".join(re.findall(r"`[^`\n]+`", " ".join((DOCS / page).read_text() for page in pages)))
+    return sorted(set(names) - set(re.findall(r"[\w-]+", quoted)))
+
+
+def test_the_reference_is_complete():
+    groups = ("feeders", "packers", "actions", "failure_policies")
+    points = [point for group in groups for point in entry_points(group=f"parcelflow.{group}")]
+    keys = [key for model in (Installation, Definition, *(point.load() for point in points)) for key in keys_of(model)]
+    assert missing([*keys, *(point.name for point in points)], "yaml.md", "how-to/derive.md") == []
+    assert missing([c.name or c.callback.__name__ for c in app.registered_commands], "commands.md") == []
+    assert missing([*airflow.__all__, *plugin.__all__], "python.md") == []
