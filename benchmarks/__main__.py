@@ -4,11 +4,13 @@ import os
 import sys
 import tempfile
 
-from benchmarks import bookkeeping, startup, transfers
+from benchmarks import bookkeeping, deriving, startup, transfers
 
 ALL = {
     "bookkeeping": bookkeeping.beside_dirac,
+    "receipts": bookkeeping.receipts,
     "transfers": transfers.beside_rclone,
+    "deriving": deriving.beside_copies_and_queries,
     "starting": startup.starting,
     "memory": transfers.memory,
     "scaling": bookkeeping.scaling,

@@ -21,11 +21,22 @@ def _mariadb():
         yield server
 
 
-def _ours(server, *arguments):
+@contextmanager
+def _database(server):
+    """A function that runs one of our modules on a new database, and gives its figures."""
     url = server.new_database()
-    figures = json.loads(subprocess.check_output([sys.executable, "-m", "benchmarks.books", url, *map(str, arguments)]))
+
+    def run(module, *arguments):
+        command = [sys.executable, "-m", f"benchmarks.{module}", url, *map(str, arguments)]
+        return json.loads(subprocess.check_output(command).splitlines()[-1])
+
+    yield run
     server.sql(f"DROP DATABASE {url.rpartition('/')[2]}")
-    return figures
+
+
+def _ours(server, *arguments):
+    with _database(server) as run:
+        return run("books", *arguments)
 
 
 def _dirac(server, *arguments):
@@ -53,15 +64,33 @@ def beside_dirac():
             row(f"{count:,}", each, f"{count / theirs:,.0f}", f"{count / ours:,.0f}", f"{theirs / ours:.1f}", profile)
 
 
-def scaling(counts=(10_000, 100_000, 1_000_000)):
-    heading("Growth", "inputs", "µs a file", "peak MB", "idle cycle, ms", "status, ms", "all waiting: cycle, ms")
+def receipts(count=50_000):
+    heading("The cost of receipts", "without, µs a file", "with, µs a file", "rate lost")
+    with _mariadb() as server:
+        without, with_ = in_turn(
+            lambda: _ours(server, count, 100, "no-receipts")["seconds"],
+            lambda: _ours(server, count, 100)["seconds"],
+            repeats=7,
+        )
+    row(f"{without / count * 1e6:.0f}", f"{with_ / count * 1e6:.0f}", f"{1 - without / with_:.1%}")
+
+
+def scaling(counts=(1000, 10_000, 100_000, 1_000_000)):
+    columns = ("idle cycle, ms", "status, ms", "all waiting: cycle, ms", "web pages, ms", "archive, s", "its peak MB")
+    heading("Growth", "inputs", "µs a file", "peak MB", *columns)
     with _mariadb() as server:
         for count in counts:
-            done = _ours(server, count, 100)
-            waiting = _ours(server, count, 100, "waiting")["cycle"] if count in (10_000, 1_000_000) else None
-            times = [f"{1000 * seconds:.0f}" if seconds else "" for seconds in (done["cycle"], done["status"], waiting)]
-            row(f"{count:,}", f"{done['seconds'] / count * 1e6:.0f}", f"{done['megabytes']:.0f}", *times)
+            with _database(server) as run:
+                done = run("books", count, 100)
+                pages, archive = (run("aftermath", count, work) for work in ("pages", "archive"))
+            waiting = _ours(server, count, 100, "waiting")
+            times = (done["cycle"], done["status"], waiting["cycle"], pages["seconds"])
+            figures = (done["seconds"] / count * 1e6, done["megabytes"], *(1000 * seconds for seconds in times))
+            row(*(f"{figure:,.0f}" for figure in (count, *figures, archive["seconds"], archive["megabytes"])))
 
 
-def five_million():
-    scaling([5_000_000])
+def five_million(count=5_000_000):
+    heading("Five million", "seconds", "µs a file", "peak MB")
+    with _mariadb() as server:
+        done = _ours(server, count, 100)
+    row(*(f"{figure:,.0f}" for figure in (done["seconds"], done["seconds"] / count * 1e6, done["megabytes"])))

@@ -1,6 +1,7 @@
-"""parcelflow's bookkeeping alone: `python -m benchmarks.books DATABASE_URL FILES FILES_PER_PARCEL [waiting]`.
+"""parcelflow's bookkeeping alone: `python -m benchmarks.books DATABASE_URL FILES FILES_PER_PARCEL [OPTION]`.
 
 The feeder, the packer and the store are the real ones. The backend only acknowledges, and its catalogue is computed.
+With the option `waiting`, no input can move. With `no-receipts`, none are written.
 """
 
 import json
@@ -24,6 +25,7 @@ from parcelflow.model.batching import batched
 from parcelflow.model.files import File, Replica
 from parcelflow.model.records import Amount
 from parcelflow.model.request import achieved, lfns_of
+from parcelflow.receipts.writing import Chunk
 from parcelflow.storage.storages import Storages
 from parcelflow.store import connect, migrate
 
@@ -83,6 +85,7 @@ def campaign(url, folder, count, per_parcel, waiting):
     storage = {"BUFFER": {}, "TAPE": {"write": not waiting}, "A": {}, "B": {}}
     installation = Installation.model_validate({"backend": {"type": "dirac"}, "storage": storage})
     body = {
+        "finalize": [],  # the computed catalogue learns of no copies
         "feeder": {"type": "catalogue", "descriptor": {"run": r"/raw/(\d+)/"}},
         "packer": {
             "type": "place",
@@ -108,6 +111,10 @@ def time_in_server(engine):
     sa.event.listen(engine, "before_cursor_execute", add(-1))
     sa.event.listen(engine, "after_cursor_execute", add(+1))
     return total
+
+
+def peak_megabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 
 
 def median_seconds(work):
@@ -140,11 +147,13 @@ def measure(url, count, per_parcel, waiting=False):
             pass
         assert status()["inputs"] == {"Unassigned" if waiting else "Processed": count}
         figures = {"seconds": sum(seconds.values()), "steps": dict(seconds), "server": in_server[0]}
-        figures["megabytes"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+        figures["megabytes"] = peak_megabytes()
         while counting.fold(runtime, clock.Timer(60)):
             pass
         return figures | {"cycle": median_seconds(one_cycle), "status": median_seconds(status)}
 
 
 if __name__ == "__main__":
+    if "no-receipts" in sys.argv:
+        Chunk.add = Chunk.save = lambda *_: None
     print(json.dumps(measure(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), "waiting" in sys.argv)))

@@ -16,7 +16,7 @@ def timed(*command, **options):
     process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, **options)
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, command
-    return time.perf_counter() - started, usage.ru_maxrss / 1000
+    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6
 
 
 def in_turn(*sides, repeats=REPEATS):

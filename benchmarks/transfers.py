@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import tempfile
 from contextlib import ExitStack
 from functools import partial
@@ -44,17 +45,22 @@ def _parcelflow(world):
     return timed(*PARCELFLOW, "run", "t", cwd=world.folder)[0]
 
 
+def _bare(world):
+    _afresh(world)
+    return timed(sys.executable, "-m", "benchmarks.bare_copy", *map(world.root, ("BUFFER", *TARGETS)))[0]
+
+
 def beside_rclone():
-    heading("Three copies", "files", "rclone, s", "parcelflow, s", "ratio")
+    heading("Three copies", "files", "rclone, s", "parcelflow, s", "ratio", "bare limit, s")
     for label, count, size in (("16 of 64 MiB", 16, 64 * MIB), ("5,000 of 16 KiB", 5000, 16 << 10)):
         with tempfile.TemporaryDirectory() as folder:
             world = World(Path(folder))
             world.configure(TAPE={"site": "ELSEWHERE"})
             world.define("t", packer="{type: place, copy: [{to: [TAPE, A, B]}]}")
             _write(world, count, size)
-            theirs, ours = in_turn(partial(_rclone, world), partial(_parcelflow, world))
+            theirs, bare, ours = in_turn(*(partial(side, world) for side in (_rclone, _bare, _parcelflow)), repeats=5)
             assert all(len(world.held(se)) == count for se in TARGETS)
-            row(label, f"{theirs:.1f}", f"{ours:.1f}", f"{theirs / ours:.2f}")
+            row(label, f"{theirs:.1f}", f"{ours:.1f}", f"{theirs / ours:.2f}", f"{bare:.1f}")
 
 
 def memory():

@@ -51,6 +51,8 @@ def test_archiving_deletes_the_rows_and_no_file(on_any_database):
         "Files",
         "Replicas",
         "StorageUsage",
+        "Receipts",
+        "ReceiptIndex",
     }
 
 
