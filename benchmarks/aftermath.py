@@ -1,4 +1,4 @@
-"""On the database that `benchmarks.books` has left: `python -m benchmarks.aftermath DATABASE_URL FILES pages|archive`."""
+"""On what `benchmarks.books` has left: `python -m benchmarks.aftermath DATABASE_URL FILES pages|archive`."""
 
 import json
 import sys

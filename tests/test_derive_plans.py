@@ -172,3 +172,15 @@ def test_a_misfit_is_found_on_no_rows_at_all(query, message):
     with pytest.raises(ContentError, match=message):  # noqa: PT012
         hops = planner.plan({"s": hop.query_of(*query)}, Node("A", [], [Node("B", ["s"])]), schema.names)
         evaluation.schemas(sql.connect(), hops.values(), schema)
+
+
+def test_a_column_travels_only_in_the_rows_that_need_it(tmp_path):
+    sinks = {"all": (None, [("x", "x")]), "few": ("x = 2", [("y", "y"), ("tags", "tags")])}
+    table = pa.table({"x": [1, 2], "y": [3, 4], "tags": [[5], [6]]})
+    link = derive(tmp_path, table, sinks, Node("A", [], [Node("B", list(sinks))]))["B"]
+    assert link.to_pydict() == {
+        "source.x": [1, 2],
+        "source.y": [None, 4],
+        "source.tags": [None, [6]],
+        "filter.1": [False, True],
+    }

@@ -1,5 +1,7 @@
 """The `parcelflow` command. It only translates: every decision is the engine's."""
 
+import atexit
+import gc
 import logging
 import signal
 import sys
@@ -20,6 +22,7 @@ def main() -> None:
         if signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)  # unwind, as for Ctrl-C
     spare_the_collector()
+    atexit.register(gc.freeze)  # or a quarter of a short command's time goes on tidying memory at exit
     try:
         app()
     except ParcelflowError as error:

@@ -12,6 +12,7 @@ from parcelflow.derive.planner import Evaluate, Hop, Output, Rows
 from parcelflow.model.errors import ContentError
 
 Fields = dict[str, pa.ChunkedArray]
+_PLAIN = (pa.types.is_primitive, pa.types.is_string, pa.types.is_binary)
 
 
 def schemas(
@@ -63,8 +64,17 @@ def _query(connection: duckdb.DuckDBPyConnection, sql: str, rows: pa.Table) -> p
 
 
 def _output(output: Output, fields: Fields) -> pa.Table:
-    table = pa.table({column: fields[field] for column, field in output.copies.items()})
+    columns = {column: fields[field] for column, field in output.copies.items()}
+    for column, rows in output.sparse.items():
+        if _takes_nulls(columns[column].type):
+            columns[column] = pc.if_else(_mask(rows, fields), columns[column], None)
+    table = pa.table(columns)
     return table if (mask := _mask(output.rows, fields)) is None else table.filter(mask)
+
+
+def _takes_nulls(kind: pa.DataType) -> bool:
+    """Whether a null in place of a value is sure to survive Parquet. In a struct or a fixed-size list, it may not."""
+    return any(test(kind) for test in _PLAIN) or (pa.types.is_list(kind) and _takes_nulls(kind.value_type))
 
 
 def _mask(rows: Rows, fields: Mapping[str, pa.ChunkedArray]) -> pa.ChunkedArray | None:

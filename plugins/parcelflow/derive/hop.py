@@ -80,7 +80,8 @@ def _node(tree: Json) -> Node:
 
 class _Writer:
     def __init__(self, path: Path, schema: pa.Schema) -> None:
-        self._file = pq.ParquetWriter(path, schema, compression="zstd")
+        texts = [field.name for field in schema if not pa.types.is_primitive(field.type)]
+        self._file = pq.ParquetWriter(path, schema, compression="zstd", use_dictionary=texts)  # it bloats measurements
         self._waiting = schema.empty_table()
 
     def write(self, table: pa.Table) -> None:

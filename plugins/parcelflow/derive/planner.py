@@ -56,6 +56,7 @@ class Output(NamedTuple):
     is_sink: bool
     rows: Rows
     copies: Mapping[str, str]  # the field that each of its columns is a copy of
+    sparse: Mapping[str, Rows] = {}  # the columns that are needed in only some of its rows, and may be null in the rest
 
 
 class Hop(NamedTuple):
@@ -140,7 +141,10 @@ class _Planner:
         for child in node.children:
             elsewhere = self._needed(sink for sink in node.serves if sink not in child.serves)
             carried = self._carried(child.serves, present.union(elsewhere)) + self._flags(child.serves, present)
-            outputs.append(Output(child.se, False, rows(child.serves), {field: field for field in carried}))
+            sent = rows(child.serves)
+            users = {field: [sink for sink in child.serves if field in self._used(sink)] for field in carried}
+            sparse = {field: rows(sinks) for field, sinks in users.items() if sinks and rows(sinks) != sent}
+            outputs.append(Output(child.se, False, sent, {field: field for field in carried}, sparse))
         written = {field for output in outputs for field in output.copies.values()}
         steps = [
             Evaluate(field, value.sql, self._reads(value), rows(s for s in node.serves if field in self._needed([s])))
@@ -153,6 +157,11 @@ class _Planner:
 
     def _needed(self, sinks: Iterable[str]) -> list[str]:
         return list(dict.fromkeys(field for sink in sinks for field in self._wanted[sink].values()))
+
+    def _used(self, sink: str) -> set[str]:
+        """The fields that a sink needs, and those that they are computed from."""
+        needed = self._needed([sink])
+        return {*needed, *(read for f in needed if f in self._values for read in self._reads(self._values[f]).values())}
 
     def _carried(self, sinks: Sequence[str], computed: set[str]) -> list[str]:
         """What `sinks` need, less what can be computed further on from columns that they need as they are."""

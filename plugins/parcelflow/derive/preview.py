@@ -61,7 +61,9 @@ def _lines(rules: Rules, one: Hop, typed: list[pa.Schema]) -> Iterator[str]:
         yield f"  to {to}{_where(output.rows)}"
         for field in schema:
             origin = output.copies[field.name]
-            yield f"    {field.name}: {field.type}" + (f" <- {origin}" if origin != field.name else "")
+            yield f"    {field.name}: {field.type}" + (
+                f" <- {origin}" if origin != field.name else _where(output.sparse.get(field.name, ((),)))
+            )
 
 
 def _where(rows: Rows) -> str:

@@ -79,7 +79,7 @@ class Storage(ABC):
         return value, before
 
     def has_directory(self, directory: str) -> bool:
-        with self._errors("list"):
+        with self._errors("look at"):
             return self._is_directory(self._directory_path(directory))
 
     def walk(self, directory: str, after: str | None = None) -> Iterator[tuple[str, Stat]]:
