@@ -1,6 +1,8 @@
 """One Airflow, as `parcelflow ui` starts it, with the DAGs that the tests need. Each has a directory of its own."""
 
 import json
+import socketserver
+import threading
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
@@ -36,6 +38,7 @@ class Site:
     world: World
     airflow: LocalAirflow
     rest: Rest
+    metrics: list[str]
 
     def task(self, dag_id, run_id, task_id):
         return self.rest.call("GET", f"/dags/{dag_id}/dagRuns/{run_id}/taskInstances/{task_id}")
@@ -46,6 +49,21 @@ class Site:
 
 def scan(directory, more=""):
     return f"{{type: scan, at: BUFFER, min_age: 0s, under: /exp/{directory}, {more}}}"
+
+
+@contextmanager
+def statsd():
+    """A port that takes StatsD datagrams, and the lines that have arrived."""
+    lines = []
+
+    class Handler(socketserver.DatagramRequestHandler):
+        def handle(self):
+            lines.extend(self.packet.decode().splitlines())
+
+    with socketserver.UDPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server.server_address[1], lines
+        server.shutdown()
 
 
 @contextmanager
@@ -63,11 +81,15 @@ def running(folder):
     world.define("broken", packer="{type: place, copy: [{to: NOWHERE}]}")
 
     transport = {"type": "file", "log_file_path": str(folder / "lineage.jsonl"), "append": True}
-    settings = {
-        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": "admin:admin,viewer:viewer",
-        "AIRFLOW__OPENLINEAGE__TRANSPORT": json.dumps(transport),
-    }
-    airflow = LocalAirflow(world.project, free_port(), settings)
-    with airflow.running(), closing(Rest(airflow)) as rest:
-        rest.wait("the DAGs", lambda: rest.call("GET", "/dags")["total_entries"] == 9)
-        yield Site(world, airflow, rest)
+    with statsd() as (port, metrics):
+        settings = {
+            "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": "admin:admin,viewer:viewer",
+            "AIRFLOW__OPENLINEAGE__TRANSPORT": json.dumps(transport),
+            "AIRFLOW__METRICS__STATSD_ON": "true",
+            "AIRFLOW__METRICS__STATSD_HOST": "127.0.0.1",
+            "AIRFLOW__METRICS__STATSD_PORT": str(port),
+        }
+        airflow = LocalAirflow(world.project, free_port(), settings)
+        with airflow.running(), closing(Rest(airflow)) as rest:
+            rest.wait("the DAGs", lambda: rest.call("GET", "/dags")["total_entries"] == 9)
+            yield Site(world, airflow, rest, metrics)

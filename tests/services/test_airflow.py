@@ -27,6 +27,9 @@ def test_one_trigger_carries_a_limited_campaign_to_the_end_and_then_it_idles(sit
     assert (landed, len(events)) == ([{"A": {"files": 2, "bytes": 2000}}] * 3, 4)
     assert [run["run_type"] for run in rest.settle("on_completion")] == ["asset_triggered"]
 
+    gauges = {"inputs.Processed:2", "inputs.Processed:6", "bytes_in_flight.A:0", "oldest_parcel_seconds:0"}
+    assert {f"airflow.parcelflow.limited.{gauge}|g" for gauge in gauges} <= set(site.metrics)
+
     assert first in world.json("history", lfns[0])["events"][0]["packed_by"]
     lineage = map(json.loads, (world.folder / "lineage.jsonl").read_text().splitlines())
     transfers = [e for e in lineage if (e["job"]["name"], e["eventType"]) == ("limited.transfer", "COMPLETE")]
