@@ -14,7 +14,7 @@ from unittest import mock
 
 import sqlalchemy as sa
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from parcelflow.engine import counting, cycle, lifecycle, pack, poll, quarantine, sites, staging
 from parcelflow.engine.housekeeping import keep_house
@@ -84,6 +84,11 @@ class Campaigns(RuleBasedStateMachine):
     def teardown(self):
         self.stack.close()
 
+    @initialize(linked=st.booleans())
+    def begin(self, linked):
+        if linked:
+            self.damage(DOUBLE, "TAPE", "alias")
+
     # Work
 
     @rule(name=names, count=st.sampled_from([6, 3, 2]))
@@ -92,8 +97,7 @@ class Campaigns(RuleBasedStateMachine):
 
     @rule(name=names, first=st.integers(0, 5), count=st.integers(1, 6), crash_at=st.integers(1, 80))
     def crash(self, name, first, count, crash_at):
-        self.fuse = crash_at
-        self._run(name, cycle.STEPS[first : first + count])
+        self._run(name, cycle.STEPS[first : first + count], fuse=crash_at)
 
     @rule(name=names, fault=faults)
     def cycle_on_bad_storage(self, name, fault):
@@ -193,8 +197,9 @@ class Campaigns(RuleBasedStateMachine):
         assert max(done.values(), default=0) <= 1, "an input was processed twice"
         assert max(live.values(), default=0) <= 1, "a file is in two live parcels"
 
-    def _run(self, name, steps, round_=None):
+    def _run(self, name, steps, round_=None, fuse=None):
         before, held = self._copies(), self._held()
+        self.fuse = fuse
         with suppress(Crash, ConfigError):  # the edited list is refused
             list(cycle.run_steps(self.runtime, name, self.definitions[name], steps, round_))
         self.fuse = None

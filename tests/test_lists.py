@@ -107,6 +107,16 @@ def test_a_listed_checksum_is_compared_and_a_listed_size_is_not(world):
     assert world.deltas("t") == {"B": (1, 1000, 0, 0)}
 
 
+@pytest.mark.parametrize(
+    ("listed", "rejected"),
+    [("", 0), ("None", 0), ("False", 0), ("1.2E+45", 1), ("d41d8cd98f00b204e9800998ecf8427e", 1)],
+)
+def test_a_checksum_that_cannot_be_compared_is_not_passed_over(tmp_path, listed, rejected):
+    (path := tmp_path / "list.csv").write_text(f"lfn,checksum\n{A},{listed}\n")
+    (entry,) = ListFormat().read(path)
+    assert (entry.checksum, "not an adler32" in (entry.problem or "")) == (None, rejected)
+
+
 def test_a_missing_list_is_not_an_empty_one(world):
     world.define("t", "{type: list, path: absent.txt}")
     assert "absent.txt: No such file" in world.cli("run", "t", code=2).err

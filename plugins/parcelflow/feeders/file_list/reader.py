@@ -21,6 +21,7 @@ from parcelflow.model.seen import Seen
 from parcelflow.model.settings import Listed, Settings, Text
 
 _SAMPLE = 50
+_NO_CHECKSUM = ("", "-", "none", "null", "false", "n/a")
 
 
 class Entry(NamedTuple):
@@ -100,5 +101,7 @@ class ListFormat(Settings):
         fields = {key: value for key, value in row.fields.items() if key not in UNUSED and value not in ("", None)}
         if reserved := fields.keys() & RESERVED_KEYS:
             raise ValueError(f"the column name {reserved.pop()!r} is reserved; rename the column")
-        checksum = parse_checksum(str(row.fields.get(CHECKSUM) or ""))
+        listed = str(row.fields.get(CHECKSUM) or "").strip()
+        if (checksum := parse_checksum(listed)) is None and listed.lower() not in _NO_CHECKSUM:
+            problem = problem or "the checksum is not an adler32; correct it, or rename the column"
         return Entry(row.line, lfn, fields, checksum, problem or lfn_problem(lfn))
