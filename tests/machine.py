@@ -58,7 +58,7 @@ class Campaigns(RuleBasedStateMachine):
         self.runtime = self.stack.enter_context(world.runtime())
         for se in SES:
             for lfn in (lfn for lfn in AT_FIRST if se in AT_FIRST[lfn].split()):
-                world.write(se, lfn)
+                world.write(se, lfn, modified=1e9)  # one date for all, or a link would give itself away by it
             sites.scan(self.runtime, se)
         self._define()
         self.fuse, self.settled, self.rounds = None, [], 0
