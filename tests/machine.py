@@ -38,8 +38,9 @@ PACKERS = {
     "off_b": "free: {from: B, keep: {copies: 2}}",
 }
 KEEPS = {"off_b": 2, "doom": 0}
+NAMES = [*PACKERS, "stage", "release", "doom"]
 
-names = st.sampled_from([*PACKERS, "stage", "release", "doom"])
+names = st.sampled_from(NAMES)
 lfns, ses = st.sampled_from(list(AT_FIRST)), st.sampled_from(SES)
 faults = st.none() | st.tuples(st.sampled_from(["down", "short write", "denied delete"]), ses)
 
@@ -94,6 +95,11 @@ class Campaigns(RuleBasedStateMachine):
     @rule(name=names, count=st.sampled_from([6, 3, 2]))
     def cycle(self, name, count):
         self._run(name, cycle.STEPS[:count])
+
+    @rule(order=st.permutations(NAMES))
+    def cycle_all(self, order):
+        for name in order:
+            self._run(name, cycle.STEPS)
 
     @rule(name=names, first=st.integers(0, 5), count=st.integers(1, 6), crash_at=st.integers(1, 80))
     def crash(self, name, first, count, crash_at):
@@ -210,6 +216,8 @@ class Campaigns(RuleBasedStateMachine):
             if removed := before[lfn].keys() - copies.keys():
                 assert len({inode for good, inode in copies.values() if good}) >= KEEPS.get(name, 1), "`keep` is broken"
                 assert not ("A" in removed and lfn in held), "a held copy was freed"
+                listed = self.runtime.backend.catalogue.files([lfn]).get(lfn)
+                assert not listed or removed.isdisjoint(listed.good), "a copy went that nobody had asked to remove"
 
     def _held(self):
         with suppress(UsageError):
