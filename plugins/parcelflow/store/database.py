@@ -18,6 +18,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
+# The pool logs a traceback for a dead connection that it is handed back, and then replaces it: nothing to act on.
+logging.getLogger("sqlalchemy.pool.impl.QueuePool.parcelflow").setLevel(logging.CRITICAL)
 
 _ATTEMPTS = 10
 _LOCK_WAIT = 900.0
@@ -60,7 +62,7 @@ class Database:
         else:
             options |= {"isolation_level": "READ COMMITTED", "pool_pre_ping": True}
         try:
-            self.engine = sa.create_engine(url, **options)
+            self.engine = sa.create_engine(url, pool_logging_name="parcelflow", **options)
         except (ImportError, sa.exc.NoSuchModuleError) as error:
             extra = "postgres" if url.get_backend_name() == "postgresql" else "mysql"
             raise ConfigError(f"no driver for {self.label}: {error}; install parcelflow's `{extra}` extra") from None
