@@ -29,7 +29,7 @@ from tests.world import World, content_of
 
 SES = ("BUFFER", "TAPE", "A", "B")
 STAR, SINGLE, DOUBLE, DOOMED = "/exp/*.raw", "/exp/single.raw", "/exp/double.raw", "/exp/doomed.raw"
-AT_FIRST = {STAR: "BUFFER A", SINGLE: "BUFFER", DOUBLE: "A B TAPE", DOOMED: "B"}
+AT_FIRST = {STAR: "BUFFER A", SINGLE: "BUFFER", DOUBLE: "A B TAPE", DOOMED: "A B"}
 MOST_IN_FLIGHT_AT_TAPE = 1000  # one file
 PACKERS = {
     "spread": "copy: [{to: TAPE}, {to: DISKS, pick: {share: {A: 1, B: 1}}}], free: {from: BUFFER}",

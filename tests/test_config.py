@@ -37,6 +37,8 @@ MISTAKES = [
     (HEAD + "  copy: [{to: A}]\n  wait_for: {processed_by: recco}", "did you mean 'reco'?"),
     (HEAD + "\tcopy: [{to: A}]", "t.yaml:4: not valid YAML"),
     (HEAD, "there is nothing to do"),
+    ("feeder: {type: scan, at: BUFFER, include: [*.raw]}", "put a value that starts with * in quotes"),
+    (HEAD + "  copy: [{to: DISKS, pick: {share: {A: 1, NOWHERE: 1}}}]", "share.NOWHERE: unknown"),
     (f"feeder: {SCAN}\npacker: {{type: destroy, expect: 1}}", "destroy needs a closed list"),
     (f"feeder: {{type: catalogue, metadata: {{Run: 1}}}}\npacker: {MOVE}", "only the dirac backend"),
     (f"feeder: {{type: scna}}\npacker: {MOVE}", "did you mean 'scan'?"),

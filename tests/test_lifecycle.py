@@ -78,7 +78,7 @@ def test_a_lost_copy_blocks_finalizing_until_a_round_restores_it(world):
     status = world.run("t", code=1)
     assert status["status"] == "FinalizingBlocked"
     assert f"{lfns[0]} has 0 of 1 wanted at A" in status["note"]
-    assert "FinalizingBlocked" in world.cli("retry", "t").out
+    assert "FinalizingBlocked" in world.cli("retry", "t", code=1).out
     assert world.run("t", "--round", "repair")["status"] == "Completed"
     assert world.held("A") == lfns
 
@@ -91,6 +91,7 @@ def test_a_missed_file_blocks_finalizing_until_forced(world):
     world.write("BUFFER", "/exp/a-new-arrival")
     assert "/exp/moved-in was never fed" in world.run("t", code=1)["note"]
     assert world.cli("force", "t").out == "t is Completed\n"
+    assert "it had finished already; `--round KEY`" in world.cli("run", "t").out
     assert [action["status"] for action in world.status("t")["actions"]] == ["Forced", "Passed"]
 
 

@@ -53,6 +53,25 @@ def test_repeating_an_id_changes_nothing(on_any_database):
     assert "did you mean 'one'" in world.cli("release", "stage", "--id", "onw", code=2).err
 
 
+def test_an_id_is_refused_for_other_files(world):
+    first, second = prepare(world, 2)
+    world.listing([first])
+    stage(world, "one")
+    world.listing([first, second])
+    assert f"requested before, without {second}" in world.cli("stage", "stage", "list.txt", "--id", "one", code=2).err
+
+
+def test_a_request_that_has_lost_a_copy_is_not_ready_until_it_is_staged_again(world):
+    lfns = prepare(world, 2)
+    stage(world, "one")
+    world.path("A", lfns[0]).unlink()
+    world.listing(lfns[:1], "lost.txt")
+    world.cli("lost", "A", "lost.txt")
+    assert "one is not ready: 1 of 2 files staged\n1 lost since" in world.cli("status", "stage", "--id", "one").out
+    stage(world, "two")
+    assert world.json("status", "stage", "--id", "one")["ready"]
+
+
 def test_a_request_is_ready_only_once_staged(world):
     prepare(world)
     world.cli("stage", "stage", "list.txt", "--id", "one")

@@ -5,14 +5,14 @@ from typing import Annotated
 
 import typer
 
-from parcelflow.cli.common import Name, app, author, listed, opened, option, registered
+from parcelflow.cli.common import NEEDS_PERSON, Name, app, author, listed, opened, option, registered
 from parcelflow.cli.output import say
 from parcelflow.engine import lifecycle, quarantine, watch
 from parcelflow.engine.quarantine import Selection
 from parcelflow.engine.runtime import STEP_SECONDS
 from parcelflow.model.errors import UsageError
 from parcelflow.model.lfn import as_stored
-from parcelflow.model.states import BLOCKED_TWIN
+from parcelflow.model.states import BLOCKED_TWIN, WORKING
 from parcelflow.model.units import counted, parse_duration
 
 PANEL = "Steer"
@@ -39,7 +39,11 @@ def _apply(name: str, move: lifecycle.Move) -> None:
         lifecycle.apply(runtime, name, move, author())
         lifecycle.follow_through(runtime, name, STEP_SECONDS)
         after = runtime.transformation(name)
-    say(f"{name} is {after.status}" + (f": {after.note}" if after.note else ""))
+    draining = move is lifecycle.drain and after.status in WORKING
+    note = "it completes once its inputs have finished" if draining else after.note
+    say(f"{name} is {after.status}" + (f": {note}" if note else ""))
+    if after.status in BLOCKED_TWIN.values():
+        raise typer.Exit(NEEDS_PERSON)
 
 
 def _add_command(verb: str) -> None:

@@ -56,13 +56,13 @@ def deltas(row: Mapping[str, int]) -> tuple[str, str]:
     return amount(row["files_added"], row["bytes_added"]), amount(row["files_freed"], row["bytes_freed"])
 
 
-def causes(heading: str, rows: Iterable[Json]) -> None:
+def causes(heading: str, rows: Iterable[Json], then: str = "") -> None:
     for row in rows:
         say()
         say(f"{heading}: {row['files']:,}, because {row['cause']}")
         say(f"  such as {row['example']}" + (f" ({row['detail']})" if row["detail"] else ""))
-        if row["remedy"]:
-            say(f"  to move them: {row['remedy']}")
+        if remedy := "; ".join(filter(None, (row["remedy"], then))):
+            say(f"  to move them: {remedy}")
 
 
 def status(report: Json) -> None:
@@ -73,7 +73,7 @@ def status(report: Json) -> None:
     rows = [row for row in report["storage"] if row["status"] not in ("Failed", "PartiallyDone", "Cancelled")]
     table(["SE", "Parcels", "Added", "Freed"], [(row["se"], row["status"], *deltas(row)) for row in rows])
     causes("Waiting", report["waiting"])
-    causes("In quarantine", report["quarantine"])
+    causes("In quarantine", report["quarantine"], "then `retry`, or else `skip`")
 
 
 def stream_json(values: Iterable[Json]) -> None:

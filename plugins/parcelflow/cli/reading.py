@@ -49,7 +49,10 @@ def _overview(everyone: list[Json]) -> None:
 
 def _readiness(request: Json) -> None:
     state = "ready" if request["ready"] else "not ready" if request["held"] else "released or expired"
-    say(f"{request['id']} is {state}: {request['inputs'].get('Processed', 0):,} of {request['files']:,} files staged")
+    staged = request["inputs"].get("Processed", 0) - request["lost"]
+    say(f"{request['id']} is {state}: {staged:,} of {request['files']:,} files staged")
+    if request["lost"]:
+        say(f"{request['lost']:,} lost since; stage the list again under a new id")
     if request["held"] and request["expires"]:
         say(f"held until {show_time(request['expires'])}")
     if quarantined := request["inputs"].get("Problematic"):

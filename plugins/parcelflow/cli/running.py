@@ -16,11 +16,15 @@ from parcelflow.engine.runtime import Report
 from parcelflow.model.errors import UsageError
 from parcelflow.model.records import Json
 from parcelflow.model.settings import unknown
-from parcelflow.model.states import InputStatus
+from parcelflow.model.states import InputStatus, Status
 from parcelflow.model.units import show_counts
 from parcelflow.store import counters
 
 PANEL = "Run"
+_WAYS_ON = {
+    Status.COMPLETED: "`--round KEY` feeds it again",
+    **dict.fromkeys((Status.ARCHIVED, Status.CLEANED), "to start again, give its YAML file a new name"),
+}
 
 
 @app.command(rich_help_panel=PANEL)
@@ -32,7 +36,7 @@ def plan(name: Name, as_json: AsJson = False) -> None:
 
 
 def _plan(report: Json) -> None:
-    say(f"{report['name']}: {tally(report['inputs']) if report['inputs'] else 'nothing to do'}")
+    say(f"{report['name']}: {tally(report['inputs']) if report['inputs'] else 'nothing to pack'}")
     if report["feeder"]:
         say(show_counts(report["feeder"]))
     table(["SE", "Added", "Freed"], [(row["se"], *output.deltas(row)) for row in report["storage"]])
@@ -69,7 +73,7 @@ def run(
         round_ = round_for(key, *dates)
         if round_ and chosen and "feed" not in chosen:
             raise UsageError("a round starts in the feed step; add feed to --steps")
-        tid, totals = runtime.register(name, definition).id, Report()
+        before, totals = runtime.register(name, definition), Report()
         work = (
             cycle.run_steps(runtime, name, definition, chosen, round_)
             if chosen
@@ -80,13 +84,15 @@ def run(
             bar = progress.add_task(name, total=None)
             for step, report in work:
                 totals.update(report)
-                census = runtime.db.read(counters.census, tid)
+                census = runtime.db.read(counters.census, before.id)
                 finished = census.inputs(InputStatus.PROCESSED, InputStatus.NOT_PROCESSED, InputStatus.PROBLEMATIC)
                 progress.update(
                     bar, description=f"{step:8}", completed=finished.files, total=census.inputs(*InputStatus).files
                 )
         del totals["inputs waiting"]
         say(show_counts(totals) or "nothing moved")
+        if not round_ and (way_on := _WAYS_ON.get(before.status)):
+            say(f"it had finished already; {way_on}")
         say()
         ahead = outlook(runtime, name)
         output.status(reports.status(runtime, ahead.transformation))

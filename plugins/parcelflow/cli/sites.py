@@ -43,7 +43,7 @@ def unban(se: Element) -> None:
     """End a downtime."""
     with opened() as (_, runtime):
         sites.unban(runtime, se, author())
-    say(f"{se} is not banned")
+    say(f"{se} is in use again")
 
 
 @app.command(rich_help_panel=PANEL)

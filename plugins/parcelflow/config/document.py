@@ -20,6 +20,11 @@ MAX_BYTES = 1_000_000
 MAX_VALUES = 50_000
 MAX_DEPTH = 32
 
+_HINTS = {
+    "\\t": "indent with spaces",
+    "alias": "put a value that starts with * in quotes",
+    "": "check the indentation, quotes and brackets",
+}
 _TAG = "tag:yaml.org,2002:"
 _MESSAGES = {
     "missing": "this key is required",
@@ -46,7 +51,7 @@ class Document:
         except MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
             problem = ", ".join(filter(None, (error.context, error.problem)))
-            hint = "indent with spaces" if "\\t" in problem else "check the indentation, quotes and brackets"
+            hint = next(hint for clue, hint in _HINTS.items() if clue in problem)
             raise ConfigError(f"{path}:{mark.line + 1}: not valid YAML: {problem}; {hint}") from None
         except YAMLError as error:
             raise ConfigError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from None
@@ -75,7 +80,8 @@ class Document:
         return self._at(line, location, message)
 
     def _at(self, line: int, location: Location, message: str) -> str:
-        key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
+        parts = (part for part in location if part != "[key]")  # pydantic's mark for a mistake in a key
+        key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).lstrip(".")
         return f"{self.path}:{line + 1}: " + (f"{key}: {message}" if key else message)
 
     def _read(self) -> str:

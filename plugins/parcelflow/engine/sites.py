@@ -48,7 +48,7 @@ def scan(runtime: Runtime, se: str) -> Report:
         report["files with unusable names"] += len(listing) - len(usable)
         for lfn, file in catalogue.files(usable).items():
             if se not in file.good:
-                report["files that differ from the catalogue"] += 1
+                report["files unlike their catalogue entry"] += 1
             else:
                 report["files already known" if lfn in before and se in before[lfn].good else "files registered"] += 1
     return +report

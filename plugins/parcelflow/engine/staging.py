@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from datetime import timedelta
+from itertools import chain
 
 from parcelflow.config.definition import Definition
 from parcelflow.engine.context import View
@@ -39,6 +40,8 @@ def stage(
 def _stage(tx: Tx, tid: Id, request: str, lfns: Lfns, keep: timedelta | None, author: str) -> int | None:
     transformation = transformations.lock(tx, tid)
     if staging.requests(tx, tid, request):
+        if stranger := staging.first_stranger(tx, tid, request, lfns()):
+            raise UsageError(f"{request} was requested before, without {stranger}; choose another id")
         return None
     if transformation.status not in WORKING or not transformation.feeder.on:
         raise UsageError(f"{transformation.name} is drained or over, and takes no more requests")
@@ -65,21 +68,23 @@ def _release(tx: Tx, tid: Id, request: str, author: str) -> bool:
 def readiness(runtime: Runtime, name: str, request: str) -> dict[str, Json]:
     transformation = runtime.transformation(name)
     found, view = runtime.db.read(_find, transformation.id, request), View(runtime, transformation)
-    statuses = Counter(
-        input_.status.value
-        for lfns in view.staging_files(request)
-        for inputs in view.inputs_for(lfns).values()
-        for input_ in inputs
-        if input_.descriptor.get(STAGING_REQUEST) == request
-    )
-    held = found.holds(view.now)
+    held, statuses, lost = found.holds(view.now), Counter[str](), 0
+    for lfns in view.staging_files(request):
+        every = chain.from_iterable(view.inputs_for(lfns).values())
+        inputs = [input_ for input_ in every if input_.descriptor.get(STAGING_REQUEST) == request]
+        statuses.update(input_.status.value for input_ in inputs)
+        if held and (staged := [input_.lfn for input_ in inputs if input_.status is InputStatus.PROCESSED]):
+            files = view.catalogue.files(staged)
+            copies = runtime.db.read(staging.held_by, transformation.id, request, staged)
+            lost += len({lfn for lfn, se in copies if lfn not in files or se not in files[lfn].good})
     return {
         "name": name,
         "id": request,
-        "ready": held and statuses[InputStatus.PROCESSED] == found.files,
+        "ready": held and statuses[InputStatus.PROCESSED] == found.files and not lost,
         "held": held,
         "files": found.files,
         "inputs": dict(statuses),
+        "lost": lost,
         "expires": found.expires,
         "released": found.released,
     }

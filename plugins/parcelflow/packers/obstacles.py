@@ -39,7 +39,7 @@ def closed(context: Context, se: str, access: str) -> Obstacle | None:
 
 def uncatalogued(context: Context) -> Obstacle:
     how = "`parcelflow scan SE` registers it" if context.catalogue.registers_sightings else "register it"
-    return refuse("the catalogue does not know the file", f"if the name is right, {how}")
+    return refuse("the catalogue does not know the file", f"unless it is misspelt or was destroyed, {how}")
 
 
 def held(se: str, request: str) -> Obstacle:

@@ -57,6 +57,15 @@ def files(tx: Tx, tid: Id, name: str, after: str = "") -> list[str]:
     return list(tx.execute(query.order_by(_f.LFN).limit(BATCH)).scalars())
 
 
+def first_stranger(tx: Tx, tid: Id, name: str, lfns: Iterable[str]) -> str | None:
+    """One of `lfns` that the request did not ask for."""
+    query = sa.select(_f.LFN).where(_f.TransformationID == tid, _f.Request == name)
+    for some in batched(lfns):
+        if strangers := set(some).difference(tx.execute(query.where(Among(_f.LFN, some))).scalars()):
+            return min(strangers)
+    return None
+
+
 def place_holds(tx: Tx, tid: Id, holds: Sequence[Hold]) -> None:
     """Replace the holds of these inputs. They take effect when the input is Processed."""
     for some in batched({hold.input.id for hold in holds}):
@@ -85,6 +94,11 @@ def live_holds(tx: Tx, lfns: Iterable[str], now: datetime) -> dict[Copy, str]:
         .where(_r.Expires.is_(None) | (_r.Expires > now))
     )
     return {(lfn, se): name for some in batched(lfns) for lfn, se, name in tx.execute(query.where(Among(_h.LFN, some)))}
+
+
+def held_by(tx: Tx, tid: Id, name: str, lfns: Collection[str]) -> list[Copy]:
+    query = sa.select(_h.LFN, _h.StorageElement).where(_h.TransformationID == tid, _h.Request == name)
+    return [(lfn, se) for lfn, se in tx.execute(query.where(Among(_h.LFN, lfns)))]
 
 
 def temporary(tx: Tx, lfns: Iterable[str]) -> set[Copy]:
