@@ -32,7 +32,7 @@ GUARDS = {
     "8 space": ("budget is exceeded", (Budget._paces, "max_in_flight) is not None", "max_in_flight) is Ellipsis")),
     "9 an LFN is a name": (
         "is lost|`keep` is broken|held copy|different file|nobody had asked",
-        (Directory._unlink, "os.unlink(path)", "__import__('fsspec').filesystem('file').rm(path)"),
+        (Directory._unlink, "os.unlink(path)", "[os.unlink(match) for match in __import__('glob').glob(path)]"),
     ),
 }
 
