@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from benchmarks.books import campaign, lfn, median_seconds, peak_megabytes
 from parcelflow.engine import lifecycle
 from parcelflow.engine.close import close
-from parcelflow.engine.runtime import spare_the_collector
+from parcelflow.model.collector import spare_the_collector
 from parcelflow.model.states import Status
 
 

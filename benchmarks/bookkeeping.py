@@ -1,6 +1,7 @@
 """Bookkeeping on MariaDB: beside DIRAC's TransformationDB, and as the campaign grows."""
 
 import json
+import statistics
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -64,15 +65,18 @@ def beside_dirac():
             row(f"{count:,}", each, f"{count / theirs:,.0f}", f"{count / ours:,.0f}", f"{theirs / ours:.1f}", profile)
 
 
-def receipts(count=50_000):
-    heading("The cost of receipts", "without, µs a file", "with, µs a file", "rate lost")
+def receipts(count=20_000):
+    """The difference between two runs is noisy, so the time inside the receipts' writer is given too."""
+    heading("The cost of receipts", "without, µs a file", "with, µs a file", "rate lost", "time in the writer")
+    runs = []
     with _mariadb() as server:
         without, with_ = in_turn(
             lambda: _ours(server, count, 100, "no-receipts")["seconds"],
-            lambda: _ours(server, count, 100)["seconds"],
-            repeats=7,
+            lambda: runs.append(_ours(server, count, 100)) or runs[-1]["seconds"],
+            repeats=21,
         )
-    row(f"{without / count * 1e6:.0f}", f"{with_ / count * 1e6:.0f}", f"{1 - without / with_:.1%}")
+    share = statistics.median(run["receipts"] / run["seconds"] for run in runs)
+    row(f"{without / count * 1e6:.0f}", f"{with_ / count * 1e6:.0f}", f"{1 - without / with_:.1%}", f"{share:.1%}")
 
 
 def scaling(counts=(1000, 10_000, 100_000, 1_000_000)):

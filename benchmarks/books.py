@@ -18,10 +18,11 @@ import sqlalchemy as sa
 from parcelflow.config.definition import Definition
 from parcelflow.config.installation import Installation
 from parcelflow.engine import counting, cycle, reports
-from parcelflow.engine.runtime import Runtime, spare_the_collector
+from parcelflow.engine.runtime import Runtime
 from parcelflow.model import clock
 from parcelflow.model.backend import Accepted, Backend, Catalogue, Outcome, Progress
 from parcelflow.model.batching import batched
+from parcelflow.model.collector import spare_the_collector
 from parcelflow.model.files import File, Replica
 from parcelflow.model.records import Amount
 from parcelflow.model.request import achieved, lfns_of
@@ -113,6 +114,22 @@ def time_in_server(engine):
     return total
 
 
+def time_in_receipts():
+    """A cell that sums the time spent on building and storing receipts."""
+    total = [0.0]
+
+    def timed(method):
+        def call(*arguments):
+            total[0] -= time.perf_counter()
+            method(*arguments)
+            total[0] += time.perf_counter()
+
+        return call
+
+    Chunk.__init__, Chunk.add, Chunk.save = map(timed, (Chunk.__init__, Chunk.add, Chunk.save))
+    return total
+
+
 def peak_megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 
@@ -130,7 +147,7 @@ def measure(url, count, per_parcel, waiting=False):
     spare_the_collector()
     with tempfile.TemporaryDirectory() as folder:
         runtime, definition = campaign(url, Path(folder), count, per_parcel, waiting)
-        in_server = time_in_server(runtime.db.engine)
+        in_server, in_receipts = time_in_server(runtime.db.engine), time_in_receipts()
         seconds = dict.fromkeys(("feed", "pack", "dispatch", "poll"), 0.0)
 
         def one_cycle():
@@ -147,7 +164,7 @@ def measure(url, count, per_parcel, waiting=False):
             pass
         assert status()["inputs"] == {"Unassigned" if waiting else "Processed": count}
         figures = {"seconds": sum(seconds.values()), "steps": dict(seconds), "server": in_server[0]}
-        figures["megabytes"] = peak_megabytes()
+        figures |= {"receipts": in_receipts[0], "megabytes": peak_megabytes()}
         while counting.fold(runtime, clock.Timer(60)):
             pass
         return figures | {"cycle": median_seconds(one_cycle), "status": median_seconds(status)}

@@ -12,7 +12,7 @@ import pytest
 from pydantic import BaseModel
 
 from parcelflow import airflow, plugin
-from parcelflow.cli.common import app
+from parcelflow.cli.commands import app
 from parcelflow.config.definition import Definition
 from parcelflow.config.installation import Installation
 from tests.world import CHECKOUT, World

@@ -10,7 +10,8 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from parcelflow.airflow.hook import ParcelflowHook
 from parcelflow.airflow.lineage import Lineage
-from parcelflow.engine.runtime import Runtime, spare_the_collector
+from parcelflow.engine.runtime import Runtime
+from parcelflow.model.collector import spare_the_collector
 from parcelflow.model.errors import ConfigError, UsageError
 from parcelflow.model.units import show_counts
 

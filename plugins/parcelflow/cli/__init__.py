@@ -6,22 +6,20 @@ import logging
 import signal
 import sys
 
-from parcelflow.cli import check, moves, provenance, reading, running, setup, sites, staging
-from parcelflow.cli.common import NEEDS_PERSON, USAGE, app
-from parcelflow.engine.runtime import spare_the_collector
+from parcelflow.model.collector import spare_the_collector
 from parcelflow.model.errors import ConfigError, ParcelflowError, UsageError
-
-# Importing a module adds its commands.
-__all__ = ["check", "main", "moves", "provenance", "reading", "running", "setup", "sites", "staging"]
 
 
 def main() -> None:
+    spare_the_collector()
+    from parcelflow.cli.commands import app  # deferred: the collector would slow these imports
+    from parcelflow.cli.common import NEEDS_PERSON, USAGE
+
     logger = logging.getLogger("parcelflow")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)  # unwind, as for Ctrl-C
-    spare_the_collector()
     atexit.register(gc.freeze)  # or a quarter of a short command's time goes on tidying memory at exit
     try:
         app()

@@ -6,7 +6,6 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Annotated, Any, Self
 
-from croniter import CroniterError, croniter
 from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
 
 from parcelflow.config.registry import plugin_reader, provider
@@ -60,6 +59,8 @@ class Definition(Settings):
     def _duration_or_cron(cls, schedule: object) -> object:
         text = str(schedule)
         if len(text.split()) == 5 or text.startswith("@"):
+            from croniter import CroniterError, croniter  # deferred: slow to import
+
             try:
                 croniter(text).get_next()
             except CroniterError:

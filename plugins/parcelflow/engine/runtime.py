@@ -1,6 +1,5 @@
 """What the steps work with."""
 
-import gc
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,11 +23,6 @@ STEP_SECONDS = 60.0
 
 Report = Counter[str]
 """What a step did, as counts under names that a person can read."""
-
-
-def spare_the_collector() -> None:
-    """For a process that runs steps. A batch makes many objects and no cycles, so collecting often only costs."""
-    gc.set_threshold(100_000)
 
 
 @dataclass(frozen=True)
