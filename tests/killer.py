@@ -9,6 +9,7 @@ from contextlib import contextmanager
 _SCRIPT = """
 import os, signal, sys
 import sqlalchemy
+import parcelflow.cli.commands
 from parcelflow.cli import main
 
 def count_down(*_):
