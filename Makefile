@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt
+
+# Tests and Airflow start hundreds of processes, and each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo ui test lint test-services bench chaos proto
 
@@ -8,6 +11,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
 	$(INSTALL) --editable '.[dev]'
 	touch $@
 
@@ -31,7 +35,7 @@ lint: install
 	$(BIN)/lint-imports
 
 .venv/services: .venv/installed tests/services/install.sh tests/services/dirac/requirements.txt
-	PYTHON=$(PYTHON) tests/services/install.sh
+	tests/services/install.sh
 	$(INSTALL) --editable '.[dev,services]'
 	touch $@
 

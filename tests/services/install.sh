@@ -19,7 +19,7 @@ conda=$!
 
 # DIRAC has an environment of its own, because it pins libraries that Airflow needs newer. The list is
 # complete, and leaves out gfal2, which directories as storage elements do not need.
-"${PYTHON:-python3}" -m venv .services/dirac
-.services/dirac/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --no-compile \
+.venv/bin/python -m venv --without-pip .services/dirac
+.venv/bin/uv pip install --quiet --python .services/dirac/bin/python --no-deps \
     --requirement tests/services/dirac/requirements.txt
 wait $conda

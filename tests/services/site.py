@@ -3,6 +3,7 @@
 import json
 import socketserver
 import threading
+from collections.abc import Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
@@ -38,7 +39,7 @@ class Site:
     world: World
     airflow: LocalAirflow
     rest: Rest
-    metrics: list[str]
+    metrics: Sequence[str] = ()
 
     def task(self, dag_id, run_id, task_id):
         return self.rest.call("GET", f"/dags/{dag_id}/dagRuns/{run_id}/taskInstances/{task_id}")
