@@ -34,8 +34,11 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.venv/services: .venv/installed tests/services/install.sh tests/services/dirac/requirements.txt
+.services/installed: tests/services/install.sh tests/services/dirac/requirements.txt | install
 	tests/services/install.sh
+	touch $@
+
+.venv/services: .venv/installed .services/installed
 	$(INSTALL) --editable '.[dev,services]'
 	touch $@
 

@@ -35,6 +35,7 @@ class Dirac:
             "DIRACSYSCONFIG": str(folder / "dirac.cfg"),
             "X509_CERT_DIR": str(self.authority.directory),
             "REQUESTS_CA_BUNDLE": str(self.authority.file),
+            "SSL_CERT_FILE": str(self.authority.file),  # or every call first loads all the system's authorities
             "DIRAC_FAST_PROCESS_POOL": "yes",
             "PYTHONUNBUFFERED": "1",
         }
