@@ -93,8 +93,10 @@ def scaling(counts=(1000, 10_000, 100_000, 1_000_000)):
             row(*(f"{figure:,.0f}" for figure in (count, *figures, archive["seconds"], archive["megabytes"])))
 
 
-def five_million(count=5_000_000):
-    heading("Five million", "seconds", "µs a file", "peak MB")
+def five_million():
+    heading("Five million", "inputs", "seconds", "µs a file", "peak MB")
     with _mariadb() as server:
-        done = _ours(server, count, 100)
-    row(*(f"{figure:,.0f}" for figure in (done["seconds"], done["seconds"] / count * 1e6, done["megabytes"])))
+        for count in (100_000, 5_000_000):
+            done = _ours(server, count, 100)
+            figures = (count, done["seconds"], done["seconds"] / count * 1e6, done["megabytes"])
+            row(*(f"{figure:,.0f}" for figure in figures))

@@ -18,8 +18,12 @@ def count_down(*_):
     if not fuse:
         os.kill(os.getpid(), signal.SIGKILL)
 
+def on_audit(event, arguments):
+    if event in ("os.link", "os.remove") and os.path.lexists(arguments[0]):  # not a delete of nothing
+        count_down()
+
 sqlalchemy.event.listen(sqlalchemy.Engine, "commit", count_down)
-sys.addaudithook(lambda event, _: event in ("os.link", "os.remove") and count_down())
+sys.addaudithook(on_audit)
 for line in sys.stdin:
     fuse = int(line)
     if not (child := os.fork()):

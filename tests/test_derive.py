@@ -29,6 +29,10 @@ def on_storage(world):
     return {se: (len(sizes), sum(sizes)) for se, sizes in found.items()}
 
 
+def intermediates(world):
+    return [path for se in SITES for path in world.root(se).rglob(".parcelflow-*/*")]
+
+
 def assert_exact(world, lfns):
     for lfn in lfns:
         assert pq.read_table(world.path("A2", f"/exp/mon{lfn}")).to_pydict() == {"event": list(range(22, 50, 2))}
@@ -92,13 +96,18 @@ def test_crashes_leave_no_intermediate_behind(world, ending):
     lfns = events(world, 4)
     world.define("t", packer=PACKER)
     world.run("t", "--steps", "feed,pack,dispatch")
+    interrupted = False
     with killing("run", "t") as killed_at:
-        for fuse in range(20, 200, 7):
-            if not killed_at(fuse) or (ending == "cancel" and on_storage(world)["A"][0]):
+        for fuse in range(25, 200, 5):
+            if not killed_at(fuse):
                 break
             world.cli("check")
+            interrupted = interrupted or bool(intermediates(world))
+            if interrupted and ending == "cancel":
+                break
+    assert interrupted
     world.cli(ending, "t")
-    assert not [path for se in SITES for path in world.root(se).rglob(".parcelflow-*/*")]
+    assert not intermediates(world)
     if ending == "run":
         assert_exact(world, lfns)
 

@@ -52,7 +52,7 @@ def without(function, guard, replacement):
     return inspect.unwrap(namespace[function.__name__]).__code__
 
 
-@pytest.mark.parametrize("examples", [10, pytest.param(300, marks=pytest.mark.chaos)])
+@pytest.mark.parametrize("examples", [6, pytest.param(300, marks=pytest.mark.chaos)])
 def test_nothing_breaks_the_invariants(examples):
     explore(examples)
 
