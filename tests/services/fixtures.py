@@ -3,9 +3,7 @@
 import pytest
 
 from tests.services import databases, storage_servers
-from tests.services import site as sites
 from tests.services.dirac.stack import Dirac, DiracWorld
-from tests.services.process import program
 
 
 def on_service(name, group=None):
@@ -14,6 +12,17 @@ def on_service(name, group=None):
 
 
 SERVERS = [on_service(name) for name in ("mariadb", "mysql", "postgresql")]
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Each group runs in one piece, with the longest first, so that the workers end together."""
+
+    def place(item):
+        group = next((mark.args[0] for mark in item.iter_markers("xdist_group")), "")
+        return group not in ("airflow", "dirac"), group
+
+    items.sort(key=place)
 
 
 def _database_fixture(kind):
@@ -55,40 +64,6 @@ def on_any_database(request, world, monkeypatch):
 @pytest.fixture(params=["builtin", on_service("dirac")])
 def on_any_backend(request):
     return request.getfixturevalue("world" if request.param == "builtin" else "dirac_world")
-
-
-@pytest.fixture(scope="session")
-def _site(tmp_path_factory):
-    with sites.running(tmp_path_factory.mktemp("site")) as running:
-        yield running
-
-
-@pytest.fixture
-def site(_site, monkeypatch):
-    monkeypatch.setenv("PARCELFLOW_PROJECT", str(_site.world.folder))
-    yield _site
-    _site.world.cli("check")
-
-
-@pytest.fixture
-def page(site):
-    """Chromium, logged in."""
-    from playwright.sync_api import expect, sync_playwright
-
-    expect.set_options(timeout=120_000)
-    offline = ["--disable-background-networking", "--disable-component-update"]
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=program("chromium"), args=offline) as browser,
-    ):
-        page = browser.new_page(viewport={"width": 1500, "height": 1100})
-        page.set_default_timeout(120_000)
-        page.goto(site.airflow.url)
-        page.fill("input[name=username]", "admin")
-        page.fill("input[name=password]", site.airflow.passwords["admin"])
-        page.click("button[type=submit]")
-        page.wait_for_url(f"{site.airflow.url}/")
-        yield page
 
 
 def _storage_fixture(kind):
