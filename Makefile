@@ -43,7 +43,7 @@ lint: install
 	touch $@
 
 test-services: .venv/services
-	$(BIN)/pytest --numprocesses=2 --dist=loadgroup --no-loadscope-reorder -m services
+	$(BIN)/pytest --numprocesses=2 --dist=loadgroup -m services
 
 bench: .venv/services
 	$(BIN)/python -m benchmarks

@@ -14,17 +14,6 @@ def on_service(name, group=None):
 SERVERS = [on_service(name) for name in ("mariadb", "mysql", "postgresql")]
 
 
-@pytest.hookimpl(trylast=True)
-def pytest_collection_modifyitems(items):
-    """Each group runs in one piece, with the longest first, so that the workers end together."""
-
-    def place(item):
-        group = next((mark.args[0] for mark in item.iter_markers("xdist_group")), "")
-        return group not in ("airflow", "dirac"), group
-
-    items.sort(key=place)
-
-
 def _database_fixture(kind):
     @pytest.fixture(scope="session", name=kind)
     def server():
