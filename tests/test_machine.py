@@ -20,7 +20,7 @@ from tests.machine import Campaigns
 GUARDS = {
     "1 one live parcel": (
         "two live parcels",
-        (claims.take, "sorted(parcels)", "()"),
+        (claims.take, "sorted(parcels)", "[]"),
         (claims.release, "sorted(lfns)", "()"),
     ),
     "2 fresh facts": ("budget is exceeded", (Database.try_lock.__wrapped__, "if held", "if held or name == 'pack'")),

@@ -170,7 +170,7 @@ def test_each_version_is_kept_with_what_it_depends_on(world):
 def test_a_distribution_bounds_its_percentiles():
     seen = receipt_pb2.Distribution()
     for milliseconds, times in ((-5, 1), (100, 89), (3000, 10)):
-        timing.observe(seen, milliseconds, times)
+        timing.observe(seen, [milliseconds] * times)
     figures = timing.describe(seen)
     assert [figures[key] for key in ("count", "mean", "p50", "p95", "max")] == [100, 0.389, 0.128, 3.0, 3.0]
 

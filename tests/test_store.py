@@ -66,6 +66,15 @@ def test_a_guarded_move_of_a_stale_input_changes_nothing(on_any_database):
         assert [lane.status for lane in runtime.db.read(counters.census, tid).lanes] == [InputStatus.ASSIGNED]
 
 
+def test_ids_that_lie_in_runs_select_exactly_themselves(on_any_database):
+    with on_any_database.runtime() as runtime:
+        tid = create(runtime)
+        runtime.db.write(inputs.add, tid, [Candidate(f"/{number}", 5, clock.now()) for number in range(100)])
+        ids = [input_.id for input_ in runtime.db.read(inputs.head, tid, FRESH)]
+        for wanted in (ids[1:40] + ids[41:99], ids[98:0:-1] * 2, ids[::2]):
+            assert runtime.db.read(inputs.by_id, tid, wanted).keys() == set(wanted)
+
+
 def test_check_finds_and_repairs_a_wrong_counter(on_any_database):
     world = on_any_database
     with world.runtime() as runtime:

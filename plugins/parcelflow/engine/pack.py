@@ -124,13 +124,13 @@ class _Pass:
             raise StaleError(f"{self.name} became {transformation.status}")
         new = [
             NewParcel(
-                clock.new_id(),
+                id_,
                 ParcelStatus.UNASSIGNED if p.request else ParcelStatus.DONE,
                 p,
                 [i.id for i in p.inputs],
                 self.definition.hash,
             )
-            for p in decisions.parcels
+            for id_, p in zip(clock.new_ids(len(decisions.parcels)), decisions.parcels, strict=True)
         ]
         live = [parcel for parcel in new if parcel.content.request]
         parcels.create(tx, tid, self.runtime.backend.name, self.runtime.author, new)

@@ -75,9 +75,7 @@ def _settle(
         parcels.move(tx, ended, *path)
     parcels.create(tx, tid, first.backend, author, settlement.recoveries)
     for (input_path, reason), moved in settlement.inputs.items():
-        inputs.move(
-            tx, tid, moved, *input_path, reason=reason, receipt=chunk.number if input_path == _PROCESSED else None
-        )
+        inputs.move(tx, tid, moved, *input_path, reason=reason, receipt=chunk.number if input_path == _PROCESSED else 0)
     chunk.save()
     staging.unmark_temporary(tx, settlement.lasting)
     staging.mark_temporary(tx, settlement.temporary)

@@ -24,7 +24,7 @@ def new_id() -> Id:
     return uuid_utils.uuid7().bytes
 
 
-def new_ids(count: int, after: Id | None) -> list[Id]:
+def new_ids(count: int, after: Id | None = None) -> list[Id]:
     """Consecutive ids that sort after `after`, even if another host's clock made that one."""
     first = max(int.from_bytes(new_id()), int.from_bytes(after or b"") + 1)
     return [(first + offset).to_bytes(16) for offset in range(count)]

@@ -1,5 +1,7 @@
 """Times as receipts keep them, and distributions that take the same room however much they count."""
 
+from collections import Counter
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from parcelflow.model.clock import EPOCH
@@ -22,13 +24,14 @@ def from_ms(milliseconds: int) -> datetime:
     return EPOCH + timedelta(milliseconds=milliseconds)
 
 
-def observe(distribution: Distribution, milliseconds: int, times: int) -> None:
-    milliseconds = max(milliseconds, 0)  # the two ends may have been timed on different hosts
-    bucket = milliseconds.bit_length()
-    distribution.counts.extend([0] * (bucket + 1 - len(distribution.counts)))
-    distribution.counts[bucket] += times
-    distribution.total_ms += milliseconds * times
-    distribution.max_ms = max(distribution.max_ms, milliseconds)
+def observe(distribution: Distribution, durations: Iterable[int]) -> None:
+    """In milliseconds. One may be negative, if its two ends were timed on different hosts."""
+    durations = [max(duration, 0) for duration in durations]
+    for bucket, times in Counter(map(int.bit_length, durations)).items():
+        distribution.counts.extend([0] * (bucket + 1 - len(distribution.counts)))
+        distribution.counts[bucket] += times
+    distribution.total_ms += sum(durations)
+    distribution.max_ms = max(distribution.max_ms, *durations)
 
 
 def describe(distribution: Distribution) -> dict[str, Json]:

@@ -1,9 +1,10 @@
 """Adding to a receipt, in the transaction that does what it records."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from parcelflow.model import clock
@@ -31,11 +32,10 @@ class Origin(NamedTuple):
     request_id: int | None = None
 
 
-class _Fate(NamedTuple):
-    changes: tuple[tuple[str, bool], ...]
-    left: tuple[str, ...] | None
-    result: str
-    error: str
+_Fate = tuple[tuple[tuple[str, bool], ...], tuple[str, ...] | None, str, str]
+"""A file's changes, the copies left, its result and its error."""
+
+_CHANGE = attrgetter("se", "added")
 
 
 def summary_of(tx: Tx, tid: Id) -> pb.Summary:
@@ -60,8 +60,8 @@ class Chunk:
         self._message = pb.Processing(settled_ms=to_ms(clock.now()), settled_by=storable(author, 1000))
         self._unindexed: list[tuple[str, int]] = []
         self._outcomes = Counter[str]()
-        self._steps = Counter[tuple[str, int]]()
-        self._landings = Counter[tuple[str, int]]()
+        self._steps: dict[str, list[int]] = defaultdict(list)
+        self._landings: dict[str, list[int]] = defaultdict(list)
         self._sizes: dict[tuple[str, bool], list[int]] = defaultdict(list)
 
     def add(self, origin: Origin, status: str, inputs: Sequence[Input | Member], outcome: Outcome) -> None:
@@ -78,21 +78,21 @@ class Chunk:
         )
         self._outcomes[status] += 1
         sizes = {input_.lfn: input_.size for input_ in inputs}
-        effects: dict[str, list[Effect]] = {lfn: [] for lfn in sizes}
-        for effect in outcome.effects:
-            effects.setdefault(effect.lfn, []).append(effect)
-        done = set(outcome.done)
-        self._unindexed += [(lfn, self.number) for lfn in effects.keys() - (done & sizes.keys())]
-        for fate, lfns in _by_fate(effects, sizes, done, outcome).items():
-            self._add_files(parcel, fate, lfns, [effects[lfn] for lfn in lfns], sizes, outcome)
+        for (_, left, result, error), effects in self._by_fate(sizes, outcome).items():
+            files = parcel.files.add(lfns=effects, left=left, left_unknown=left is None, result=result, error=error)
+            if any(effects.values()):
+                self._add_changes(files, effects.values(), submitted)
+            else:
+                known = outcome.files or {}
+                _describe(files, [sizes[lfn] for lfn in effects], [f and f.checksum for f in map(known.get, effects)])
 
         if submitted:
-            settled = self._message.settled_ms
-            self._steps["pack", packed - ms_of(min(input_.id for input_ in inputs))] += 1
-            self._steps["dispatch", submitted - packed] += 1
-            self._steps["transfer", (ended or settled) - submitted] += 1
+            settled, steps = self._message.settled_ms, self._steps
+            steps["pack"].append(packed - ms_of(min(map(attrgetter("id"), inputs))))
+            steps["dispatch"].append(submitted - packed)
+            steps["transfer"].append((ended or settled) - submitted)
             if ended:
-                self._steps["poll", settled - ended] += 1
+                steps["poll"].append(settled - ended)
 
     def save(self) -> None:
         if not self._outcomes:
@@ -108,53 +108,43 @@ class Chunk:
             totals.files_freed += (not added) * len(sizes)
             totals.bytes_freed += (not added) * sum(sizes)
         for distributions, seen in ((summary.steps, self._steps), (summary.destinations, self._landings)):
-            for (name, milliseconds), times in seen.items():
-                observe(distributions[name], milliseconds, times)
+            for name, durations in seen.items():
+                observe(distributions[name], durations)
         receipts.add(self._tx, self._tid, Part.PROCESSING, self.number, self._message.SerializeToString())
         receipts.set_summary(self._tx, self._tid, summary.SerializeToString())
         receipts.index(self._tx, self._tid, self._unindexed)
 
-    def _add_files(
-        self,
-        parcel: pb.Parcel,
-        fate: _Fate,
-        lfns: Sequence[str],
-        effects: Sequence[Sequence[Effect]],
-        sizes: Mapping[str, int],
-        outcome: Outcome,
-    ) -> None:
-        files = parcel.files.add(
-            lfns=lfns, left=fate.left, left_unknown=fate.left is None, result=fate.result, error=fate.error
-        )
-        columns = list(zip(*effects, strict=True))
-        if columns:
-            files.sizes.extend(real := [effect.size for effect in columns[0]])
-            checksums = [effect.checksum for effect in columns[0]]
-            if columns[0][0].source:
-                files.sources.extend([effect.source for effect in columns[0]])
-        else:
-            known = outcome.files or {}
-            files.sizes.extend(real := [sizes[lfn] for lfn in lfns])
-            checksums = [known[lfn].checksum if lfn in known else None for lfn in lfns]
-        files.checksums.extend([-1 if checksum is None else checksum for checksum in checksums])
-        for (se, added), column in zip(fate.changes, columns, strict=True):
-            times = [self._ms(effect.at) for effect in column]
-            files.changes.add(se=se, added=added, at_ms=times)
-            self._sizes[se, added] += real
-            if added and (submitted := parcel.submitted_ms):
-                for time in set(times):
-                    self._landings[se, time - submitted] += times.count(time)
+    def _by_fate(self, inputs: Collection[str], outcome: Outcome) -> dict[_Fate, dict[str, list[Effect]]]:
+        """Each file's effects, with the files that fared alike together."""
+        effects: dict[str, list[Effect]] = {lfn: [] for lfn in inputs}
+        for effect in outcome.effects:
+            effects.setdefault(effect.lfn, []).append(effect)
+        groups: dict[_Fate, dict[str, list[Effect]]] = defaultdict(dict)
+        done, files = set(outcome.done), outcome.files
+        for lfn, own in effects.items():
+            left = None if files is None else tuple(files[lfn].good) if lfn in files else ()
+            result, error = "done", ""
+            if lfn not in done or lfn not in inputs:  # no input will point to this chunk
+                self._unindexed.append((lfn, self.number))
+                if lfn in inputs:
+                    reason = outcome.failed.get(lfn)
+                    result, error = ("failed", storable(str(reason), 1000)) if reason else ("untried", "")
+            groups[tuple(map(_CHANGE, own)), left, result, error][lfn] = own
+        return groups
+
+    def _add_changes(self, files: pb.Files, effects: Iterable[Sequence[Effect]], submitted: int) -> None:
+        for index, column in enumerate(zip(*effects, strict=True)):
+            _, ses, added, sizes, checksums, moments, sources = zip(*column, strict=True)
+            if not index:
+                _describe(files, sizes, checksums)
+                if sources[0]:
+                    files.sources.extend(sources)
+            files.changes.add(se=ses[0], added=added[0], at_ms=(times := list(map(self._ms, moments))))
+            self._sizes[ses[0], added[0]] += sizes
+            if added[0] and submitted:
+                self._landings[ses[0]] += [time - submitted for time in times]
 
 
-def _by_fate(
-    effects: Mapping[str, Sequence[Effect]], inputs: Collection[str], done: Collection[str], outcome: Outcome
-) -> dict[_Fate, list[str]]:
-    groups, files = defaultdict(list), outcome.files
-    for lfn, own in effects.items():
-        left = None if files is None else tuple(files[lfn].good) if lfn in files else ()
-        result, error = "done", ""
-        if lfn not in done and lfn in inputs:
-            reason = outcome.failed.get(lfn)
-            result, error = ("failed", storable(str(reason), 1000)) if reason else ("untried", "")
-        groups[tuple([effect[1:3] for effect in own]), left, result, error].append(lfn)
-    return {_Fate(*fate): lfns for fate, lfns in groups.items()}
+def _describe(files: pb.Files, sizes: Iterable[int], checksums: Iterable[int | None]) -> None:
+    files.sizes.extend(sizes)
+    files.checksums.extend([-1 if checksum is None else checksum for checksum in checksums])

@@ -5,7 +5,7 @@ on storing it. So values are converted a column at a time and, for MySQL, writte
 bytes go there as hexadecimal, which leaves nothing to escape.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import datetime
 from itertools import repeat
 from typing import Any
@@ -14,28 +14,35 @@ import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 
+from parcelflow.model.clock import Id
+from parcelflow.store.types import Utf8Bytes
+
 _MYSQL = ("mysql", "mariadb")
 _STATEMENT_BYTES = 1 << 20
-_LITERALS: dict[type, Callable[[Any], str]] = {
-    bytes: lambda value: f"x'{value.hex()}'",
-    str: lambda value: f"x'{value.encode().hex()}'",
-    int: str,
-    bool: str,
-    datetime: lambda value: f"'{value}'",
-    type(None): lambda _: "NULL",
+_RUN = 8
+"""Consecutive ids are asked for by range if their runs are this long on average."""
+
+_LITERALS: dict[type, Callable[[list[Any]], list[str]]] = {
+    bytes: lambda values: [f"x'{value.hex()}'" for value in values],
+    str: lambda values: [f"x'{value.encode().hex()}'" for value in values],
+    int: lambda values: list(map(str, values)),
+    bool: lambda values: list(map(str, values)),
+    datetime: lambda values: [f"'{value}'" for value in values],
+    type(None): lambda values: ["NULL"] * len(values),
 }
 
 
 def insert(
-    connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]], shared: Mapping[str, Any]
+    connection: sa.Connection, table: sa.Table, own: Mapping[str, Iterable[Any]], shared: Mapping[str, Any]
 ) -> None:
-    dialect, names = connection.dialect, [*rows[0], *shared]
+    dialect, names = connection.dialect, [*own, *shared]
     quote = dialect.identifier_preparer.quote
     head = f"INSERT INTO {quote(table.name)} ({', '.join(map(quote, names))}) VALUES "
     convert = _literals if dialect.name in _MYSQL else _parameters
-    columns = [convert(dialect, table.c[name], [row[name] for row in rows]) for name in rows[0]]
+    columns = [convert(dialect, table.c[name], list(values)) for name, values in own.items()]
     constants = [repeat(convert(dialect, table.c[name], [value])[0]) for name, value in shared.items()]
-    tuples = list(zip(*columns, *constants, strict=False))
+    if not (tuples := list(zip(*columns, *constants, strict=False))):
+        return
     if dialect.name not in _MYSQL:
         mark = "?" if dialect.paramstyle == "qmark" else "%s"
         connection.exec_driver_sql(f"{head}({', '.join(mark for _ in names)})", tuples)
@@ -64,8 +71,18 @@ class Among(sa.ColumnElement[bool]):
 def _among(among: Among, compiler: SQLCompiler, **options: Any) -> str:
     if compiler.dialect.name not in _MYSQL or not among.values:
         return compiler.process(among.column.in_(among.values), **options)
-    literals = ",".join(_literals(compiler.dialect, among.column, among.values))
-    return f"{compiler.process(among.column, **options)} IN ({literals})"
+    name = compiler.process(among.column, **options)
+    if isinstance(among.values[0], bytes) and len(runs := _runs(among.values)) * _RUN <= len(among.values):
+        return "(" + " OR ".join(f"{name} BETWEEN x'{first:032x}' AND x'{last:032x}'" for first, last in runs) + ")"
+    return f"{name} IN ({','.join(_literals(compiler.dialect, among.column, among.values))})"
+
+
+def _runs(ids: Iterable[Id]) -> list[tuple[int, int]]:
+    """The first and last of each run. Ids are given out consecutively, and one range costs less than many look-ups."""
+    numbers = set(map(int.from_bytes, ids))
+    firsts = [number for number in numbers if number - 1 not in numbers]
+    lasts = [number for number in numbers if number + 1 not in numbers]
+    return list(zip(sorted(firsts), sorted(lasts), strict=True))
 
 
 def _parameters(dialect: sa.Dialect, column: sa.ColumnElement[Any], values: list[Any]) -> list[Any]:
@@ -77,6 +94,8 @@ def _parameters(dialect: sa.Dialect, column: sa.ColumnElement[Any], values: list
 
 def _literals(dialect: sa.Dialect, column: sa.ColumnElement[Any], values: list[Any]) -> list[str]:
     kind = column.type.dialect_impl(dialect)
-    if isinstance(kind, sa.TypeDecorator):
+    if isinstance(kind, sa.TypeDecorator) and not isinstance(kind, Utf8Bytes):
         values = [kind.process_bind_param(value, dialect) for value in values]
-    return [_LITERALS[type(value)](value) for value in values]
+    if len(types := set(map(type, values))) == 1:
+        return _LITERALS[types.pop()](values)
+    return [_LITERALS[type(value)]([value])[0] for value in values]

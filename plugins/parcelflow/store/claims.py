@@ -1,6 +1,6 @@
 """Which live parcel has each file."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -19,8 +19,8 @@ class Claim(NamedTuple):
     parcel: Id
 
 
-def on(tx: Tx, lfns: Iterable[str]) -> dict[str, Claim]:
-    if not tx.execute(sa.select(_c.LFN).limit(1)).first():
+def on(tx: Tx, lfns: Collection[str]) -> dict[str, Claim]:
+    if not tx.may_have(_c.LFN, lfns):
         return {}
     owner = Transformations.c
     query = sa.select(_c.LFN, owner.Name, _c.ParcelID).join(
@@ -34,7 +34,8 @@ def on(tx: Tx, lfns: Iterable[str]) -> dict[str, Claim]:
 
 
 def take(tx: Tx, tid: Id, parcels: Mapping[str, Id]) -> None:
-    tx.insert(FileClaims, [{"LFN": lfn, "ParcelID": parcels[lfn]} for lfn in sorted(parcels)], TransformationID=tid)
+    lfns = sorted(parcels)
+    tx.insert_columns(FileClaims, {"LFN": lfns, "ParcelID": map(parcels.get, lfns)}, TransformationID=tid)
 
 
 def release(tx: Tx, lfns: Iterable[str]) -> None:

@@ -5,6 +5,7 @@ import random
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
@@ -23,6 +24,7 @@ logging.getLogger("sqlalchemy.pool.impl.QueuePool.parcelflow").setLevel(logging.
 
 _ATTEMPTS = 10
 _LOCK_WAIT = 900.0
+_MYSQL_DATETIME = 12  # in the wire protocol
 # An integrity error means that someone else inserted the row first; the next attempt will see it.
 _PASSING = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.IntegrityError, StaleError)
 
@@ -68,6 +70,8 @@ class Database:
             raise ConfigError(f"no driver for {self.label}: {error}; install parcelflow's `{extra}` extra") from None
         if self.embedded:
             sa.event.listen(self.engine, "connect", _configure_sqlite)
+        elif self.engine.driver == "mysqldb":
+            sa.event.listen(self.engine, "connect", _configure_mysqlclient)
 
     def read(self, query: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         return self._in_session(lambda session: session.read(query, *args, **kwargs))
@@ -126,6 +130,10 @@ class Database:
                 return work(Session(connection))
 
         return self.retrying(attempt)
+
+
+def _configure_mysqlclient(connection: Any, _record: object) -> None:
+    connection.converter[_MYSQL_DATETIME] = datetime.fromisoformat  # its own parser takes twenty times as long
 
 
 def _configure_sqlite(connection: Any, _record: object) -> None:

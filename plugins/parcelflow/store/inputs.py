@@ -1,8 +1,10 @@
 """The pool of inputs. Writers hold the transformation's lock."""
 
+import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime
+from functools import cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -11,7 +13,7 @@ from parcelflow.model import clock
 from parcelflow.model.batching import BATCH, batched
 from parcelflow.model.clock import EPOCH, Id
 from parcelflow.model.feeder import Candidate
-from parcelflow.model.records import NO_REASON, Input, Reason, input_hash
+from parcelflow.model.records import NO_REASON, Descriptor, Input, Reason, input_hash
 from parcelflow.model.states import INPUT_MOVES, InputStatus
 from parcelflow.store import receipts
 from parcelflow.store.bulk import Among
@@ -23,9 +25,10 @@ from parcelflow.store.types import storable
 _i = Inputs.c
 _STATUS = {status.value: status for status in InputStatus}
 _COLUMNS = (
-    _i.InputID, _i.LFN, _i.LFNSize, _i.Descriptor, _i.Status, _i.ErrorCount,
+    _i.InputID, _i.LFN, _i.LFNSize, sa.type_coerce(_i.Descriptor, sa.Text), _i.Status, _i.ErrorCount,
     _i.Cause, _i.Detail, _i.Remedy, _i.StorageElements, _i.Appeared, _i.Since, _i.Due,
 )  # fmt: skip
+_FED = ("InputID", "InputHash", "LFN", "LFNSize", "Descriptor", "Appeared")
 
 
 class Member(NamedTuple):
@@ -38,17 +41,18 @@ class Member(NamedTuple):
     reason: Reason = NO_REASON
 
 
-def _record(row: Sequence[Any]) -> Input:
+def _record(row: Sequence[Any], parse: Callable[[str], Descriptor]) -> Input:
     id_, lfn, size, descriptor, status, errors, cause, detail, remedy, ses, appeared, since, due = row
     reason = Reason(cause, detail, remedy, tuple(ses.split(",")) if ses else ()) if cause or detail else NO_REASON
-    return Input(id_, lfn, size, descriptor, _STATUS[status], errors, reason, appeared, since, due)
+    return Input(id_, lfn, size, parse(descriptor), _STATUS[status], errors, reason, appeared, since, due)
 
 
 def _select(
     tx: Tx, tid: Id, *where: sa.ColumnElement[bool], order: Sequence[Any] = (), limit: int | None = None
 ) -> list[Input]:
     query = sa.select(*_COLUMNS).where(_i.TransformationID == tid, *where).order_by(*order).limit(limit)
-    return [_record(row) for row in tx.execute(query).all()]
+    parse = cache(json.loads)  # thousands of files share a descriptor
+    return [_record(row, parse) for row in tx.execute(query).all()]
 
 
 def lane_of(status: InputStatus, reason: Reason) -> Lane:
@@ -63,14 +67,8 @@ def _in_lane(lane: Lane) -> tuple[sa.ColumnElement[bool], ...]:
     return _i.Status == lane.status.value, _i.Cause == lane.cause, _i.StorageElements == lane.ses
 
 
-def _columns(lane: Lane, reason: Reason) -> dict[str, str]:
-    return {
-        "Status": lane.status.value,
-        "Cause": lane.cause,
-        "StorageElements": lane.ses,
-        "Detail": reason.detail,
-        "Remedy": reason.remedy,
-    }
+def _explanation(lane: Lane, reason: Reason) -> dict[str, str]:
+    return {"Cause": lane.cause, "StorageElements": lane.ses, "Detail": reason.detail, "Remedy": reason.remedy}
 
 
 def _count(tx: Tx, tid: Id, lane: Lane, sizes: Sequence[int], sign: int) -> None:
@@ -109,10 +107,9 @@ def members(tx: Tx, tid: Id, parcel_ids: Collection[Id]) -> dict[Id, list[Member
     query = sa.select(link.ParcelID, _i.InputID, _i.LFN, _i.LFNSize)
     query = query.join_from(ParcelInputs, Inputs, (_i.TransformationID == tid) & (_i.InputID == link.InputID))
     query = query.prefix_with("STRAIGHT_JOIN", dialect="mysql")  # stale statistics must not make it walk the inputs
-    for parcel_id, *member in tx.execute(
-        query.where(link.TransformationID == tid, Among(link.ParcelID, parcel_ids))
-    ).all():
-        found[parcel_id].append(Member(*member))
+    query = query.where(link.TransformationID == tid, Among(link.ParcelID, parcel_ids))
+    for parcel_id, id_, lfn, size in tx.execute(query).all():
+        found[parcel_id].append(Member(id_, lfn, size))
     return found
 
 
@@ -124,10 +121,10 @@ def unknown(tx: Tx, tid: Id, candidates: Sequence[Candidate]) -> dict[bytes, Can
     """Those that are not inputs yet, each once, by hash."""
     new = {input_hash(candidate.lfn, candidate.descriptor): candidate for candidate in candidates}
     for some in batched({candidate.lfn for candidate in candidates}):
-        for digest in tx.execute(
-            sa.select(_i.InputHash).where(_i.TransformationID == tid, Among(_i.LFN, some))
-        ).scalars():
-            new.pop(digest, None)
+        if tx.may_have(_i.LFN, some, _i.TransformationID == tid):
+            query = sa.select(_i.InputHash).where(_i.TransformationID == tid, Among(_i.LFN, some))
+            for digest in tx.execute(query).scalars().all():
+                new.pop(digest, None)
     return new
 
 
@@ -138,25 +135,16 @@ def add(tx: Tx, tid: Id, candidates: Sequence[Candidate]) -> list[Candidate]:
         return []
     latest = sa.select(_i.InputID).where(_i.TransformationID == tid).order_by(_i.InputID.desc()).limit(1)
     ids = clock.new_ids(len(new), after=tx.execute(latest).scalar())
-    by_reason: dict[Reason | None, list[dict[str, Any]]] = defaultdict(list)
+    by_reason: dict[Reason | None, list[tuple[Any, ...]]] = defaultdict(list)
     for id_, (digest, (lfn, size, appeared, descriptor, problem)) in zip(ids, new.items(), strict=True):
-        by_reason[problem].append(
-            {
-                "InputID": id_,
-                "InputHash": digest,
-                "LFN": lfn,
-                "LFNSize": size,
-                "Descriptor": descriptor,
-                "Appeared": appeared,
-            }
-        )
+        by_reason[problem].append((id_, digest, lfn, size, descriptor, appeared))
     for problem, rows in by_reason.items():
         reason = problem or NO_REASON
         lane = lane_of(InputStatus.PROBLEMATIC if problem else InputStatus.UNASSIGNED, reason)
-        tx.insert(
-            Inputs, rows, TransformationID=tid, ErrorCount=0, Since=clock.now(), Due=EPOCH, **_columns(lane, reason)
-        )
-        _count(tx, tid, lane, [row["LFNSize"] for row in rows], +1)
+        own = dict(zip(_FED, zip(*rows, strict=True), strict=True))
+        fresh = {"Status": lane.status.value, "ErrorCount": 0, "Since": clock.now(), "Due": EPOCH, "Receipt": 0}
+        tx.insert_columns(Inputs, own, TransformationID=tid, **fresh, **_explanation(lane, reason))
+        _count(tx, tid, lane, own["LFNSize"], +1)
     return list(new.values())
 
 
@@ -168,11 +156,11 @@ def move(
     reason: Reason = NO_REASON,
     due: datetime = EPOCH,
     reset_errors: bool = False,
-    receipt: int | None = None,
+    receipt: int = 0,
 ) -> None:
     """Take inputs, which must still be as they were read, along `path`. Passing Failed charges an error."""
     new = lane_of(path[-1], reason)
-    values: dict[str, Any] = {**_columns(new, reason), "Due": due, "Receipt": receipt}
+    values: dict[str, Any] = {"Status": new.status.value, "Due": due, "Receipt": receipt}
     if reset_errors or InputStatus.FAILED in path:
         values["ErrorCount"] = 0 if reset_errors else _i.ErrorCount + 1
     lanes = defaultdict(list)
@@ -182,6 +170,8 @@ def move(
         old = lane_of(status, Reason(cause, ses=ses))
         INPUT_MOVES.check(old.status, *path)
         update = Inputs.update().values(values if old[:2] == new[:2] else values | {"Since": clock.now()})
+        if any(input_.reason != reason for input_ in alike):  # writing text that is there already is not free
+            update = update.values(_explanation(new, reason))
         for some in batched(alike):
             chosen = Among(_i.InputID, [input_.id for input_ in some])
             # Hiding the status from the planner keeps it on the primary key: a lane may hold millions.

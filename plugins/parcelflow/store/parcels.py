@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from operator import itemgetter
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -21,7 +22,6 @@ from parcelflow.store.tx import Tx
 PAGE = 500
 
 _p, _d = Parcels.c, DataParcelDeltas.c
-_DELTA_ROW = _d.keys()
 _STATUS = {status.value: status for status in ParcelStatus}
 
 
@@ -53,26 +53,35 @@ def _totals(tx: Tx, ids: Collection[Id]) -> dict[str, Delta]:
 
 
 def create(tx: Tx, tid: Id, backend: str, author: str, parcels: Sequence[NewParcel]) -> None:
-    rows, bodies, changes, links = (list[dict[str, Any]]() for _ in range(4))
-    counts, totals = (
-        Counter[ParcelStatus](),
-        defaultdict[ParcelStatus, dict[str, list[Delta]]](lambda: defaultdict(list)),
-    )
-    for id_, status, content, input_ids, definition, recovery_of in parcels:
-        own = {"Status": status.value, "DefinitionHash": definition, "Temporary": content.temporary}
-        rows.append({"ParcelID": id_, "Inputs": len(input_ids), "RecoveryOf": recovery_of, **own})
-        bodies.append({"ParcelID": id_, "Request": dict(content.request), "Touches": list(content.touches)})
-        links += [{"ParcelID": id_, "InputID": input_id} for input_id in input_ids]
-        counts[status] += 1
-        for se, delta in content.deltas.items():
-            changes.append(dict(zip(_DELTA_ROW, (id_, se, *delta), strict=True)))
-            totals[status][se].append(delta)
-    tx.insert(Parcels, rows, TransformationID=tid, Backend=backend, Submissions=0, Overdue=False, Since=clock.now())
-    tx.insert(DataParcels, bodies, PackedBy=author)
-    tx.insert(DataParcelDeltas, changes)
-    tx.insert(ParcelInputs, links, TransformationID=tid)
-    for status, count in counts.items():
-        _count(tx, tid, status, count, {se: Delta.total(some) for se, some in totals[status].items()}, +1)
+    rows: dict[str, Sequence[object]] = {
+        "ParcelID": (ids := [parcel.id for parcel in parcels]),
+        "Status": [str(parcel.status) for parcel in parcels],
+        "DefinitionHash": [parcel.definition for parcel in parcels],
+        "Temporary": [parcel.content.temporary for parcel in parcels],
+        "Inputs": [len(parcel.inputs) for parcel in parcels],
+        "RecoveryOf": [parcel.recovery_of for parcel in parcels],
+    }
+    bodies: dict[str, Sequence[object]] = {
+        "ParcelID": ids,
+        "Request": [dict(parcel.content.request) for parcel in parcels],
+        "Touches": [list(parcel.content.touches) for parcel in parcels],
+    }
+    changes = [(parcel.id, se, *delta) for parcel in parcels for se, delta in parcel.content.deltas.items()]
+    links = {
+        "ParcelID": [parcel.id for parcel in parcels for _ in parcel.inputs],
+        "InputID": [input_id for parcel in parcels for input_id in parcel.inputs],
+    }
+    now = clock.now()
+    tx.insert_columns(Parcels, rows, TransformationID=tid, Backend=backend, Submissions=0, Overdue=False, Since=now)
+    tx.insert_columns(DataParcels, bodies, PackedBy=author)
+    tx.insert_columns(DataParcelDeltas, {name: map(itemgetter(n), changes) for n, name in enumerate(_d.keys())})
+    tx.insert_columns(ParcelInputs, links, TransformationID=tid)
+    for status, count in Counter(parcel.status for parcel in parcels).items():
+        totals = defaultdict(list)
+        for parcel in parcels:
+            for se, delta in parcel.content.deltas.items() if parcel.status is status else ():
+                totals[se].append(delta)
+        _count(tx, tid, status, count, {se: Delta.total(some) for se, some in totals.items()}, +1)
 
 
 def _select(tx: Tx, *where: sa.ColumnElement[bool], limit: int | None = None) -> list[Parcel]:
@@ -117,13 +126,13 @@ def requests(tx: Tx, ids: Collection[Id]) -> dict[Id, Request]:
 def contents(tx: Tx, ids: Collection[Id]) -> dict[Id, Content]:
     query = sa.select(_p.ParcelID, DataParcels.c.Touches, _p.Temporary, DataParcels.c.PackedBy)
     rows = tx.execute(query.join_from(Parcels, DataParcels).where(Among(_p.ParcelID, ids)))
-    return {id_: Content(*content) for id_, *content in rows}
+    return {id_: Content(*content) for id_, *content in rows.all()}
 
 
 def deltas(tx: Tx, ids: Collection[Id]) -> dict[Id, dict[str, Delta]]:
     found: dict[Id, dict[str, Delta]] = defaultdict(dict)
-    for id_, se, *measures in tx.execute(sa.select(DataParcelDeltas).where(Among(_d.ParcelID, ids))):
-        found[id_][se] = Delta(*measures)
+    for row in tx.execute(sa.select(DataParcelDeltas).where(Among(_d.ParcelID, ids))).all():
+        found[row[0]][row[1]] = Delta._make(row[2:])
     return found
 
 

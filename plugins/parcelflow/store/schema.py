@@ -5,7 +5,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from parcelflow.model.lfn import MAX_LFN_BYTES
-from parcelflow.store.types import TABLE_OPTIONS, JsonText, Prose, Utc, binary16, blob, exact, serial
+from parcelflow.model.states import InputStatus, ParcelStatus
+from parcelflow.store.types import TABLE_OPTIONS, BulkJson, JsonText, Prose, Utc, binary16, blob, exact, one_of, serial
 
 metadata = sa.MetaData()
 
@@ -104,7 +105,7 @@ Inputs = table(
     column("LFN", LFN),
     column("LFNSize", sa.BigInteger),
     column("Descriptor", JsonText),
-    column("Status", WORD),
+    column("Status", one_of(*InputStatus)),
     column("ErrorCount", sa.Integer),
     column("Cause", CAUSE),
     column("StorageElements", SES),
@@ -113,7 +114,7 @@ Inputs = table(
     column("Appeared", Utc),
     column("Since", Utc),
     column("Due", Utc),
-    optional("Receipt", sa.Integer),  # the chunk that says how it was Processed
+    column("Receipt", sa.Integer),  # the chunk that says how it was Processed, or 0
     # The hash covers the LFN too; leading with the LFN lets one index serve look-ups by name as well.
     sa.UniqueConstraint("TransformationID", "LFN", "InputHash", name="InputsByLFN"),
     sa.Index("InputsByLane", "TransformationID", "Status", "Cause", "StorageElements", "Due", "InputID"),
@@ -123,7 +124,7 @@ Parcels = table(
     "Parcels",
     key("ParcelID", ID),
     column("TransformationID", ID),
-    column("Status", WORD),
+    column("Status", one_of(*ParcelStatus)),
     column("DefinitionHash", WORD),
     column("Backend", WORD),
     column("Inputs", sa.Integer),
@@ -138,7 +139,7 @@ Parcels = table(
 )
 
 DataParcels = table(
-    "DataParcels", _parcel(), column("Request", JsonText), column("Touches", JsonText), column("PackedBy", Prose)
+    "DataParcels", _parcel(), column("Request", BulkJson), column("Touches", BulkJson), column("PackedBy", Prose)
 )
 
 DataParcelDeltas = table(

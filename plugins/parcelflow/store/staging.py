@@ -83,8 +83,8 @@ def place_holds(tx: Tx, tid: Id, holds: Sequence[Hold]) -> None:
     tx.insert(Holds, rows)
 
 
-def live_holds(tx: Tx, lfns: Iterable[str], now: datetime) -> dict[Copy, str]:
-    if not tx.execute(sa.select(_h.LFN).limit(1)).first():
+def live_holds(tx: Tx, lfns: Collection[str], now: datetime) -> dict[Copy, str]:
+    if not tx.may_have(_h.LFN, lfns):
         return {}
     query = (
         sa.select(_h.LFN, _h.StorageElement, _h.Request)
@@ -101,8 +101,8 @@ def held_by(tx: Tx, tid: Id, name: str, lfns: Collection[str]) -> list[Copy]:
     return [(lfn, se) for lfn, se in tx.execute(query.where(Among(_h.LFN, lfns)))]
 
 
-def temporary(tx: Tx, lfns: Iterable[str]) -> set[Copy]:
-    if not tx.execute(sa.select(_t.LFN).limit(1)).first():
+def temporary(tx: Tx, lfns: Collection[str]) -> set[Copy]:
+    if not tx.may_have(_t.LFN, lfns):
         return set()
     query = sa.select(TemporaryCopies)
     return {(lfn, se) for some in batched(lfns) for lfn, se in tx.execute(query.where(Among(_t.LFN, some)))}
@@ -114,7 +114,7 @@ def mark_temporary(tx: Tx, copies: Collection[Copy]) -> None:
 
 
 def unmark_temporary(tx: Tx, copies: Collection[Copy]) -> None:
-    if not copies or not tx.execute(sa.select(_t.LFN).limit(1)).first():
+    if not tx.may_have(_t.LFN, {lfn for lfn, _ in copies}):
         return
     by_se = defaultdict(list)
     for lfn, se in copies:

@@ -1,6 +1,7 @@
 """A transaction, as queries see it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 import sqlalchemy as sa
@@ -22,7 +23,18 @@ class Tx:
     def insert(self, table: sa.Table, rows: Sequence[Mapping[str, Any]], /, **shared: object) -> None:
         """`shared` are the columns that are the same in every row."""
         if rows:
-            bulk.insert(self._connection, table, rows, shared)
+            self.insert_columns(table, {name: map(itemgetter(name), rows) for name in rows[0]}, **shared)
+
+    def insert_columns(self, table: sa.Table, columns: Mapping[str, Iterable[Any]], /, **shared: object) -> None:
+        """Like `insert`, without a mapping for each row. The columns run parallel."""
+        bulk.insert(self._connection, table, columns, shared)
+
+    def may_have(self, column: sa.Column[str], values: Collection[str], *where: sa.ColumnElement[bool]) -> bool:
+        """False if no row lies between the least and the greatest of `values`. One look-up may so spare thousands."""
+        if not values:
+            return False
+        query = sa.select(column).where(*where, column >= min(values), column <= max(values))
+        return self.execute(query.limit(1)).first() is not None
 
     def expect(self, count: int, statement: sa.Update | sa.Delete) -> None:
         """Run a guarded statement. If it matches any other number of rows, the transaction is void."""

@@ -4,9 +4,11 @@ Migrations use these, so how one is stored may never change: add another type in
 """
 
 import json
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
@@ -21,15 +23,19 @@ TABLE_OPTIONS: dict[str, Any] = {
 }
 
 
-class _Utf8Bytes(sa.TypeDecorator[str]):
+class Utf8Bytes(sa.TypeDecorator[str]):
     impl = mysql.VARBINARY
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> bytes | None:
         return None if value is None else value.encode()
 
-    def process_result_value(self, value: bytes | None, dialect: sa.Dialect) -> str | None:
-        return None if value is None else value.decode()
+    def result_processor(self, dialect: sa.Dialect, coltype: object) -> Callable[[Any], str | None]:
+        return lambda value: None if value is None else value.decode()  # half the cost of `process_result_value`
+
+
+def _text() -> sa.Text:
+    return sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 
 def exact(size: int) -> sa.types.TypeEngine[str]:
@@ -37,7 +43,12 @@ def exact(size: int) -> sa.types.TypeEngine[str]:
 
     Even MySQL's binary collation pads with spaces, so there it is stored as bytes.
     """
-    return sa.Text().with_variant(_Utf8Bytes(size), *_MYSQL).with_variant(sa.Text(collation="C"), "postgresql")
+    return _text().with_variant(Utf8Bytes(size), *_MYSQL)
+
+
+def one_of(*words: str) -> sa.types.TypeEngine[str]:
+    """A status that changes in bulk. InnoDB updates a row in place, at half the cost, only if it keeps its length."""
+    return _text().with_variant(mysql.ENUM(*words), *_MYSQL)
 
 
 def binary16() -> sa.types.TypeEngine[bytes]:
@@ -81,6 +92,18 @@ class JsonText(sa.TypeDecorator[Any]):
 
     def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Any:
         return None if value is None else json.loads(value)
+
+
+class BulkJson(JsonText):
+    """For requests, which are large. Several times as fast, but its text must be valid Unicode."""
+
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str:
+        return msgspec.json.encode(value).decode()
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Any:
+        return None if value is None else msgspec.json.decode(value)
 
 
 class Utc(sa.TypeDecorator[datetime]):

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from parcelflow.model.files import ReplicaState
 from parcelflow.store.counter import Counter, Query
 from parcelflow.store.schema import ID, LFN, NAME, WORD, column, key, metadata, optional, table
-from parcelflow.store.types import JsonText, Utc, exact
+from parcelflow.store.types import BulkJson, JsonText, Utc, exact
 
 Files = table(
     "Files", key("LFN", LFN), column("Size", sa.BigInteger), optional("Checksum", sa.BigInteger), column("Created", Utc)
@@ -28,7 +28,7 @@ Requests = table(
     "Requests",
     key("ParcelID", ID),
     column("TransformationID", ID),
-    column("Body", JsonText),
+    column("Body", BulkJson),
     column("Files", sa.Integer),
     column("Queue", NAME),
     column("Failures", JsonText),

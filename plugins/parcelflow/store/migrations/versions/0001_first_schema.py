@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
-from parcelflow.store.types import TABLE_OPTIONS, JsonText, Prose, Utc, binary16, blob, exact, serial
+from parcelflow.store.types import TABLE_OPTIONS, JsonText, Prose, Utc, binary16, blob, exact, one_of, serial
 
 revision = "0001"
 down_revision = None
@@ -72,7 +72,7 @@ def upgrade() -> None:
             "LFN": exact(1000),
             "LFNSize": sa.BigInteger,
             "Descriptor": JsonText,
-            "Status": exact(32),
+            "Status": one_of("Unassigned", "Assigned", "Processed", "Failed", "Problematic", "NotProcessed"),
             "ErrorCount": sa.Integer,
             "Cause": exact(255),
             "StorageElements": exact(1000),
@@ -81,8 +81,8 @@ def upgrade() -> None:
             "Appeared": Utc,
             "Since": Utc,
             "Due": Utc,
+            "Receipt": sa.Integer,
         },
-        sa.Column("Receipt", sa.Integer),
         sa.UniqueConstraint("TransformationID", "LFN", "InputHash", name="InputsByLFN"),
         sa.Index("InputsByLane", "TransformationID", "Status", "Cause", "StorageElements", "Due", "InputID"),
     )
@@ -93,7 +93,9 @@ def upgrade() -> None:
         {"ParcelID": ID},
         {
             "TransformationID": ID,
-            "Status": exact(32),
+            "Status": one_of(
+                "Unassigned", "Reserved", "Assigned", "Completing", "Done", "PartiallyDone", "Failed", "Cancelled"
+            ),
             "DefinitionHash": exact(32),
             "Backend": exact(32),
             "Inputs": sa.Integer,
