@@ -51,7 +51,8 @@ class File(NamedTuple):
             return self._with(se, seen._replace(state=ReplicaState.CORRUPT, verified=False))
         if self.checksum is not None and sighting.checksum is None and present:
             return self  # if it has been touched, its old stamp makes the next user read it
-        return self._with(se, seen)._replace(checksum=self.checksum if sighting.checksum is None else sighting.checksum)
+        checksum = self.checksum if sighting.checksum is None else sighting.checksum
+        return File(self.lfn, self.size, checksum, self.created, {**self.replicas, se: seen})
 
     def without(self, ses: Collection[str]) -> "File":
         return self._replace(replicas={se: replica for se, replica in self.replicas.items() if se not in ses})
@@ -65,7 +66,7 @@ class File(NamedTuple):
         return (old.modified != sighting.stat.modified) == (old.state is ReplicaState.GOOD)
 
     def _with(self, se: str, replica: Replica) -> "File":
-        return self._replace(replicas={**self.replicas, se: replica})
+        return File(self.lfn, self.size, self.checksum, self.created, {**self.replicas, se: replica})
 
 
 class Stat(NamedTuple):

@@ -178,6 +178,9 @@ class Storage(ABC):
         """Of a file that was just written. Only then is a server's own trusted: later, it may be a remembered one."""
         return self._read_checksum(path)
 
+    def _start_sync(self, path: str) -> None:  # noqa: B027
+        """A hint, so that the disk works on a large file while the next is copied."""
+
     @contextmanager
     def _errors(self, verb: str) -> Iterator[None]:
         self.used_to.add(verb)
@@ -249,6 +252,8 @@ class Draft:
             draft, path = storage._path(self._name), storage._path(self._lfn)
             self._open().close()
             self._verify(storage._stat(draft).size, storage._fresh_checksum(draft), checksum)
+            if self._size > BLOCK:
+                storage._start_sync(draft)
             storage._rename(draft, path)
             return storage._stat(path)
 

@@ -80,6 +80,11 @@ class Directory(Storage):
         finally:
             os.close(descriptor)
 
+    def _start_sync(self, path: str) -> None:
+        if hasattr(os, "posix_fadvise"):
+            with open(path, "rb", buffering=0) as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)  # Linux starts to write it out
+
     def _prepare_directory(self, path: str) -> None:
         self._require_inside(path)
         super()._prepare_directory(path)

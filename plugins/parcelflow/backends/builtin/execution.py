@@ -2,12 +2,12 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import Executor
 from dataclasses import dataclass, field
 
 from parcelflow.backends.builtin import catalogue, copying, making, removing, slots
 from parcelflow.backends.builtin.attempt import Attempt
 from parcelflow.backends.builtin.catalogue import BuiltinCatalogue
+from parcelflow.backends.builtin.crew import Crew
 from parcelflow.backends.builtin.lease import Lease
 from parcelflow.backends.builtin.queue import Job
 from parcelflow.model.backend import AlarmKind
@@ -31,7 +31,7 @@ class Execution:
     storages: Storages
     catalogue: BuiltinCatalogue
     lease: Lease
-    pool: Executor
+    crew: Crew
     timer: Timer
     counts: Counter[str]
     links: Sequence[Link]
@@ -103,13 +103,15 @@ class Execution:
 
     def _each(self, attempts: Sequence[Attempt], work: Callable[[Attempt], None]) -> list[Attempt]:
         """Run `work` in the threads, and return the attempts that it was started for."""
+        started = set()
 
-        def run(attempt: Attempt) -> bool:
-            if started := self._may_start(attempt.step.lfn):
+        def run(attempt: Attempt) -> None:
+            if self._may_start(attempt.step.lfn):
+                started.add(attempt.step.lfn)
                 _caught(attempt, work)
-            return started
 
-        return [attempt for attempt, ran in zip(attempts, self.pool.map(run, attempts), strict=True) if ran]
+        self.crew.share(attempts, run)
+        return [attempt for attempt in attempts if attempt.step.lfn in started]
 
     def _ours(self, tx: Tx, attempts: Sequence[Attempt], *, cancelled_too: bool = True) -> list[Attempt]:
         held = self.lease.guard(tx)
@@ -142,7 +144,7 @@ class Execution:
         for part in parts:
             for se in part.landed:
                 landed[se].append(part)
-        list(self.pool.map(self._sync, landed, landed.values()))
+        list(self.crew.map(self._sync, landed, landed.values()))
         self._register(parts)
         self.counts["copies made"] += sum(len(part.landed) for part in parts)
         self.counts["bytes written"] += sum(part.bytes_written for part in parts)
@@ -216,10 +218,10 @@ class Execution:
 
         verified = self._each(attempts, verify)
         marked = self.db.write(self._mark, verified, victims)
-        deleted = list(self.pool.map(lambda attempt: _caught(attempt, delete), marked))
-        self.db.write(self._unregister, deleted, gone)
+        self.crew.share(marked, lambda attempt: _caught(attempt, delete))
+        self.db.write(self._unregister, marked, gone)
         self.counts["replicas removed"] += sum(map(len, gone.values()))
-        return [*deleted, *(attempt for attempt in verified if attempt.step.lfn not in victims)]
+        return [*marked, *(attempt for attempt in verified if attempt.step.lfn not in victims)]
 
     def _mark(self, tx: Tx, attempts: Sequence[Attempt], victims: Mapping[str, Victims]) -> list[Attempt]:
         catalogue.record(tx, [sighting for attempt in self._ours(tx, attempts) for sighting in attempt.sightings])
@@ -291,7 +293,6 @@ def _is_closed(attempt: Attempt, banned: Mapping[str, object], unreadable: set[s
     return cut_off or any(se in banned for se in (*step.targets, *step.relies_on))
 
 
-def _caught(attempt: Attempt, work: Callable[[Attempt], None]) -> Attempt:
+def _caught(attempt: Attempt, work: Callable[[Attempt], None]) -> None:
     with attempt.catching():
         work(attempt)
-    return attempt

@@ -14,7 +14,7 @@ from parcelflow.model.backend import AlarmKind
 from parcelflow.model.batching import batched
 from parcelflow.model.clock import EPOCH, Id
 from parcelflow.model.records import Json, Parcel, Reason, Request
-from parcelflow.model.request import lfns_of
+from parcelflow.model.request import lfns_of, steps
 from parcelflow.model.states import LIVE_PARCELS
 from parcelflow.store.bulk import Among
 from parcelflow.store.schema import Parcels
@@ -51,6 +51,7 @@ class Offer(NamedTuple):
 
     id: Id
     files: int
+    size: int
     lease: Id | None
     lease_ends: datetime | None
 
@@ -78,6 +79,7 @@ def put(tx: Tx, requests: Mapping[Parcel, Request], queue_of: Callable[[Request]
             "TransformationID": p.transformation,
             "Body": body,
             "Files": len(lfns_of(body)),
+            "Size": sum({step.lfn: step.size for step in steps(body)}.values()),
             "Queue": queue_of(body),
             **blank,
         }
@@ -98,7 +100,7 @@ def states(tx: Tx, parcels: Collection[Parcel]) -> dict[Id, State]:
 
 def offers(tx: Tx, tid: Id, queue: str | None = None, *, cancelled_only: bool) -> list[Offer]:
     """Every leased request, since its holder may be dead, and then the first free ones."""
-    query = sa.select(_q.ParcelID, _q.Files, _q.Lease, _q.LeaseEnds).order_by(_q.ParcelID)
+    query = sa.select(_q.ParcelID, _q.Files, _q.Size, _q.Lease, _q.LeaseEnds).order_by(_q.ParcelID)
     query = query.where(_q.TransformationID == tid, _q.Finished == sa.false())
     query = query.where(_q.Cancelled if cancelled_only else _q.Cancelled | (_q.NotBefore <= clock.now()))
     query = query if queue is None else query.where(_q.Queue == queue)

@@ -30,6 +30,7 @@ Requests = table(
     column("TransformationID", ID),
     column("Body", BulkJson),
     column("Files", sa.Integer),
+    column("Size", sa.BigInteger),
     column("Queue", NAME),
     column("Failures", JsonText),
     column("Finished", sa.Boolean),

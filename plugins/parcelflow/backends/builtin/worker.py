@@ -1,25 +1,29 @@
 """The worker's loop: lease some requests, execute them, and decide when to try failed files again."""
 
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import timedelta
 
 from parcelflow.backends.builtin import queue
 from parcelflow.backends.builtin.attempt import Attempt
 from parcelflow.backends.builtin.catalogue import BuiltinCatalogue
+from parcelflow.backends.builtin.crew import Crew
 from parcelflow.backends.builtin.execution import Execution, queue_of
 from parcelflow.backends.builtin.lease import Lease, unheld
 from parcelflow.backends.builtin.queue import Failure, Job, Offer
 from parcelflow.config.installation import Installation
 from parcelflow.model import clock
 from parcelflow.model.clock import Id, Timer
+from parcelflow.model.records import Amount
 from parcelflow.model.request import lfns_of
 from parcelflow.storage.storages import Storages
 from parcelflow.store.database import Database
 
 _FILES_PER_LEASE = 100
 """Small requests are taken together, so that the threads are busy and one sync serves many."""
+
+_LIGHT = Amount(500, 64 << 20)
+"""A lease grows to this many files while it stays under this size. Heavier work is left for other workers."""
 
 _LONGEST_DELAY = timedelta(minutes=10)
 _MOST_DEAD_LEASES = 10
@@ -33,11 +37,12 @@ class Worker:
     catalogue: BuiltinCatalogue
 
     def available(self, tid: Id, on: str | None = None, *, cancelled_only: bool = False) -> list[Offer]:
-        offers, files = [], 0
+        offers, files, size = [], 0, 0
         for offer in unheld(self.db, self.db.read(queue.offers, tid, on, cancelled_only=cancelled_only)):
-            if files < _FILES_PER_LEASE:
-                offers.append(offer)
-                files += offer.files
+            if files >= _FILES_PER_LEASE and (files >= _LIGHT.files or size + offer.size > _LIGHT.bytes):
+                break
+            offers.append(offer)
+            files, size = files + offer.files, size + offer.size
         return offers
 
     def work(self, tid: Id, timer: Timer, on: str | None) -> Counter[str]:
@@ -54,9 +59,9 @@ class Worker:
 
     def _execute(self, offers: list[Offer], timer: Timer, counts: Counter[str], on: str | None) -> None:
         lease = Lease(self.db, self.installation.backend.lease)
-        with ThreadPoolExecutor(self.installation.backend.threads) as pool, lease.on(offers):
+        with Crew(self.installation.backend.threads) as crew, lease.on(offers):
             execution = Execution(
-                self.db, self.storages, self.catalogue, lease, pool, timer, counts, self.installation.links, on
+                self.db, self.storages, self.catalogue, lease, crew, timer, counts, self.installation.links, on
             )
             execution.run()
             for job in lease.jobs:

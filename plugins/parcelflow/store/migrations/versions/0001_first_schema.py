@@ -124,6 +124,7 @@ def upgrade() -> None:
             "TransformationID": ID,
             "Body": JsonText,
             "Files": sa.Integer,
+            "Size": sa.BigInteger,
             "Queue": exact(100),
             "Failures": JsonText,
             "Finished": sa.Boolean,
