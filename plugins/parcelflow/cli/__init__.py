@@ -11,9 +11,13 @@ from parcelflow.model.errors import ConfigError, ParcelflowError, UsageError
 
 
 def main() -> None:
-    spare_the_collector()
+    gc.disable()
     from parcelflow.cli.commands import app  # deferred: the collector would slow these imports
     from parcelflow.cli.common import NEEDS_PERSON, USAGE
+
+    gc.freeze()
+    spare_the_collector()
+    gc.enable()
 
     logger = logging.getLogger("parcelflow")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False

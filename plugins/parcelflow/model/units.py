@@ -4,8 +4,7 @@ import re
 from collections.abc import Mapping
 from datetime import date, datetime, timedelta
 from decimal import Decimal
-
-import pendulum
+from zoneinfo import ZoneInfo
 
 _DECIMAL_UNITS = ("B", "kB", "MB", "GB", "TB", "PB", "EB")
 _BYTES = {unit.upper(): 1000**power for power, unit in enumerate(_DECIMAL_UNITS)} | {
@@ -45,7 +44,7 @@ def parse_moment(value: object, timezone: str = "UTC") -> datetime:
         moment = datetime.fromisoformat(text)
     except ValueError:
         raise ValueError(f"{value!r} is not a date; write it like 2026-06-01 or 2026-06-01T08:00") from None
-    return moment if moment.tzinfo else moment.replace(tzinfo=pendulum.timezone(timezone))
+    return moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(timezone))
 
 
 def show_size(size: float) -> str:
