@@ -5,12 +5,17 @@ import statistics
 import subprocess
 import sys
 from contextlib import contextmanager
+from functools import partial
+from operator import itemgetter
 from pathlib import Path
 
-from benchmarks.common import heading, in_turn, row
+from benchmarks.common import heading, row, runs_in_turn
 from tests.services import databases
 from tests.services.dirac.configuration import as_cfg, options
 from tests.services.process import INSTALLED, program
+
+CAMPAIGNS = ((20_000, 100), (4000, 1))
+"""Files, and files a parcel."""
 
 
 @contextmanager
@@ -50,33 +55,31 @@ def _dirac(server, *arguments):
     return json.loads(subprocess.check_output([*command, *map(str, arguments)], env={"DIRACSYSCONFIG": settings}))
 
 
+def _median(runs):
+    return sorted(runs, key=itemgetter("seconds"))[len(runs) // 2]
+
+
 def beside_dirac():
     heading("Bookkeeping", "files", "a parcel", "DIRAC, files/s", "parcelflow, files/s", "ratio", "ours, µs a file")
     with _mariadb() as server:
-        for count, each in ((20_000, 100), (4000, 1)):
-            runs = []
-            theirs, ours = in_turn(
-                lambda: _dirac(server, count, each)["seconds"],  # noqa: B023
-                lambda: runs.append(_ours(server, count, each)) or runs[-1]["seconds"],  # noqa: B023
-            )
-            median = next(run for run in runs if run["seconds"] == ours)
+        for count, each in CAMPAIGNS:
+            peer, median = map(_median, runs_in_turn(*(partial(side, server, count, each) for side in (_dirac, _ours))))
+            theirs, ours = peer["seconds"], median["seconds"]
             parts = {**median["steps"], "of which in statements": median["server"]}
             profile = ", ".join(f"{name} {seconds / count * 1e6:.0f}" for name, seconds in parts.items())
             row(f"{count:,}", each, f"{count / theirs:,.0f}", f"{count / ours:,.0f}", f"{theirs / ours:.1f}", profile)
 
 
-def receipts(count=20_000):
+def receipts():
     """The difference between two runs is noisy, so the time inside the receipts' writer is given too."""
-    heading("The cost of receipts", "without, µs a file", "with, µs a file", "rate lost", "time in the writer")
-    runs = []
+    heading("Receipts", "a parcel", "without, µs a file", "with, µs a file", "rate lost", "time in the writer")
     with _mariadb() as server:
-        without, with_ = in_turn(
-            lambda: _ours(server, count, 100, "no-receipts")["seconds"],
-            lambda: runs.append(_ours(server, count, 100)) or runs[-1]["seconds"],
-            repeats=21,
-        )
-    share = statistics.median(run["receipts"] / run["seconds"] for run in runs)
-    row(f"{without / count * 1e6:.0f}", f"{with_ / count * 1e6:.0f}", f"{1 - without / with_:.1%}", f"{share:.1%}")
+        for count, each in CAMPAIGNS:
+            run = partial(_ours, server, count, each)
+            bare, whole = runs_in_turn(partial(run, "no-receipts"), run, repeats=21)
+            without, with_ = (_median(runs)["seconds"] / count * 1e6 for runs in (bare, whole))
+            share = statistics.median(figures["receipts"] / figures["seconds"] for figures in whole)
+            row(each, f"{without:.0f}", f"{with_:.0f}", f"{1 - without / with_:.1%}", f"{share:.1%}")
 
 
 def scaling(counts=(1000, 10_000, 100_000, 1_000_000)):

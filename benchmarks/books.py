@@ -21,7 +21,7 @@ from parcelflow.engine import counting, cycle, reports
 from parcelflow.engine.runtime import Runtime
 from parcelflow.model import clock
 from parcelflow.model.backend import Accepted, Backend, Catalogue, Outcome, Progress
-from parcelflow.model.batching import batched
+from parcelflow.model.batching import BATCH, batched
 from parcelflow.model.collector import spare_the_collector
 from parcelflow.model.files import File, Replica
 from parcelflow.model.records import Amount
@@ -61,7 +61,7 @@ class Computed(Catalogue):
 
 
 class Acknowledging(Backend):
-    name, grace, submit_batch, checks_before_removing = "benchmark", timedelta(0), 500, True
+    name, grace, submit_batch, checks_before_removing = "benchmark", timedelta(0), BATCH, True
     find = explain = troubles = cancel = ping = None
 
     def __init__(self, count):

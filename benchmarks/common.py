@@ -19,10 +19,14 @@ def timed(*command, **options):
     return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6
 
 
+def runs_in_turn(*sides, repeats=REPEATS):
+    """Each side's results, measured alternately so that the machine's moods hit them alike."""
+    return zip(*([side() for side in sides] for _ in range(repeats)), strict=True)
+
+
 def in_turn(*sides, repeats=REPEATS):
-    """Each side's median, measured alternately so that the machine's moods hit them alike."""
-    rounds = [[side() for side in sides] for _ in range(repeats)]
-    return [statistics.median(figures) for figures in zip(*rounds, strict=True)]
+    """Each side's median."""
+    return list(map(statistics.median, runs_in_turn(*sides, repeats=repeats)))
 
 
 def heading(title, *columns):

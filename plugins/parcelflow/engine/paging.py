@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from parcelflow.engine.runtime import Runtime
+from parcelflow.model.batching import BATCH
 from parcelflow.model.clock import Id
 from parcelflow.model.errors import ConfigError
 from parcelflow.model.records import Parcel, Request
@@ -10,7 +11,7 @@ from parcelflow.model.states import ParcelStatus
 from parcelflow.store import parcels
 
 
-def pages(runtime: Runtime, tid: Id, *statuses: ParcelStatus, size: int = parcels.PAGE) -> Iterator[list[Parcel]]:
+def pages(runtime: Runtime, tid: Id, *statuses: ParcelStatus, size: int = BATCH) -> Iterator[list[Parcel]]:
     for status in statuses:
         after = b""
         while page := runtime.db.read(parcels.page, tid, status, after, size):

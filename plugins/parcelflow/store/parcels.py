@@ -9,7 +9,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from parcelflow.model import clock
-from parcelflow.model.batching import by_weight
+from parcelflow.model.batching import BATCH, by_weight
 from parcelflow.model.clock import Id
 from parcelflow.model.packer import DataParcel
 from parcelflow.model.records import Amount, Delta, Parcel, Request
@@ -18,8 +18,6 @@ from parcelflow.store.bulk import Among
 from parcelflow.store.counters import PARCEL, DataParcelsCounters, TransformationCounters
 from parcelflow.store.schema import DELTA_COLUMNS, DataParcelDeltas, DataParcels, ParcelInputs, Parcels, RMSIDs
 from parcelflow.store.tx import Tx
-
-PAGE = 500
 
 _p, _d = Parcels.c, DataParcelDeltas.c
 _STATUS = {status.value: status for status in ParcelStatus}
@@ -101,7 +99,7 @@ def _select(tx: Tx, *where: sa.ColumnElement[bool], limit: int | None = None) ->
     return [Parcel(id_, tid, _STATUS[status], *rest) for id_, tid, status, *rest in rows.all()]
 
 
-def page(tx: Tx, tid: Id, status: ParcelStatus, after: Id = b"", limit: int = PAGE) -> list[Parcel]:
+def page(tx: Tx, tid: Id, status: ParcelStatus, after: Id = b"", limit: int = BATCH) -> list[Parcel]:
     return _select(tx, _p.TransformationID == tid, _p.Status == status.value, _p.ParcelID > after, limit=limit)
 
 

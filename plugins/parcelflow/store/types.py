@@ -116,5 +116,7 @@ class Utc(sa.TypeDecorator[datetime]):
     def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
         return value and value.astimezone(UTC).replace(tzinfo=None)
 
-    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
-        return value and datetime.combine(value, value.time(), UTC)  # `replace` takes several times as long
+    def result_processor(self, dialect: sa.Dialect, coltype: object) -> Callable[[Any], datetime | None]:
+        if dialect.name == "sqlite":  # which keeps it as text
+            return lambda value: value and datetime.fromisoformat(f"{value}Z")
+        return lambda value: value and datetime.combine(value, value.time(), UTC)  # `replace` is much slower

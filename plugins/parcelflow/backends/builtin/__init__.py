@@ -10,6 +10,7 @@ from parcelflow.backends.builtin.worker import Worker
 from parcelflow.config.installation import Installation
 from parcelflow.model import clock
 from parcelflow.model.backend import Accepted, Backend, Outcome, Progress, Refused, Trouble
+from parcelflow.model.batching import BATCH
 from parcelflow.model.clock import Id, Timer, show_time
 from parcelflow.model.records import Parcel, Request
 from parcelflow.model.request import achieved, lfns_of, products_of, request_problem, steps
@@ -20,7 +21,7 @@ from parcelflow.store.database import Database
 class BuiltinBackend(Backend):
     name = "builtin"
     grace = timedelta(0)  # its queue is transactional, and its workers are fenced by their leases
-    submit_batch = 500
+    submit_batch = BATCH
     checks_before_removing = True
 
     def __init__(self, installation: Installation, db: Database, storages: Storages) -> None:
