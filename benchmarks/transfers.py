@@ -51,7 +51,7 @@ def _bare(world):
 
 
 def beside_rclone():
-    heading("Three copies", "files", "rclone, s", "parcelflow, s", "ratio", "bare limit, s")
+    heading("Three copies", "files", "rclone, s", "parcelflow, s", "ratio", "bare script, s")
     for label, count, size in (("16 of 64 MiB", 16, 64 * MIB), ("5,000 of 16 KiB", 5000, 16 << 10)):
         with tempfile.TemporaryDirectory() as folder:
             world = World(Path(folder))
