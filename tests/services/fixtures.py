@@ -43,11 +43,16 @@ def dirac_world(tmp_path, monkeypatch, dirac):
 
 
 @pytest.fixture(params=["sqlite", *SERVERS])
-def on_any_database(request, world, monkeypatch):
+def on_any_empty_database(request, world, monkeypatch):
     if request.param != "sqlite":
         monkeypatch.setenv("PARCELFLOW_DATABASE_URL", request.getfixturevalue(request.param).new_database())
-    world.cli("db", "upgrade")
     return world
+
+
+@pytest.fixture
+def on_any_database(on_any_empty_database):
+    on_any_empty_database.cli("db", "upgrade")
+    return on_any_empty_database
 
 
 @pytest.fixture(params=["builtin", on_service("dirac")])

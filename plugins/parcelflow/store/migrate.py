@@ -37,7 +37,7 @@ def require_current(db: Database) -> None:
         )
 
 
-def upgrade(db: Database) -> None:
+def upgrade(db: Database, revision: str = "head") -> None:
     from alembic import command
     from alembic.config import Config
 
@@ -51,7 +51,7 @@ def upgrade(db: Database) -> None:
                     connection.exec_driver_sql("PRAGMA journal_mode=WAL")
                     connection.exec_driver_sql("BEGIN IMMEDIATE")
                 config.attributes["connection"] = connection
-                command.upgrade(config, "head")
+                command.upgrade(config, revision)
         except sa.exc.DBAPIError as error:
             raise db.unavailable(error) from error
 
