@@ -1,5 +1,6 @@
 import os
 import tempfile
+from datetime import timedelta
 
 import pytest
 from hypothesis import settings
@@ -28,3 +29,9 @@ def world(tmp_path, monkeypatch):
     if (tmp_path / ".parcelflow/parcelflow.db").exists() or "PARCELFLOW_DATABASE_URL" in os.environ:
         world.configure()
         world.cli("check")
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """`run` gives up at once on another transformation's parcel that nobody is working on."""
+    monkeypatch.setattr("parcelflow.engine.outlook.PATIENCE", timedelta(0))

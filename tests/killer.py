@@ -1,4 +1,4 @@
-"""Commands that kill themselves at a chosen commit, rename or delete."""
+"""Commands that kill themselves at a chosen commit, change of schema, rename or delete."""
 
 import signal
 import subprocess
@@ -19,10 +19,15 @@ def count_down(*_):
         os.kill(os.getpid(), signal.SIGKILL)
 
 def on_audit(event, arguments):
-    if event in ("os.link", "os.remove") and os.path.lexists(arguments[0]):  # not a delete of nothing
+    if event in ("os.link", "os.rename", "os.remove") and os.path.lexists(arguments[0]):  # not a delete of nothing
+        count_down()
+
+def on_statement(connection, cursor, statement, *_):
+    if statement.lstrip().startswith(("CREATE", "ALTER")):
         count_down()
 
 sqlalchemy.event.listen(sqlalchemy.Engine, "commit", count_down)
+sqlalchemy.event.listen(sqlalchemy.Engine, "after_cursor_execute", on_statement)
 sys.addaudithook(on_audit)
 for line in sys.stdin:
     fuse = int(line)

@@ -1,13 +1,13 @@
 """Several transformations over the same few files, while everything goes wrong.
 
-The judge is the storage itself: what the directories hold before and after each step.
+This file has what may happen. `tests/judge.py` has what must hold whatever does.
 """
 
 import errno
 import os
+import shutil
 import tempfile
 import threading
-from collections import Counter
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from unittest import mock
@@ -16,32 +16,33 @@ import sqlalchemy as sa
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from parcelflow.engine import counting, cycle, lifecycle, pack, poll, quarantine, sites, staging
+from parcelflow.engine import (
+    consistency,
+    cycle,
+    goals,
+    health,
+    lifecycle,
+    losses,
+    pack,
+    poll,
+    quarantine,
+    resolution,
+    sites,
+    staging,
+)
 from parcelflow.engine.housekeeping import keep_house
 from parcelflow.engine.plan import plan
-from parcelflow.model.errors import ConfigError, UsageError
+from parcelflow.model.errors import ConfigError, StorageError, UsageError
 from parcelflow.model.records import Round
-from parcelflow.model.states import LIVE_PARCELS
 from parcelflow.storage.local import Directory
-from parcelflow.store import counters
-from parcelflow.store.schema import Inputs, ParcelInputs, Parcels
-from tests.world import World, content_of
+from tests.judge import AGAIN, AT_FIRST, DOOMED, DOUBLE, MOST_IN_FLIGHT_AT_TAPE, SAVED, SES, SINGLE, STAR, Judge
+from tests.world import World
 
-SES = ("BUFFER", "TAPE", "A", "B")
-STAR, SINGLE, DOUBLE, DOOMED = "/exp/*.raw", "/exp/single.raw", "/exp/double.raw", "/exp/doomed.raw"
-AT_FIRST = {STAR: "BUFFER A", SINGLE: "BUFFER", DOUBLE: "A B TAPE", DOOMED: "A B"}
-MOST_IN_FLIGHT_AT_TAPE = 1000  # one file
-PACKERS = {
-    "spread": "copy: [{to: TAPE}, {to: DISKS, pick: {share: {A: 1, B: 1}}}], free: {from: BUFFER}",
-    "archive": "copy: [{to: TAPE}], free: {from: DISKS}",
-    "off_a": "free: {from: A}",
-    "off_b": "free: {from: B, keep: {copies: 2}}",
-}
-KEEPS = {"off_b": 2, "doom": 0}
-NAMES = [*PACKERS, "stage", "release", "doom"]
+NAMES = ["spread", "archive", "off_a", "off_b", "watch", "stage", "release", "doom"]
+PATTERNS = ["", ", descriptor: {kind: '(s|d)'}", ", descriptor: {kind: '/exp/(.)'}", ", descriptor: {top: '/(e)'}"]
 
 names = st.sampled_from(NAMES)
-lfns, ses = st.sampled_from(list(AT_FIRST)), st.sampled_from(SES)
+lfns, ses = st.sampled_from([STAR, SINGLE, DOUBLE, DOOMED]), st.sampled_from(SES)
 faults = st.none() | st.tuples(st.sampled_from(["down", "short write", "denied delete"]), ses)
 
 
@@ -52,43 +53,67 @@ class Crash(BaseException):
 class Campaigns(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
-        self.stack = ExitStack()
+        self.stack, self.opened = ExitStack(), ExitStack()
         self.world = world = World(Path(self.stack.enter_context(tempfile.TemporaryDirectory())))
+        self.judge, self.fuse, self.settled, self.rounds, self.pattern = Judge(world), None, [], 0, ""
         backend = {"retry_delay": "0s", "max_attempts": 2, "threads": 1}
         world.configure(backend=backend, TAPE={"max_in_flight": MOST_IN_FLIGHT_AT_TAPE})
-        self.runtime = self.stack.enter_context(world.runtime())
+        self._open()
         for se in SES:
             for lfn in (lfn for lfn in AT_FIRST if se in AT_FIRST[lfn].split()):
                 world.write(se, lfn, modified=1e9)  # one date for all, or a link would give itself away by it
             sites.scan(self.runtime, se)
+        (world.folder / "doom").write_text(f"lfn,adler32\n{DOOMED},\n{SAVED},no checksum\n")
+        world.define("doom", listed := "{type: list, path: doom}", "{type: destroy, expect: 2}")
+        digest = plan(self.runtime, "doom", world.project.definitions.load("doom")).remarks["confirm"]
+        world.define("doom", listed, f"{{type: destroy, expect: 2, confirm: {digest}}}")
         self._define()
-        self.fuse, self.settled, self.rounds = None, [], 0
-        sa.event.listen(self.runtime.db.engine, "commit", lambda _: self._burn())
-        for owner, name in ((Directory, "_rename"), (Directory, "_unlink")):
-            self._before(self.stack, owner, name, lambda *_: self._burn())
+        for name in ("_rename", "_move", "_unlink"):
+            self._before(self.stack, Directory, name, lambda *_: self._burn())
         self._before(self.stack, poll, "settle", lambda _, outcomes: self.settled.append(outcomes))
 
+    def _open(self):
+        """As a new process would, which reads the YAML files again."""
+        self.opened.close()
+        self.runtime = self.judge.runtime = self.opened.enter_context(self.world.runtime())
+        sa.event.listen(self.runtime.db.engine, "commit", lambda _: self._burn())
+
     def _define(self):
-        world = self.world
-        for name, rules in PACKERS.items():
-            lists = [SINGLE, DOUBLE, STAR] if name == "spread" else [STAR, DOUBLE, SINGLE]
-            world.define(name, world.listing(lists, name), f"{{type: place, {rules}}}")
+        world, has_b = self.world, "B" in self.world.storage
+        packers = {
+            "spread": f"copy: [{{to: TAPE}}, {{to: DISKS, pick: {{share: {{A: 1{', B: 1' * has_b}}}}}}}], free: {{from: BUFFER}}",
+            "archive": "copy: [{to: TAPE}], free: {from: DISKS}",
+            "off_a": "free: {from: A}",
+            "off_b": f"free: {{from: {'B' if has_b else 'BUFFER'}, keep: {{copies: 2}}}}",
+        }
+        for name, rules in packers.items():
+            world.listing([SINGLE, DOUBLE, STAR] if name == "spread" else [STAR, DOUBLE, SINGLE], name)
+            world.define(name, f"{{type: list, path: {name}{self.pattern}}}", f"{{type: place, {rules}}}")
+        watching = "{type: scan, at: BUFFER, min_age: 0s, watch: true, include: again.raw}"
+        world.define("watch", watching, "{type: place, copy: [{to: A}], free: {from: BUFFER}}")
         world.define("stage", "{type: requests}", "{type: place, copy: [{to: A}]}")
         world.define("release", "{type: releases, of: stage}", "{type: place, free: {from: A}}")
-        world.define("doom", listed := world.listing([DOOMED], "doom"), "{type: destroy, expect: 1}")
-        digest = plan(self.runtime, "doom", world.project.definitions.load("doom")).remarks["confirm"]
-        world.define("doom", listed, f"{{type: destroy, expect: 1, confirm: {digest}}}")
-        self.definitions, _ = world.project.definitions.load_all()
+        self._open()
+        self.definitions = {name: self.runtime.definitions.load(name) for name in NAMES}
         for name, definition in self.definitions.items():
             self.runtime.register(name, definition)
 
     def teardown(self):
+        self.opened.close()
         self.stack.close()
 
-    @initialize(linked=st.booleans())
-    def begin(self, linked):
-        if linked:
+    @initialize(start=st.sampled_from(["plain", "linked", "spread"]))
+    def begin(self, start):
+        if start == "linked":
             self.damage(DOUBLE, "TAPE", "alias")
+        elif start == "spread":
+            self.check_storage()
+            for _ in range(3):
+                self._run("spread", cycle.STEPS)
+
+    @invariant()
+    def all_is_well(self):
+        self.judge.check_state()
 
     # Work
 
@@ -132,7 +157,8 @@ class Campaigns(RuleBasedStateMachine):
 
     @rule()
     def housekeeping(self):
-        keep_house(self.runtime)
+        with self.judge.watching("housekeeping"):
+            keep_house(self.runtime)
 
     # People
 
@@ -151,6 +177,12 @@ class Campaigns(RuleBasedStateMachine):
             else:
                 lifecycle.apply(self.runtime, name, lifecycle.BY_NAME[move], "operator")
 
+    @rule()
+    def retry_all(self):
+        for name in NAMES:
+            if quarantine.retry(self.runtime, name, quarantine.Selection(), "operator"):
+                self._run(name, cycle.STEPS)
+
     @rule(request=st.sampled_from("xy"))
     def stage_or_release(self, request):
         definition = self.definitions["stage"]
@@ -162,76 +194,110 @@ class Campaigns(RuleBasedStateMachine):
 
     @rule(lfn=lfns)
     def edit_the_confirmed_list(self, lfn):
-        self.world.listing([lfn], "doom")
+        (self.world.folder / "doom").write_text(f"lfn,adler32\n{lfn},\n{SAVED},no checksum\n")
 
-    @rule(lfn=lfns, se=ses, harm=st.sampled_from(["lose", "corrupt", "alias"]))
+    @rule(pattern=st.sampled_from(PATTERNS))
+    def edit_the_definitions(self, pattern):
+        self.pattern = pattern
+        self._define()
+
+    @rule(se=ses, access=st.sampled_from(["write", "remove"]), name=names)
+    def close_an_element_after_packing(self, se, access, name):
+        if se in self.world.storage:
+            self._run(name, cycle.STEPS[:3])
+            for allowed in (False, True):
+                self.world.configure(**{se: {access: allowed}})
+                self._open()
+                self._run(name, cycle.STEPS[3:])
+
+    @rule()
+    def check_storage(self):
+        for se in filter(self.world.storage.__contains__, SES):
+            with suppress(StorageError), self.judge.watching("check"):
+                list(consistency.compare(self.runtime, se, read_all=True))
+                self.judge.check_catalogue_of(se)
+        goals.review(self.runtime)
+
+    @rule(name=st.sampled_from(["spread", "archive"]))
+    def repair(self, name):
+        """As the incident guide says to."""
+        self.check_storage()
+        for lfn, file in self.runtime.backend.catalogue.files(AT_FIRST).items():
+            with suppress(StorageError), self.judge.watching("resolve"):
+                for se in self.judge.good_copies(lfn)[:1] if file.conflicting else ():
+                    resolution.resolve(self.runtime, [lfn], se, "operator", lambda *_: None)
+        self.operate(name, "round", None)
+
+    # The site
+
+    @rule(lfn=lfns, se=ses, harm=st.sampled_from(["lose", "corrupt", "rot", "alias"]))
     def damage(self, lfn, se, harm):
         """Behind the catalogue's back, and never to the last good copy."""
-        others = [other for other, (good, _) in self._copies()[lfn].items() if good and other != se]
+        others = [other for other in self.judge.good_copies(lfn) if other != se]
         path = self.world.path(se, lfn)
-        if others and (path.exists() or harm == "corrupt"):
-            path.unlink(missing_ok=True)
-            if harm == "corrupt":
-                self.world.write(se, lfn, bytes(1000))
-            elif harm == "alias":
-                os.link(self.world.path(others[0], lfn), path)
+        if not others or se in self.judge.strange or not (path.exists() or harm == "corrupt"):
+            return
+        modified = path.stat().st_mtime if harm == "rot" else None
+        path.unlink(missing_ok=True)
+        if harm in ("corrupt", "rot"):
+            self.world.write(se, lfn, bytes(1000), modified)
+        elif harm == "alias":
+            os.link(self.judge.path(others[0], lfn), path)
 
-    # What must always hold
+    @rule()
+    def deliver_again(self):
+        listed = self.runtime.backend.catalogue.files([AGAIN]).get(AGAIN)
+        if "BUFFER" not in (*self.judge.strange, *self.world.where(AGAIN), *(listed.replicas if listed else ())):
+            self.world.write("BUFFER", AGAIN, modified=1e9)
+            self._run("watch", cycle.STEPS)
+            watch = self.runtime.transformation("watch")
+            idle = watch.may_feed and health.of_transformation(self.runtime, watch).state == "Up to date"
+            assert not (idle and "BUFFER" in self.world.where(AGAIN)), (
+                "a healthy verdict is false: a delivery is ignored"
+            )
 
-    @invariant()
-    def counters_equal_a_recount(self):
-        assert counting.check(self.runtime) == []
+    @rule(se=ses)
+    def unmount_or_mount(self, se):
+        if mounted_again := [other for other, how in self.judge.strange.items() if how == "unmounted"]:
+            self.world.mount(mounted_again[0])
+            del self.judge.strange[mounted_again[0]]
+        elif se not in self.judge.strange:
+            self.world.unmount(se)
+            self.judge.strange[se] = "unmounted"
 
-    @invariant()
-    def every_file_has_a_good_copy(self):
-        for lfn, copies in self._copies().items():
-            assert lfn == DOOMED or any(good for good, _ in copies.values()), f"{lfn} is lost"
+    @rule(se=ses)
+    def replace_a_disk_or_say_so(self, se):
+        if replaced := [other for other, how in self.judge.strange.items() if how == "replaced"]:
+            self._lose_all(replaced[0])
+            del self.judge.strange[replaced[0]]
+        elif se not in self.judge.strange and self.judge.can_spare(se):
+            shutil.rmtree(self.world.root(se))
+            self.world.root(se).mkdir()
+            self.judge.strange[se] = "replaced"
 
-    @invariant()
-    def no_budget_is_exceeded(self):
-        flying = self.runtime.db.read(counters.traffic).by_se(LIVE_PARCELS)
-        assert "TAPE" not in flying or flying["TAPE"].bytes_added <= MOST_IN_FLIGHT_AT_TAPE, "a budget is exceeded"
+    @rule()
+    def retire_b_or_say_so(self):
+        if "B" not in self.world.storage:
+            self._lose_all("B")
+        elif self.judge.can_spare("B"):
+            self.world.retire("B")
+            self._define()
 
-    @invariant()
-    def no_input_is_processed_twice_and_no_file_is_in_two_parcels(self):
-        query = sa.select(Parcels.c.Status, Parcels.c.ParcelID, Inputs.c.InputID, Inputs.c.LFN).where(
-            Parcels.c.ParcelID == ParcelInputs.c.ParcelID, Inputs.c.InputID == ParcelInputs.c.InputID
-        )
-        rows = self.runtime.db.read(lambda tx: tx.execute(query).all())
-        done = Counter(row.InputID for row in rows if row.Status == "Done")
-        live = Counter(lfn for lfn, _ in {(row.LFN, row.ParcelID) for row in rows if row.Status in LIVE_PARCELS})
-        assert max(done.values(), default=0) <= 1, "an input was processed twice"
-        assert max(live.values(), default=0) <= 1, "a file is in two live parcels"
+    def _lose_all(self, se):
+        with suppress(UsageError):
+            losses.lost(self.runtime, se, None, "operator", lambda _: None)
 
     def _run(self, name, steps, round_=None, fuse=None):
-        before, held = self._copies(), self._held()
-        self.fuse = fuse
-        with suppress(Crash, ConfigError):  # the edited list is refused
-            list(cycle.run_steps(self.runtime, name, self.definitions[name], steps, round_))
-        self.fuse = None
-        for lfn, copies in self._copies().items():
-            for se, copy in before[lfn].items():
-                assert copy[0] or copies.get(se) == copy or name == "doom", "a different file was replaced or removed"
-            assert all(good or se in before[lfn] for se, (good, _) in copies.items()), "a bad copy was published"
-            if removed := before[lfn].keys() - copies.keys():
-                assert len({inode for good, inode in copies.values() if good}) >= KEEPS.get(name, 1), "`keep` is broken"
-                assert not ("A" in removed and lfn in held), "a held copy was freed"
-                listed = self.runtime.backend.catalogue.files([lfn]).get(lfn)
-                assert not listed or removed.isdisjoint(listed.good), "a copy went that nobody had asked to remove"
-
-    def _held(self):
-        with suppress(UsageError):
-            if any(staging.readiness(self.runtime, "stage", request)["ready"] for request in "xy"):
-                return {SINGLE, DOUBLE}
-        return set()
-
-    def _copies(self):
-        """By LFN and storage element: whether the contents are right, and the inode."""
-        found = {lfn: {se: self.world.path(se, lfn) for se in self.world.where(lfn)} for lfn in AT_FIRST}
-        return {
-            lfn: {se: (path.read_bytes() == content_of(lfn), path.stat().st_ino) for se, path in sorted(paths.items())}
-            for lfn, paths in found.items()
-        }
+        with self.judge.watching(name):
+            self.fuse, failed = fuse, False
+            with suppress(Crash):
+                try:
+                    list(cycle.run_steps(self.runtime, name, self.definitions[name], steps, round_))
+                except ConfigError:  # the edited list is refused
+                    failed = True
+            self.fuse = None
+        verdict = failed and health.of_transformation(self.runtime, self.runtime.transformation(name))
+        assert not (verdict and verdict.healthy), "a healthy verdict is false: a step has failed"
 
     # Faults
 
@@ -247,7 +313,7 @@ class Campaigns(RuleBasedStateMachine):
                 raise OSError(errno.EIO if kind == "down" else errno.EACCES, kind)
 
         def cut(storage, path):
-            if storage.name == se and ".parcelflow-" in path:
+            if storage.name == se and ".parcelflow-" in path and "aside" not in path:
                 os.truncate(path, 10)
 
         if kind == "short write":

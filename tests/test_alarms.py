@@ -27,7 +27,7 @@ def test_an_outage_raises_one_alarm_charges_nothing_and_clears(world, monkeypatc
     world.define("t")
     with monkeypatch.context() as patch:
         inject(patch, Directory, "_prepare_directory", failing(OSError(errno.ENOSPC, "No space left on device")))
-        assert "every live parcel has an alarm" in world.cli("run", "t", code=1).out
+        assert "every live parcel has an alarm" in world.cli("run", "t", code=1).err
     (alarm,) = world.json("alarms", code=1)
     assert (alarm["kind"], alarm["se"], len(alarm["parcels"])) == ("transfer", "A", 1)
     assert alarm["times"] > 1
@@ -49,7 +49,7 @@ def test_a_failed_registration_has_an_alarm_of_its_own(world, monkeypatch):
     world.run("t", *SUBMIT)
     with monkeypatch.context() as patch:
         patch.setattr(catalogue, "record", refuse)
-        world.run("t", *ONCE)
+        world.run("t", *ONCE, code=1)
     assert alarms(world) == [("registration", "A", 1)]
     assert world.run("t")["parcels"] == {"Done": 1}
 

@@ -2,6 +2,8 @@
 
 import random
 
+import pytest
+
 from tests.killer import killing
 from tests.world import content_of
 
@@ -19,8 +21,9 @@ def assert_finished_exactly(world, lfns):
     assert world.deltas("t") == landed | {"BUFFER": (0, 0, len(lfns), 1000 * len(lfns))}
 
 
-def test_a_run_killed_again_and_again_loses_nothing(on_any_database):
-    world, generator, kills = on_any_database, random.Random(1), 0
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_run_killed_again_and_again_loses_nothing(on_any_database, seed):
+    world, generator, kills = on_any_database, random.Random(seed), 0
     world.configure(backend={"lease": "1h"})  # so that waiting one out would time the test out
     lfns = world.fill(24)
     world.define("t", packer=PACKER)

@@ -9,7 +9,7 @@ import pytest
 from parcelflow.engine.housekeeping import keep_house
 from parcelflow.engine.transfer import transfer
 from tests.killer import killing
-from tests.world import SITES
+from tests.world import ID_FILE, SITES
 
 PACKER = """{type: derive, from: BUFFER, parcel: {files: 2}, sinks: {
     analysis: {to: A, under: /exp/slim, where: "pt > 20", columns: {pt: pt / 1000, event: event}, estimate: 0.5},
@@ -25,7 +25,8 @@ def events(world, count):
 
 
 def on_storage(world):
-    found = {se: [path.stat().st_size for path in world.root(se).rglob("*") if path.is_file()] for se in SITES}
+    paths = {se: [path for path in world.root(se).rglob("*") if path.name != ID_FILE] for se in SITES}
+    found = {se: [path.stat().st_size for path in paths[se] if path.is_file()] for se in SITES}
     return {se: (len(sizes), sum(sizes)) for se, sizes in found.items()}
 
 

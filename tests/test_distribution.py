@@ -208,7 +208,7 @@ def test_waiting_inputs_never_starve_those_behind_them(world):
     world.fill(1, directory="b", size=1)
     world.define("t", packer="{type: place, copy: [{to: DISKS, copies: 1}]}")
     assert world.run("t")["inputs"] == {"Unassigned": 2100, "Processed": 1}
-    assert os.listdir(world.root("B")) == ["0000.raw"]
+    assert sorted(os.listdir(world.root("B"))) == [".parcelflow-id", "0000.raw"]
 
 
 def test_draining_makes_one_new_copy_for_each_old_one(world):

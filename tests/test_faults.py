@@ -27,7 +27,7 @@ def inject(monkeypatch, owner, method, fault):
 
 
 def failing(error, ending="", at=None):
-    def fault(storage, path):
+    def fault(storage, path, *_):
         if path.endswith(ending) and at in (None, storage.name):
             raise error
 
@@ -40,6 +40,7 @@ class Stall:
     def __init__(self, world, monkeypatch, owner, method, after=False):
         self.reached, self.wake, self.world = threading.Event(), threading.Event(), world
         world.configure(backend={"lease": "1s", "retry_delay": "0s"})
+        world.cli("doctor")  # or the first write to be frozen would be that of an id file
         beat = Lease._beat
         monkeypatch.setattr(Lease, "_beat", lambda lease: self.reached.is_set() and beat(lease))
         real = getattr(owner, method)
@@ -84,6 +85,7 @@ def test_a_passing_error_is_retried_by_the_backend_at_no_charge(world, monkeypat
         if errors:
             raise errors.pop()
 
+    world.cli("doctor")
     inject(monkeypatch, Directory, "_rename", once)
     (lfn,) = world.fill(1)
     world.define("t")
@@ -97,7 +99,7 @@ def test_retries_back_off_and_why_says_until_when(world, monkeypatch):
     (lfn,) = world.fill(1)
     world.define("t", more="stuck_after: 0s")
     world.run("t", "--steps", "feed,pack,dispatch,transfer")
-    assert "attempts failed" not in world.cli("run", "t", "--steps", "transfer,poll").out
+    assert "attempts failed" not in world.cli("run", "t", "--steps", "transfer,poll", code=1).out
     assert "attempt 1 at /exp/raw/1/0000.raw failed (cannot write to A" in world.reason(lfn, "t")["reason"]
     assert {row["kind"] for row in world.json("alarms", code=1)} == {"stuck", "transfer"}
 
@@ -107,7 +109,8 @@ def test_a_denied_delete_fails_and_one_already_gone_succeeds(world, monkeypatch)
     world.define("copy", feeder, "{type: place, copy: [{to: A}]}")
     world.run("copy")
     world.path("BUFFER", lfns[0]).unlink()
-    inject(monkeypatch, Directory, "_unlink", failing(PermissionError(errno.EACCES, "Permission denied"), "0001.raw"))
+    for method in ("_move", "_unlink"):
+        inject(monkeypatch, Directory, method, failing(PermissionError(errno.EACCES, "Permission denied"), "0001.raw"))
     world.define("free", feeder, "{type: place, free: {from: BUFFER}}")
     assert world.run("free", code=1)["inputs"] == {"Processed": 2, "Problematic": 1}
     replicas = [{r["se"]: r["state"] for r in world.json("why", lfn)["replicas"]} for lfn in lfns]
@@ -118,7 +121,7 @@ def test_a_look_that_times_out_is_neither_absent_nor_present(world, monkeypatch)
     world.configure(backend={"retry_delay": "1h"})
     world.define("t", world.listing(lfns := world.seed(1, at="BUFFER A")))
     inject(monkeypatch, Directory, "_stat", failing(TimeoutError(), at="A"))
-    world.run("t", "--steps", "feed,pack,dispatch,transfer,poll")
+    world.run("t", "--steps", "feed,pack,dispatch,transfer,poll", code=1)
     assert world.json("alarms", code=1)[0]["cause"] == "cannot look at A: TimeoutError"
     assert [replica["state"] for replica in world.json("why", *lfns)["replicas"]] == ["Good", "Good"]
     assert world.where(*lfns) == {"BUFFER", "A"}
@@ -168,6 +171,7 @@ def test_a_remover_that_wakes_late_leaves_a_good_copy(world, monkeypatch, moment
 def test_cancelling_after_forty_copies_records_them_and_removes_nothing(world, monkeypatch):
     world.configure(backend={"threads": 1})
     lfns, published, leases = world.fill(100), [], []
+    world.cli("doctor")
     inject(monkeypatch, Lease, "_beat", leases.append)
 
     def cancel_at_forty(*_):
@@ -190,7 +194,7 @@ def test_a_request_that_the_backend_forgot_is_worked_out_from_the_catalogue(worl
     world.run("t", "--steps", "feed,pack,dispatch,transfer")
     with world.runtime() as runtime:
         runtime.db.write(lambda tx: tx.execute(Requests.delete()))
-    assert world.run("t")["parcels"] == {"Done": 1}
+    assert world.run("t", code=1)["parcels"] == {"Done": 1}
     assert "worked out from the catalogue" in world.json("alarms", code=1)[0]["cause"]
 
 
@@ -219,3 +223,10 @@ def test_a_mostly_failing_transformation_pauses_itself(world, monkeypatch):
     assert "150 of the latest 150 files failed" in status["note"]
     world.cli("resume", "t")
     assert world.run("t")["status"] == "Completed"
+
+
+def test_a_file_that_can_be_renamed_and_not_deleted_is_put_back(world, monkeypatch):
+    world.define("t", world.listing(lfns := world.seed(1, at="BUFFER A")))
+    inject(monkeypatch, Directory, "_unlink", failing(PermissionError(errno.EACCES, "Permission denied")))
+    assert world.run("t", code=1)["inputs"] == {"Problematic": 1}
+    assert (world.held("BUFFER"), world.states(*lfns)) == (lfns, {"A": "Good", "BUFFER": "Good"})

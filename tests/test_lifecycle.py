@@ -53,6 +53,7 @@ def test_archiving_deletes_the_rows_and_no_file(on_any_database):
         "StorageUsage",
         "Receipts",
         "ReceiptIndex",
+        "StorageElements",
     }
 
 

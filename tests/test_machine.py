@@ -8,11 +8,16 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis.stateful import run_state_machine_as_test
 
 from parcelflow.backends.builtin import removing
+from parcelflow.backends.builtin.access import CheckedStorages
+from parcelflow.engine import recheck
+from parcelflow.engine.consistency import _Comparison
+from parcelflow.engine.identity import Identities
+from parcelflow.model.files import File
 from parcelflow.packers.destroy import Destroy
 from parcelflow.packers.place.budget import Budget
-from parcelflow.storage.base import Draft
+from parcelflow.storage.base import Draft, Storage
 from parcelflow.storage.local import Directory
-from parcelflow.store import claims, staging
+from parcelflow.store import claims, damage, staging, step_alarms
 from parcelflow.store.database import Database
 from tests.machine import Campaigns
 
@@ -31,8 +36,22 @@ GUARDS = {
     "7 destroy's digest": ("is lost", (Destroy._mismatch, "tally.digest != self.confirm", "False")),
     "8 space": ("budget is exceeded", (Budget._paces, "max_in_flight) is not None", "max_in_flight) is Ellipsis")),
     "9 an LFN is a name": (
-        "is lost|`keep` is broken|held copy|different file|nobody had asked",
-        (Directory._unlink, "os.unlink(path)", "[os.unlink(match) for match in __import__('glob').glob(path)]"),
+        "is lost|`keep` is broken|held copy|different file|not set aside|nobody had asked",
+        (Directory._move, "os.rename(path, new)", "[os.rename(match, new) for match in __import__('glob').glob(path)]"),
+    ),
+    "10 an SE's identity": ("wrong disk", (Identities.confirm, "not self.storages.elements[se].url", "True")),
+    "11 an SE that has left": ("cannot be had counts", (File.within, "se not in declared", "False")),
+    "12 a retry checks again": ("saved.raw is lost", (recheck.ask_for, "reason=RETRIED, ", "")),
+    "12 closed when we act": (
+        "closed element",
+        (CheckedStorages.allows, "why_closed(se, access,", "why_closed(se, None,"),
+    ),
+    "13 what we saw is recorded": ("was not recorded", (_Comparison._examine, "catalogue.record(sightings)", "pass")),
+    "13 a failed step": ("a step has failed", (step_alarms.set_failure, "{FAILURE: reason} if reason else {}", "{}")),
+    "13 broken goals": ("a goal does not hold", (damage.queue_losses, '{"LFN": lfns}', '{"LFN": []}')),
+    "14 bad bytes are set aside": (
+        "not set aside",
+        (Storage.move, "self._move(self._path(lfn), self._path(name))", "self._unlink(self._path(lfn))"),
     ),
 }
 
@@ -52,7 +71,7 @@ def without(function, guard, replacement):
     return inspect.unwrap(namespace[function.__name__]).__code__
 
 
-@pytest.mark.parametrize("examples", [6, pytest.param(300, marks=pytest.mark.chaos)])
+@pytest.mark.parametrize("examples", [20, pytest.param(300, marks=pytest.mark.chaos)])
 def test_nothing_breaks_the_invariants(examples):
     explore(examples)
 

@@ -9,6 +9,7 @@ import pytest
 
 from parcelflow.cli import samples
 from parcelflow.config import registry
+from tests.killer import killing
 from tests.releases.record import FILES
 from tests.releases.restore import RELEASES, restore
 
@@ -34,6 +35,7 @@ def assert_answers_as_it_did(world, release):
 def test_a_project_left_in_mid_flight_is_upgraded_and_finished(on_any_empty_database, release):
     world = on_any_empty_database
     restore(release, world)
+    assert "parcelflow db upgrade" in world.cli("run", "flying", code=2).err
     world.cli("db", "upgrade")
     assert_answers_as_it_did(world, release)
     old, kept, new, odd = FILES[:2], FILES[2:5], FILES[5:9], FILES[9]
@@ -52,6 +54,32 @@ def test_a_project_left_in_mid_flight_is_upgraded_and_finished(on_any_empty_data
 
     assert "it had finished already" in world.cli("run", "restored").out
     assert [world.where(lfn) for lfn in kept] == [{"TAPE", "A"}] * 3
+    files = world.status("restored")["files"]
+    assert (files["fed"], files["processed"], files["copies_restored"]) == (3, 3, 1)
+
+    world.cli("retry", "listed", "--all")
+    assert world.run("listed", code=1)["quarantine"][0]["cause"] == "the list's checksum is not the catalogue's"
+    assert world.states("/exp/differs.raw") == {"A": "Good", "B": "Conflicting"}
+    assert world.json("check", "--se", "TAPE", "--se", "A")["storage"] == []
+
+
+def test_an_upgrade_that_is_killed_can_be_run_again(on_any_empty_database, release):
+    world = on_any_empty_database
+    restore(release, world)
+    with killing("db", "upgrade") as killed_at:
+        kills = [killed_at(number) for number in (1, 2, 3, 4, 2, 11)]
+    assert kills[:2] == [True, True]
+    world.cli("db", "upgrade")
+    assert_answers_as_it_did(world, release)
+    assert world.status("restored")["files"]["checked_again"] == 3
+
+
+def test_a_disk_that_was_unmounted_before_the_upgrade_is_not_taken_on(world, release):
+    restore(release, world)
+    world.unmount("A")
+    world.cli("db", "upgrade")
+    world.run("flying", "--steps", "transfer,poll", code=1)
+    assert (list(world.root("A").iterdir()), len(world.held("BUFFER"))) == ([], 5)
 
 
 def test_its_example_files_still_run(world, release, monkeypatch):

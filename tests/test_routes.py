@@ -12,7 +12,7 @@ from parcelflow.engine.transfer import transfer
 from parcelflow.packers.place.tree import cheapest_tree
 from parcelflow.storage.base import Draft
 from parcelflow.storage.local import Directory
-from tests.world import SITES
+from tests.world import ID_FILE, SITES
 
 EVERYWHERE = "{type: place, copy: [{to: [A, A2, B, B2]}]}"
 CHAIN = [{"from": "CERN", "to": "RAL", "cost": 1}, {"from": "PIC", "to": "RAL", "cost": 1}]
@@ -28,7 +28,8 @@ def traffic(monkeypatch):
         return read(storage, lfn)
 
     def count(draft, block):
-        counted[reading.site, SITES[draft._storage.name]] += len(block)
+        if not draft._lfn.endswith(ID_FILE):
+            counted[reading.site, SITES[draft._storage.name]] += len(block)
         write(draft, block)
 
     monkeypatch.setattr(Directory, "read", note_source)

@@ -57,12 +57,12 @@ def test_a_matching_file_left_by_a_crash_is_adopted(world):
     assert (world.where(lfn), world.path("A", lfn).stat().st_ino) == ({"A"}, inode)
 
 
-def test_a_source_stays_while_a_copy_from_it_is_live(world):
+def test_a_source_stays_while_a_copy_from_it_is_live(world, impatient):
     feeder = world.listing(lfns := world.seed(1, at="A TAPE"))
     world.define("copy", feeder, "{type: place, copy: [{to: B, from: A}]}")
     world.define("free", feeder, FREE.format("A", ""))
     world.run("copy", "--steps", "feed,pack,dispatch")
-    world.run("free")
+    world.run("free", code=1)
     assert world.reason(*lfns, "free")["reason"] == "copy has the file in a parcel"
     assert world.where(*lfns) == {"A", "TAPE"}
     world.run("copy")
@@ -128,7 +128,7 @@ def test_unverified_copies_that_differ_are_both_kept(world):
     world.write("B", lfn, b"x" * 1000)
     world.cli("scan", "B")
     world.define("t", world.listing([lfn]), FREE.format("A", ""))
-    assert "no checksum says which is right" in world.run("t", code=1)["quarantine"][0]["cause"]
+    assert "its copies differ" in world.run("t", code=1)["quarantine"][0]["cause"]
     assert world.where(lfn) == {"A", "B"}
 
 
@@ -137,7 +137,7 @@ def test_an_unmounted_disk_is_neither_empty_nor_written_to(world):
     shutil.move(world.root("A"), world.folder / "elsewhere")
     world.define("t", feeder)
     world.configure(backend={"retry_delay": "1h"})
-    world.run("t", "--steps", "feed,pack,dispatch,transfer,poll")
+    world.run("t", "--steps", "feed,pack,dispatch,transfer,poll", code=1)
     assert world.json("alarms", code=1)[0]["cause"] == "the root directory of A is missing"
     assert not world.root("A").exists()
     assert world.held("BUFFER") == sorted(lfns)

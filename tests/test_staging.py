@@ -1,7 +1,10 @@
 """Staging on request, holds and releases."""
 
+from datetime import timedelta
+
 import pytest
 
+from parcelflow.model import clock
 from tests.world import wait_for
 
 
@@ -12,14 +15,14 @@ def prepare(world, count=1):
     return lfns
 
 
-def stage(world, request, *options):
+def stage(world, request, *options, code=0):
     world.cli("stage", "stage", "list.txt", "--id", request, *options)
-    world.run("stage")
+    world.run("stage", code=code)
 
 
-def release(world, request):
+def release(world, request, code=0):
     world.cli("release", "stage", "--id", request)
-    world.run("release")
+    world.run("release", code=code)
 
 
 def test_one_file_is_staged_and_released_three_times(on_any_backend):
@@ -46,9 +49,9 @@ def test_one_file_is_staged_and_released_three_times(on_any_backend):
 def test_repeating_an_id_changes_nothing(on_any_database):
     world = on_any_database
     prepare(world, 3)
-    for _ in range(2):
-        stage(world, "one")
-        release(world, "one")
+    for move in (stage, stage, release, release):
+        move(world, "one")
+    assert "needs a new id" in world.cli("stage", "stage", "list.txt", "--id", "one", code=2).err
     assert (world.status("stage")["inputs"], world.held("A")) == ({"Processed": 3}, [])
     assert "did you mean 'one'" in world.cli("release", "stage", "--id", "onw", code=2).err
 
@@ -78,23 +81,23 @@ def test_a_request_is_ready_only_once_staged(world):
     assert "one is not ready: 0 of 1" in world.cli("status", "stage", "--id", "one").out
 
 
-def test_a_request_arriving_during_the_removal_gets_a_fresh_copy(world):
+def test_a_request_arriving_during_the_removal_gets_a_fresh_copy(world, impatient):
     (lfn,) = prepare(world)
     stage(world, "one")
     world.cli("release", "stage", "--id", "one")
     world.run("release", "--steps", "feed,pack,dispatch")
-    stage(world, "two")
+    stage(world, "two", code=1)
     assert not world.json("status", "stage", "--id", "two")["ready"]
     world.run("release")
     world.run("stage")
     assert world.where(lfn) == {"TAPE", "A"}
 
 
-def test_a_release_waits_for_its_own_staging(world):
+def test_a_release_waits_for_its_own_staging(world, impatient):
     (lfn,) = prepare(world)
     world.cli("stage", "stage", "list.txt", "--id", "one")
     world.run("stage", "--steps", "feed,pack,dispatch")
-    release(world, "one")
+    release(world, "one", code=1)
     world.run("stage")
     world.run("release")
     assert world.where(lfn) == {"TAPE"}
@@ -152,3 +155,37 @@ def test_a_bad_line_refuses_the_whole_request(world):
     world.listing([*prepare(world), "/a/../b"])
     assert "list.txt:2:" in world.cli("stage", "stage", "list.txt", "--id", "one", code=2).err
     assert world.run("stage")["inputs"] == {}
+
+
+@pytest.mark.parametrize("staged", [True, False])
+def test_a_request_that_has_ended_is_over(world, staged):
+    prepare(world)
+    world.cli("stage", "stage", "list.txt", "--id", "one")
+    if staged:
+        world.run("stage")
+    release(world, "one")
+    assert world.run("stage")["inputs"] == ({"Processed": 1} if staged else {})
+    said = world.cli("status", "stage", "--id", "one").out
+    assert (said.startswith("one is over: it was released"), "staged" in said) == (True, False)
+
+
+def test_an_empty_request_is_refused(world):
+    prepare(world)
+    world.listing([])
+    assert "names no file" in world.cli("stage", "stage", "list.txt", "--id", "one", code=2).err
+    world.cli("status", "stage", "--id", "one", code=2)
+
+
+@pytest.mark.parametrize("end", ["release", "expiry"])
+def test_a_typo_is_quarantined_once_and_cleared_when_the_request_ends(world, monkeypatch, end):
+    world.listing([*prepare(world), "/exp/typo"])
+    world.cli("stage", "stage", "list.txt", "--id", "one", "--for", "1h")
+    assert world.run("stage", code=1)["inputs"] == {"Processed": 1, "Problematic": 1}
+    if end == "release":
+        world.cli("release", "stage", "--id", "one")
+    else:
+        now = clock.now
+        monkeypatch.setattr(clock, "now", lambda: now() + timedelta(hours=2))
+        world.run("stage")
+    assert (world.run("release")["inputs"], world.held("A")) == ({"Processed": 2}, [])
+    assert world.json("alarms") == []

@@ -180,3 +180,36 @@ def test_a_server_that_hangs_is_an_outage_not_an_absent_file(storage, kind, requ
             assert failure.value.outage
     finally:
         process.resume()
+
+
+def test_an_id_is_written_once_and_is_no_file(storage):
+    assert storage.read_id() is None
+    storage.write_id(first := new_id())
+    with pytest.raises(StorageError):
+        storage.write_id(new_id())
+    assert (storage.read_id(), names(storage)) == (first.hex(), [])
+
+
+def test_a_file_that_is_set_aside_keeps_its_bytes_and_frees_its_name(storage):
+    put(storage, "/d/a b", b"bad")
+    storage.move("/d/a b", aside := storage.aside_name("/d/a b", new_id()))
+    put(storage, "/d/a b", b"good")
+    assert (b"".join(storage.read(aside)), names(storage)) == (b"bad", ["/d/a b"])
+
+
+def test_a_delete_that_is_no_longer_wanted_is_undone_where_files_can_be_renamed(storage, kind):
+    put(storage, "/d/a")
+    answers = iter([True, False])
+    assert storage.delete_if("/d/a", new_id(), answers.__next__) == (kind == "s3")
+    assert names(storage) == ([] if kind == "s3" else ["/d/a"])
+    assert storage.delete_if("/d/a", new_id(), lambda: True)
+    assert (names(storage), storage.delete_if("/d/a", new_id(), lambda: True)) == ([], True)
+
+
+def test_pruning_takes_empty_directories_and_never_a_file(storage, kind):
+    for lfn in ("/a/b/c/1", "/a/2"):
+        put(storage, lfn)
+    storage.prune("/a/b/c")
+    storage.delete("/a/b/c/1")
+    storage.prune("/a/b/c")
+    assert (names(storage), storage.has_directory("/a/b")) == (["/a/2"], kind == "webdav")

@@ -20,6 +20,7 @@ from parcelflow.project import Project
 from parcelflow.store import counters, inputs, migrate, transformations
 from parcelflow.store.counters import FRESH, INPUT, TransformationCounters
 from parcelflow.store.schema import metadata
+from tests.killer import killing
 
 
 def create(runtime, name="t"):
@@ -35,6 +36,13 @@ def test_the_migrations_build_exactly_the_declared_schema(on_any_database):
         inspector = sa.inspect(connection)
         for name, table in metadata.tables.items():
             assert inspector.get_pk_constraint(name)["constrained_columns"] == table.primary_key.columns.keys()
+
+
+def test_making_the_tables_can_be_killed_and_run_again(on_any_empty_database):
+    with killing("db", "upgrade") as killed_at:
+        assert all(killed_at(number) for number in (3, 10, 5))
+    on_any_empty_database.cli("db", "upgrade")
+    test_the_migrations_build_exactly_the_declared_schema(on_any_empty_database)
 
 
 @pytest.mark.parametrize(("revision", "message"), [("0000", "is older"), ("9999", "upgrade parcelflow")])

@@ -14,10 +14,14 @@ from unittest import mock
 
 from parcelflow.cli import main
 from parcelflow.cli.common import resolve
+from parcelflow.engine.housekeeping import keep_house
 from parcelflow.project import Project
 
 CHECKOUT = Path(__file__).parents[1]
 SITES = {"BUFFER": "CERN", "TAPE": "CERN", "A": "RAL", "A2": "RAL", "B": "PIC", "B2": "PIC"}
+ID_FILE = ".parcelflow-id"
+WATCH = "{type: scan, at: BUFFER, min_age: 0s, watch: true}"
+COPY = "{type: place, copy: [{to: A}]}"
 SCAN = "{type: scan, at: BUFFER, min_age: 0s}"
 MOVE = "{type: place, copy: [{to: A}], free: {from: BUFFER}}"
 
@@ -49,7 +53,8 @@ class World:
                 self.storage[key] = {k: v for k, v in (self.storage.get(key, {}) | value).items() if v is not None}
             else:
                 self.settings[key] = value
-        document = {"storage": self.storage, "groups": {"DISKS": ["A", "B"]}, **self.settings}
+        document = {"storage": self.storage, "groups": {"DISKS": [se for se in "AB" if se in self.storage]}}
+        document |= self.settings
         (self.folder / "include/installation.yaml").write_text(json.dumps(document, indent=1))
 
     def define(self, name, feeder=SCAN, packer=MOVE, more=""):
@@ -103,7 +108,31 @@ class World:
     def held(self, se):
         """The LFNs in a storage element's directory, leftovers included."""
         tree = self.path(se, self.vo).rglob("*")
-        return sorted(f"/{path.relative_to(self.root(se))}" for path in tree if path.is_file())
+        return sorted(f"/{path.relative_to(self.root(se))}" for path in tree if path.is_file() and path.name != ID_FILE)
+
+    def unmount(self, se):
+        """Leave an empty mount point."""
+        self.root(se).rename(self.folder / f"unmounted-{se}")
+        self.root(se).mkdir()
+
+    def mount(self, se):
+        """This fails if anything was written below the mount point."""
+        (self.folder / f"unmounted-{se}").rename(self.root(se))
+
+    def retire(self, se):
+        """Take a storage element out of the installation file, and do nothing else."""
+        del self.storage[se]
+        self.configure()
+
+    def rot(self, se, lfn):
+        """Change a copy's bytes, and keep its size and modification time."""
+        before = self.path(se, lfn).stat()
+        self.path(se, lfn).write_bytes(b"x" * before.st_size)
+        os.utime(self.path(se, lfn), ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    def aside(self, se):
+        """The contents of the files that were set aside."""
+        return [path.read_bytes() for path in (self.root(se) / ".parcelflow-aside").rglob("*") if path.is_file()]
 
     # Commands
 
@@ -138,6 +167,16 @@ class World:
 
     def reason(self, lfn, name):
         return [input_ for input_ in self.json("why", lfn)["inputs"] if input_["transformation"] == name][-1]
+
+    def states(self, lfn):
+        return {replica["se"]: replica["state"] for replica in self.json("why", lfn)["replicas"]}
+
+    def health(self, name):
+        return self.status(name)["health"]
+
+    def housekeeping(self):
+        with self.runtime() as runtime:
+            return keep_house(runtime)
 
     def spawn(self, *arguments):
         command = [sys.executable, "-m", "parcelflow.cli", *arguments]

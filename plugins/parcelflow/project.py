@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from parcelflow.backends.builtin import BuiltinBackend
+from parcelflow.config.edits import Edits
 from parcelflow.config.folder import Folder
 from parcelflow.config.installation import Installation, load_installation
 from parcelflow.engine.runtime import Runtime
@@ -80,15 +81,16 @@ class Project:
 
     @contextmanager
     def open(self, resolve: Resolver, author: str = SYSTEM) -> Iterator[Runtime]:
+        outdated = Edits(self.installation_file).happened
         storages = Storages(self.installation.storage, self.folder, resolve)
         with closing(self.database(resolve)) as db, closing(storages):
             migrate.require_current(db)
             with closing(self._backend(db, storages, resolve)) as backend:
-                yield Runtime(self.folder, self.installation, db, storages, backend, author)
+                yield Runtime(self.folder, self.installation, db, storages, backend, author, self.definitions, outdated)
 
     def _backend(self, db: Database, storages: Storages, resolve: Resolver) -> Backend:
         if self.installation.backend.type == "builtin":
             return BuiltinBackend(self.installation, db, storages)
         from parcelflow.backends.dirac import DiracBackend  # deferred: httpx is slow to import
 
-        return DiracBackend(self.installation, resolve)
+        return DiracBackend(self.installation, db, resolve)

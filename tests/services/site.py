@@ -74,6 +74,7 @@ def running(folder):
         (folder / "dags" / loader.name).write_text(loader.read_text())
     (folder / "dags/by_hand.py").write_text(BY_HAND)
     world.define("web", scan("web"), more="on_failure: {max_errors: 1}")
+    world.define("paused", scan("paused"))
     world.define("handmade", scan("handmade"))
     world.define("limited", scan("limited"), "{type: place, copy: [{to: A}], limits: {in_flight: 2 kB}}")
     world.define("stage", "{type: requests}", "{type: place, copy: [{to: B}]}")

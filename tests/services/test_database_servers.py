@@ -2,16 +2,21 @@
 
 import json
 import threading
+import time
+from datetime import timedelta
 
 import pytest
 import sqlalchemy as sa
 
+from parcelflow.backends.builtin import queue
+from parcelflow.backends.builtin.lease import Lease
 from parcelflow.engine import pack
 from parcelflow.store import transformations
 from tests.services.databases import PASSWORD, USER
 from tests.services.fixtures import SERVERS
 from tests.services.pki import Authority
 from tests.test_store import create
+from tests.world import wait_for
 
 
 @pytest.fixture(params=SERVERS)
@@ -97,3 +102,30 @@ def test_a_deadlocked_transaction_starts_again(world, monkeypatch, server):
         runtime.db.write(lock_both, x, y)
         other.join()
     assert (len(attempts), len(world.json("log", "x")), len(world.json("log", "y"))) == (3, 1, 1)
+
+
+@pytest.mark.parametrize("fault", ["idle timeout", "dropped connection"])
+def test_a_worker_keeps_its_lease_through_a_long_copy(world, monkeypatch, server, fault):
+    connect(world, monkeypatch, server)
+    world.cli("db", "upgrade")
+    world.fill(1)
+    world.define("t")
+    world.run("t", "--steps", "feed,pack,dispatch")
+    limit = "SET idle_session_timeout = '3s'" if server.kind == "postgresql" else "SET wait_timeout = 3"
+
+    def limit_idleness(connection, _record):
+        connection.cursor().execute(limit)
+        connection.commit()
+
+    with world.runtime() as runtime, world.runtime() as rival:
+        tid = runtime.transformation("t").id
+        runtime.db.close()
+        sa.event.listen(runtime.db.engine, "connect", limit_idleness)
+        offers = runtime.db.read(queue.offers, tid, cancelled_only=False)
+        with Lease(runtime.db, timedelta(minutes=5)).on(offers), runtime.db.try_lock("link"):
+            if fault == "idle timeout":
+                time.sleep(5)
+                assert rival.db.if_free("link", lambda _: "taken") is None
+            else:
+                server.drop_connections()
+            assert wait_for(lambda: not rival.backend.has_work(tid), 30)

@@ -122,7 +122,7 @@ def test_a_purged_request_is_worked_out_from_the_catalogue(world, dirac):
     world.run("t", "--steps", "feed,pack,dispatch")
     (number,) = wait_for(lambda: [number for number, status in dirac.requests_for(*lfns) if status == "Done"])
     dirac.client.rms("deleteRequest", number)
-    assert world.run("t")["parcels"] == {"Done": 1}
+    assert world.run("t", code=1)["parcels"] == {"Done": 1}
     assert "worked out from the catalogue" in world.json("alarms", code=1)[0]["cause"]
 
 
@@ -163,7 +163,7 @@ def test_a_stuck_request_has_dirac_s_own_words_and_then_misses_its_deadline(worl
     world.run("t", "--steps", "feed,pack,dispatch")
 
     def alarms():
-        world.run("t", "--steps", "poll")
+        world.run("t", "--steps", "poll", code=1)
         return {row["kind"]: row for row in world.json("alarms", code=1)}
 
     found = wait_for(lambda: (now := alarms()).get("scheduling") and now)
@@ -179,5 +179,35 @@ def test_a_deadline_that_passes_while_dirac_cannot_be_reached_charges_no_error(w
             expired = dirac.manager.proxy(hours=-1).save(world.folder / "proxy")
             patch.setenv("AIRFLOW_CONN_DIRAC_DEFAULT", world.connection(cert=str(expired)))
             world.cli("run", "t", "--steps", "poll", code=1)
-        wait_for(lambda: world.run("t", "--steps", "poll")["parcels"] == {"Cancelled": 1})
+        wait_for(
+            lambda: world.attempt("run", "t", "--steps", "poll") and world.status("t")["parcels"] == {"Cancelled": 1}
+        )
     assert world.reason(*lfns, "t")["errors"] == 0
+
+
+def test_a_cancel_waits_for_a_request_that_fts3_has_scheduled(world, dirac):
+    world.define("t", world.listing(lfns := world.seed(1)), COPY)
+    with dirac.agent_frozen():
+        world.run("t", "--steps", "feed,pack,dispatch")
+        ((number, _),) = dirac.requests_for(*lfns)
+        set_status = f"UPDATE ReqDB.Request SET Status = '{{}}' WHERE RequestID = {number}".format
+        dirac.mariadb.sql(set_status("Scheduled"))  # as the agent does when it hands the request to FTS3
+        world.cli("cancel", "t")
+        assert dirac.requests_for(*lfns) == [(number, "Scheduled")]
+        dirac.mariadb.sql(set_status("Waiting"))
+        assert world.run("t")["status"] == "Cleaned"
+
+
+def test_a_removal_that_dirac_has_not_started_is_called_back_when_it_is_forbidden(world, dirac):
+    world.define("t", world.listing(lfns := world.seed(1, at="BUFFER A")))
+    with dirac.agent_frozen():
+        world.run("t", "--steps", "feed,pack,dispatch")
+        world.configure(BUFFER={"remove": False})
+        assert world.run("t")["waiting"][0]["cause"] == "BUFFER is closed (remove: false)"
+    assert world.where(*lfns) == {"BUFFER", "A"}
+
+
+def test_lost_all_is_refused_while_the_element_answers(world):
+    (lfn,) = world.seed(1, at="BUFFER A")
+    assert "ban it first" in world.cli("lost", "A", "--all", code=2).err
+    assert world.states(lfn) == {"A": "Good", "BUFFER": "Good"}

@@ -12,6 +12,8 @@ class CheckFed(Action):
         if transformation.feeder is FeederStatus.DRAINED or not job.feeder.repeatable:
             return Result(ActionStatus.PASSED, "it was drained, or its feeder cannot be read twice")
         for page in job.feeder.feed(context, job.bookmark, None):
+            for reason in page.missed:
+                return Result(ActionStatus.FAILED, f"{reason}; {reason.remedy}")
             offered = job.feeder.admit(page.candidates)
             known = context.inputs_for({candidate.lfn for candidate in offered})
             due = [c.lfn for c in offered if not transformation.fed_at or c.appeared <= transformation.fed_at]

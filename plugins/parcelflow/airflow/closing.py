@@ -47,7 +47,7 @@ class CloseOperator(TransformationOperator):
             self._announce(context, news(runtime, name))
             for metric, value in reports.metrics(runtime, ahead.transformation).items():
                 stats.gauge(f"parcelflow.{name}.{metric}", value)
-        summary = {key: status[key] for key in ("status", "note", "inputs", "parcels")}
+        summary = {key: status[key] for key in ("status", "note", "health", "inputs", "parcels")}
         self.log.info("%s is %s; inputs: %s; parcels: %s", name, status["status"], status["inputs"], status["parcels"])
         for row in status["waiting"]:
             self.log.info("%s waiting: %s", row["files"], row["cause"])

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from airflow.sdk import Context
-from airflow.sdk.exceptions import AirflowSkipException
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from parcelflow.airflow.base import ProjectOperator, TransformationOperator, author
-from parcelflow.engine import lifecycle
+from parcelflow.engine import health, lifecycle
 from parcelflow.engine.dispatch import dispatch
-from parcelflow.engine.feed import feed
+from parcelflow.engine.feed import ROUNDS, feed
 from parcelflow.engine.housekeeping import keep_house
 from parcelflow.engine.news import news
 from parcelflow.engine.outlook import outlook
@@ -21,6 +21,7 @@ from parcelflow.model.errors import UnavailableError, UsageError
 from parcelflow.model.records import Json, Round
 from parcelflow.model.states import Status
 from parcelflow.model.units import parse_moment
+from parcelflow.store import step_alarms
 
 ROUNDS_ONLY = "rounds_only"
 """In the conf of a run that follows up a round, which must leave the bookmark alone too."""
@@ -38,7 +39,9 @@ class _OpeningOperator(TransformationOperator):
             ahead = outlook(runtime, self.transformation)
             status, note = ahead.transformation.status, ahead.transformation.note
             to_pack = not packed and status is Status.ACTIVE and ahead.census.waiting
-            if not (to_pack or ahead.busy or news(runtime, self.transformation)):
+            alarms = runtime.db.read(step_alarms.standing, ahead.transformation.id)
+            to_clear = any(alarm.step not in ("feed", ROUNDS) for alarm in alarms)  # only their own steps can do that
+            if not (to_pack or to_clear or ahead.busy or news(runtime, self.transformation)):
                 raise AirflowSkipException(f"nothing can move now; {status}" + (f": {note}" if note else ""))
 
 
@@ -51,6 +54,9 @@ class FeedOperator(_OpeningOperator):
             definition = self.hook.project.definitions.load(name)
             round_ = round_of(context, definition.timezone)
             counts = self.tell(feed(runtime, name, definition, round_, rounds_only=bool(options.get(ROUNDS_ONLY))))
+            problems = health.of_transformation(runtime, runtime.transformation(name)).problems if round_ else ()
+            for problem in (problem for problem in problems if problem.kind == ROUNDS):
+                raise AirflowFailException(f"{problem.cause}; {problem.remedy}. The round is kept, and then goes on")
             if options.get("flush") and runtime.transformation(name).may_work:
                 lifecycle.apply(runtime, name, lifecycle.flush, author(context))
             self._skip_if_idle(runtime, packed=False)
@@ -95,6 +101,8 @@ class HousekeepingOperator(ProjectOperator):
             report = keep_house(runtime)
         for name, holding in report["still holding"].items():
             self.log.info("%s still holds %s", name, holding)
+        for se, cause in report["storage"].items():
+            self.log.warning("%s needs a person: %s", se, cause)
         if report["errors"]:
             raise UnavailableError("; ".join(f"{name}: {error}" for name, error in report["errors"].items()))
         return report

@@ -5,9 +5,12 @@ import gc
 import logging
 import signal
 import sys
+from contextlib import redirect_stdout
+from typing import TextIO, cast
 
+from parcelflow.cli.stdout import Stdout
 from parcelflow.model.collector import spare_the_collector
-from parcelflow.model.errors import ConfigError, ParcelflowError, UsageError
+from parcelflow.model.errors import ConfigError, ParcelflowError, StorageError, UsageError
 
 
 def main() -> None:
@@ -26,7 +29,11 @@ def main() -> None:
             signal.signal(number, signal.default_int_handler)  # unwind, as for Ctrl-C
     atexit.register(gc.freeze)  # or a quarter of a short command's time goes on tidying memory at exit
     try:
-        app()
+        with redirect_stdout(cast(TextIO, Stdout(sys.stdout))):
+            try:
+                app()
+            finally:
+                sys.stdout.flush()
     except ParcelflowError as error:
-        print(error, file=sys.stderr)
+        print(f"{error}; {error.remedy}" if isinstance(error, StorageError) else error, file=sys.stderr)
         sys.exit(USAGE if isinstance(error, ConfigError | UsageError) else NEEDS_PERSON)

@@ -9,7 +9,7 @@ import typer
 
 from parcelflow.cli.common import NEEDS_PERSON, AsJson, app, opened
 from parcelflow.cli.output import say, show_json, table
-from parcelflow.engine import consistency, counting
+from parcelflow.engine import consistency, counting, goals
 from parcelflow.engine.consistency import Fault
 from parcelflow.engine.runtime import Runtime
 from parcelflow.feeders.file_list.shapes import as_line
@@ -23,17 +23,16 @@ def check(
     storage: Annotated[bool, typer.Option("--storage", help="Compare the catalogue with storage too.")] = False,
     ses: Annotated[list[str] | None, typer.Option("--se", help="Only this storage element; may be repeated.")] = None,
     checksums: Annotated[bool, typer.Option("--checksums", help="Read every file, not only the changed ones.")] = False,
-    out: Annotated[Path, typer.Option(help="Where the lists of lost, corrupt and uncatalogued files go.")] = Path(
-        "check"
-    ),
+    out: Annotated[Path, typer.Option(help="Where the lists of faulty files go.")] = Path("check"),
     as_json: AsJson = False,
 ) -> None:
-    """Compare the counters with a recount. Exits 1 if anything is left wrong. It never deletes a file."""
+    """Compare the counters with a recount. Exits 1 if anything is left wrong. It never touches a file."""
     with opened() as (_, runtime):
         drifts = counting.check(runtime, repair=repair)
         chosen = ses or [se for se, element in runtime.installation.storage.items() if element.url]
         wanted = storage or ses or checksums
         faults = [row for se in chosen for row in _compare(runtime, se, out, checksums)] if wanted else []
+        goals.review(runtime)
     if as_json:
         show_json({"repaired": repair, "counters": [drift._asdict() for drift in drifts], "storage": faults})
     else:
@@ -53,7 +52,7 @@ def _compare(runtime: Runtime, se: str, out: Path, checksums: bool) -> list[Json
             (out / f"{se}.{fault}.txt").unlink(missing_ok=True)  # an old list must not pass for today's
         return _write_lists(se, out, consistency.compare(runtime, se, read_all=checksums))
     except StorageError as error:
-        return [{"se": se, "fault": "not checked", "files": None, "example": str(error), "list": None}]
+        return [{"se": se, "fault": "not checked", "files": None, "example": f"{error}; {error.remedy}", "list": None}]
     except OSError as error:
         raise UsageError(f"cannot write {error.filename}: {error.strerror}") from None
 

@@ -93,12 +93,12 @@ def moment(name: str, text: str | None, timezone: str = "UTC") -> datetime | Non
 
 
 @contextmanager
-def listed(path: Path) -> Iterator[Callable[[], Iterator[str]]]:
-    """A function that gives the LFNs of a list, as often as it is called."""
+def listed(path: Path, *, of_inputs: bool = False) -> Iterator[Callable[[], Iterator[str]]]:
+    """A function that gives the LFNs of a list, as often as it is called. Inputs may have bad names too."""
     with tempfile.NamedTemporaryFile(prefix="standard-input-") as spool:
         if str(path) in ("-", "/dev/stdin") or path.is_fifo():  # a pipe can be read only once
             with path.open("rb") if str(path) != "-" else sys.stdin.buffer as pipe:
                 shutil.copyfileobj(pipe, spool)
             spool.flush()
             path = Path(spool.name)
-        yield lambda: ListFormat().lfns(path)
+        yield lambda: (ListFormat().names if of_inputs else ListFormat().lfns)(path)

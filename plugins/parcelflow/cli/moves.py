@@ -85,7 +85,7 @@ def _selection(lfns: list[str] | None, files: Path | None, se: str | None, cause
         raise UsageError("say which inputs: give LFNs, --files, --se or --cause, or else --all")
     names = [as_stored(lfn) for lfn in lfns or ()]
     if files:
-        with listed(files) as read:
+        with listed(files, of_inputs=True) as read:
             names += read()
     return Selection(names if lfns or files else None, se, cause)
 

@@ -67,6 +67,13 @@ def causes(heading: str, rows: Iterable[Json], then: str = "") -> None:
 
 def status(report: Json) -> None:
     say(f"{report['name']}: {report['status']}" + (f" ({report['note']})" if report["note"] else ""))
+    health, files = report["health"], report["files"]
+    if not health["healthy"]:
+        say(f"health:  {health['state'].lower()}: {health['cause']}")
+        say(f"remedy:  {health['remedy']}")
+    if files["checked_again"]:
+        restored = f"{files['copies_restored']:,} {'copy' if files['copies_restored'] == 1 else 'copies'} restored"
+        say(f"files:   {files['processed']:,} of {files['fed']:,} processed; {restored} by rounds")
     say(f"inputs:  {tally(report['inputs'])}")
     say(f"parcels: {tally(report['parcels'])}")
     # The other final statuses hold what was asked for, not what happened; --json has them.

@@ -1,5 +1,7 @@
 """Commands that only read."""
 
+import sys
+from itertools import takewhile
 from typing import Annotated
 
 import typer
@@ -7,15 +9,16 @@ import typer
 from parcelflow.cli import output
 from parcelflow.cli.common import NEEDS_PERSON, AsJson, Name, app, known, opened
 from parcelflow.cli.output import amount, say, show_json, table, tally
-from parcelflow.engine import reports, staging
-from parcelflow.engine.sites import INSTALLATION
+from parcelflow.engine import reports, sites, staging
+from parcelflow.engine.runtime import Runtime
 from parcelflow.feeders.file_list.shapes import as_line
 from parcelflow.model.clock import show_time
 from parcelflow.model.errors import UsageError
 from parcelflow.model.lfn import as_stored
-from parcelflow.model.records import Json
+from parcelflow.model.records import Json, Transformation
 from parcelflow.model.states import InputStatus
 from parcelflow.model.units import show_size
+from parcelflow.project import Project
 from parcelflow.store import transformations
 
 PANEL = "Look"
@@ -37,23 +40,37 @@ def status(
         elif name:
             (show_json if as_json else output.status)(reports.status(runtime, known(project, runtime, name)))
         else:
-            names = {*project.definitions.files, *(other.name for other in runtime.db.read(transformations.every))}
-            everyone = [reports.status(runtime, known(project, runtime, other)) for other in sorted(names)]
+            everyone = [reports.status(runtime, other) for other in _everyone(project, runtime)]
             (show_json if as_json else _overview)(everyone)
 
 
+def _everyone(project: Project, runtime: Runtime) -> list[Transformation]:
+    names = {*project.definitions.files, *(other.name for other in runtime.db.read(transformations.every))}
+    return [known(project, runtime, name) for name in sorted(names)]
+
+
 def _overview(everyone: list[Json]) -> None:
-    rows = [(one["name"], one["status"], tally(one["inputs"]), one["note"]) for one in everyone]
-    table(["Transformation", "Status", "Inputs", "Note"], rows)
+    rows = [
+        (one["name"], one["status"], one["health"]["state"], tally(one["inputs"]), one["health"]["cause"])
+        for one in everyone
+    ]
+    table(["Transformation", "Status", "Health", "Inputs", "Note"], rows)
 
 
 def _readiness(request: Json) -> None:
-    state = "ready" if request["ready"] else "not ready" if request["held"] else "released or expired"
+    if not request["held"]:
+        end = (
+            f"was released at {show_time(request['released'])}"
+            if request["released"]
+            else f"expired at {show_time(request['expires'])}"
+        )
+        return say(f"{request['id']} is over: it {end}, and holds nothing")
+    state = "ready" if request["ready"] else "not ready"
     staged = request["inputs"].get("Processed", 0) - request["lost"]
     say(f"{request['id']} is {state}: {staged:,} of {request['files']:,} files staged")
     if request["lost"]:
         say(f"{request['lost']:,} lost since; stage the list again under a new id")
-    if request["held"] and request["expires"]:
+    if request["expires"]:
         say(f"held until {show_time(request['expires'])}")
     if quarantined := request["inputs"].get("Problematic"):
         say(f"{quarantined:,} in quarantine; see `parcelflow status {request['name']}`")
@@ -63,6 +80,7 @@ def _readiness(request: Json) -> None:
 def space(as_json: AsJson = False) -> None:
     """Show each storage element, across all transformations."""
     with opened() as (_, runtime):
+        sites.look_at_all(runtime, runtime.installation.storage, reports.PATIENCE)
         rows = reports.space(runtime)
     if as_json:
         return show_json(rows)
@@ -80,22 +98,27 @@ def space(as_json: AsJson = False) -> None:
             for row in rows
         ],
     )
+    for row in rows:
+        if not row["health"]["healthy"]:
+            say()
+            say(f"{row['se']}: {row['health']['remedy']}")
     return None
 
 
 @app.command(rich_help_panel=PANEL)
 def alarms(name: AnyName = None, as_json: AsJson = False) -> None:
-    """Group the errors by cause. Exits 1 if there are any."""
+    """Show all that is wrong, by cause. Exits 1 if there are any."""
     with opened() as (project, runtime):
-        chosen = [known(project, runtime, name)] if name else runtime.db.read(transformations.every)
+        chosen = [known(project, runtime, name)] if name else _everyone(project, runtime)
         rows = [row for transformation in chosen for row in reports.troubles(runtime, transformation)]
+        rows += [] if name else reports.element_troubles(runtime)
     if as_json:
         show_json(rows)
     elif rows:
-        keys = ("transformation", "kind", "count", "cause", "first_seen", "example")
+        keys = ("kind", "count", "cause", "remedy", "first_seen", "example")
         table(
-            ["Transformation", "Kind", "Count", "Cause", "Since", "Such as"],
-            [[row.get(key) for key in keys] for row in rows],
+            ["Of", "Kind", "Count", "Cause", "Remedy", "Since", "Such as"],
+            [[row["transformation"] or row["se"], *map(row.get, keys)] for row in rows],
         )
     else:
         say("no alarms")
@@ -110,7 +133,8 @@ def files(
 ) -> None:
     """List a transformation's files, one LFN a line."""
     with opened() as (project, runtime):
-        lfns = reports.lfns(runtime, known(project, runtime, name), wanted)
+        every = reports.lfns(runtime, known(project, runtime, name), wanted)
+        lfns = takewhile(lambda _: not getattr(sys.stdout, "unheard", False), every)
         if as_json:
             output.stream_json(lfns)
         else:
@@ -156,7 +180,7 @@ def log(
 ) -> None:
     """Show who did what."""
     with opened() as (project, runtime):
-        tid = known(project, runtime, name).id if name else INSTALLATION
+        tid = known(project, runtime, name).id if name else transformations.INSTALLATION
         entries = runtime.db.read(transformations.read_log, tid, last)[::-1]
     if as_json:
         show_json([entry._asdict() for entry in entries])

@@ -1,6 +1,7 @@
 """`plan` and `run`."""
 
 import sys
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
@@ -8,16 +9,17 @@ import typer
 from parcelflow.cli import output
 from parcelflow.cli.common import NEEDS_PERSON, AsJson, Name, app, moment, opened
 from parcelflow.cli.output import say, show_json, table, tally
+from parcelflow.config.edits import Edits
 from parcelflow.engine import cycle, reports
 from parcelflow.engine import plan as planning
-from parcelflow.engine.outlook import outlook
 from parcelflow.engine.rounds import round_for
 from parcelflow.engine.runtime import Report
 from parcelflow.model.errors import UsageError
-from parcelflow.model.records import Json
+from parcelflow.model.records import Json, Round
 from parcelflow.model.settings import unknown
 from parcelflow.model.states import InputStatus, Status
 from parcelflow.model.units import show_counts
+from parcelflow.project import Project
 from parcelflow.store import counters
 
 PANEL = "Run"
@@ -60,23 +62,40 @@ def run(
     since: Annotated[str | None, typer.Option(help="A round of the files that appeared from this date.")] = None,
     until: Annotated[str | None, typer.Option(help="A round of the files that appeared before this date.")] = None,
 ) -> None:
-    """Cycle without Airflow until nothing more can move now. Exits 1 if a person is needed."""
-    from rich.progress import MofNCompleteColumn, Progress  # deferred: slow to import
-
+    """Cycle without Airflow until nothing more can move now. Exits 1 unless the transformation is healthy."""
     chosen = [] if steps is None else [step.strip() for step in steps.split(",")]
     for step in chosen:
         if step not in cycle.STEPS:
             raise UsageError(f"--steps: {unknown('step', step, cycle.STEPS)}")
+    timezone = Project.find().definitions.load(name).timezone
+    round_ = round_for(key, moment("--since", since, timezone), moment("--until", until, timezone))
+    if round_ and chosen and "feed" not in chosen:
+        raise UsageError("a round starts in the feed step; add feed to --steps")
+    totals = Report()
+    while not (before := _work(name, chosen, round_, totals)):
+        say("a YAML file was edited; going on under the new one")
+    del totals["inputs waiting"]
+    say(show_counts(totals) or "nothing moved")
+    if not round_ and (way_on := _WAYS_ON.get(before)):
+        say(f"it had finished already; {way_on}")
+    say()
+    with opened() as (_, runtime):
+        report = reports.status(runtime, runtime.transformation(name))
+    output.status(report)
+    raise typer.Exit(0 if report["health"]["healthy"] else NEEDS_PERSON)
+
+
+def _work(name: str, steps: Sequence[str], round_: Round | None, totals: Report) -> Status | None:
+    """Add what is done to `totals`. Return the status that it began in, or None if it stopped for an edit."""
+    from rich.progress import MofNCompleteColumn, Progress  # deferred: slow to import
+
     with opened() as (project, runtime):
+        edits = Edits(*project.definitions.files.get(name, ()))
         definition = project.definitions.load(name)
-        dates = (moment("--since", since, definition.timezone), moment("--until", until, definition.timezone))
-        round_ = round_for(key, *dates)
-        if round_ and chosen and "feed" not in chosen:
-            raise UsageError("a round starts in the feed step; add feed to --steps")
-        before, totals = runtime.register(name, definition), Report()
+        before = runtime.register(name, definition)
         work = (
-            cycle.run_steps(runtime, name, definition, chosen, round_)
-            if chosen
+            cycle.run_steps(runtime, name, definition, steps, round_)
+            if steps
             else cycle.run(runtime, name, definition, round_)
         )
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
@@ -84,19 +103,11 @@ def run(
             bar = progress.add_task(name, total=None)
             for step, report in work:
                 totals.update(report)
+                if not steps and (edits.happened() or runtime.outdated()):
+                    return None
                 census = runtime.db.read(counters.census, before.id)
                 finished = census.inputs(InputStatus.PROCESSED, InputStatus.NOT_PROCESSED, InputStatus.PROBLEMATIC)
                 progress.update(
                     bar, description=f"{step:8}", completed=finished.files, total=census.inputs(*InputStatus).files
                 )
-        del totals["inputs waiting"]
-        say(show_counts(totals) or "nothing moved")
-        if not round_ and (way_on := _WAYS_ON.get(before.status)):
-            say(f"it had finished already; {way_on}")
-        say()
-        ahead = outlook(runtime, name)
-        output.status(reports.status(runtime, ahead.transformation))
-    if ahead.needs_person:
-        say()
-        say(f"a person is needed: {ahead.needs_person}")
-        raise typer.Exit(NEEDS_PERSON)
+    return before.status

@@ -25,7 +25,7 @@ def stage(
         duration = option("--for", parse_duration, keep)
         count = staging.stage(runtime, name, project.definitions.load(name), request, read, duration, author())
     if count is None:
-        say(f"{request} was requested before; nothing has changed")
+        say(f"{request} was requested before, and still holds; nothing has changed. Staging afresh needs a new id")
     else:
         say(f"{request}: {counted(count, 'file')} will be staged at the next run of {name}")
 

@@ -1,7 +1,8 @@
 """Reading a YAML file strictly, and reporting its mistakes by line."""
 
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,6 +26,10 @@ _HINTS = {
     "alias": "put a value that starts with * in quotes",
     "": "check the indentation, quotes and brackets",
 }
+_HIDDEN = "[\u00a0\u2000-\u200b\u202f\u205f\u2060\u3000\ufeff]"
+_HIDDEN_IN_SYNTAX = re.compile(rf"(?:^ *|[-:,\[{{] *)({_HIDDEN})|({_HIDDEN}) *$")
+"""Where YAML would need an ordinary space. Within a value, as in 5 TB, such a character does no harm."""
+
 _TAG = "tag:yaml.org,2002:"
 _MESSAGES = {
     "missing": "this key is required",
@@ -42,9 +47,13 @@ class Document:
         self.path = path
         yaml = YAML(typ="safe", pure=True)
         try:
-            self._root: Node | None = yaml.compose(self._read())
+            self._text = self._read()
+            self._root: Node | None = yaml.compose(self._text)
             if not isinstance(self._root, MappingNode):
-                raise ConfigError(f"{path}:1: expected keys and values, such as `key: value`")
+                raise ConfigError(
+                    self._hidden_character(range(self._text.count("\n") + 1))
+                    or f"{path}:1: expected keys and values, such as `key: value`"
+                )
             self._values = 0
             self._check(self._root, ())
             self.data: dict[str, Any] = yaml.constructor.construct_document(self._root)
@@ -52,6 +61,8 @@ class Document:
             mark = error.problem_mark or error.context_mark
             problem = ", ".join(filter(None, (error.context, error.problem)))
             hint = next(hint for clue, hint in _HINTS.items() if clue in problem)
+            if hidden := self._hidden_character(range(mark.line + 1)):
+                raise ConfigError(hidden) from None
             raise ConfigError(f"{path}:{mark.line + 1}: not valid YAML: {problem}; {hint}") from None
         except YAMLError as error:
             raise ConfigError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from None
@@ -84,6 +95,14 @@ class Document:
         key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).lstrip(".")
         return f"{self.path}:{line + 1}: " + (f"{key}: {message}" if key else message)
 
+    def _hidden_character(self, numbers: Sequence[int]) -> str | None:
+        """A message for the last of these lines that has a character which only looks like a space, or like nothing."""
+        lines = self._text.split("\n")
+        for number in reversed(numbers):
+            if number < len(lines) and (match := _HIDDEN_IN_SYNTAX.search(lines[number].partition("#")[0])):
+                return self._at(number, (), _name_hidden(match[match.lastindex or 0]))
+        return None
+
     def _read(self) -> str:
         try:
             if self.path.stat().st_size >= MAX_BYTES:
@@ -100,23 +119,16 @@ class Document:
         self._values += 1
         if self._values > MAX_VALUES or len(location) > MAX_DEPTH:
             raise ConfigError(f"{self.path}: expands to over {MAX_VALUES:,} values or {MAX_DEPTH} levels")
-        if isinstance(node, ScalarNode) and (problem := _scalar_problem(node)):
+        if isinstance(node, ScalarNode) and (problem := _scalar_problem(node, is_prose=location == ("description",))):
             raise ConfigError(self._at(node.start_mark.line, location, problem))
         if isinstance(node, SequenceNode):
             for index, item in enumerate(node.value):
                 self._check(item, (*location, index))
         if isinstance(node, MappingNode):
-            seen = set()
+            seen: set[str | None] = set()
             for key, value in node.value:
                 name = str(key.value) if isinstance(key, ScalarNode) else None
-                problem = None
-                if name is None:
-                    problem = "a key must be text"
-                elif name in seen:
-                    problem = "this key is repeated; keep one"
-                elif value.tag == _TAG + "null":
-                    problem = "this key has no value; give one or remove the key"
-                if problem:
+                if problem := _key_problem(name, value, seen):
                     raise ConfigError(self._at(key.start_mark.line, (*location, name or "?"), problem))
                 seen.add(name)
                 if key.tag != _TAG + "merge":
@@ -124,7 +136,24 @@ class Document:
                 self._check(value, (*location, key.value))
 
 
-def _scalar_problem(node: ScalarNode) -> str | None:
+def _key_problem(name: str | None, value: Node, earlier: Collection[str | None]) -> str | None:
+    if name is None:
+        return "a key must be text"
+    if match := re.search(_HIDDEN, name):
+        return _name_hidden(match[0])
+    if name in earlier:
+        return "this key is repeated; keep one"
+    return "this key has no value; give one or remove the key" if value.tag == _TAG + "null" else None
+
+
+def _name_hidden(character: str) -> str:
+    name = unicodedata.name(character).lower()
+    return f"there is a {name} (U+{ord(character):04X}) here, as in text from a web page; type an ordinary space"
+
+
+def _scalar_problem(node: ScalarNode, *, is_prose: bool) -> str | None:
+    if not (node.style or is_prose) and (match := _HIDDEN_IN_SYNTAX.search(node.value)):
+        return _name_hidden(match[match.lastindex or 0])
     if node.tag == _TAG + "timestamp":
         node.tag = _TAG + "str"  # read later, in the file's time zone
     if node.tag == _TAG + "int" and not re.fullmatch(r"[-+]?(0|[1-9][0-9_]{0,30})", node.value):

@@ -61,6 +61,8 @@ class Installation(Settings):
                 raise mistake(["storage", name], "the builtin backend needs a `url` for every storage element")
             if self.backend.type == "dirac" and element.queue:
                 raise mistake(["storage", name, "queue"], "on dirac, DIRAC's agents move the data; remove the key")
+            if self.backend.type == "dirac" and element.prune is not None:
+                raise mistake(["storage", name, "prune"], "on dirac, DIRAC's agents remove files; remove the key")
         return self
 
     @model_validator(mode="after")
@@ -83,6 +85,21 @@ class Installation(Settings):
 
     def scope(self, transformations: Collection[str] | None, timezone: str = "UTC") -> Scope:
         return Scope(self.storage, self.groups, self.backend.type, self.consumers, transformations, timezone)
+
+    @property
+    def stored_scope(self) -> Scope:
+        """For reading a stored definition back. It was checked when it was stored, and its SEs may have left since."""
+        return Scope(_AnyElement(), {}, self.backend.type, self.consumers, None)
+
+
+class _AnyElement(dict[str, Element]):
+    """Has an element of every name, which meets every condition that a definition can set."""
+
+    def __contains__(self, name: object) -> bool:
+        return True
+
+    def __missing__(self, name: str) -> Element:
+        return Element(url=name, site=name)
 
 
 def load_installation(path: Path, folder: Path) -> Installation:

@@ -18,7 +18,7 @@ from parcelflow.model.lfn import is_under, lfn_problem, scratch_directory
 from parcelflow.model.packer import Batch, DataParcel, Packer, Proposal, Remember, Target
 from parcelflow.model.records import MAX_PARCEL_FILES, ROUND, Delta, Input, Json, canonical
 from parcelflow.model.request import Making, Product, make, request_of
-from parcelflow.packers.obstacles import Obstacle, closed, refuse, trouble_of, uncatalogued
+from parcelflow.packers.obstacles import Obstacle, closed, conflicting, refuse, trouble_of, uncatalogued
 from parcelflow.packers.place.budget import Budget
 from parcelflow.packers.place.settings import Limits, limit_at
 
@@ -38,11 +38,17 @@ class Derive(Packer, Rules):
         return preview(self, context, feeder)
 
     def audit(self, context: Context, inputs: Sequence[Input]) -> Iterator[str]:
-        wanted = {sink.under + input_.lfn: sink.to for input_ in inputs for sink in self.sinks.values()}
+        return (line for _, line in self.unmet_goals(context, inputs))
+
+    def sources_of(self, lfn: str) -> list[str]:
+        return [lfn, *(lfn.removeprefix(sink.under) for sink in self.sinks.values() if is_under(lfn, sink.under))]
+
+    def unmet_goals(self, context: Context, inputs: Sequence[Input]) -> Iterator[tuple[str, str]]:
+        wanted = {sink.under + input_.lfn: (input_.lfn, sink.to) for input_ in inputs for sink in self.sinks.values()}
         files, freed = context.catalogue.files(wanted), context.freed_by_others(wanted)
-        for lfn, ses in wanted.items():
+        for lfn, (source, ses) in wanted.items():
             if missing := set(ses).difference(files[lfn].good if lfn in files else (), freed.get(lfn, ())):
-                yield f"{lfn} is not at {', '.join(sorted(missing))}"
+                yield source, f"{lfn} is not at {', '.join(sorted(missing))}"
 
     def target(self, se: str) -> Target:
         return Target(limit_at(self.limits.in_flight, se), limit_at(self.limits.total, se))
@@ -66,7 +72,12 @@ class _Packing:
         for lfn, inputs in self._masks.items():
             try:
                 if not (file := self._batch.files.get(lfn)):
+                    if all(ROUND in input_.descriptor for input_ in inputs):  # it has been destroyed since
+                        yield DataParcel(inputs)
+                        continue
                     raise uncatalogued(self._context)
+                if file.conflicting:
+                    raise conflicting(file)
                 wanted = self._wanted(lfn, look=any(ROUND in input_.descriptor for input_ in inputs))
                 source = self._source(file) if wanted else ""
                 if wanted:

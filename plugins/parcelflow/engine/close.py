@@ -5,15 +5,17 @@ from dataclasses import dataclass
 
 from parcelflow.engine.context import View
 from parcelflow.engine.counting import fold
+from parcelflow.engine.goals import review
 from parcelflow.engine.runtime import STEP_SECONDS, Report, Runtime
+from parcelflow.engine.step_alarms import record_findings, recording_failure
 from parcelflow.model.action import Action, Job, Result
 from parcelflow.model.clock import Id, Timer
-from parcelflow.model.errors import ParcelflowError, UnavailableError
-from parcelflow.model.records import Transformation
+from parcelflow.model.errors import ParcelflowError, StorageError, UnavailableError
+from parcelflow.model.records import Reason, Transformation, reason_of
 from parcelflow.model.states import BLOCKED_TWIN, ActionStatus, InputStatus, ParcelStatus, Status
 from parcelflow.model.units import counted, show_size
 from parcelflow.receipts.writing import keep_input_counts
-from parcelflow.store import actions, counters, inputs, rounds, samples, transformations
+from parcelflow.store import actions, counters, inputs, rounds, samples, step_alarms, transformations
 from parcelflow.store.purge import purge_some
 from parcelflow.store.tx import Tx
 
@@ -22,15 +24,20 @@ log = logging.getLogger(__name__)
 DELETING = "delete_rows"
 """Recorded like an action once deleting has begun, when there is no way back."""
 
+_PARCEL_STEPS = ("dispatch", "transfer", "poll")
 _ENDS = {Status.FINALIZING: Status.COMPLETED, Status.ARCHIVING: Status.ARCHIVED, Status.CANCELLING: Status.CLEANED}
 
 
 def close(runtime: Runtime, name: str, seconds: float = STEP_SECONDS) -> Report:
     tid, timer = runtime.transformation(name).id, Timer(seconds)
-    runtime.db.write(_drain, tid)
-    if runtime.transformation(name).status in _ENDS:
-        runtime.db.if_free(f"close-{tid.hex()}", lambda _: _Phase(runtime, runtime.transformation(name), timer).run())
-    fold(runtime, timer)
+    with recording_failure(runtime, name, "close"):
+        review(runtime, seconds)
+        runtime.db.write(_drain, tid)
+        if runtime.transformation(name).status in _ENDS:
+            runtime.db.if_free(
+                f"close-{tid.hex()}", lambda _: _Phase(runtime, runtime.transformation(name), timer).run()
+            )
+        fold(runtime, timer)
     return Report()
 
 
@@ -38,6 +45,10 @@ def _drain(tx: Tx, tid: Id) -> None:
     transformation = transformations.lock(tx, tid)
     if transformation.may_work:
         samples.take(tx, tid)
+        step_alarms.set_findings(tx, tid, "close", [])  # it may have been reopened while an action waited
+    if not counters.census(tx, tid).live_parcels:  # nothing is left for those steps to fail at, on any queue
+        moot = [alarm.step for alarm in step_alarms.standing(tx, tid) if alarm.step.startswith(_PARCEL_STEPS)]
+        step_alarms.clear(tx, tid, moot)
     drained = transformation.status is Status.ACTIVE and not transformation.feeder.on
     if drained and not rounds.unfinished(tx, tid) and counters.census(tx, tid).all_final:
         transformations.move(tx, transformation, Status.FINALIZING)
@@ -77,8 +88,9 @@ class _Phase:
             earlier = results.get(action.type, Result(ActionStatus.PENDING))
             if earlier.status in (ActionStatus.PASSED, ActionStatus.FORCED):
                 continue
-            view = View(self.runtime, self.transformation)
-            result = _run(action, Job(view, definition.feeder, definition.packer, earlier.bookmark, self.timer))
+            view, unseen = View(self.runtime, self.transformation), list[Reason]()
+            result = _run(action, Job(view, definition.feeder, definition.packer, earlier.bookmark, self.timer), unseen)
+            record_findings(self.runtime, self.transformation.id, "close", unseen)
             if not self.runtime.db.write(self._record, action.type, result):
                 return False
         return True
@@ -127,15 +139,21 @@ class _Phase:
 
     def _end(self, tx: Tx) -> None:
         if self._lock(tx):
+            tid = self.transformation.id
+            step_alarms.clear(tx, tid, [alarm.step for alarm in step_alarms.standing(tx, tid)])
             transformations.move(tx, self.transformation, _ENDS[self.transformation.status])
 
 
-def _run(action: Action, job: Job) -> Result:
+def _run(action: Action, job: Job, unseen: list[Reason]) -> Result:
+    """A storage element that the action needs, and that is closed or down, is added to `unseen` and waited for."""
     try:
         return action.run(job)
     except UnavailableError:
         raise  # an outage says nothing about the transformation
     except ParcelflowError as error:
+        if isinstance(error, StorageError) and error.outage and error.se in job.context.elements:
+            unseen.append(reason_of(error)._replace(cause=f"{action.type} waits: {error.cause}"))
+            return Result(ActionStatus.PENDING, f"waiting for {error.se}")
         return Result(ActionStatus.FAILED, str(error))
     except Exception as error:  # a plugin's bug blocks the transformation, where an operator can force it
         log.exception("the action %s failed", action.type)

@@ -1,22 +1,34 @@
 """The read-only view that plugins are given. `parcelflow.model.context` documents it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
+from typing import TypeVar
 
 from parcelflow.engine.runtime import Runtime
 from parcelflow.model import clock
 from parcelflow.model.clock import Id
-from parcelflow.model.elements import Ban
+from parcelflow.model.elements import Access, Ban, why_closed
+from parcelflow.model.errors import StorageError
 from parcelflow.model.files import Reader, Stat
-from parcelflow.model.records import Amount, Input, Json, StagingRequest, Transformation
+from parcelflow.model.records import Amount, Input, Json, Reason, StagingRequest, Transformation, reason_of
 from parcelflow.model.states import LIVE_PARCELS, InputStatus, ParcelStatus
-from parcelflow.store import bans, counters, inputs, marks, parcels, staging, state, transformations
+from parcelflow.storage.base import Storage
+from parcelflow.store import bans, counters, inputs, marks, parcels, rounds, staging, state, transformations
+
+T = TypeVar("T")
 
 
 class View:
-    def __init__(self, runtime: Runtime, transformation: Transformation) -> None:
+    def __init__(
+        self, runtime: Runtime, transformation: Transformation, outages: dict[str, Reason] | None = None
+    ) -> None:
+        """`outages` collects the storage elements that do not answer. Views that share it wait for each only once."""
+        self.outages = {} if outages is None else outages
+        self._identities = runtime.identities
+        self._confirmed: set[str] = set()
         self.transformation = transformation
         self.now = clock.now()
         self.folder = runtime.folder
@@ -36,14 +48,48 @@ class View:
         times = self.recall([state.REASSIGNED]).get(state.REASSIGNED, {})
         return {se: datetime.fromisoformat(time) for se, time in times.items()}
 
+    def closed(self, se: str, access: Access | None = None) -> Reason | None:
+        if reason := why_closed(se, access, self.elements, self.bans):
+            return reason
+        if not self.elements[se].queue:  # one with a queue may be within reach only of that queue's workers
+            with suppress(StorageError):
+                self._require_open(se)
+        return self.outages.get(se)
+
     def storage(self, se: str) -> Reader:
+        self._confirmed.discard(se)
+        self._require_open(se, "read")
         return self._storages[se]
 
     def look(self, se: str, lfns: Sequence[str]) -> dict[str, Stat | None]:
-        return self._storages.in_time(se, lambda storage: {lfn: storage.look(lfn) for lfn in lfns})
+        stats = self._ask(se, lambda storage: {lfn: storage.look(lfn) for lfn in lfns})
+        if not all(stats.values()):  # the disk may have gone meanwhile
+            self._confirmed.discard(se)
+            self._require_open(se)
+        return stats
 
     def checksum(self, se: str, lfn: str) -> int:
-        return self._storages.in_time(se, lambda storage: storage.checksum(lfn))[0]
+        return self._ask(se, lambda storage: storage.checksum(lfn))[0]
+
+    def _ask(self, se: str, call: Callable[[Storage], T]) -> T:
+        self._require_open(se)
+        try:
+            return self._storages.in_time(se, call)
+        except StorageError as error:
+            if not error.permanent:
+                self.outages[se] = reason_of(error)
+            raise
+
+    def _require_open(self, se: str, access: Access | None = None) -> None:
+        reason = why_closed(se, access, self.elements, self.bans) or self.outages.get(se)
+        if not reason and se not in self._confirmed:
+            try:
+                self._identities.confirm(se)
+                self._confirmed.add(se)
+            except StorageError as error:
+                reason = self.outages[se] = reason_of(error)
+        if reason:
+            raise StorageError(se, reason.cause, reason.detail, reason.remedy, outage=True)
 
     def recall(self, keys: Collection[str], of: str | None = None) -> dict[str, Json]:
         return self._read(state.recall, self._id(of), keys) if keys else {}
@@ -71,6 +117,9 @@ class View:
 
     def added_since(self, moment: datetime) -> dict[str, Amount]:
         return self._read(parcels.added_since, self.transformation.id, moment)
+
+    def restored(self, since: datetime | None = None) -> dict[str, Amount]:
+        return self._read(rounds.tally, self.transformation.id).restored_at(since)
 
     def freed_by_others(self, lfns: Collection[str]) -> dict[str, set[str]]:
         traffic = self._read(counters.traffic)

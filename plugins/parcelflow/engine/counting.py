@@ -33,9 +33,9 @@ def fold(runtime: Runtime, timer: Timer) -> int:
 def check(runtime: Runtime, *, repair: bool = False) -> list[Drift]:
     """Where a counter differs from a recount. Safe while work goes on."""
     names = {transformation.id: transformation.name for transformation in runtime.db.read(transformations.every)}
-    drifts = []
+    ses, drifts = sorted({*runtime.installation.storage, *runtime.backend.catalogue.elements()}), []
     for counter in Counter.instances:
-        for scope in names if counter.scope == "TransformationID" else runtime.installation.storage:
+        for scope in names if counter.scope == "TransformationID" else ses:
             if repair:
                 drift = runtime.db.locked("rebuild", partial(_rebuild, counter, scope))
             else:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from parcelflow.engine import paging, watch
 from parcelflow.engine.runtime import STEP_SECONDS, Report, Runtime
 from parcelflow.engine.settle import settle
+from parcelflow.engine.step_alarms import recording_failure
+from parcelflow.engine.withdrawal import withdraw_forbidden
 from parcelflow.model import clock
 from parcelflow.model.backend import Accepted, AlarmKind, Outcome, Refused, Trouble
 from parcelflow.model.batching import by_weight
@@ -26,13 +28,15 @@ def dispatch(runtime: Runtime, name: str, seconds: float = STEP_SECONDS) -> Repo
     def work(session: Session) -> None:
         dispatcher = _Dispatcher(runtime, transformation, session, report)
         dispatcher.submit(dispatcher.adopt())
+        report.update(withdraw_forbidden(runtime, transformation.id, ParcelStatus.UNASSIGNED))
         for page in paging.pages(
             runtime, transformation.id, ParcelStatus.UNASSIGNED, size=runtime.backend.submit_batch
         ):
             if not dispatcher.submit(page) or timer.expired:
                 break
 
-    runtime.db.if_free(_lock(transformation), work)
+    with recording_failure(runtime, name, "dispatch"):
+        runtime.db.if_free(_lock(transformation), work)
     return +report
 
 
@@ -69,6 +73,8 @@ class _Dispatcher:
             self.session.write(self._record, page, found)
             self.report["parcels adopted"] += len(found)
             absent += [parcel for parcel in page if parcel.id not in found and parcel.since <= overdue]
+            if ahead := [parcel for parcel in page if parcel.since > clock.now()]:
+                self.session.write(self._wait_from_now, ahead)
         return absent
 
     def submit(self, some: Sequence[Parcel]) -> bool:
@@ -94,6 +100,11 @@ class _Dispatcher:
             if passing := [answer.message for answer in refused.values() if not answer.permanent]:
                 raise UnavailableError(passing[0])
         return True
+
+    def _wait_from_now(self, tx: Tx, some: Sequence[Parcel]) -> None:
+        """The clock has been set back, which must not add to their grace period."""
+        transformations.lock(tx, self.transformation.id)
+        parcels.move(tx, parcels.unchanged(tx, some), ParcelStatus.RESERVED)
 
     def _reserve(self, tx: Tx, some: Sequence[Parcel]) -> list[Parcel] | None:
         active = transformations.lock(tx, self.transformation.id).status is Status.ACTIVE

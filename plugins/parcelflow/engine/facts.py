@@ -1,15 +1,20 @@
 """Gathering what a packer decides on, in the order that keeps it true."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from parcelflow.engine.context import View
 from parcelflow.engine.runtime import Runtime
+from parcelflow.model.files import File
 from parcelflow.model.lfn import lfn_problem
 from parcelflow.model.packer import Batch, Reject, Space
 from parcelflow.model.records import Delta, Input, Reason
 from parcelflow.model.states import LIVE_PARCELS, ParcelStatus
 from parcelflow.storage.base import Storage
 from parcelflow.store import counters
+
+_OTHER_CHECKSUM = Reason(
+    "the list's checksum is not the catalogue's", remedy="`parcelflow why LFN` shows the catalogue's; correct the list"
+)
 
 
 class Gauge:
@@ -45,23 +50,33 @@ class Gauge:
         return self._volumes[volume]
 
 
-def screen(runtime: Runtime, inputs: Sequence[Input]) -> tuple[list[Input], list[Reject]]:
-    """The inputs whose names the backend can handle, and rejections for the rest."""
+def screen(runtime: Runtime, inputs: Sequence[Input], files: Mapping[str, File]) -> tuple[list[Input], list[Reject]]:
+    """The inputs that a packer may be given, and rejections for the rest."""
     usable, rejected = [], []
     for input_ in inputs:
         if problem := lfn_problem(input_.lfn) or runtime.backend.lfn_problem(input_.lfn):
             rejected.append(Reject([input_], Reason(problem, remedy="rename the file; skip this input")))
+        elif (
+            input_.checksum is not None
+            and (file := files.get(input_.lfn))
+            and file.checksum not in (None, input_.checksum)
+        ):
+            rejected.append(Reject([input_], _OTHER_CHECKSUM))
         else:
             usable.append(input_)
     return usable, rejected
 
 
-def gather(runtime: Runtime, view: View, inputs: Sequence[Input]) -> Batch:
+def gather(runtime: Runtime, view: View, inputs: Sequence[Input], files: Mapping[str, File]) -> Batch:
+    """Where only the feeder knows a file's checksum, the packer is given that one, so that the backend checks it."""
     transformation, gauge = view.transformation, Gauge(runtime)
+    listed = {
+        i.lfn: files[i.lfn]._replace(checksum=i.checksum) for i in inputs if i.checksum is not None and i.lfn in files
+    }
     return Batch(
         context=view,
         inputs=inputs,
-        files=view.catalogue.files({input_.lfn for input_ in inputs}),
+        files={**files, **listed},
         in_flight=gauge.traffic.by_se(LIVE_PARCELS, transformation.id),
         done=gauge.traffic.by_se([ParcelStatus.DONE], transformation.id),
         waiting=runtime.db.read(counters.census, transformation.id).bound_for,

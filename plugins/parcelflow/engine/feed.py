@@ -1,22 +1,29 @@
 """Feed: put the feeder's files into the pool."""
 
 import logging
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
 
 from parcelflow.config.definition import Definition
 from parcelflow.engine import rounds as round_pages
+from parcelflow.engine import staging
 from parcelflow.engine.context import View
 from parcelflow.engine.runtime import STEP_SECONDS, Report, Runtime
+from parcelflow.engine.step_alarms import clear_failure, record_findings, recording_failure
 from parcelflow.model import clock
 from parcelflow.model.clock import Id, Timer
-from parcelflow.model.feeder import Page
-from parcelflow.model.records import Round, Transformation
+from parcelflow.model.errors import StorageError
+from parcelflow.model.feeder import Feeder, Page
+from parcelflow.model.records import ROUND, Reason, Round, Transformation, reason_of
 from parcelflow.model.states import CANCELLED, SUCCEEDED, FeederStatus, Status
+from parcelflow.receipts.versions import described_keys
 from parcelflow.store import inputs, rounds, samples, state, transformations
 from parcelflow.store.tx import Tx
 
 log = logging.getLogger(__name__)
+
+ROUNDS = "round"
+"""The step under which the alarms of rounds are kept. A round's success says nothing about the ordinary feed."""
 
 Advance = Callable[[Tx, Transformation, Page], bool]
 """Saves a page's bookmark, unless feeding should stop."""
@@ -32,35 +39,98 @@ def feed(
     seconds: float = STEP_SECONDS,
 ) -> Report:
     """Go on with unfinished rounds, then feed from the bookmark. A new round leaves the bookmark alone."""
-    timer, report = Timer(seconds), Report()
-    transformation = runtime.register(name, definition)
-    if round_:
-        round_pages.start(runtime, transformation, definition, round_)
-    if transformation.status is Status.NEW:
-        runtime.db.write(_activate, transformation.id, definition.after)
-    transformation = runtime.transformation(name)
-    if transformation.status is not Status.ACTIVE:
-        return report
-
-    view, feeder = View(runtime, transformation), definition.feeder
-    for unfinished, bookmark in runtime.db.read(rounds.unfinished, transformation.id):
-        definition.packer.approve(view, feeder, unfinished)
-        pages = round_pages.pages(view, feeder, unfinished, bookmark)
-        _drink(runtime, transformation.id, pages, round_pages.advance(unfinished), timer, report)
-
-    if not (round_ or rounds_only) and transformation.feeder.on:
-        definition.packer.approve(view, feeder, None)
-        if transformation.bookmark is None:
-            runtime.db.write(transformations.update, transformation.id, FedAt=clock.now())
-        pages = (
-            replace(page, candidates=feeder.admit(page.candidates))
-            for page in feeder.feed(view, transformation.bookmark, None)
-        )
-        if _drink(runtime, transformation.id, pages, _advance_bookmark, timer, report):
-            runtime.db.write(_rest, transformation.id)
-    if report["inputs fed"]:
+    with recording_failure(runtime, name, ROUNDS if round_ or rounds_only else "feed"):
+        transformation = runtime.register(name, definition)
+        if round_:
+            round_pages.start(runtime, transformation, definition, round_)
+        if transformation.status is Status.NEW:
+            runtime.db.write(_activate, transformation.id, definition.after)
+        feeding = _Feeding(runtime, runtime.transformation(name), definition, Timer(seconds), Report())
+        feeding.go_on_with_rounds()
+        if not (round_ or rounds_only):
+            feeding.feed_from_bookmark()
+            staging.clear_ended_requests(runtime, transformation, definition)
+            clear_failure(runtime, name, ROUNDS)
+    if feeding.report["inputs fed"]:
         runtime.db.write(samples.take, transformation.id)
-    return +report
+    return +feeding.report
+
+
+@dataclass
+class _Feeding:
+    runtime: Runtime
+    transformation: Transformation
+    definition: Definition
+    timer: Timer
+    report: Report
+
+    def go_on_with_rounds(self) -> None:
+        tid, feeder, missed = self.transformation.id, self.definition.feeder, list[Reason]()
+        active, view = self.transformation.status is Status.ACTIVE, View(self.runtime, self.transformation)
+        for round_, bookmark in self.runtime.db.read(rounds.unfinished, tid) if active else ():
+            self.definition.packer.approve(view, feeder, round_)
+            pages = round_pages.pages(view, feeder, round_, bookmark)
+            missed += self._take(pages, round_pages.advance(round_)) or ()
+        findings = [reason._replace(cause=f"a round waits: {reason.cause}") for reason in dict.fromkeys(missed)]
+        record_findings(self.runtime, tid, ROUNDS, findings)
+
+    def feed_from_bookmark(self) -> None:
+        transformation, feeder, db = self.transformation, self.definition.feeder, self.runtime.db
+        missed: list[Reason] | None = []
+        if transformation.status is Status.ACTIVE and transformation.feeder.on:
+            view = View(self.runtime, transformation)
+            self.definition.packer.approve(view, feeder, None)
+            if transformation.bookmark is None:
+                db.write(transformations.update, transformation.id, FedAt=clock.now())
+            if (missed := self._take(_admitted(view, feeder), _advance_bookmark)) is not None:
+                db.write(_rest, transformation.id)
+        if missed is not None:
+            record_findings(self.runtime, transformation.id, "feed", missed)
+
+    def _take(self, pages: Iterator[Page], advance: Advance) -> list[Reason] | None:
+        """Commit pages one by one, and return what the feeder could not see. None if it has not come to its end."""
+        missed, described = list[Reason](), self.runtime.db.read(described_keys, self.transformation.id)
+        try:
+            for page in pages:
+                # The catalogue comes first, so that no packer meets an input before its file.
+                self.runtime.backend.catalogue.record(page.sightings)
+                counts = self.runtime.db.write(self._commit, page, advance, described)
+                if counts is None:
+                    return None
+                self.report.update(counts)
+                self.report.update(page.counts)
+                missed += page.missed
+                for note in page.notes:
+                    log.warning("%s", note)
+                if self.timer.expired and not page.missed:
+                    return None
+        except StorageError as error:  # what has been fed can still be packed
+            missed.append(reason_of(error))
+        for reason in missed:
+            log.warning("%s", reason)
+        return missed
+
+    def _commit(self, tx: Tx, page: Page, advance: Advance, described: Collection[str]) -> dict[str, int] | None:
+        tid = self.transformation.id
+        current = transformations.lock(tx, tid)
+        if (current.status, current.definition) != (Status.ACTIVE, self.definition.hash) or not advance(
+            tx, current, page
+        ):
+            return None
+        new = inputs.add(tx, tid, page.candidates, described)
+        rounds.count(tx, tid, fed=[candidate.size for candidate in new if ROUND in candidate.descriptor])
+        state.remember(tx, tid, page.remember)
+        return {
+            "inputs fed": len(new),
+            "bytes fed": sum(candidate.size for candidate in new),
+            "inputs quarantined": sum(1 for candidate in new if candidate.problem),
+            "inputs already known": len(page.candidates) - len(new),
+        }
+
+
+def _admitted(view: View, feeder: Feeder) -> Iterator[Page]:
+    for page in feeder.feed(view, view.transformation.bookmark, None):
+        yield replace(page, candidates=feeder.admit(page.candidates))
 
 
 def _activate(tx: Tx, tid: Id, after: tuple[str, ...]) -> None:
@@ -75,37 +145,6 @@ def _activate(tx: Tx, tid: Id, after: tuple[str, ...]) -> None:
         if not other or other.status not in SUCCEEDED:
             return transformations.update(tx, tid, Note=f"waiting for {name} to complete")
     transformations.move(tx, transformation, Status.ACTIVE)
-
-
-def _drink(runtime: Runtime, tid: Id, pages: Iterator[Page], advance: Advance, timer: Timer, report: Report) -> bool:
-    """Commit pages one by one, and say whether they ran out before the time did."""
-    for page in pages:
-        # The catalogue comes first, so that no packer meets an input before its file.
-        runtime.backend.catalogue.record(page.sightings)
-        counts = runtime.db.write(_commit, tid, page, advance)
-        if counts is None:
-            return False
-        report.update(counts)
-        report.update(page.counts)
-        for note in page.notes:
-            log.warning("%s", note)
-        if timer.expired:
-            return False
-    return True
-
-
-def _commit(tx: Tx, tid: Id, page: Page, advance: Advance) -> dict[str, int] | None:
-    transformation = transformations.lock(tx, tid)
-    if transformation.status is not Status.ACTIVE or not advance(tx, transformation, page):
-        return None
-    new = inputs.add(tx, tid, page.candidates)
-    state.remember(tx, tid, page.remember)
-    return {
-        "inputs fed": len(new),
-        "bytes fed": sum(candidate.size for candidate in new),
-        "inputs quarantined": sum(1 for candidate in new if candidate.problem),
-        "inputs already known": len(page.candidates) - len(new),
-    }
 
 
 def _advance_bookmark(tx: Tx, transformation: Transformation, page: Page) -> bool:

@@ -3,8 +3,10 @@
 import logging
 from datetime import timedelta
 
+from parcelflow.engine import health, sites
 from parcelflow.engine.close import close
 from parcelflow.engine.counting import fold
+from parcelflow.engine.goals import review_everything_unmet
 from parcelflow.engine.poll import poll
 from parcelflow.engine.runtime import STEP_SECONDS, Runtime
 from parcelflow.model import clock
@@ -26,7 +28,9 @@ def keep_house(runtime: Runtime) -> dict[str, Json]:
     """
     folded, errors = fold(runtime, Timer(STEP_SECONDS)), {}
     runtime.db.write(alarms.expire_fatal, clock.now() - _FATAL_ALARMS_LAST)
+    sites.look_at_all(runtime, [se for se, element in runtime.installation.storage.items() if not element.queue])
     runtime.backend.tidy()
+    review_everything_unmet(runtime)
     censuses = runtime.db.read(counters.censuses)
     everyone = runtime.db.read(transformations.every)
     for transformation in everyone:
@@ -48,4 +52,5 @@ def keep_house(runtime: Runtime) -> dict[str, Json]:
         for transformation in everyone
         if (live := censuses[transformation.id].live_parcels)
     }
-    return {"journal rows folded": folded, "still holding": holding, "errors": errors}
+    ailing = {se: verdict.cause for se, verdict in health.of_elements(runtime).items() if not verdict.healthy}
+    return {"journal rows folded": folded, "still holding": holding, "errors": errors, "storage": ailing}

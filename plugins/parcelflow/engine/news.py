@@ -1,19 +1,14 @@
 """What has changed since Airflow was last told: files landed, completion, and the need for a person."""
 
 from dataclasses import dataclass
-from datetime import timedelta
 
-from parcelflow.engine import reports
+from parcelflow.engine import health, reports
 from parcelflow.engine.runtime import Runtime
-from parcelflow.model import clock
 from parcelflow.model.clock import Id
 from parcelflow.model.records import Amount, Json
-from parcelflow.model.states import CANCELLED, InputStatus, Status
-from parcelflow.model.units import counted, show_duration
-from parcelflow.store import alarms, counters, state, transformations
+from parcelflow.model.states import InputStatus, Status
+from parcelflow.store import counters, state, transformations
 from parcelflow.store.tx import Tx
-
-_LASTING = timedelta(minutes=30)
 
 
 @dataclass(frozen=True)
@@ -38,14 +33,17 @@ def news(runtime: Runtime, name: str) -> News:
     added = {se: Amount(delta.files_added, delta.bytes_added) for se, delta in done.items()}
     gains = {se: amount.plus(*(-n for n in before["added"].get(se, (0, 0)))) for se, amount in added.items()}
 
-    trouble = None
-    alarmed = read(alarms.parcels_alarmed_before, transformation.id, clock.now() - _LASTING) > 0
-    if transformation.is_blocked and phase != before["phase"]:
-        trouble = f"{name} is {transformation.status}: {transformation.note}"
-    elif quarantined > before["quarantined"] and transformation.status not in CANCELLED:
-        trouble = f"{name} has {counted(quarantined, 'input')} in quarantine; see `parcelflow alarms`"
-    elif alarmed and not before["alarmed"]:
-        trouble = f"{name} has had alarms for {show_duration(_LASTING)}; see `parcelflow alarms`"
+    lasting = {_key(p): p for p in health.of_transformation(runtime, transformation).problems if not p.may_pass}
+    new = [
+        problem
+        for key, problem in lasting.items()
+        if (
+            quarantined > before["quarantined"]
+            if problem.kind == health.QUARANTINE
+            else key not in before.get("problems", ())
+        )
+    ]
+    trouble = f"{name} needs a person: {new[0].summary}; {new[0].remedy}" if new else None
     return News(
         landed={se: gain for se, gain in gains.items() if gain.files > 0},
         completed=transformation.status is Status.COMPLETED and phase != before["phase"],
@@ -54,9 +52,16 @@ def news(runtime: Runtime, name: str) -> News:
             "added": {se: list(amount) for se, amount in added.items()},
             "quarantined": quarantined,
             "phase": phase,
-            "alarmed": alarmed,
+            "problems": list(lasting),
         },
     )
+
+
+def _key(problem: health.Problem) -> str:
+    """Equal for as long as it is the same trouble. The alarms of parcels come and go, so their kind and SE decide."""
+    if "parcels" in problem.facts:
+        return f"{problem.kind} {problem.facts['se']}"
+    return f"{problem.kind} {problem.since or problem.cause}"
 
 
 def acknowledge(runtime: Runtime, name: str, mark: Json) -> None:
@@ -68,14 +73,5 @@ def acknowledge(runtime: Runtime, name: str, mark: Json) -> None:
         runtime.db.write(save, runtime.transformation(name).id)
 
 
-def note_released(tx: Tx, tid: Id, count: int) -> None:
-    """Inputs have left the quarantine, so it is news if as many come back."""
-    before = _announced(tx, tid)
-    if before["quarantined"]:
-        state.remember(tx, tid, {state.ANNOUNCED: before | {"quarantined": max(before["quarantined"] - count, 0)}})
-
-
 def _announced(tx: Tx, tid: Id) -> Json:
-    return state.recall(tx, tid, [state.ANNOUNCED]).get(
-        state.ANNOUNCED, {"added": {}, "quarantined": 0, "phase": "", "alarmed": False}
-    )
+    return state.recall(tx, tid, [state.ANNOUNCED]).get(state.ANNOUNCED, {"added": {}, "quarantined": 0, "phase": ""})

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
+from parcelflow.engine.feed import ROUNDS
 from parcelflow.engine.runtime import Runtime
 from parcelflow.model import clock
 from parcelflow.model.records import Transformation
-from parcelflow.model.states import BLOCKED_TWIN, FeederStatus, InputStatus, ParcelStatus, Status
-from parcelflow.model.units import counted
-from parcelflow.store import alarms, counters, rounds
+from parcelflow.model.states import BLOCKED_TWIN, FeederStatus, ParcelStatus, Status
+from parcelflow.store import alarms, counters, rounds, step_alarms
 from parcelflow.store.counters import FRESH, Census
 
 PATIENCE = timedelta(minutes=2)
@@ -28,15 +28,6 @@ class Outlook:
         """Whether any step after pack has something to do."""
         return self.ready or self.awaited > 0 or self.transformation.status in BLOCKED_TWIN
 
-    @property
-    def needs_person(self) -> str | None:
-        transformation = self.transformation
-        if transformation.is_blocked:
-            return f"{transformation.status}: {transformation.note}"
-        if quarantined := self.census.inputs(InputStatus.PROBLEMATIC).files:
-            return f"{counted(quarantined, 'input')} in quarantine"
-        return "every live parcel has an alarm; see `parcelflow alarms`" if self.stalled else None
-
 
 def outlook(runtime: Runtime, name: str, *, rounds_only: bool = False) -> Outlook:
     """`rounds_only` is for a caller that will not feed from the bookmark."""
@@ -46,9 +37,12 @@ def outlook(runtime: Runtime, name: str, *, rounds_only: bool = False) -> Outloo
     unsent = census.parcels.get(ParcelStatus.UNASSIGNED, 0)
     active = transformation.status is Status.ACTIVE
     in_round = bool(runtime.db.read(rounds.unfinished, transformation.id))
-    feeding = active and (in_round or (transformation.feeder is FeederStatus.BUSY and not rounds_only))
+    round_waits = in_round and any(a.step == ROUNDS for a in runtime.db.read(step_alarms.standing, transformation.id))
+    feeding = active and (
+        (in_round and not round_waits) or (transformation.feeder is FeederStatus.BUSY and not rounds_only)
+    )
     if active:
-        drained = census.all_final and not transformation.feeder.on
+        drained = not in_round and census.all_final and not transformation.feeder.on
         ready = feeding or drained or unsent or FRESH in census.lanes or (transformation.stirred and census.waiting)
     else:
         ready = transformation.status in BLOCKED_TWIN and transformation.stirred and not census.live_parcels

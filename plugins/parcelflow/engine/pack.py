@@ -2,26 +2,29 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import partial
 
 from parcelflow.config.definition import Definition
-from parcelflow.engine import facts
+from parcelflow.engine import facts, recheck
 from parcelflow.engine.context import View
 from parcelflow.engine.decisions import Decisions, ask
 from parcelflow.engine.runtime import STEP_SECONDS, Report, Runtime
+from parcelflow.engine.step_alarms import record_findings, recording_failure
 from parcelflow.engine.wake import wake_waiters
+from parcelflow.engine.withdrawal import why_forbidden
 from parcelflow.model import clock
 from parcelflow.model.backend import Outcome
-from parcelflow.model.clock import Id, Timer
+from parcelflow.model.clock import EPOCH, Id, Timer
+from parcelflow.model.elements import why_closed
 from parcelflow.model.errors import StaleError
 from parcelflow.model.files import File
 from parcelflow.model.packer import Delay
-from parcelflow.model.records import Amount, Input, Reason
+from parcelflow.model.records import ROUND, Amount, Input, Reason, Transformation
 from parcelflow.model.states import InputStatus, ParcelStatus, Status
 from parcelflow.receipts.writing import Chunk, Origin
-from parcelflow.store import claims, counters, inputs, parcels, staging, state, transformations
+from parcelflow.store import claims, counters, inputs, parcels, rounds, staging, state, transformations
 from parcelflow.store.counters import FRESH, Lane
 from parcelflow.store.database import Session
 from parcelflow.store.parcels import NewParcel
@@ -31,6 +34,7 @@ LOCK = "pack"
 """Held for each batch, across the installation: nobody else claims a file or spends space meanwhile."""
 
 _SOONEST, _LATEST = timedelta(minutes=10), timedelta(hours=2)
+_GROWING = Reason("the file has grown, so it is perhaps still being written", remedy="only time; see `min_age`")
 
 
 def pack(runtime: Runtime, name: str, definition: Definition, seconds: float = STEP_SECONDS) -> Report:
@@ -39,15 +43,24 @@ def pack(runtime: Runtime, name: str, definition: Definition, seconds: float = S
     Inputs in one lane wait for the same thing, so a batch from its head stands for them all, and a
     million waiting inputs cost no more than a few thousand.
     """
-    transformation = runtime.register(name, definition)
-    if transformation.status is not Status.ACTIVE:
-        return Report()
+    with recording_failure(runtime, name, "pack"):
+        transformation = runtime.register(name, definition)
+        run = _Pass(runtime, name, definition, Timer(seconds), clock.now(), Report())
+        if transformation.status is Status.ACTIVE:
+            _pack_lanes(run, transformation)
+    record_findings(runtime, transformation.id, "pack", [*run.outages.values()] if run.report["inputs waiting"] else [])
+    return +run.report
+
+
+def _pack_lanes(run: "_Pass", transformation: Transformation) -> None:
+    runtime = run.runtime
     runtime.storages.require_distinct()
-    run = _Pass(runtime, name, definition, Timer(seconds), clock.now(), Report())
     runtime.db.write(transformations.update, transformation.id, Stirred=False)
     finished = False
     try:
-        finished = all(map(run.drain, _lanes(runtime, transformation.id)))
+        checked = recheck.recheck(runtime, transformation, run.definition.feeder, run.timer)
+        lanes = (lane for lane in _lanes(runtime, transformation.id) if lane != recheck.LANE)
+        finished = all(map(run.drain, lanes)) and checked
     finally:
         if not finished:
             runtime.db.write(transformations.update, transformation.id, Stirred=True)
@@ -56,7 +69,6 @@ def pack(runtime: Runtime, name: str, definition: Definition, seconds: float = S
     run.report["inputs waiting"] = (
         runtime.db.read(counters.census, transformation.id).inputs(InputStatus.UNASSIGNED).files
     )
-    return +run.report
 
 
 def _lanes(runtime: Runtime, tid: Id) -> Iterator[Lane]:
@@ -78,6 +90,7 @@ class _Pass:
     timer: Timer
     started: datetime
     report: Report
+    outages: dict[str, Reason] = field(default_factory=dict)
 
     def drain(self, lane: Lane) -> bool:
         """Whether the lane was dealt with in time."""
@@ -93,19 +106,21 @@ class _Pass:
         if transformation.status is not Status.ACTIVE or not head:
             return False
 
-        usable, rejections = facts.screen(self.runtime, head)
-        claimed = session.read(claims.on, {input_.lfn for input_ in usable})
-        unclaimed = [input_ for input_ in usable if input_.lfn not in claimed]
+        claimed = session.read(claims.on, {input_.lfn for input_ in head})
         # Only now are the replicas read: an unclaimed file cannot change until the lock is released.
-        batch = facts.gather(self.runtime, View(self.runtime, transformation), unclaimed)
-        decisions = ask(self.definition.packer, batch)
-        decisions.add(rejections)
-        decisions.add(_wait_for(claimed[i.lfn].transformation, [i]) for i in usable if i.lfn in claimed)
+        view = View(self.runtime, transformation, self.outages)
+        files = view.catalogue.files({input_.lfn for input_ in head if input_.lfn not in claimed})
+        usable, rejections = facts.screen(self.runtime, [i for i in head if i.lfn not in claimed], files)
+        ready, growing = self._with_true_sizes(session, transformation.id, usable, files)
+        decisions = ask(self.definition.packer, facts.gather(self.runtime, view, ready, files))
+        decisions.add([*rejections, *growing])
+        decisions.add(_wait_for(claimed[i.lfn].transformation, [i]) for i in head if i.lfn in claimed)
+        _obey_closures(decisions, view, files)
         touched = session.read(claims.on, {lfn for parcel in decisions.parcels for lfn in parcel.touches})
         _one_parcel_per_file(decisions, {lfn: claim.transformation for lfn, claim in touched.items()}, self.name)
 
         self.runtime.backend.catalogue.record(decisions.sightings)
-        session.write(self._commit, transformation.id, decisions, batch.files)
+        session.write(self._commit, transformation.id, decisions, files)
         in_place = [input_.lfn for parcel in decisions.parcels if not parcel.request for input_ in parcel.inputs]
         wake_waiters(self.runtime, in_place)
         self.report.update(
@@ -117,6 +132,26 @@ class _Pass:
             }
         )
         return bool(decisions.parcels or decisions.rejections) or head[-1].due <= self.started
+
+    def _with_true_sizes(
+        self, session: Session, tid: Id, some: Sequence[Input], files: Mapping[str, File]
+    ) -> tuple[list[Input], list[Delay]]:
+        """Give inputs their files' sizes, which may be unknown or have changed since. A growing file waits."""
+        ready, growing, sizes, quiet = [], [], {}, self.definition.feeder.quiet_period
+        for input_ in some:
+            file = files.get(input_.lfn)
+            if not file or file.size == input_.size:
+                ready.append(input_)
+                continue
+            until = max((replica.modified or EPOCH for replica in file.replicas.values()), default=EPOCH) + quiet
+            if quiet and until > clock.now():
+                growing.append(Delay([input_], _GROWING, until))
+            else:
+                sizes[input_.id] = file.size
+                ready.append(input_._replace(size=file.size))
+        if sizes:
+            session.write(_resize, tid, sizes)
+        return ready, growing
 
     def _commit(self, tx: Tx, tid: Id, decisions: Decisions, files: Mapping[str, File]) -> None:
         transformation = transformations.lock(tx, tid)
@@ -141,8 +176,11 @@ class _Pass:
 
         for (reason, due), waiting in _by_reason_and_time(decisions.delays).items():
             inputs.move(tx, tid, waiting, InputStatus.UNASSIGNED, reason=reason, due=due)
+        refused = defaultdict[Reason, list[Input]](list)
         for rejection in decisions.rejections:
-            inputs.move(tx, tid, rejection.inputs, InputStatus.PROBLEMATIC, reason=rejection.reason)
+            refused[rejection.reason] += rejection.inputs
+        for reason, alike in refused.items():
+            inputs.move(tx, tid, alike, InputStatus.PROBLEMATIC, reason=reason)
 
         staging.place_holds(tx, tid, [hold for parcel in decisions.parcels for hold in parcel.holds])
         staging.unmark_temporary(tx, [copy for parcel in decisions.parcels for copy in parcel.keeps])
@@ -155,13 +193,40 @@ class _Pass:
         for parcel in empty:
             origin = Origin(parcel.id, parcel.definition, self.runtime.author)
             chunk.add(origin, parcel.status, parcel.content.inputs, Outcome(parcel.content.lfns, files=files))
-        in_place = (input_ for parcel in empty for input_ in parcel.content.inputs)
+        in_place = [input_ for parcel in empty for input_ in parcel.content.inputs]
+        rounds.count(tx, tid, processed=[input_.size for input_ in in_place if ROUND in input_.descriptor])
         inputs.move(tx, tid, in_place, InputStatus.ASSIGNED, InputStatus.PROCESSED, receipt=chunk.number)
         chunk.save()
 
 
+def _resize(tx: Tx, tid: Id, sizes: Mapping[Id, int]) -> None:
+    transformations.lock(tx, tid)
+    inputs.resize(tx, tid, sizes)
+
+
+def claimed_by(holder: str) -> Reason:
+    return Reason(f"{holder} has the file in a parcel", remedy="the end of that parcel")
+
+
 def _wait_for(holder: str, waiting: Iterable[Input]) -> Delay:
-    return Delay(list(waiting), Reason(f"{holder} has the file in a parcel", remedy="the end of that parcel"))
+    return Delay(list(waiting), claimed_by(holder))
+
+
+def _obey_closures(decisions: Decisions, view: View, files: Mapping[str, File]) -> None:
+    """Delay each parcel that a backend would hand straight back, in case its packer does not heed what is closed."""
+    if not view.bans and all(element.read and element.write and element.remove for element in view.elements.values()):
+        return
+    proposed, decisions.parcels = decisions.parcels, []
+    for parcel in proposed:
+        reason = why_forbidden(parcel.deltas, view.elements, view.bans)
+        for input_ in parcel.inputs if any(delta.files_added for delta in parcel.deltas.values()) else ():
+            holders = files[input_.lfn].good if input_.lfn in files else []
+            closures = [why_closed(se, "read", view.elements, view.bans) for se in holders]
+            reason = reason or (closures[0] if closures and all(closures) else None)
+        if reason:
+            decisions.delays.append(Delay(parcel.inputs, reason))
+        else:
+            decisions.parcels.append(parcel)
 
 
 def _one_parcel_per_file(decisions: Decisions, holders: Mapping[str, str], name: str) -> None:

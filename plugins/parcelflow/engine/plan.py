@@ -10,14 +10,16 @@ from parcelflow.config.definition import Definition
 from parcelflow.engine import facts
 from parcelflow.engine.context import View
 from parcelflow.engine.decisions import Decisions, ask
-from parcelflow.engine.runtime import Report, Runtime
+from parcelflow.engine.runtime import Report, Runtime, with_new_feeder
 from parcelflow.model import clock
 from parcelflow.model.batching import batched
+from parcelflow.model.errors import StorageError, UnavailableError
 from parcelflow.model.files import File, Sighting
 from parcelflow.model.packer import Batch, Reject, Space
 from parcelflow.model.records import NO_REASON, Amount, Delta, Input, Json, Reason, Transformation
 from parcelflow.model.seen import Seen
 from parcelflow.model.states import WORKING, InputStatus
+from parcelflow.receipts.versions import described_keys
 from parcelflow.store import counters, inputs, transformations
 from parcelflow.store.counters import FRESH
 
@@ -58,14 +60,19 @@ class Plan:
 def plan(runtime: Runtime, name: str, definition: Definition) -> Plan:
     runtime.storages.require_distinct()
     transformation = runtime.db.read(transformations.find, name) or transformations.unborn(name, definition.hash, ())
+    if transformation.definition != definition.hash and not runtime.has_feeder(transformation, definition.feeder):
+        transformation = with_new_feeder(transformation)
     result = Plan(name)
     if transformation.status not in WORKING:
         result.notes.append(f"{name} is {transformation.status}, so a run would do nothing")
         return result
     simulation = _Simulation(runtime, _Overlay(runtime, transformation), definition, result)
     result.remarks = definition.packer.remarks(simulation.view, definition.feeder)
-    for some in batched(simulation.pool()):
-        simulation.pack(some)
+    try:
+        for some in batched(simulation.pool()):
+            simulation.pack(some)
+    except StorageError as error:
+        raise UnavailableError(f"cannot plan: {error}; {error.remedy}") from None
     result.notes += [
         f"{se} has no url, so its copies cannot be looked at before a removal relies on them"
         for se, element in runtime.installation.storage.items()
@@ -79,6 +86,7 @@ class _Overlay(View):
 
     def __init__(self, runtime: Runtime, transformation: Transformation) -> None:
         super().__init__(runtime, transformation)
+        self._identities = replace(runtime.identities, writes=False)
         self.state: dict[str, Json] = {}
         self.planned: dict[str, Delta] = {}
 
@@ -114,24 +122,37 @@ class _Simulation:
 
     def _unfed(self) -> Iterator[tuple[Input, Sighting | None]]:
         feeder, transformation, now = self.definition.feeder, self.view.transformation, self.view.now
+        described = {*self.runtime.db.read(described_keys, transformation.id), *feeder.descriptor}
         with closing(Seen()) as seen:
             for page in feeder.feed(self.view, transformation.bookmark, None):
                 self.result.feeder.update(page.counts)
-                self.result.notes += page.notes
+                self.result.notes += [*page.notes, *map(str, page.missed)]
                 sightings = {sighting.lfn: sighting for sighting in page.sightings}
-                new = self.runtime.db.read(inputs.unknown, transformation.id, feeder.admit(page.candidates))
+                new = self.runtime.db.read(inputs.unknown, transformation.id, feeder.admit(page.candidates), described)
                 for digest, c in new.items():
                     if seen.add(digest.hex()):
                         status = InputStatus.PROBLEMATIC if c.problem else InputStatus.UNASSIGNED
                         reason = c.problem or NO_REASON
                         input_ = Input(
-                            clock.new_id(), c.lfn, c.size, c.descriptor, status, 0, reason, c.appeared, now, now
+                            clock.new_id(),
+                            c.lfn,
+                            c.size,
+                            c.descriptor,
+                            status,
+                            0,
+                            reason,
+                            c.appeared,
+                            now,
+                            now,
+                            c.checksum,
                         )
                         yield input_, sightings.get(c.lfn)
 
     def pack(self, some: list[tuple[Input, Sighting | None]]) -> None:
-        usable, rejections = facts.screen(self.runtime, [i for i, _ in some if i.status is InputStatus.UNASSIGNED])
-        batch = self._as_planned(facts.gather(self.runtime, self.view, usable), [s for _, s in some if s])
+        files = self._with_sightings(self.view.catalogue.files({i.lfn for i, _ in some}), [s for _, s in some if s])
+        waiting = [input_ for input_, _ in some if input_.status is InputStatus.UNASSIGNED]
+        usable, rejections = facts.screen(self.runtime, waiting, files)
+        batch = self._as_planned(facts.gather(self.runtime, self.view, usable, files))
         decisions = ask(self.definition.packer, batch)
         decisions.add(rejections)
         decisions.add(Reject([i], i.reason) for i, _ in some if i.status is InputStatus.PROBLEMATIC)
@@ -140,12 +161,15 @@ class _Simulation:
                 self.repacked[se] = self.repacked[se].plus(-1, -input_.size)
         self._note(decisions)
 
-    def _as_planned(self, batch: Batch, sightings: list[Sighting]) -> Batch:
-        files, planned = dict(batch.files), self.view.planned
+    def _with_sightings(self, files: dict[str, File], sightings: list[Sighting]) -> dict[str, File]:
         for sighting in sightings:
             if stat := sighting.stat:
                 known = files.get(sighting.lfn) or File(sighting.lfn, stat.size, None, stat.modified, {})
                 files[sighting.lfn] = known.after(sighting, self.view.now)
+        return files
+
+    def _as_planned(self, batch: Batch) -> Batch:
+        planned = self.view.planned
 
         def space(se: str) -> Space:
             real = batch.space(se)
@@ -153,13 +177,15 @@ class _Simulation:
 
         waiting = {se: batch.waiting.get(se, Amount()).plus(*self.repacked[se]) for se in self.view.elements}
         done = {se: Delta.total([batch.done.get(se, Delta()), planned.get(se, Delta())]) for se in self.view.elements}
-        return replace(batch, files=files, done=done, waiting=waiting, space=space, flush=True, planning=True)
+        return replace(batch, done=done, waiting=waiting, space=space, flush=True, planning=True)
 
     def _note(self, decisions: Decisions) -> None:
         result, planned = self.result, self.view.planned
         self.view.state |= decisions.state
         for parcel in decisions.parcels:
-            result.inputs["to move" if parcel.request else "in place"] += len(parcel.inputs)
+            result.inputs["to move in part" if parcel.partial else "to move" if parcel.request else "in place"] += len(
+                parcel.inputs
+            )
             result.routes.update({parcel.route: len({input_.lfn for input_ in parcel.inputs})} if parcel.route else {})
             for se, delta in parcel.deltas.items():
                 planned[se] = Delta.total([planned.get(se, Delta()), delta])

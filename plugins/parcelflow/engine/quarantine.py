@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from parcelflow.engine.news import note_released
+from parcelflow.engine import recheck
 from parcelflow.engine.runtime import Runtime
 from parcelflow.engine.wake import wake_waiters
 from parcelflow.model.batching import batched
@@ -11,7 +11,7 @@ from parcelflow.model.clock import Id
 from parcelflow.model.records import Input, Reason
 from parcelflow.model.states import InputStatus
 from parcelflow.model.units import counted
-from parcelflow.store import counters, inputs, transformations
+from parcelflow.store import counters, inputs, state, transformations
 from parcelflow.store.tx import Tx
 
 
@@ -31,7 +31,7 @@ class Selection:
 
 
 def retry(runtime: Runtime, name: str, selection: Selection, author: str) -> int:
-    """Return quarantined inputs to the pool, with their error counts at zero."""
+    """Return quarantined inputs to the pool, with their error counts at zero. Each is checked again."""
     tid = runtime.transformation(name).id
     chosen = _select(runtime, tid, selection, [InputStatus.PROBLEMATIC])
     return sum(runtime.db.write(_move, tid, some, InputStatus.UNASSIGNED, author) for some in chosen)
@@ -42,14 +42,19 @@ def skip(runtime: Runtime, name: str, selection: Selection, author: str) -> int:
     tid, count = runtime.transformation(name).id, 0
     named = not selection.exact and (selection.lfns is not None or selection.cause is not None)
     for some in _select(runtime, tid, selection, [InputStatus.PROBLEMATIC, *[InputStatus.UNASSIGNED] * named]):
-        count += runtime.db.write(_move, tid, some, InputStatus.NOT_PROCESSED, author)
-        wake_waiters(runtime, [input_.lfn for input_ in some])
+        count += give_up(runtime, tid, some, author)
+    return count
+
+
+def give_up(runtime: Runtime, tid: Id, some: list[Input], author: str) -> int:
+    count = runtime.db.write(_move, tid, some, InputStatus.NOT_PROCESSED, author) if some else 0
+    wake_waiters(runtime, [input_.lfn for input_ in some])
     return count
 
 
 def _select(runtime: Runtime, tid: Id, selection: Selection, statuses: list[InputStatus]) -> Iterator[list[Input]]:
     if selection.se is not None:
-        runtime.require_se(selection.se)
+        runtime.require_se_ever(selection.se)
     if selection.lfns is not None:
         for lfns in batched(selection.lfns):
             found = runtime.db.read(inputs.for_lfns, tid, lfns)
@@ -70,10 +75,17 @@ def _move(tx: Tx, tid: Id, some: list[Input], status: InputStatus, author: str) 
     if not current:
         return 0
     if status is InputStatus.UNASSIGNED:
-        inputs.move(tx, tid, current, status, reset_errors=True)
+        recheck.ask_for(tx, tid, current)
     else:
         inputs.move(tx, tid, current, status, reason=Reason("skipped", f"by {author}"))
-    note_released(tx, tid, sum(input_.status is InputStatus.PROBLEMATIC for input_ in current))
+    _note_released(tx, tid, sum(input_.status is InputStatus.PROBLEMATIC for input_ in current))
     verb = "retried" if status is InputStatus.UNASSIGNED else "skipped"
     transformations.log(tx, tid, f"{verb} {counted(len(current), 'input')}, starting with {current[0].lfn}", author)
     return len(current)
+
+
+def _note_released(tx: Tx, tid: Id, count: int) -> None:
+    """Inputs have left the quarantine, so a person is told again if as many come back."""
+    before = state.recall(tx, tid, [state.ANNOUNCED]).get(state.ANNOUNCED)
+    if before and before["quarantined"]:
+        state.remember(tx, tid, {state.ANNOUNCED: before | {"quarantined": max(before["quarantined"] - count, 0)}})

@@ -1,8 +1,8 @@
 """Answers for people, as the plain data that `--json` prints. Only reads."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
+from parcelflow.engine import health
 from parcelflow.engine.facts import Gauge
 from parcelflow.engine.runtime import Runtime
 from parcelflow.model import clock
@@ -12,11 +12,22 @@ from parcelflow.model.lfn import show_checksum
 from parcelflow.model.records import Delta, Input, Json, Reason, Transformation
 from parcelflow.model.states import BLOCKED_TWIN, LIVE_PARCELS, InputStatus, ParcelStatus, Status
 from parcelflow.model.units import counted
-from parcelflow.store import actions, alarms, bans, claims, counters, inputs, parcels, staging, transformations
-from parcelflow.store.counters import FRESH, Census, Lane
+from parcelflow.store import (
+    actions,
+    alarms,
+    bans,
+    claims,
+    counters,
+    inputs,
+    parcels,
+    rounds,
+    samples,
+    staging,
+    transformations,
+)
 
 _PARCEL_ORDER = list(ParcelStatus)
-_PATIENCE = 5.0  # seconds, for a storage element that a person is waiting on
+PATIENCE = 5.0  # seconds, for a storage element that a person is waiting on
 
 
 def status(runtime: Runtime, transformation: Transformation) -> dict[str, Json]:
@@ -28,12 +39,14 @@ def status(runtime: Runtime, transformation: Transformation) -> dict[str, Json]:
         "status": transformation.status.value,
         "note": transformation.note,
         "feeder": transformation.feeder.value,
+        "health": health.of_transformation(runtime, transformation).as_json(),
+        "files": _files(runtime, transformation),
         "inputs": census.inputs_by_status,
         "bytes": {status: census.inputs(InputStatus(status)).bytes for status in census.inputs_by_status},
         "parcels": {status.value: census.parcels[status] for status in ParcelStatus if status in census.parcels},
         "storage": [{"se": se, "status": status.value, **delta._asdict()} for (_, status, se), delta in rows],
-        "waiting": _causes(runtime, transformation, census, InputStatus.UNASSIGNED),
-        "quarantine": _causes(runtime, transformation, census, InputStatus.PROBLEMATIC),
+        "waiting": health.causes(runtime, transformation, census, InputStatus.UNASSIGNED),
+        "quarantine": health.causes(runtime, transformation, census, InputStatus.PROBLEMATIC),
         "actions": [
             {"phase": phase.value, "name": name, "status": result.status.value, "message": result.message}
             for phase in BLOCKED_TWIN
@@ -42,75 +55,64 @@ def status(runtime: Runtime, transformation: Transformation) -> dict[str, Json]:
     }
 
 
+def _files(runtime: Runtime, transformation: Transformation) -> dict[str, int]:
+    """Unlike the inputs, these count a file once however many rounds it has been in."""
+    now, repeats = runtime.db.read(samples.current, transformation.id), runtime.db.read(rounds.tally, transformation.id)
+    return {
+        "fed": now.files_fed,
+        "processed": now.files_processed,
+        "bytes_fed": now.bytes_fed,
+        "bytes_processed": now.bytes_processed,
+        "checked_again": repeats.fed.files,
+        "copies_restored": sum(amount.files for amount in repeats.restored_at().values()),
+    }
+
+
 def done(runtime: Runtime, name: str) -> dict[str, Delta]:
     """What has really been added and freed, by storage element."""
     return runtime.db.read(counters.traffic, runtime.transformation(name).id).by_se([ParcelStatus.DONE])
 
 
-def _causes(runtime: Runtime, transformation: Transformation, census: Census, status: InputStatus) -> list[Json]:
-    lanes: dict[str, list[Lane]] = defaultdict(list)
-    for lane in sorted(census.lanes):
-        if lane.status is status and lane != FRESH:
-            lanes[lane.cause].append(lane)
-    rows = [
-        {
-            "cause": cause,
-            "files": sum(census.lanes[lane].files for lane in alike),
-            "bytes": sum(census.lanes[lane].bytes for lane in alike),
-            "ses": sorted({se for lane in alike for se in lane.ses.split(",") if se}),
-            "example": example.lfn,
-            "detail": example.reason.detail,
-            "remedy": example.reason.remedy,
-        }
-        for cause, alike in lanes.items()
-        for example in runtime.db.read(inputs.head, transformation.id, alike[0], limit=1)
-    ]
-    return sorted(rows, key=lambda row: -row["files"])
-
-
 def troubles(runtime: Runtime, transformation: Transformation) -> list[Json]:
-    """Errors grouped by cause: the quarantine, alarms about parcels, and what blocks the transformation."""
-    census, name = (runtime.db.read(counters.census, transformation.id), {"transformation": transformation.name})
-    rows = [
-        {**name, "kind": "quarantine", "count": row["files"], **row}
-        for row in _causes(runtime, transformation, census, InputStatus.PROBLEMATIC)
-    ]
-    if transformation.is_blocked:
-        rows.append({**name, "kind": transformation.status.value, "count": 1, "cause": transformation.note})
-    grouped = defaultdict(list)
-    for alarm in runtime.db.read(alarms.latest, transformation.id, limit=1000):
-        grouped[alarm.kind, alarm.se, alarm.message].append(alarm)
-    for (kind, se, message), alike in grouped.items():
-        times: Json = {"first_seen": min(alarm.first_seen for alarm in alike), "last_seen": alike[0].last_seen}
-        times |= {
-            "se": se or None,
-            "times": sum(alarm.times for alarm in alike),
-            "parcels": [show_id(a.parcel) for a in alike],
-        }
-        rows.append(
-            {**name, "kind": kind, "count": len(alike), "cause": message, "example": show_id(alike[0].parcel), **times}
-        )
-    return rows
+    """All that is wrong with it, grouped by cause."""
+    problems = health.of_transformation(runtime, transformation).problems
+    return [{"transformation": transformation.name, **problem.as_json()} for problem in problems]
+
+
+def element_troubles(runtime: Runtime) -> list[Json]:
+    verdicts = health.of_elements(runtime).items()
+    return [{"transformation": None, "se": se, **p.as_json()} for se, verdict in verdicts for p in verdict.problems]
 
 
 def space(runtime: Runtime) -> list[Json]:
-    gauge, banned, rows = Gauge(runtime, _PATIENCE), runtime.db.read(bans.current), []
-    for se, element in runtime.installation.storage.items():
+    """A storage element that is banned, or is not itself, is not measured: the space might be another disk's."""
+    gauge, banned, rows = Gauge(runtime, PATIENCE), runtime.db.read(bans.current), []
+    for se, verdict in health.of_elements(runtime).items():
+        element = runtime.installation.storage.get(se)
         held, ban = runtime.backend.catalogue.usage(se), banned.get(se)
-        row: dict[str, Json] = {"se": se, "site": element.site, "files": held.files, "bytes": held.bytes}
+        row: dict[str, Json] = {"se": se, "site": element and element.site, "files": held.files, "bytes": held.bytes}
+        row |= {
+            "free": None,
+            "total": None,
+            "error": next((p.cause for p in verdict.problems if p.kind == "outage"), None),
+        }
         try:
-            row |= {"free": gauge(se).free, "total": gauge(se).total, "error": None}
+            if element and not (ban or row["error"]):
+                row |= {"free": gauge(se).free, "total": gauge(se).total}
         except StorageError as error:
-            row |= {"free": None, "total": None, "error": str(error)}
-        row |= {"min_free": element.min_free, **gauge.in_flight.get(se, Delta())._asdict()}
-        row["closed"] = [access for access in ("read", "write", "remove") if not getattr(element, access)]
+            row["error"] = str(error)
+        row |= {"min_free": element.min_free if element else 0, **gauge.in_flight.get(se, Delta())._asdict()}
+        row["closed"] = [access for access in ("read", "write", "remove") if element and not getattr(element, access)]
         row["ban"] = ban and {"since": ban.since, "until": ban.until, "author": ban.author}
         notes = [
             ban and f"banned by {ban.author}" + (f" until {clock.show_time(ban.until)}" if ban.until else ""),
             row["closed"] and f"closed to {', '.join(row['closed'])}",
             row["error"],
+            *(problem.cause for problem in verdict.problems),
         ]
-        rows.append(row | {"note": "; ".join(note for note in notes if note)})
+        rows.append(
+            row | {"note": "; ".join(dict.fromkeys(str(note) for note in notes if note)), "health": verdict.as_json()}
+        )
     return rows
 
 

@@ -11,7 +11,7 @@ from parcelflow.model import clock
 from parcelflow.model.clock import Id, show_time
 from parcelflow.model.errors import UsageError
 from parcelflow.model.feeder import Candidate, Feeder, Page
-from parcelflow.model.records import ROUND, Json, Round, Transformation
+from parcelflow.model.records import DELIVERED_AGAIN, REWRITTEN, ROUND, Descriptor, Json, Round, Transformation
 from parcelflow.model.states import MOVES, WORKING, InputStatus, Status
 from parcelflow.store import actions, rounds, transformations
 from parcelflow.store.tx import Tx
@@ -55,20 +55,30 @@ def _start(tx: Tx, tid: Id, round_: Round) -> None:
 def pages(view: View, feeder: Feeder, round_: Round, bookmark: Json) -> Iterator[Page]:
     """Processed inputs first, so that the missed files fed afterwards do not come round as well.
 
-    Skipped inputs stay skipped: that was an operator's decision.
+    Skipped inputs stay skipped: that was an operator's decision. If the feeder could not see everything,
+    the round stays open, and its next feed makes another pass.
     """
     if "feeder" not in bookmark:
         for batch in view.inputs(after=bytes.fromhex(bookmark.get("input", ""))):
             again = [
-                Candidate(input_.lfn, input_.size, input_.appeared, {**input_.descriptor, ROUND: round_.key})
+                Candidate(input_.lfn, input_.size, input_.appeared, _in_round(input_.descriptor, round_))
                 for input_ in batch
                 if input_.status is InputStatus.PROCESSED and round_.covers(input_.appeared)
             ]
             yield Page(again, {"input": batch[-1].id.hex()})
+        yield Page(bookmark={"feeder": None})  # or the files that the feeder adds would come round too
+    complete = True
     for page in feeder.feed(view, bookmark.get("feeder"), round_):
-        missed = feeder.admit([candidate for candidate in page.candidates if round_.covers(candidate.appeared)])
-        yield replace(page, candidates=missed, bookmark={"feeder": page.bookmark}, last=False, remember={})
-    yield Page(bookmark={}, last=True)
+        unfed = feeder.admit([candidate for candidate in page.candidates if round_.covers(candidate.appeared)])
+        yield replace(page, candidates=unfed, bookmark={"feeder": page.bookmark}, last=False, remember={})
+        complete = complete and not page.missed
+    yield Page(bookmark={}, last=True) if complete else Page(bookmark={"feeder": None})
+
+
+def _in_round(descriptor: Descriptor, round_: Round) -> Descriptor:
+    """A file comes round once, however often it was delivered."""
+    kept = {key: value for key, value in descriptor.items() if key not in (DELIVERED_AGAIN, REWRITTEN)}
+    return kept | {ROUND: round_.key}
 
 
 def advance(round_: Round) -> Callable[[Tx, Transformation, Page], bool]:

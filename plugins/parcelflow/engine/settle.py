@@ -9,11 +9,12 @@ from parcelflow.engine.wake import wake_waiters
 from parcelflow.model import clock
 from parcelflow.model.action import FailurePolicy
 from parcelflow.model.backend import AlarmKind, Effect, Outcome, Trouble
+from parcelflow.model.clock import Id
 from parcelflow.model.packer import DataParcel
-from parcelflow.model.records import NO_REASON, Delta, Input, Parcel, Reason, Transformation
+from parcelflow.model.records import NO_REASON, ROUND, Delta, Input, Parcel, Reason, Transformation
 from parcelflow.model.states import InputStatus, ParcelStatus, Status
 from parcelflow.receipts.writing import Chunk, Origin
-from parcelflow.store import alarms, claims, inputs, parcels, staging, transformations
+from parcelflow.store import alarms, claims, inputs, marks, parcels, rounds, staging, transformations
 from parcelflow.store.alarms import Alarm
 from parcelflow.store.inputs import Member
 from parcelflow.store.parcels import Content, NewParcel
@@ -26,6 +27,7 @@ _PROCESSED = (InputStatus.PROCESSED,)
 _UNTRIED = (InputStatus.UNASSIGNED,)
 _RETRIED = (InputStatus.FAILED, InputStatus.UNASSIGNED)
 _QUARANTINED = (InputStatus.FAILED, InputStatus.PROBLEMATIC)
+_PARTLY_DONE = Reason(detail="its last parcel did as much as could be done")
 _WORDS = {
     _PROCESSED: "processed",
     _UNTRIED: "returned untried",
@@ -39,13 +41,17 @@ def settle(runtime: Runtime, outcomes: Mapping[Parcel, Outcome]) -> Report:
     if not outcomes:
         return Report()
     policies = {digest: runtime.stored_policy(digest) for digest in {parcel.definition for parcel in outcomes}}
-    settlement = runtime.db.write(_settle, outcomes, policies, runtime.author)
+    settlement = runtime.db.write(_settle, outcomes, policies, runtime.author, runtime.installation.consumers)
     wake_waiters(runtime, settlement.lfns)
     return settlement.report()
 
 
 def _settle(
-    tx: Tx, outcomes: Mapping[Parcel, Outcome], policies: Mapping[str, FailurePolicy], author: str
+    tx: Tx,
+    outcomes: Mapping[Parcel, Outcome],
+    policies: Mapping[str, FailurePolicy],
+    author: str,
+    consumers: Sequence[str],
 ) -> "_Settlement":
     first = next(iter(outcomes))
     transformation = transformations.lock(tx, first.transformation)
@@ -62,11 +68,14 @@ def _settle(
         finished = [member for member in members[parcel.id] if member.id not in undone]
         rest = [undone[member.id] for member in members[parcel.id] if member.id in undone]
         outcome = _blamed(outcomes[parcel], rest, parcel, last_words.get(parcel.id))
-        settlement.judge_inputs(finished, rest, outcome, policies[parcel.definition])
-        status = settlement.judge_parcel(parcel, outcome, members[parcel.id], finished, declared[parcel.id])
+        partial = bool(contents[parcel.id].partial)
+        settlement.judge_inputs(finished, rest, outcome, policies[parcel.definition], partial=partial)
+        status = settlement.judge_parcel(
+            parcel, outcome, members[parcel.id], finished, declared[parcel.id], partial=partial
+        )
         submitted = parcel.since if parcel.status is ParcelStatus.ASSIGNED else None
         origin = Origin(parcel.id, parcel.definition, contents[parcel.id].packed_by, submitted, parcel.request_id)
-        chunk.add(origin, status, members[parcel.id], outcome)
+        chunk.add(origin, status, members[parcel.id], outcome, partial=partial)
         settlement.note_files(members[parcel.id], contents[parcel.id], outcome.effects)
         if outcome.alarm:
             alarms.sound(tx, parcel, Trouble(AlarmKind.FATAL, outcome.alarm))
@@ -77,11 +86,31 @@ def _settle(
     for (input_path, reason), moved in settlement.inputs.items():
         inputs.move(tx, tid, moved, *input_path, reason=reason, receipt=chunk.number if input_path == _PROCESSED else 0)
     chunk.save()
+    _count_rounds(tx, tid, settlement, [effect for parcel in current for effect in outcomes[parcel].effects], members)
+    if consumers:  # a new file of that name has not been processed by anyone
+        marks.forget(tx, consumers, [lfn for parcel in current for lfn in _destroyed(outcomes[parcel])])
     staging.unmark_temporary(tx, settlement.lasting)
     staging.mark_temporary(tx, settlement.temporary)
     claims.release(tx, settlement.lfns)
     _watch_failure_rate(tx, transformation, settlement, policies[first.definition])
     return settlement
+
+
+def _count_rounds(
+    tx: Tx, tid: Id, settlement: "_Settlement", effects: Sequence[Effect], members: Mapping[Id, Sequence[Member]]
+) -> None:
+    tally = rounds.tally(tx, tid)
+    if tally.fed.files > tally.processed.files:
+        every = inputs.by_id(tx, tid, (member.id for some in members.values() for member in some))
+        repeats = {id_: input_.lfn for id_, input_ in every.items() if ROUND in input_.descriptor}
+        processed = [input_.size for input_ in settlement.inputs[_PROCESSED, NO_REASON] if input_.id in repeats]
+        lfns = set(repeats.values())
+        restored = [effect for effect in effects if effect.added and (effect.source or effect.lfn) in lfns]
+        rounds.count(tx, tid, processed=processed, restored=restored)
+
+
+def _destroyed(outcome: Outcome) -> list[str]:
+    return [] if outcome.files is None else [lfn for lfn in outcome.done if lfn not in outcome.files]
 
 
 def _blamed(outcome: Outcome, rest: Sequence[Input], parcel: Parcel, alarm: Alarm | None) -> Outcome:
@@ -110,9 +139,15 @@ class _Settlement:
     first_failures: int = 0
 
     def judge_inputs(
-        self, finished: Sequence[Member], rest: Sequence[Input], outcome: Outcome, policy: FailurePolicy
+        self,
+        finished: Sequence[Member],
+        rest: Sequence[Input],
+        outcome: Outcome,
+        policy: FailurePolicy,
+        *,
+        partial: bool,
     ) -> None:
-        self.inputs[_PROCESSED, NO_REASON] += finished
+        self.inputs[(_UNTRIED, _PARTLY_DONE) if partial else (_PROCESSED, NO_REASON)] += finished
         self.first_attempts += len(finished)
         for input_ in rest:
             reason = outcome.failed.get(input_.lfn)
@@ -134,6 +169,8 @@ class _Settlement:
         members: Sequence[Member],
         finished: Sequence[Member],
         declared: Mapping[str, Delta],
+        *,
+        partial: bool,
     ) -> ParcelStatus:
         real = _as_deltas(outcome.effects)
         if len(finished) == len(members) and real == {se: delta for se, delta in declared.items() if any(delta)}:
@@ -141,7 +178,7 @@ class _Settlement:
         else:
             status = ParcelStatus.FAILED
             if real or finished:
-                status, recovery = ParcelStatus.PARTIALLY_DONE, DataParcel([], deltas=real)
+                status, recovery = ParcelStatus.PARTIALLY_DONE, DataParcel([], deltas=real, partial=partial)
                 self.recoveries.append(
                     NewParcel(
                         clock.new_id(),
@@ -167,8 +204,8 @@ class _Settlement:
         report = Report()
         for path, ended in self.parcels.items():
             report[f"parcels {path[-1]}"] += len(ended)
-        for (input_path, _), moved in self.inputs.items():
-            report[f"inputs {_WORDS[input_path]}"] += len(moved)
+        for (input_path, reason), moved in self.inputs.items():
+            report["inputs partly done" if reason is _PARTLY_DONE else f"inputs {_WORDS[input_path]}"] += len(moved)
         return +report
 
 

@@ -1,57 +1,93 @@
-"""The operator's moves on storage elements: scan, ban, reassign, lost."""
+"""The operator's moves on storage elements: scan, ban and reassign."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
 from parcelflow.engine import paging
-from parcelflow.engine.poll import withdraw
+from parcelflow.engine.goals import review
 from parcelflow.engine.runtime import Report, Runtime
+from parcelflow.engine.wake import wake_waiters
+from parcelflow.engine.withdrawal import withdraw
 from parcelflow.model import clock
-from parcelflow.model.backend import Effect, Outcome
 from parcelflow.model.batching import batched
 from parcelflow.model.clock import Id, show_time
 from parcelflow.model.elements import Ban
-from parcelflow.model.errors import UsageError
-from parcelflow.model.files import File, Sighting
-from parcelflow.model.lfn import lfn_problem
+from parcelflow.model.errors import ConfigError, StorageError, UsageError
+from parcelflow.model.files import File, Omission, Sighting, Stat
+from parcelflow.model.lfn import lfn_problem, quoted
 from parcelflow.model.records import Delta
 from parcelflow.model.states import WORKING, InputStatus, ParcelStatus
-from parcelflow.model.units import counted
-from parcelflow.receipts.writing import LOST, Chunk, Origin
-from parcelflow.store import bans, counters, inputs, parcels, staging, state, transformations
+from parcelflow.store import bans, counters, elements, inputs, parcels, state, transformations
 from parcelflow.store.tx import Tx
 
-INSTALLATION = bytes(16)
-"""Stands for the transformation in log entries that concern them all."""
+_MOST_NAMED = 20
 
 
-class Loss(NamedTuple):
-    unregistered: int
-    not_there: int  # listed, but the catalogue had no such replica
-    no_copy_left: list[str]
+class Scanned(NamedTuple):
+    counts: Report
+    problems: list[str]  # the first few
+    links: list[str]  # likewise
 
 
-def scan(runtime: Runtime, se: str) -> Report:
+def scan(runtime: Runtime, se: str) -> Scanned:
     """Register what `se` holds."""
     runtime.require_se(se)
     runtime.storages.require_distinct()
-    catalogue, storage, report = runtime.backend.catalogue, runtime.storages[se], Report()
+    catalogue, result = runtime.backend.catalogue, Scanned(Report(), [], [])
     if not catalogue.registers_sightings:
         raise UsageError(f"the {runtime.backend.name} backend has its own catalogue; register files there")
+    storage = runtime.open_storage(se)
     if not storage.has_directory(storage.element.lfn_prefix):
         raise UsageError(f"the root directory of {se} ({storage.element.url}) does not exist")
-    for listing in batched(storage.walk(storage.element.lfn_prefix)):
-        usable = {lfn: stat for lfn, stat in listing if not lfn_problem(lfn)}
+
+    def note(kind: str, lines: list[str], line: str) -> None:
+        result.counts[kind] += 1
+        lines += [line] if len(lines) < _MOST_NAMED else []
+
+    def omit(omission: Omission) -> None:
+        if omission.problem:
+            note("folders unread", result.problems, f"{omission.name} was not scanned: {omission.problem}")
+        else:
+            note("links passed over", result.links, f"{omission.name} is a symbolic link, and was passed over")
+
+    for listing in batched(storage.walk(storage.element.lfn_prefix, omit=omit)):
+        usable = {}
+        for lfn, stat in listing:
+            if problem := lfn_problem(lfn):
+                note("files with unusable names", result.problems, f"{quoted(lfn)}: {problem}")
+            else:
+                usable[lfn] = stat
         before = catalogue.files(usable)
         catalogue.record([Sighting(lfn, se, stat, vouched=True) for lfn, stat in usable.items()])
-        report["files with unusable names"] += len(listing) - len(usable)
+        new = []
         for lfn, file in catalogue.files(usable).items():
             if se not in file.good:
-                report["files unlike their catalogue entry"] += 1
+                note("files unlike their catalogue entry", result.problems, _difference(file, se, usable[lfn]))
+            elif lfn in before and se in before[lfn].good:
+                result.counts["files already known"] += 1
             else:
-                report["files already known" if lfn in before and se in before[lfn].good else "files registered"] += 1
-    return +report
+                new.append(lfn)
+        result.counts["files registered"] += len(new)
+        wake_waiters(runtime, new)
+    runtime.identities.confirm(se)
+    review(runtime)
+    return result._replace(counts=+result.counts)
+
+
+def _difference(file: File, se: str, stat: Stat) -> str:
+    if stat.size != file.size:
+        return f"{file.lfn} has {stat.size:,} bytes at {se}, and {file.size:,} in the catalogue"
+    return f"{file.lfn} is {file.replicas[se].state if se in file.replicas else 'gone'} at {se}"
+
+
+def look_at_all(runtime: Runtime, ses: Iterable[str], seconds: float | None = None) -> None:
+    """Bring the verdicts on storage elements up to date. One that was never used is left alone: it may not be ready."""
+    used = {*runtime.db.read(elements.every), *runtime.backend.catalogue.elements()}
+    for se in filter(used.__contains__, ses):
+        with suppress(StorageError, ConfigError):
+            runtime.open_storage(se, seconds)
 
 
 def ban(runtime: Runtime, se: str, until: datetime | None, author: str) -> None:
@@ -63,14 +99,14 @@ def ban(runtime: Runtime, se: str, until: datetime | None, author: str) -> None:
 
 
 def unban(runtime: Runtime, se: str, author: str) -> None:
-    runtime.require_se(se)
+    runtime.require_se_ever(se)
     runtime.db.write(bans.lift, se)
     _log(runtime, f"unbanned {se}", author)
 
 
 def reassign(runtime: Runtime, name: str, se: str, author: str) -> Report:
     """Have the packer choose again for what is bound for `se`, and call back the parcels on their way there."""
-    runtime.require_se(se)
+    runtime.require_se_ever(se)
     transformation, report = runtime.transformation(name), Report()
     if transformation.status not in WORKING:
         raise UsageError(f"{name} is {transformation.status}, and has nothing to reassign")
@@ -85,32 +121,8 @@ def reassign(runtime: Runtime, name: str, se: str, author: str) -> Report:
     return +report
 
 
-def lost(runtime: Runtime, se: str, lfns: Iterable[str], author: str) -> Loss:
-    """Unregister copies that a site has lost. No storage is touched."""
-    runtime.require_se(se)
-    catalogue, unregistered, listed, orphans = runtime.backend.catalogue, 0, 0, []
-    for some in batched(lfns):
-        files = catalogue.files(some).values()
-        there = [file for file in files if se in file.replicas]
-        runtime.db.write(_note_loss, se, there, author)  # first, so that a crash cannot hide it
-        catalogue.unregister(se, [file.lfn for file in there])
-        orphans += [file.lfn for file in files if set(file.good) <= {se}]
-        unregistered, listed = unregistered + len(there), listed + len(some)
-    _log(runtime, f"declared {counted(unregistered, 'replica')} lost at {se}", author)
-    return Loss(unregistered, listed - unregistered, orphans)
-
-
-def _note_loss(tx: Tx, se: str, files: Sequence[File], author: str) -> None:
-    if files:
-        effects = [Effect(file.lfn, se, False, file.size, file.checksum, clock.now()) for file in files]
-        chunk, left = Chunk(tx, INSTALLATION, author), {file.lfn: file.without([se]) for file in files}
-        chunk.add(Origin(clock.new_id(), "", author), LOST, [], Outcome(effects=effects, files=left))
-        chunk.save()
-        staging.unmark_temporary(tx, [(file.lfn, se) for file in files])
-
-
 def _log(runtime: Runtime, message: str, author: str) -> None:
-    runtime.db.write(transformations.log, INSTALLATION, message, author)
+    runtime.db.write(transformations.log, transformations.INSTALLATION, message, author)
 
 
 def _note_reassignment(tx: Tx, tid: Id, se: str, author: str) -> None:

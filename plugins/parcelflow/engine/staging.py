@@ -6,6 +6,7 @@ from datetime import timedelta
 from itertools import chain
 
 from parcelflow.config.definition import Definition
+from parcelflow.engine import quarantine
 from parcelflow.engine.context import View
 from parcelflow.engine.runtime import Runtime
 from parcelflow.engine.wake import wake_waiters
@@ -13,11 +14,11 @@ from parcelflow.model import clock
 from parcelflow.model.batching import batched
 from parcelflow.model.clock import Id
 from parcelflow.model.errors import UsageError
-from parcelflow.model.records import STAGING_REQUEST, Json, StagingRequest
+from parcelflow.model.records import STAGING_REQUEST, Json, StagingRequest, Transformation
 from parcelflow.model.settings import check_name, unknown
 from parcelflow.model.states import WORKING, InputStatus
 from parcelflow.model.units import counted, show_duration
-from parcelflow.store import marks, staging, transformations
+from parcelflow.store import counters, inputs, marks, staging, transformations
 from parcelflow.store.tx import Tx
 
 Lfns = Callable[[], Iterable[str]]
@@ -39,13 +40,17 @@ def stage(
 
 def _stage(tx: Tx, tid: Id, request: str, lfns: Lfns, keep: timedelta | None, author: str) -> int | None:
     transformation = transformations.lock(tx, tid)
-    if staging.requests(tx, tid, request):
+    for earlier in staging.requests(tx, tid, request):
+        if not earlier.holds(clock.now()):
+            raise UsageError(f"the request {request} is over, and holds nothing; staging again needs a new id")
         if stranger := staging.first_stranger(tx, tid, request, lfns()):
             raise UsageError(f"{request} was requested before, without {stranger}; choose another id")
         return None
     if transformation.status not in WORKING or not transformation.feeder.on:
         raise UsageError(f"{transformation.name} is drained or over, and takes no more requests")
     count = staging.add_request(tx, tid, request, lfns(), None if keep is None else clock.now() + keep)
+    if not count:
+        raise UsageError("the list names no file, so there is nothing to stage")
     period = "" if keep is None else f" for {show_duration(keep)}"
     transformations.log(tx, tid, f"request {request}: stage {counted(count, 'file')}{period}", author)
     return count
@@ -53,7 +58,28 @@ def _stage(tx: Tx, tid: Id, request: str, lfns: Lfns, keep: timedelta | None, au
 
 def release(runtime: Runtime, name: str, request: str, author: str) -> bool:
     """End a request's holds, and say whether this call did."""
-    return runtime.db.write(_release, runtime.transformation(name).id, request, author)
+    transformation = runtime.transformation(name)
+    released = runtime.db.write(_release, transformation.id, request, author)
+    _clear_quarantine(runtime, transformation)
+    return released
+
+
+def clear_ended_requests(runtime: Runtime, transformation: Transformation, definition: Definition) -> None:
+    if definition.feeder.takes_requests:
+        _clear_quarantine(runtime, transformation)
+
+
+def _clear_quarantine(runtime: Runtime, transformation: Transformation) -> None:
+    """Nobody wants the files of a request that is over, so those that could not be staged need no person."""
+    read, tid, now = runtime.db.read, transformation.id, clock.now()
+    lanes = [lane for lane in read(counters.census, tid).lanes if lane.status is InputStatus.PROBLEMATIC]
+    ended = {request.name for request in read(staging.requests, tid) if not request.holds(now)} if lanes else set()
+    for lane in lanes if ended else ():
+        last = None
+        while page := read(inputs.head, tid, lane, after=last):
+            moot = [input_ for input_ in page if input_.descriptor.get(STAGING_REQUEST) in ended]
+            quarantine.give_up(runtime, tid, moot, transformations.SYSTEM)
+            last = page[-1]
 
 
 def _release(tx: Tx, tid: Id, request: str, author: str) -> bool:
@@ -71,9 +97,9 @@ def readiness(runtime: Runtime, name: str, request: str) -> dict[str, Json]:
     held, statuses, lost = found.holds(view.now), Counter[str](), 0
     for lfns in view.staging_files(request):
         every = chain.from_iterable(view.inputs_for(lfns).values())
-        inputs = [input_ for input_ in every if input_.descriptor.get(STAGING_REQUEST) == request]
-        statuses.update(input_.status.value for input_ in inputs)
-        if held and (staged := [input_.lfn for input_ in inputs if input_.status is InputStatus.PROCESSED]):
+        own = [input_ for input_ in every if input_.descriptor.get(STAGING_REQUEST) == request]
+        statuses.update(input_.status.value for input_ in own)
+        if held and (staged := [input_.lfn for input_ in own if input_.status is InputStatus.PROCESSED]):
             files = view.catalogue.files(staged)
             copies = runtime.db.read(staging.held_by, transformation.id, request, staged)
             lost += len({lfn for lfn, se in copies if lfn not in files or se not in files[lfn].good})

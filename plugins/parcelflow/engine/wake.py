@@ -2,15 +2,19 @@
 
 from collections.abc import Collection
 
+from parcelflow.engine.goals import review
 from parcelflow.engine.runtime import Runtime
 from parcelflow.model.clock import Id
-from parcelflow.store import counters, inputs, transformations
+from parcelflow.store import counters, damage, inputs, transformations
 from parcelflow.store.tx import Tx
 
 
 def wake_waiters(runtime: Runtime, lfns: Collection[str]) -> None:
     """Only a short cut: an input that is not woken is still packed again when it is due."""
     if lfns:
+        if runtime.db.read(damage.may_be_unmet, lfns):
+            runtime.db.write(damage.queue_changes, lfns)
+            review(runtime)
         for tid, census in runtime.db.read(counters.censuses).items():
             if census.waiting:
                 runtime.db.write(_wake, tid, lfns)

@@ -6,7 +6,7 @@ from typing import ClassVar
 from pydantic import JsonValue, ValidationInfo, field_validator
 
 from parcelflow.model.context import Context
-from parcelflow.model.feeder import Candidate, Feeder, Page, earliest
+from parcelflow.model.feeder import Candidate, Feeder, Page, delivered_again, earliest
 from parcelflow.model.records import Json, Round
 from parcelflow.model.settings import Directory, Moment, SEs, scope_of
 
@@ -19,6 +19,7 @@ class CatalogueFeeder(Feeder):
     since: Moment | None = None
 
     describes: ClassVar[bool] = False
+    makes_checks: ClassVar[bool] = False
 
     @field_validator("metadata")
     @classmethod
@@ -35,7 +36,10 @@ class CatalogueFeeder(Feeder):
             if files:
                 count += len(files)
                 wanted = [file for file in files if not since or file.created >= since]
-                yield Page([Candidate(file.lfn, file.size, file.created) for file in wanted], files[-1].lfn)
+                candidates = {file.lfn: Candidate(file.lfn, file.size, file.created) for file in wanted}
+                known = context.inputs_for(candidates) if self.watch else {}
+                remade = (delivered_again(candidates[lfn], candidates[lfn].appeared, known[lfn]) for lfn in known)
+                yield Page([*candidates.values(), *filter(None, remade)], files[-1].lfn)
         notes = []
         if not (count or bookmark):
             notes = [f"the catalogue lists no such file under {self.under}"]

@@ -6,9 +6,11 @@ from parcelflow.model.context import Context
 from parcelflow.model.errors import ConfigError
 from parcelflow.model.feeder import Candidate, Feeder, Page
 from parcelflow.model.lfn import lfn_problem
-from parcelflow.model.records import RESERVED_KEYS, Json, Round
+from parcelflow.model.records import DELIVERED_AGAIN, RESERVED_KEYS, Json, Round
 from parcelflow.model.settings import TransformationName
 from parcelflow.model.states import Status
+
+_NOT_PASSED_ON = set(RESERVED_KEYS) - {DELIVERED_AGAIN}
 
 
 class SameAsFeeder(Feeder):
@@ -28,7 +30,8 @@ class SameAsFeeder(Feeder):
                     input_.lfn,
                     input_.size,
                     input_.appeared,
-                    {key: value for key, value in input_.descriptor.items() if key not in RESERVED_KEYS},
+                    {key: value for key, value in input_.descriptor.items() if key not in _NOT_PASSED_ON},
+                    checksum=input_.checksum,
                 )
                 for input_ in inputs
                 if not lfn_problem(input_.lfn)

@@ -1,21 +1,41 @@
 """The `scan` feeder: the files in a directory tree of one storage element."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from datetime import timedelta
 from typing import ClassVar, Self
 
 from pydantic import ValidationInfo, model_validator
 
+from parcelflow.model import clock
 from parcelflow.model.batching import batched
 from parcelflow.model.context import Context
 from parcelflow.model.errors import ConfigError, StorageError
-from parcelflow.model.feeder import Candidate, Feeder, Page, earliest
-from parcelflow.model.files import File, ReplicaState, Sighting, Stat
+from parcelflow.model.feeder import Candidate, Feeder, Page, delivered_again, earliest
+from parcelflow.model.files import File, Omission, Reader, ReplicaState, Sighting, Stat
 from parcelflow.model.lfn import is_under, lfn_problem
-from parcelflow.model.records import REWRITTEN, Json, Reason, Round
+from parcelflow.model.records import CONFLICT, REWRITTEN, Input, Json, Reason, Round
 from parcelflow.model.settings import SE, Directory, Duration, Moment, mistake, scope_of
 from parcelflow.model.states import InputStatus
 from parcelflow.model.units import counted, show_duration
+
+_DIFFERENT = (ReplicaState.CORRUPT, ReplicaState.CONFLICTING)
+_MOST_NAMED = 10
+_CLOCK_SKEW = timedelta(minutes=5)
+"""A date that lies further ahead than this is wrong, and waiting for it is no use."""
+
+
+@dataclass
+class _Progress:
+    """How far a pass has got, and what it has had to leave. It is the bookmark."""
+
+    after: str | None = None
+    young: int = 0
+    missed: list[tuple[str, str, str]] = field(default_factory=list)
+
+    def miss(self, cause: str, detail: str, remedy: str) -> None:
+        if len(self.missed) < _MOST_NAMED:
+            self.missed.append((cause, detail, remedy))
 
 
 class ScanFeeder(Feeder):
@@ -28,6 +48,7 @@ class ScanFeeder(Feeder):
     since: Moment | None = None
 
     describes: ClassVar[bool] = False
+    makes_checks: ClassVar[bool] = False
 
     @model_validator(mode="after")
     def _reachable(self, info: ValidationInfo) -> Self:
@@ -38,69 +59,117 @@ class ScanFeeder(Feeder):
             raise mistake(["under"], f"{self.at} holds only files under its lfn_prefix, {element.lfn_prefix}")
         return self
 
+    @property
+    def quiet_period(self) -> timedelta:
+        return self.min_age
+
     def feed(self, context: Context, bookmark: Json, round_: Round | None) -> Iterator[Page]:
-        if self.at in context.bans or not context.elements[self.at].read:
-            if round_:
-                return  # the round's finished inputs have been fed; the rest is left to a later one
-            yield Page(bookmark=bookmark, notes=[f"{self.at} is closed, so it was not scanned"])
-            return
-        storage, root = (context.storage(self.at), max(self.under, context.elements[self.at].lfn_prefix, key=len))
+        storage = context.storage(self.at)
+        root, progress = max(self.under, context.elements[self.at].lfn_prefix, key=len), _Progress(**bookmark or {})
         if not storage.has_directory(root):
             problem = f"there is no directory {root} at {self.at}"
-            if not (self.watch or round_):
+            if not (self.watch or round_ or next(context.inputs(), None)):  # with inputs, it was there and is pruned
                 raise ConfigError(f"{problem}; correct `under`, or set `watch: true` to wait for it")
-            yield Page(notes=[problem])
+            yield Page(last=not self.watch, notes=[problem] if self.watch else [])
             return
+        links: list[str] = []
 
-        after, young = (bookmark["after"], bookmark["young"]) if bookmark else (None, 0)
-        since, newest = earliest(self.since, round_), context.now - self.min_age
-        for listing in batched(storage.walk(root, after)):
-            wanted = {
-                lfn: stat
-                for lfn, stat in listing
-                if self.wants(lfn) and (not since or stat.modified >= since)
-                if not round_ or round_.covers(stat.modified)
-            }
-            # A date in the future is a wrong clock, which must not hold a file back that `min_age: 0s` lets go.
-            ripe = {lfn: stat for lfn, stat in wanted.items() if not self.min_age or stat.modified <= newest}
-            young += len(wanted) - len(ripe)
-            sightings, rewritten = self._sight(context, ripe)
-            candidates = [Candidate(lfn, stat.size, stat.modified) for lfn, stat in ripe.items()]
-            yield Page(candidates + rewritten, {"after": listing[-1][0], "young": young}, sightings=sightings)
-        note = f"left {counted(young, 'file')} modified in the last {show_duration(self.min_age)} (min_age)"
-        yield Page(last=not (self.watch or young), notes=[note] if young else [])
+        def omit(omission: Omission) -> None:
+            name, problem = omission
+            if not problem:
+                links.append(name)
+            elif not self.excludes_all_in(name):
+                shown = name if len(name) < 200 else f"{name[:200]}..."
+                remedy = "make it readable, move it away, or leave it out with a glob such as `exclude: '/a/b/*'`"
+                progress.miss(f"the folder {shown} at {self.at} was not scanned", problem, remedy)
 
-    def _sight(self, context: Context, stats: Mapping[str, Stat]) -> tuple[list[Sighting], list[Candidate]]:
-        """What the catalogue should learn, and a report for each finished file that has since been rewritten."""
+        for listing in batched(storage.walk(root, progress.after, omit)):
+            ripe = self._ripe(context, dict(listing), round_, progress)
+            sightings, files = self._sight(context, storage, ripe)
+            progress.after = listing[-1][0]
+            yield Page(
+                self._candidates(context, ripe, files), asdict(progress), sightings=sightings, **self._told(links)
+            )
+        context.storage(self.at)  # this asks again, because a disk that has gone meanwhile looks empty
+        page = self._told(links)
+        if progress.young:
+            page["notes"].append(
+                f"left {counted(progress.young, 'file')} modified in the last {show_duration(self.min_age)} (min_age)"
+            )
+        missed = [Reason(*reason) for reason in progress.missed]
+        yield Page(last=not (self.watch or progress.young or missed), missed=missed, **page)
+
+    def _told(self, links: list[str]) -> dict[str, Json]:
+        """The counts and notes for the links that have been met since the last page."""
+        notes = [f"{name} at {self.at} is a symbolic link, and was passed over" for name in links[:_MOST_NAMED]]
+        told = {"counts": {"links passed over": len(links)}, "notes": notes}
+        links.clear()
+        return told
+
+    def _ripe(
+        self, context: Context, listing: Mapping[str, Stat], round_: Round | None, progress: _Progress
+    ) -> dict[str, Stat]:
+        """The wanted files that were left alone for `min_age`. With `min_age: 0s`, a wrong date holds none back."""
+        since, now, ripe = earliest(self.since, round_), clock.now(), {}
+        for lfn, stat in listing.items():
+            if (
+                not self.wants(lfn)
+                or (since and stat.modified < since)
+                or (round_ and not round_.covers(stat.modified))
+            ):
+                continue
+            if not self.min_age or stat.modified <= context.now - self.min_age:
+                ripe[lfn] = stat
+            elif stat.modified > now + _CLOCK_SKEW:
+                cause = f"{lfn} is dated {clock.show_time(stat.modified)}, so it is not fed before then"
+                progress.miss(cause, "", f"correct its date at {self.at}, as with `touch`")
+            else:
+                progress.young += 1
+        return ripe
+
+    def _sight(
+        self, context: Context, storage: Reader, stats: Mapping[str, Stat]
+    ) -> tuple[list[Sighting], dict[str, File]]:
+        """What the catalogue should learn, and its entries for the files that it knew, as they will be afterwards."""
         if not context.catalogue.registers_sightings:
-            return [], []
+            return [], {}
         usable = {lfn: stat for lfn, stat in stats.items() if not lfn_problem(lfn)}
-        files, sightings, differing = context.catalogue.files(usable), [], []
+        files, sightings = context.catalogue.files(usable), []
         for lfn, stat in usable.items():
-            file = files.get(lfn)
-            if sighting := self._news(context, lfn, stat, file):
+            if sighting := self._news(storage, lfn, stat, files.get(lfn)):
                 sightings.append(sighting)
-                file = file and file.after(sighting, context.now)
-            if file and (replica := file.replicas.get(self.at)) and replica.state is ReplicaState.CORRUPT:
-                differing.append(lfn)
-        reason = Reason(
-            f"the file at {self.at} was rewritten after it was processed",
-            remedy="files are immutable: give the new content another name; skip this input",
-            ses=(self.at,),
-        )
-        return sightings, [
-            Candidate(lfn, stats[lfn].size, stats[lfn].modified, {REWRITTEN: stats[lfn].modified.isoformat()}, reason)
-            for lfn, inputs in context.inputs_for(differing).items()
-            if all(input_.status is InputStatus.PROCESSED for input_ in inputs)
-        ]
+                if lfn in files:
+                    files[lfn] = files[lfn].after(sighting, clock.now())
+        return sightings, files
 
-    def _news(self, context: Context, lfn: str, stat: Stat, file: File | None) -> Sighting | None:
+    def _candidates(self, context: Context, stats: Mapping[str, Stat], files: Mapping[str, File]) -> list[Candidate]:
+        """One for each file, and a further one if it was delivered again or rewritten after it was processed."""
+        candidates = {lfn: Candidate(lfn, stat.size, stat.modified) for lfn, stat in stats.items()}
+        further = []
+        for lfn, inputs in context.inputs_for([lfn for lfn in stats if not lfn_problem(lfn)]).items():
+            replica = files[lfn].replicas.get(self.at) if lfn in files else None
+            if lfn not in files:
+                arrived = clock.now() if context.catalogue.registers_sightings else stats[lfn].modified
+                further.append(delivered_again(candidates[lfn], arrived, inputs))
+            elif replica and replica.state is ReplicaState.GOOD and replica.registered:
+                further.append(delivered_again(candidates[lfn], replica.registered, inputs))
+            elif replica and replica.state in _DIFFERENT and not replica.is_rejected:
+                further.append(self._rewritten(candidates[lfn], inputs))
+        return [*candidates.values(), *filter(None, further)]
+
+    def _rewritten(self, candidate: Candidate, inputs: Sequence[Input]) -> Candidate | None:
+        if any(input_.status is not InputStatus.PROCESSED for input_ in inputs):
+            return None
+        cause = f"the file at {self.at} was rewritten after it was processed"
+        problem = Reason(cause, remedy=CONFLICT.remedy, ses=(self.at,))
+        return candidate._replace(descriptor={REWRITTEN: candidate.appeared.isoformat()}, problem=problem)
+
+    def _news(self, storage: Reader, lfn: str, stat: Stat, file: File | None) -> Sighting | None:
         replica = file.replicas.get(self.at) if file else None
-        if replica and replica.state is not ReplicaState.LOST and replica.stamp == stat.stamp:
+        if replica and replica.is_present and replica.stamp == stat.stamp:
             return None
         if not file or file.checksum is None or file.size != stat.size:
             return Sighting(lfn, self.at, stat)
-        storage = context.storage(self.at)
         try:
             checksum, stat = storage.checksum(lfn)
         except StorageError:

@@ -11,16 +11,23 @@ from parcelflow.model.settings import Plugin, TransformationName
 
 class RequestsFeeder(Feeder):
     repeatable: ClassVar[bool] = False
+    makes_checks: ClassVar[bool] = False
     takes_requests: ClassVar[bool] = True
 
     def feed(self, context: Context, bookmark: Json, round_: Round | None) -> Iterator[Page]:
-        return _pages(context, {r.name: {STAGING_REQUEST: r.name} for r in context.staging_requests()}, None)
+        requests = context.staging_requests()
+        progress = context.recall([_key(request.name) for request in requests])
+        ended = [_key(request.name) for request in requests if not request.holds(context.now)]
+        if unfed := [key for key in ended if progress.get(key) is not True]:
+            yield Page(remember=dict.fromkeys(unfed, True))
+        yield from _pages(context, {r.name: {STAGING_REQUEST: r.name} for r in requests if r.holds(context.now)}, None)
 
 
 class ReleasesFeeder(Feeder):
     of: TransformationName
 
     repeatable: ClassVar[bool] = False
+    makes_checks: ClassVar[bool] = False
 
     def depends_on(self) -> Iterable[str]:
         return [self.of]

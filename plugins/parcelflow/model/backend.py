@@ -29,8 +29,12 @@ class Catalogue(ABC):
         """Batches, in LFN order, of the files beyond `after` that have a copy at any of `at`."""
 
     @abstractmethod
-    def usage(self, se: str) -> Amount:
-        """What it lists at `se`."""
+    def usage(self, se: str, lfn_prefix: str = "/") -> Amount:
+        """What it lists at `se`. A catalogue that others share leaves out what is not under the SE's `lfn_prefix`."""
+
+    def elements(self) -> Collection[str]:
+        """The storage elements at which it lists copies for us, declared or not. A shared catalogue cannot tell."""
+        return ()
 
     @abstractmethod
     def record(self, sightings: Sequence[Sighting]) -> None:
@@ -39,6 +43,13 @@ class Catalogue(ABC):
     @abstractmethod
     def unregister(self, se: str, lfns: Collection[str]) -> None:
         """Forget replicas without touching storage."""
+
+    def replace(self, changes: Sequence[tuple[File, File]]) -> list[str]:
+        """Replace entries, each given as it was read and as it is to be. Return the LFNs of those that have changed.
+
+        Only a catalogue that registers sightings is asked to.
+        """
+        raise NotImplementedError
 
 
 class Accepted(NamedTuple):
@@ -159,6 +170,10 @@ class Backend(ABC):
     def has_work(self, transformation: Id) -> bool:
         """Whether `work` would find something to do now."""
         return False
+
+    def is_working(self, transformation: Id) -> bool:
+        """Whether submitted requests are being executed. If it has workers of its own, they always are."""
+        return True
 
     def work(self, transformation: Id, timer: Timer, queue: str | None = None) -> dict[str, int]:
         """Execute requests in this process, if it is that kind of backend, and count what was done.

@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 import uuid_utils
@@ -49,9 +50,11 @@ def show_id(id_: Id) -> str:
 class Timer:
     """The time that a step may still take. Steps consult it between batches."""
 
-    def __init__(self, seconds: float) -> None:
+    def __init__(self, seconds: float, unless: Callable[[], bool] = bool) -> None:
+        """It expires early once `unless` is true."""
         self._end = time.monotonic() + seconds
+        self._unless = unless
 
     @property
     def expired(self) -> bool:
-        return time.monotonic() >= self._end
+        return time.monotonic() >= self._end or self._unless()

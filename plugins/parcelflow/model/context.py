@@ -7,9 +7,9 @@ from typing import Protocol
 
 from parcelflow.model.backend import Catalogue
 from parcelflow.model.clock import Id
-from parcelflow.model.elements import Ban, Element, Link
+from parcelflow.model.elements import Access, Ban, Element, Link
 from parcelflow.model.files import Reader, Stat
-from parcelflow.model.records import Amount, Input, Json, StagingRequest, Transformation
+from parcelflow.model.records import Amount, Input, Json, Reason, StagingRequest, Transformation
 
 
 class Context(Protocol):
@@ -44,7 +44,11 @@ class Context(Protocol):
     @property
     def backend_checks_before_removing(self) -> bool: ...
 
-    def storage(self, se: str) -> Reader: ...
+    def closed(self, se: str, access: Access | None = None) -> Reason | None:
+        """Why `se` cannot be used like this now: it is banned, closed, down, or not the place that it was."""
+
+    def storage(self, se: str) -> Reader:
+        """Each call makes sure afresh that it may be read and answers as itself, or raises StorageError."""
 
     def look(self, se: str, lfns: Sequence[str]) -> dict[str, Stat | None]:
         """Fresh looks that give up in time, as a packer's must. Raises StorageError."""
@@ -69,6 +73,9 @@ class Context(Protocol):
 
     def added_since(self, moment: datetime) -> dict[str, Amount]:
         """What the live and Done parcels packed since then add, per storage element."""
+
+    def restored(self, since: datetime | None = None) -> dict[str, Amount]:
+        """What its rounds have added, per storage element. `since` is taken to the day."""
 
     def freed_by_others(self, lfns: Collection[str]) -> dict[str, set[str]]:
         """For each LFN, where the other transformations that have taken it on free files."""

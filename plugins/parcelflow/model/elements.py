@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from parcelflow.model.lfn import is_under
+from parcelflow.model.records import Reason
 from parcelflow.model.settings import Count, Directory, Duration, Name, Settings, Size, Text
 
 
@@ -26,6 +27,8 @@ class Element(Settings):
     tape: bool = False
     queue: Name | None = None
     timeout: Annotated[Duration, Field(gt=timedelta(0))] = timedelta(seconds=60)
+    prune: Duration | None = None
+    keep_aside: Duration = timedelta(days=30)
 
     @field_validator("url")
     @classmethod
@@ -36,6 +39,13 @@ class Element(Settings):
             if "::" in url.partition("://")[0]:
                 raise ValueError("chained URLs are not supported; name one protocol")
         return url
+
+    @field_validator("prune")
+    @classmethod
+    def _safe_to_prune(cls, prune: timedelta, info: ValidationInfo) -> timedelta:
+        if (info.data.get("url") or "").lower().startswith(("dav://", "davs://")):
+            raise ValueError("WebDAV deletes a directory with whatever has just arrived in it; remove the key")
+        return prune
 
     def can_hold(self, lfn: str) -> bool:
         return is_under(lfn, self.lfn_prefix)
@@ -63,6 +73,27 @@ class Ban:
     since: datetime
     until: datetime | None
     author: str
+
+
+Access = Literal["read", "write", "remove"]
+
+
+def why_closed(
+    se: str, access: Access | None, elements: Mapping[str, Element], bans: Mapping[str, Ban]
+) -> Reason | None:
+    """Why the installation file or a ban forbids this use of `se`. With no `access`, the use is only to look."""
+    if se not in elements:
+        return Reason(f"{se} is not in the installation file", remedy=retirement_remedy(se))
+    if ban := bans.get(se):
+        remedy = f"`parcelflow unban {se}`" + (", or `parcelflow reassign`" if access == "write" else "")
+        return Reason(f"{se} is banned", f"by {ban.author}", remedy)
+    if access and not getattr(elements[se], access):
+        return Reason(f"{se} is closed ({access}: false)", remedy="open it in the installation file")
+    return None
+
+
+def retirement_remedy(se: str) -> str:
+    return f"declare it again or, if it is gone for good, retire it with `parcelflow lost {se} --all`"
 
 
 @dataclass(frozen=True, slots=True)

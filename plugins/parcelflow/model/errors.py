@@ -36,10 +36,13 @@ class StorageError(ParcelflowError):
     `cause` is the same for every file that fails this way; `detail` is about this one.
     """
 
-    def __init__(self, se: str, cause: str, detail: str = "", *, permanent: bool = False, outage: bool = False) -> None:
+    def __init__(
+        self, se: str, cause: str, detail: str = "", remedy: str = "", *, permanent: bool = False, outage: bool = False
+    ) -> None:
         super().__init__(f"{cause}: {detail}" if detail else cause)
         self.se = se
         self.cause = cause
         self.detail = detail
         self.permanent = permanent
         self.outage = outage  # no file's fault, so no attempt is counted against one
+        self.remedy = remedy or (f"put it right at {se}" if permanent else f"see whether {se} is up and has room")

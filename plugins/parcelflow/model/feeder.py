@@ -5,17 +5,33 @@ import re
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Annotated, ClassVar, NamedTuple
 
+import regex
 from pydantic import field_validator
 
 from parcelflow.model.context import Context
+from parcelflow.model.errors import ConfigError
 from parcelflow.model.files import Sighting
 from parcelflow.model.lfn import lfn_problem, quoted
-from parcelflow.model.records import MAX_DESCRIPTOR_BYTES, RESERVED_KEYS, Descriptor, Json, Reason, Round, canonical
+from parcelflow.model.records import (
+    DELIVERED_AGAIN,
+    MAX_DESCRIPTOR_BYTES,
+    RESERVED_KEYS,
+    Descriptor,
+    Input,
+    Json,
+    Reason,
+    Round,
+    canonical,
+)
 from parcelflow.model.settings import Listed, Plugin, Text
+from parcelflow.model.states import INPUT_MOVES
+
+_SLOWEST_MATCH = 0.5
+"""In seconds. Patterns are matched by the `regex` package because `re` cannot be given a limit."""
 
 
 class Candidate(NamedTuple):
@@ -26,6 +42,7 @@ class Candidate(NamedTuple):
     appeared: datetime
     descriptor: Descriptor = {}
     problem: Reason | None = None  # quarantines it on arrival
+    checksum: int | None = None  # the adler32 that the file must have
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +56,7 @@ class Page:
     remember: Mapping[str, Json] = field(default_factory=dict)
     counts: Mapping[str, int] = field(default_factory=dict)  # summed into the step's report
     notes: Sequence[str] = ()  # logged
+    missed: Sequence[Reason] = ()  # what this pass could not see; each raises an alarm until a pass can
 
 
 class Feeder(Plugin):
@@ -53,6 +71,9 @@ class Feeder(Plugin):
     takes_requests: ClassVar[bool] = False
     """Whether it feeds what `parcelflow stage` records."""
 
+    makes_checks: ClassVar[bool] = True
+    """Whether it gives candidates a problem, a checksum or a descriptor. If so, a retry has it offer them again."""
+
     @abstractmethod
     def feed(self, context: Context, bookmark: Json, round_: Round | None) -> Iterator[Page]:
         """Yield what there is after `bookmark`, which is None at first. Any page may be the last one read."""
@@ -62,6 +83,11 @@ class Feeder(Plugin):
         """Whether its files are a fixed list that can be read in advance."""
         return False
 
+    @property
+    def quiet_period(self) -> timedelta:
+        """How long a file must be left unchanged before it counts as complete."""
+        return timedelta(0)
+
     @field_validator("descriptor")
     @classmethod
     def _usable_patterns(cls, descriptor: dict[str, str]) -> dict[str, str]:
@@ -69,8 +95,8 @@ class Feeder(Plugin):
             if key in RESERVED_KEYS:
                 raise ValueError(f"the key {key!r} is reserved; choose another")
             try:
-                groups = re.compile(pattern).groups
-            except re.error as error:
+                groups = regex.compile(pattern).groups
+            except regex.error as error:
                 raise ValueError(f"{key}: not a regular expression: {error}") from None
             if groups > 1:
                 raise ValueError(f"{key}: capture one group only; write the others as (?:...)")
@@ -79,6 +105,9 @@ class Feeder(Plugin):
     def wants(self, lfn: str) -> bool:
         include, exclude = self._globs
         return bool(include.match(lfn)) and not exclude.match(lfn)
+
+    def excludes_all_in(self, directory: str) -> bool:
+        return bool(self._globs[1].match(f"{directory}/"))
 
     def admit(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         """The wanted candidates as they are to be stored: described, and marked if they are unusable."""
@@ -89,16 +118,20 @@ class Feeder(Plugin):
             reason = candidate.problem or Reason(problem, remedy="rename the file or correct the list; skip this input")
             return candidate._replace(lfn=quoted(candidate.lfn), descriptor={}, problem=reason)
         descriptor, trouble = dict(candidate.descriptor), candidate.problem
-        for key, pattern in self.descriptor.items():
-            if (match := re.search(pattern, candidate.lfn)) and match[match.re.groups] is not None:
-                descriptor[key] = match[match.re.groups]
+        for key, pattern in self._patterns.items():
+            if (text := _extract(key, pattern, candidate.lfn)) is not None:
+                descriptor[key] = text
             else:
-                remedy = "correct feeder.descriptor or exclude the file; skip this input"
-                trouble = trouble or Reason(f"the LFN does not match the pattern for {key!r}", pattern, remedy)
+                cause = f"the LFN does not match the pattern for {key!r}"
+                trouble = trouble or Reason(cause, pattern.pattern, "correct feeder.descriptor")
         if descriptor and len(canonical(descriptor)) > MAX_DESCRIPTOR_BYTES:
             cause = f"a descriptor may have {MAX_DESCRIPTOR_BYTES:,} bytes at most"
             descriptor, trouble = {}, Reason(cause, remedy="feed it with a shorter one; skip this input")
-        return Candidate(candidate.lfn, candidate.size, candidate.appeared, descriptor, trouble)
+        return Candidate(candidate.lfn, candidate.size, candidate.appeared, descriptor, trouble, candidate.checksum)
+
+    @cached_property
+    def _patterns(self) -> "dict[str, regex.Pattern[str]]":
+        return {key: regex.compile(pattern) for key, pattern in self.descriptor.items()}
 
     @cached_property
     def _globs(self) -> tuple[re.Pattern[str], re.Pattern[str]]:
@@ -119,6 +152,24 @@ def catalogued(context: Context, lfns: Sequence[str], descriptor: Descriptor) ->
 def earliest(since: datetime | None, round_: Round | None) -> datetime | None:
     """A feeder's `since`, which gives way to a round that has dates of its own."""
     return round_.since if round_ and (round_.since or round_.until) else since
+
+
+def delivered_again(candidate: Candidate, arrived: datetime, inputs: Sequence[Input]) -> Candidate | None:
+    """A candidate of its own for a file that arrived after the transformation had finished with that name."""
+    if inputs and all(INPUT_MOVES.is_final(i.status) and i.since < arrived for i in inputs):
+        return candidate._replace(descriptor={DELIVERED_AGAIN: arrived.isoformat()})
+    return None
+
+
+def _extract(key: str, pattern: "regex.Pattern[str]", lfn: str) -> str | None:
+    try:
+        match = pattern.search(lfn, timeout=_SLOWEST_MATCH)
+    except TimeoutError:
+        raise ConfigError(
+            f"feeder.descriptor.{key}: the pattern {pattern.pattern} takes too long on {lfn}; "
+            "simplify it, and avoid a repeat inside a repeat, such as (a+)+"
+        ) from None
+    return match[pattern.groups] if match else None
 
 
 def _any_glob(globs: Sequence[str]) -> re.Pattern[str]:

@@ -1,6 +1,6 @@
 """Files and their copies: as the catalogue lists them, and as storage shows them."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
@@ -9,9 +9,14 @@ from typing import NamedTuple, Protocol
 
 class ReplicaState(StrEnum):
     GOOD = "Good"
-    CORRUPT = "Corrupt"  # something else is under its name
+    CORRUPT = "Corrupt"  # it is known to be bad, so it may be set aside and replaced
+    CONFLICTING = "Conflicting"  # it differs from the catalogue, and only a person can say which is right
     LOST = "Lost"  # nothing is under its name
     REMOVING = "Removing"  # a worker may delete it at any moment
+    UNDECLARED = "Undeclared"  # its storage element is not in the installation file; this is never stored
+
+
+DAMAGED = (ReplicaState.CORRUPT, ReplicaState.CONFLICTING, ReplicaState.LOST)
 
 
 class Replica(NamedTuple):
@@ -19,7 +24,16 @@ class Replica(NamedTuple):
     registered: datetime | None = None
     modified: datetime | None = None  # as storage showed it; None where the catalogue does not keep it
     stamp: str | None = None
-    verified: bool = False  # whether it was checksummed under that stamp
+    verified: bool = False  # under that stamp, a good copy was checksummed, or a person called a corrupt one bad
+
+    @property
+    def is_present(self) -> bool:
+        return self.state is not ReplicaState.LOST
+
+    @property
+    def is_rejected(self) -> bool:
+        """Whether a person has confirmed that it is corrupt. Otherwise it may be a new version of the file."""
+        return self.state is ReplicaState.CORRUPT and self.verified
 
 
 class File(NamedTuple):
@@ -34,21 +48,30 @@ class File(NamedTuple):
         """The storage elements whose replica counts as a copy."""
         return [se for se, replica in self.replicas.items() if replica.state is ReplicaState.GOOD]
 
+    @property
+    def conflicting(self) -> list[str]:
+        """While there are any, the file is neither copied nor freed."""
+        return [se for se, replica in self.replicas.items() if replica.state is ReplicaState.CONFLICTING]
+
     def after(self, sighting: "Sighting", now: datetime) -> "File":
         """The entry as it should be, given what was seen."""
         se, stat, old = sighting.se, sighting.stat, self.replicas.get(sighting.se)
-        if old and old.state is ReplicaState.REMOVING:
+        if (old and old.state is ReplicaState.REMOVING) or (sighting.listed and sighting.listed != old):
             return self
         if stat is None:
-            return self._with(se, old._replace(state=ReplicaState.LOST)) if old else self
-
-        present = old if old and old.state is not ReplicaState.LOST else None
+            if old and old.state is not ReplicaState.CONFLICTING:
+                return self._with(se, old._replace(state=ReplicaState.LOST))
+            return self.without([se])  # taking a conflicting file away ends the conflict
+        present = old if old and old.is_present else None
         registered = present.registered if present else now
         seen = Replica(ReplicaState.GOOD, registered, stat.modified, stat.stamp, sighting.checksum is not None)
-        if self.checksum is None and sighting.vouched and self.replicas.keys() <= {se}:
+        never_copied = self.checksum is None and self.replicas.keys() <= {se} and not (old and old.stamp is None)
+        if never_copied and (stat.size > self.size or (sighting.vouched and stat.size == self.size)):
             return File(self.lfn, stat.size, sighting.checksum, self.created, {se: seen})
         if stat.size != self.size or self._contradicts(sighting, present):
-            return self._with(se, seen._replace(state=ReplicaState.CORRUPT, verified=False))
+            if present and present.is_rejected and present.stamp == stat.stamp:
+                return self
+            return self._with(se, seen._replace(state=self._state_of_unlike(old, stat), verified=False))
         if self.checksum is not None and sighting.checksum is None and present:
             return self  # if it has been touched, its old stamp makes the next user read it
         checksum = self.checksum if sighting.checksum is None else sighting.checksum
@@ -57,6 +80,14 @@ class File(NamedTuple):
     def without(self, ses: Collection[str]) -> "File":
         return self._replace(replicas={se: replica for se, replica in self.replicas.items() if se not in ses})
 
+    def within(self, declared: Collection[str]) -> "File":
+        """The entry as the installation sees it: a copy at a storage element that it lacks does not count."""
+        file = self
+        for se, replica in self.replicas.items():
+            if se not in declared:
+                file = file._with(se, replica._replace(state=ReplicaState.UNDECLARED))
+        return file
+
     def _contradicts(self, sighting: "Sighting", old: Replica | None) -> bool:
         if self.checksum is not None:
             return sighting.checksum not in (None, self.checksum)
@@ -64,6 +95,15 @@ class File(NamedTuple):
             return False
         # With no checksum to go by, a new date means a rewrite, and a further one means its repair.
         return (old.modified != sighting.stat.modified) == (old.state is ReplicaState.GOOD)
+
+    def _state_of_unlike(self, old: Replica | None, stat: "Stat") -> ReplicaState:
+        """A copy is corrupt only if it was once known to be right. If it never was, the catalogue may be wrong."""
+        if old and old.stamp is None:  # another system's catalogue, which has the last word
+            return ReplicaState.CORRUPT
+        if not old or old.state in (ReplicaState.CONFLICTING, ReplicaState.LOST) or stat.size > self.size:
+            return ReplicaState.CONFLICTING
+        never_compared = stat.size == self.size and old.state is ReplicaState.GOOD and not old.verified
+        return ReplicaState.CONFLICTING if never_compared and len(self.replicas) > 1 else ReplicaState.CORRUPT
 
     def _with(self, se: str, replica: Replica) -> "File":
         return File(self.lfn, self.size, self.checksum, self.created, {**self.replicas, se: replica})
@@ -86,6 +126,14 @@ class Sighting(NamedTuple):
     stat: Stat | None  # None: nothing is there
     checksum: int | None = None  # if the file was read
     vouched: bool = False  # an operator says that a file which was never copied is right as it is now
+    listed: Replica | None = None  # if given, the sighting is ignored unless the catalogue still lists just this
+
+
+class Omission(NamedTuple):
+    """What a walk left out."""
+
+    name: str
+    problem: str | None  # why a directory could not be listed; None for a symbolic link
 
 
 class Reader(Protocol):
@@ -95,7 +143,9 @@ class Reader(Protocol):
 
     def checksum(self, lfn: str) -> tuple[int, Stat]: ...
 
-    def walk(self, directory: str, after: str | None = None) -> Iterator[tuple[str, Stat]]: ...
+    def walk(
+        self, directory: str, after: str | None = None, omit: Callable[[Omission], None] | None = None
+    ) -> Iterator[tuple[str, Stat]]: ...
 
     def as_file(self, lfn: str, folder: Path) -> Path: ...
 

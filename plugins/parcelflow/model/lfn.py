@@ -39,8 +39,13 @@ def quoted(text: str) -> str:
 
 def as_stored(text: str) -> str:
     """The name that inputs for `text` have. A bad LFN may be given as it is, or as it is shown."""
-    is_shown = text[:1] in ("'", '"') and text.isascii() and text.isprintable()
-    return quoted(text) if lfn_problem(text) and not is_shown else text
+    in_quotes = text[:1] in ("'", '"') and text.isascii() and text.isprintable()
+    return quoted(text) if lfn_problem(text) and not in_quotes else text
+
+
+def is_shown(name: str) -> bool:
+    """Whether an input's name is a bad LFN in quotes."""
+    return not name.startswith("/")
 
 
 def is_under(lfn: str, directory: str) -> bool:

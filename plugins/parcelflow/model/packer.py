@@ -58,6 +58,7 @@ class DataParcel(NamedTuple):
     holds: Sequence[Hold] = ()
     route: str = ""  # how its files travel, for `plan` to show
     keeps: Sequence[tuple[str, str]] = ()  # temporary (LFN, SE) copies that it relies on for good
+    partial: bool = False  # it does only part of what its inputs need, so they are packed again afterwards
 
     @property
     def lfns(self) -> set[str]:
@@ -126,6 +127,15 @@ class Packer(Plugin):
     def audit(self, context: Context, inputs: Sequence[Input]) -> Iterable[str]:
         """What no longer holds for these Processed inputs, a line each."""
         return ()
+
+    def unmet_goals(self, context: Context, inputs: Sequence[Input]) -> Iterable[tuple[str, str]]:
+        """The lines of `audit`, each behind its input's LFN. A packer may override this to do it in bulk."""
+        if any(self.audit(context, inputs)):
+            yield from ((input_.lfn, line) for input_ in inputs for line in self.audit(context, [input_]))
+
+    def sources_of(self, lfn: str) -> Iterable[str]:
+        """The LFNs of the inputs that it would make this file for."""
+        return [lfn]
 
     def target(self, se: str) -> Target:
         return Target()

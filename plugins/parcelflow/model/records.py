@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import xxhash
 
 from parcelflow.model.clock import Id, show_id, time_of
+from parcelflow.model.errors import StorageError
 from parcelflow.model.states import BLOCKED_TWIN, WORKING, FeederStatus, InputStatus, ParcelStatus, Status
 
 Json = Any
@@ -26,7 +27,8 @@ STAGING_REQUEST = "staging_request"
 RELEASED_REQUEST = "released_request"
 STAGED_BY = "staged_by"
 REWRITTEN = "rewritten_at"
-RESERVED_KEYS = (ROUND, STAGING_REQUEST, RELEASED_REQUEST, STAGED_BY, REWRITTEN)
+DELIVERED_AGAIN = "delivered_again_at"
+RESERVED_KEYS = (ROUND, STAGING_REQUEST, RELEASED_REQUEST, STAGED_BY, REWRITTEN, DELIVERED_AGAIN)
 
 _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
@@ -66,6 +68,16 @@ class Reason(NamedTuple):
 NO_REASON = Reason()
 
 
+CONFLICT = Reason(
+    "its copies differ, and only a person can say which is right",
+    remedy="`parcelflow why LFN` shows them; choose with `parcelflow resolve LIST --trust SE`, or move one away",
+)
+
+
+def reason_of(error: StorageError) -> Reason:
+    return Reason(error.cause, error.detail, error.remedy, (error.se,))
+
+
 class Input(NamedTuple):
     id: Id
     lfn: str
@@ -77,6 +89,8 @@ class Input(NamedTuple):
     appeared: datetime  # when the file did
     since: datetime  # when the status or the cause last changed
     due: datetime  # when a waiting input is next packed, at the latest
+    checksum: int | None = None  # what its feeder says that the file's adler32 is
+    refused: bool = False  # its feeder found fault with it, so only its feeder can clear it
 
     @property
     def fed(self) -> datetime:
@@ -89,6 +103,9 @@ class Amount(NamedTuple):
 
     def plus(self, files: int, size: int) -> "Amount":
         return Amount(self.files + files, self.bytes + size)
+
+    def minus(self, other: "Amount") -> "Amount":
+        return Amount(max(self.files - other.files, 0), max(self.bytes - other.bytes, 0))
 
 
 class Delta(NamedTuple):

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from parcelflow.model.batching import batched
 from parcelflow.model.context import Context
+from parcelflow.model.elements import retirement_remedy
 from parcelflow.model.errors import ConfigError, UsageError
 from parcelflow.model.feeder import Feeder
 from parcelflow.model.files import File
@@ -18,7 +19,7 @@ from parcelflow.model.records import MAX_PARCEL_FILES, Delta, Input, Json, Round
 from parcelflow.model.request import remove_file, request_of
 from parcelflow.model.seen import Seen
 from parcelflow.model.settings import Count, Settings, Text
-from parcelflow.packers.obstacles import Obstacle, closed, held, refuse, uncatalogued, wait
+from parcelflow.packers.obstacles import Obstacle, closed, conflicting, held, refuse, uncatalogued, wait
 
 _CHECKED = "destroy:checked"
 
@@ -52,7 +53,8 @@ class Destroy(Packer):
         return {"expect": tally.files, "confirm": tally.digest}
 
     def pack(self, batch: Batch) -> Iterator[Proposal]:
-        context, tally = batch.context, [self.expect, self.confirm]
+        context = batch.context
+        tally = [self.expect, self.confirm, str(context.transformation.fed_at)]  # an edited feeder feeds again
         if not batch.planning and context.recall([_CHECKED]).get(_CHECKED) != tally:
             if batch.feeder_on:
                 yield wait("the list is still being fed", "the next run").decide(batch.inputs)
@@ -95,9 +97,11 @@ class Destroy(Packer):
 def _obstacle(context: Context, file: File | None, holds: Mapping[tuple[str, str], str]) -> Obstacle | None:
     if not file:
         return uncatalogued(context)
+    if file.conflicting:
+        return conflicting(file)
     for se in file.replicas:
         if se not in context.elements:
-            return refuse(f"it has a copy at {se}, which the installation does not declare", "declare it")
+            return refuse(f"it has a copy at {se}, which the installation does not declare", retirement_remedy(se))
         if request := holds.get((file.lfn, se)):
             return held(se, request)
         if obstacle := closed(context, se, "remove"):

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from parcelflow.model.context import Context
+from parcelflow.model.elements import Access
 from parcelflow.model.errors import StorageError
+from parcelflow.model.files import File
 from parcelflow.model.packer import Delay, Reject
-from parcelflow.model.records import Input, Reason
+from parcelflow.model.records import CONFLICT, Input, Reason
 
 
 class Obstacle(Exception):  # noqa: N818 - an ordinary outcome, which never leaves the packer
@@ -27,14 +29,14 @@ def refuse(cause: str, remedy: str, detail: str = "", se: str | None = None) -> 
     return Obstacle(Reason(cause, detail, remedy, (se,) if se else ()), lasting=True)
 
 
-def closed(context: Context, se: str, access: str) -> Obstacle | None:
-    """`access` is read, write or remove."""
-    if ban := context.bans.get(se):
-        remedy = f"`parcelflow unban {se}`" + (", or `parcelflow reassign`" if access == "write" else "")
-        return wait(f"{se} is banned", remedy, f"by {ban.author}", ban.until)
-    if not getattr(context.elements[se], access):
-        return wait(f"{se} is closed ({access}: false)", "open it in the installation file")
+def closed(context: Context, se: str, access: Access | None = None) -> Obstacle | None:
+    if reason := context.closed(se, access):
+        return Obstacle(reason, context.bans[se].until if se in context.bans else None)
     return None
+
+
+def conflicting(file: File) -> Obstacle:
+    return Obstacle(CONFLICT._replace(ses=tuple(sorted(file.conflicting))), lasting=True)
 
 
 def uncatalogued(context: Context) -> Obstacle:
@@ -48,5 +50,5 @@ def held(se: str, request: str) -> Obstacle:
 
 def trouble_of(error: StorageError) -> Obstacle:
     if error.permanent:
-        return refuse(error.cause, f"put it right at {error.se}", error.detail, error.se)
-    return wait(error.cause, f"see whether {error.se} is up", error.detail)
+        return refuse(error.cause, error.remedy, error.detail, error.se)
+    return wait(error.cause, error.remedy, error.detail)

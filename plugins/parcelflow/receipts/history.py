@@ -38,6 +38,8 @@ def account(event: Json) -> list[tuple[datetime, str]]:
     gone = "removed from" if event["transformation"] else "unregistered at"
     changes = [(change["at"], f"{made if change['added'] else gone} {change['se']}") for change in event["changes"]]
     notes = [f"the source of {lfn}" for lfn in event["derived"]]
-    if event["result"] != "done":
+    if event["result"] == "partial":
+        notes.append("the rest of its work had to wait")
+    elif event["result"] != "done":
         notes.append(": ".join(filter(None, (event["result"], event["error"]))))
     return changes + [(event["settled"], note) for note in notes] or [(event["settled"], "found as wanted")]

@@ -52,6 +52,11 @@ def every(tx: Tx, tid: Id) -> list[pb.Definition]:
     return [_numbered(tx, tid, number + 1) for number in range(summary_of(tx, tid).definitions)]
 
 
+def described_keys(tx: Tx, tid: Id) -> set[str]:
+    """The descriptor keys that the feeder's patterns have filled, in any version."""
+    return {key for version in every(tx, tid) for key in json.loads(version.json)["feeder"]["descriptor"]}
+
+
 def choose(versions: list[pb.Definition], wanted: str) -> pb.Definition:
     """By its number, from 1, or by the start of its hash."""
     numbered = {str(number): version for number, version in enumerate(versions, 1)}

@@ -64,7 +64,9 @@ class Chunk:
         self._landings: dict[str, list[int]] = defaultdict(list)
         self._sizes: dict[tuple[str, bool], list[int]] = defaultdict(list)
 
-    def add(self, origin: Origin, status: str, inputs: Sequence[Input | Member], outcome: Outcome) -> None:
+    def add(
+        self, origin: Origin, status: str, inputs: Sequence[Input | Member], outcome: Outcome, *, partial: bool = False
+    ) -> None:
         packed, submitted, ended = ms_of(origin.id), self._ms(origin.submitted), self._ms(outcome.ended)
         parcel = self._message.parcels.add(
             id=origin.id,
@@ -78,7 +80,7 @@ class Chunk:
         )
         self._outcomes[status] += 1
         sizes = {input_.lfn: input_.size for input_ in inputs}
-        for (_, left, result, error), effects in self._by_fate(sizes, outcome).items():
+        for (_, left, result, error), effects in self._by_fate(sizes, outcome, partial).items():
             files = parcel.files.add(lfns=effects, left=left, left_unknown=left is None, result=result, error=error)
             if any(effects.values()):
                 self._add_changes(files, effects.values(), submitted)
@@ -114,7 +116,9 @@ class Chunk:
         receipts.set_summary(self._tx, self._tid, summary.SerializeToString())
         receipts.index(self._tx, self._tid, self._unindexed)
 
-    def _by_fate(self, inputs: Collection[str], outcome: Outcome) -> dict[_Fate, dict[str, list[Effect]]]:
+    def _by_fate(
+        self, inputs: Collection[str], outcome: Outcome, partial: bool
+    ) -> dict[_Fate, dict[str, list[Effect]]]:
         """Each file's effects, with the files that fared alike together."""
         effects: dict[str, list[Effect]] = {lfn: [] for lfn in inputs}
         for effect in outcome.effects:
@@ -123,10 +127,10 @@ class Chunk:
         done, files = set(outcome.done), outcome.files
         for lfn, own in effects.items():
             left = None if files is None else tuple(files[lfn].good) if lfn in files else ()
-            result, error = "done", ""
-            if lfn not in done or lfn not in inputs:  # no input will point to this chunk
+            result, error = "partial" if partial else "done", ""
+            if partial or lfn not in done or lfn not in inputs:  # no input will point to this chunk
                 self._unindexed.append((lfn, self.number))
-                if lfn in inputs:
+                if lfn in inputs and lfn not in done:
                     reason = outcome.failed.get(lfn)
                     result, error = ("failed", storable(str(reason), 1000)) if reason else ("untried", "")
             groups[tuple(map(_CHANGE, own)), left, result, error][lfn] = own

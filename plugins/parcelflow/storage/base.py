@@ -4,21 +4,24 @@ import errno
 import posixpath
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import xxhash
 from zlib_ng import zlib_ng
 
-from parcelflow.model.clock import Id
+from parcelflow.model.clock import Id, new_id, time_of
 from parcelflow.model.elements import Element
 from parcelflow.model.errors import StorageError
-from parcelflow.model.files import Stat
-from parcelflow.model.lfn import TEMPORARY_PREFIX
+from parcelflow.model.files import Omission, Stat
+from parcelflow.model.lfn import MAX_LFN_BYTES, TEMPORARY_PREFIX, is_under
 
 BLOCK = 1 << 20
+ID_FILE = f"{TEMPORARY_PREFIX}id"
+ASIDE = f"{TEMPORARY_PREFIX}aside"
 
 _PERMANENT = (PermissionError, NotADirectoryError, IsADirectoryError, FileExistsError)
 _PERMANENT_ERRNOS = (errno.ENAMETOOLONG, errno.EFBIG, errno.ELOOP, errno.EILSEQ)
@@ -38,6 +41,7 @@ class Entry(NamedTuple):
     name: str
     is_directory: bool
     stat: Stat | None = None  # where the listing gives it
+    is_link: bool = False
 
 
 class Storage(ABC):
@@ -82,18 +86,58 @@ class Storage(ABC):
         with self._errors("look at"):
             return self._is_directory(self._directory_path(directory))
 
-    def walk(self, directory: str, after: str | None = None) -> Iterator[tuple[str, Stat]]:
-        """The regular files below `directory` and beyond `after`, always in the same order."""
-        with self._errors("list"):
-            yield from self._walk(directory.rstrip("/"), after.split("/") if after else [])
+    def walk(
+        self, directory: str, after: str | None = None, omit: Callable[[Omission], None] | None = None
+    ) -> Iterator[tuple[str, Stat]]:
+        """The regular files below `directory` and beyond `after`, always in the same order.
+
+        `omit` is told of each link, and of each directory that cannot be read. Without it, the latter is an error.
+        """
+        last = after.split("/") if after else []
+        todo = [Entry(directory.rstrip("/"), is_directory=True)]
+        while todo:
+            name, is_directory, stat, is_link = todo.pop()
+            if is_directory:
+                try:
+                    todo += reversed(self._children(name, last))
+                except StorageError as error:
+                    if error.outage or not omit:
+                        raise
+                    omit(Omission(name or "/", error.cause))
+            elif stat:
+                yield name, stat
+            elif is_link and omit:
+                omit(Omission(name, None))
+
+    def read_id(self) -> str | None:
+        """What the id file in its root says. None if there is none."""
+        with self._errors("look at"):
+            try:
+                return next(self._read(self._path(self._id_file)), b"")[:100].decode(errors="replace").strip()
+            except (FileNotFoundError, NotADirectoryError):
+                return None
+
+    def write_id(self, id_: Id) -> None:
+        self.put(self._id_file, f"{id_.hex()}\n".encode())
+        self.sync([self._id_file])
+
+    def put(self, lfn: str, content: bytes) -> None:
+        """Write a small file, unless something has its name."""
+        draft = self.draft(lfn, new_id(), len(content))
+        try:
+            draft.write(content)
+            draft.publish(zlib_ng.adler32(content))
+        except StorageError:
+            draft.discard()
+            raise
 
     def draft(self, lfn: str, attempt: Id, size: int) -> "Draft":
         return Draft(self, lfn, attempt, size)
 
     def clear_leftovers(self, lfn: str, attempts: Collection[Id]) -> None:
-        """Of dead attempts, as far as the storage allows."""
+        """Delete the temporary files that dead attempts left."""
         for attempt in attempts:
-            self.draft(lfn, attempt, 0).discard()
+            self.delete(temporary_name(lfn, attempt))
 
     def sync(self, lfns: Collection[str]) -> None:  # noqa: B027
         """Make files durable. A server has done so before it acknowledges a write."""
@@ -105,6 +149,48 @@ class Storage(ABC):
                 self._unlink(self._path(lfn))
             except (FileNotFoundError, NotADirectoryError):
                 self._require_root()
+
+    def delete_if(self, lfn: str, attempt: Id, still_wanted: Callable[[], bool]) -> bool:
+        """Delete a file unless `still_wanted` has become false by then, and say whether it went.
+
+        A process can be frozen for any time between asking and deleting. So the file first gets a name of the
+        attempt's own, and is put back if the answer is then no. Where renaming is refused, it is simply deleted.
+        """
+        hidden = temporary_name(lfn, attempt)
+        if not still_wanted():
+            return False
+        if not self._hide(lfn, hidden):
+            self.delete(lfn)
+            return True
+        deleted = False
+        try:
+            if still_wanted():
+                self.delete(hidden)
+                deleted = True
+        finally:
+            if not deleted:
+                with self._errors("write to"):
+                    self._rename(self._path(hidden), self._path(lfn))
+        return deleted
+
+    def aside_name(self, lfn: str, attempt: Id) -> str:
+        return f"{self._prefix}/{ASIDE}/{time_of(attempt):%Y-%m-%d}-{attempt.hex()[-12:]}{lfn[len(self._prefix) :]}"
+
+    def move(self, lfn: str, name: str) -> None:
+        """Give a file a name that nothing else has or will be given."""
+        with self._errors("remove from"):
+            self._prepare_directory(posixpath.dirname(self._path(name)))
+            self._move(self._path(lfn), self._path(name))
+
+    def prune(self, directory: str) -> None:
+        """Remove a directory if it is empty, and then each parent that this leaves empty. The root stays."""
+        with self._errors("remove from"):
+            while is_under(directory, self._prefix) and directory != "/":
+                path = self._directory_path(directory)
+                with suppress(FileNotFoundError):
+                    if self._list(path) or not self._remove_directory(path):
+                        return
+                directory = posixpath.dirname(directory)
 
     def create_root(self) -> None:
         with self._errors("write to"):
@@ -122,21 +208,48 @@ class Storage(ABC):
     def close(self) -> None:  # noqa: B027
         """Release its connections."""
 
-    def _walk(self, directory: str, after: list[str]) -> Iterator[tuple[str, Stat]]:
+    @property
+    def _id_file(self) -> str:
+        return f"{self._prefix}/{ID_FILE}"
+
+    def _children(self, directory: str, last: list[str]) -> list[Entry]:
+        """A directory's entries that come after the file `last`, under their whole names. Each file has its `stat`."""
+        if len(directory.encode(errors="surrogateescape")) >= MAX_LFN_BYTES:
+            raise StorageError(self.name, f"it lies deeper than the {MAX_LFN_BYTES:,} bytes of an LFN allow")
+        children = []
+        with self._errors("list"), suppress(FileNotFoundError):  # it may have gone since its parent was listed
+            for name, is_directory, stat, is_link in sorted(
+                self._list(self._directory_path(directory)), key=lambda entry: entry[:2]
+            ):
+                lfn = f"{directory}/{name}"
+                parts = lfn.split("/") if last else []
+                passed = last and (parts < last[: len(parts)] or (parts == last and not is_directory))
+                if not (passed or name.startswith(TEMPORARY_PREFIX)):
+                    with suppress(FileNotFoundError):
+                        stat = stat if stat or is_directory or is_link else self._stat(self._directory_path(lfn))
+                        children.append(Entry(lfn, is_directory, stat, is_link))
+        return children
+
+    def _hide(self, lfn: str, name: str) -> bool:
+        """Rename a file within its directory. False if it is gone, or the storage does not allow that."""
         try:
-            entries = sorted(self._list(self._directory_path(directory)), key=lambda entry: entry[:2])
-        except FileNotFoundError:  # removed since its parent was listed
-            return
-        for name, is_directory, stat in entries:
-            lfn = f"{directory}/{name}"
-            parts = lfn.split("/") if after else []
-            if name.startswith(TEMPORARY_PREFIX) or parts < after[: len(parts)]:
-                continue
-            if is_directory:
-                yield from self._walk(lfn, after if parts == after[: len(parts)] else [])
-            elif not after or parts != after:
-                with suppress(FileNotFoundError):
-                    yield lfn, stat or self._stat(self._directory_path(lfn))
+            with self._errors("remove from"), suppress(FileNotFoundError, NotImplementedError):
+                self._move(self._path(lfn), self._path(name))
+                return True
+        except StorageError as error:
+            if not error.permanent:
+                raise
+        return False
+
+    def _move(self, path: str, new: str) -> None:
+        self._rename(path, new)
+
+    def _remove_directory(self, path: str) -> bool:
+        """Remove it only if it is empty at that moment. False if it stays, as where there is no such call."""
+        return False
+
+    def _set_modified(self, path: str, moment: datetime) -> None:  # noqa: B027
+        """Most protocols cannot."""
 
     def _path(self, lfn: str) -> str:
         if not lfn.startswith(f"{self._prefix}/") or "/../" in f"{lfn}/":
@@ -232,12 +345,16 @@ class Storage(ABC):
     def _unlink(self, path: str) -> None: ...
 
 
+def temporary_name(lfn: str, attempt: Id) -> str:
+    return f"{lfn.rpartition('/')[0]}/{TEMPORARY_PREFIX}{attempt.hex()}-{xxhash.xxh3_64_hexdigest(lfn.encode())}"
+
+
 class Draft:
     """A copy being written, under a name that belongs to one attempt and no other."""
 
     def __init__(self, storage: Storage, lfn: str, attempt: Id, size: int) -> None:
-        digest = xxhash.xxh3_64_hexdigest(lfn.encode())
-        self._name = f"{lfn.rpartition('/')[0]}/{TEMPORARY_PREFIX}{attempt.hex()}-{digest}"
+        self.modified: datetime | None = None  # to be kept, where the storage can set it
+        self._name = temporary_name(lfn, attempt)
         self._storage, self._lfn, self._size = storage, lfn, size
         self._writer: Writer | None = None
 
@@ -252,6 +369,8 @@ class Draft:
             draft, path = storage._path(self._name), storage._path(self._lfn)
             self._open().close()
             self._verify(storage._stat(draft).size, storage._fresh_checksum(draft), checksum)
+            if self.modified:
+                storage._set_modified(draft, self.modified)
             if self._size > BLOCK:
                 storage._start_sync(draft)
             storage._rename(draft, path)

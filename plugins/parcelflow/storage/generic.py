@@ -46,9 +46,15 @@ class Fsspec(Storage):
     def _list(self, path: str) -> list[Entry]:
         self._fs.invalidate_cache()
         return [
-            Entry(posixpath.basename(entry["name"].rstrip("/")), entry["type"] == "directory")
+            Entry(
+                posixpath.basename(entry["name"].rstrip("/")),
+                entry["type"] == "directory" and not is_link,
+                None,
+                is_link,
+            )
             for entry in self._fs.ls(path, detail=True)
-            if entry["type"] in ("file", "directory") and not entry.get("islink")
+            if (is_link := entry["type"] == "link" or bool(entry.get("islink")))
+            or entry["type"] in ("file", "directory")
         ]
 
     def _read(self, path: str) -> Iterator[bytes]:
@@ -70,6 +76,10 @@ class Fsspec(Storage):
             self._fs.rm_file(draft)
         else:
             self._fs.mv(draft, path)
+
+    def _remove_directory(self, path: str) -> bool:
+        self._fs.rmdir(path)
+        return True
 
     def _unlink(self, path: str) -> None:
         self._fs.rm_file(path)

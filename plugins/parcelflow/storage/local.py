@@ -6,6 +6,7 @@ import os
 import shutil
 import stat
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -67,9 +68,9 @@ class Directory(Storage):
     def _list(self, path: str) -> list[Entry]:
         with os.scandir(path) as entries:
             return [
-                Entry(entry.name, is_directory)
+                Entry(entry.name, is_directory, is_link=entry.is_symlink())
                 for entry in entries
-                if (is_directory := entry.is_dir(follow_symlinks=False)) or entry.is_file(follow_symlinks=False)
+                if (is_directory := entry.is_dir(follow_symlinks=False)) or entry.is_symlink() or entry.is_file()
             ]
 
     def _read(self, path: str) -> Iterator[bytes]:
@@ -107,6 +108,24 @@ class Directory(Storage):
             os.rename(draft, path)
         else:
             os.unlink(draft)
+
+    def _move(self, path: str, new: str) -> None:
+        self._require_inside(os.path.dirname(path))
+        os.rename(path, new)
+
+    def _remove_directory(self, path: str) -> bool:
+        self._require_inside(path)
+        try:
+            os.rmdir(path)
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST, errno.EBUSY):
+                raise
+            return False
+        return True
+
+    def _set_modified(self, path: str, moment: datetime) -> None:
+        with suppress(OSError):  # some network file systems refuse, and the copy is no worse for it
+            os.utime(path, (moment.timestamp(), moment.timestamp()))
 
     def _unlink(self, path: str) -> None:
         self._require_inside(os.path.dirname(path))

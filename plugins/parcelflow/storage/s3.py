@@ -50,7 +50,7 @@ class S3(Storage):
 
     def clear_leftovers(self, lfn: str, attempts: Collection[Id]) -> None:
         """An upload does not say whose it is. The caller holds the file's lease, so none of them is a live one."""
-        with suppress(StorageError), self._errors("write to"):
+        with self._errors("write to"), suppress(PermissionError):  # not every key may list uploads
             key = self._path(lfn)[1:]
             for upload in self._call("list_multipart_uploads", Prefix=key).get("Uploads", ()):
                 if upload["Key"] == key:
@@ -98,6 +98,13 @@ class S3(Storage):
 
     def _rename(self, draft: str, path: str) -> None:
         raise AssertionError("an upload is completed under its own key")
+
+    def _hide(self, lfn: str, name: str) -> bool:
+        return False
+
+    def _move(self, path: str, new: str) -> None:
+        self._client.copy({"Bucket": self._bucket, "Key": path[1:]}, self._bucket, new[1:])
+        self._unlink(path)
 
     def _unlink(self, path: str) -> None:
         self._call("delete_object", Key=path[1:])

@@ -49,7 +49,7 @@ class Storages:
         def run() -> None:
             try:
                 result.set_result(call(storage))
-            except Exception as error:  # noqa: BLE001 - raised again in the caller's thread
+            except BaseException as error:  # noqa: BLE001 - raised again in the caller's thread
                 result.set_exception(error)
 
         threading.Thread(target=run, daemon=True).start()

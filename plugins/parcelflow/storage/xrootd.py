@@ -96,6 +96,10 @@ class XRootD(Storage):
         self._require_absent(path)  # the protocol has no rename that refuses to replace
         self._ask(self._fs.mv, self._address(draft), self._address(path))
 
+    def _remove_directory(self, path: str) -> bool:
+        self._ask(self._fs.rmdir, self._address(path))
+        return True
+
     def _unlink(self, path: str) -> None:
         self._ask(self._fs.rm, self._address(path))
 

@@ -1,7 +1,7 @@
 """Alarms: things that a person should know about a parcel. They change no state."""
 
 from collections.abc import Collection
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -13,6 +13,8 @@ from parcelflow.model.records import Parcel
 from parcelflow.store.bulk import Among
 from parcelflow.store.schema import Alarms
 from parcelflow.store.tx import Tx
+
+_CLOCK_SKEW = timedelta(minutes=1)
 
 _a = Alarms.c
 
@@ -52,7 +54,9 @@ def expire_fatal(tx: Tx, before: datetime) -> None:
 
 
 def parcels_alarmed_before(tx: Tx, tid: Id, moment: datetime) -> int:
-    live = (_a.TransformationID == tid, _a.Kind != AlarmKind.FATAL.value, _a.FirstSeen <= moment)
+    """An alarm that is dated ahead counts too, because the clock has been set back."""
+    old = (_a.FirstSeen <= moment) | (_a.FirstSeen > clock.now() + _CLOCK_SKEW)
+    live = (_a.TransformationID == tid, _a.Kind != AlarmKind.FATAL.value, old)
     return int(tx.execute(sa.select(sa.func.count(_a.ParcelID.distinct())).where(*live)).scalar_one())
 
 

@@ -2,17 +2,19 @@
 
 import logging
 import random
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 
 from parcelflow.model.clock import Timer
-from parcelflow.model.errors import ConfigError, StaleError, UnavailableError
-from parcelflow.store.locks import try_lock
+from parcelflow.model.errors import ConfigError, ParcelflowError, StaleError, UnavailableError
+from parcelflow.store.locks import read_only, try_lock
 from parcelflow.store.tx import Tx
 
 P = ParamSpec("P")
@@ -24,6 +26,7 @@ logging.getLogger("sqlalchemy.pool.impl.QueuePool.parcelflow").setLevel(logging.
 
 _ATTEMPTS = 10
 _LOCK_WAIT = 900.0
+_PING = 1.0
 _MYSQL_DATETIME = 12  # in the wire protocol
 # An integrity error means that someone else inserted the row first; the next attempt will see it.
 _PASSING = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.IntegrityError, StaleError)
@@ -34,19 +37,42 @@ class Session:
 
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
+        self._in_use = threading.Lock()
+
+    @property
+    def lost(self) -> bool:
+        return self._connection.invalidated
 
     def read(self, query: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        with self._begin():
+        with self._in_use, self._begin():
             return query(Tx(self._connection), *args, **kwargs)
 
     def write(self, work: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        with self._begin():
+        with self._in_use, self._begin():
             if self._connection.dialect.name == "sqlite":
                 self._connection.exec_driver_sql("BEGIN IMMEDIATE")  # stands in for every row lock
             tx = Tx(self._connection)
             result = work(tx, *args, **kwargs)
             tx.flush()
             return result
+
+    @contextmanager
+    def kept_alive(self) -> Iterator[None]:
+        """Servers and firewalls drop a connection that is idle, and its locks would go with it."""
+        over = threading.Event()
+
+        def ping() -> None:
+            with suppress(sa.exc.DBAPIError, StaleError):  # the holder finds out when it next uses the session
+                while not over.wait(_PING):
+                    self.read(lambda tx: tx.execute(sa.select(1)))
+
+        thread = threading.Thread(target=ping, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            over.set()
+            thread.join()
 
     def _begin(self) -> sa.RootTransaction:
         if self._connection.invalidated:
@@ -106,19 +132,25 @@ class Database:
     @contextmanager
     def try_lock(self, name: str) -> Iterator[Session | None]:
         with self.engine.connect() as connection, try_lock(connection, name) as held:
-            yield Session(connection) if held else None
+            session = Session(connection)
+            with session.kept_alive() if held and not self.embedded else nullcontext():
+                yield session if held else None
 
     def retrying(self, attempt: Callable[[], T]) -> T:
         for number in range(_ATTEMPTS):
             try:
                 return attempt()
             except _PASSING as error:
+                if _is_read_only(error):
+                    raise self.unavailable(error) from error
                 failure = error
                 log.debug("starting the batch again: %s", error)
                 time.sleep(random.uniform(0.5, 1) * min(0.02 * 2**number, 5))
         raise self.unavailable(failure) from failure
 
-    def unavailable(self, error: Exception) -> UnavailableError:
+    def unavailable(self, error: Exception) -> ParcelflowError:
+        if _is_read_only(error):
+            return read_only(Path(str(self.engine.url.database)).parent)
         return UnavailableError(f"cannot use the database {self.label}: {getattr(error, 'orig', error)}")
 
     def close(self) -> None:
@@ -130,6 +162,10 @@ class Database:
                 return work(Session(connection))
 
         return self.retrying(attempt)
+
+
+def _is_read_only(error: Exception) -> bool:
+    return getattr(getattr(error, "orig", None), "sqlite_errorname", "").startswith("SQLITE_READONLY")
 
 
 def _configure_mysqlclient(connection: Any, _record: object) -> None:

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import cache
 from typing import Any, NamedTuple
@@ -13,12 +13,12 @@ from parcelflow.model import clock
 from parcelflow.model.batching import BATCH, batched
 from parcelflow.model.clock import EPOCH, Id
 from parcelflow.model.feeder import Candidate
-from parcelflow.model.records import NO_REASON, Descriptor, Input, Reason, input_hash
+from parcelflow.model.records import NO_REASON, ROUND, Descriptor, Input, Reason, input_hash
 from parcelflow.model.states import INPUT_MOVES, InputStatus
-from parcelflow.store import receipts
+from parcelflow.store import receipts, rounds
 from parcelflow.store.bulk import Among
 from parcelflow.store.counters import INPUT, Lane, TransformationCounters
-from parcelflow.store.schema import CAUSE_BYTES, SES_BYTES, Inputs, ParcelInputs
+from parcelflow.store.schema import CAUSE_BYTES, ID, SES_BYTES, Inputs, ParcelInputs
 from parcelflow.store.tx import Tx
 from parcelflow.store.types import storable
 
@@ -26,9 +26,9 @@ _i = Inputs.c
 _STATUS = {status.value: status for status in InputStatus}
 _COLUMNS = (
     _i.InputID, _i.LFN, _i.LFNSize, sa.type_coerce(_i.Descriptor, sa.Text), _i.Status, _i.ErrorCount,
-    _i.Cause, _i.Detail, _i.Remedy, _i.StorageElements, _i.Appeared, _i.Since, _i.Due,
+    _i.Cause, _i.Detail, _i.Remedy, _i.StorageElements, _i.Appeared, _i.Since, _i.Due, _i.Checksum, _i.Refused,
 )  # fmt: skip
-_FED = ("InputID", "InputHash", "LFN", "LFNSize", "Descriptor", "Appeared")
+_FED = ("InputID", "InputHash", "LFN", "LFNSize", "Descriptor", "Appeared", "Checksum")
 
 
 class Member(NamedTuple):
@@ -42,9 +42,24 @@ class Member(NamedTuple):
 
 
 def _record(row: Sequence[Any], parse: Callable[[str], Descriptor]) -> Input:
-    id_, lfn, size, descriptor, status, errors, cause, detail, remedy, ses, appeared, since, due = row
+    id_, lfn, size, descriptor, status, errors, cause, detail, remedy, ses, appeared, since, due, checksum, refused = (
+        row
+    )
     reason = Reason(cause, detail, remedy, tuple(ses.split(",")) if ses else ()) if cause or detail else NO_REASON
-    return Input(id_, lfn, size, parse(descriptor), _STATUS[status], errors, reason, appeared, since, due)
+    return Input(
+        id_,
+        lfn,
+        size,
+        parse(descriptor),
+        _STATUS[status],
+        errors,
+        reason,
+        appeared,
+        since,
+        due,
+        checksum,
+        bool(refused),
+    )
 
 
 def _select(
@@ -98,7 +113,8 @@ def page(tx: Tx, tid: Id, after: Id = b"") -> list[Input]:
 
 
 def for_lfns(tx: Tx, tid: Id, lfns: Iterable[str]) -> list[Input]:
-    found = [input_ for some in batched(lfns) for input_ in _select(tx, tid, Among(_i.LFN, some))]
+    likely = (some for some in batched(lfns) if tx.may_have(_i.LFN, some, _i.TransformationID == tid))
+    found = [input_ for some in likely for input_ in _select(tx, tid, Among(_i.LFN, some))]
     return sorted(found, key=lambda input_: input_.id)
 
 
@@ -117,35 +133,73 @@ def by_id(tx: Tx, tid: Id, ids: Iterable[Id]) -> dict[Id, Input]:
     return {input_.id: input_ for some in batched(ids) for input_ in _select(tx, tid, Among(_i.InputID, some))}
 
 
-def unknown(tx: Tx, tid: Id, candidates: Sequence[Candidate]) -> dict[bytes, Candidate]:
-    """Those that are not inputs yet, each once, by hash."""
+def unknown(
+    tx: Tx, tid: Id, candidates: Sequence[Candidate], described: Collection[str] = ()
+) -> dict[bytes, Candidate]:
+    """Those that are not inputs yet, each once, by hash.
+
+    `described` are the descriptor keys that patterns take, or once took, from the LFN. They do not tell two inputs
+    apart, or editing a pattern would feed every file again.
+    """
     new = {input_hash(candidate.lfn, candidate.descriptor): candidate for candidate in candidates}
+    names: set[str] = set()
     for some in batched({candidate.lfn for candidate in candidates}):
         if tx.may_have(_i.LFN, some, _i.TransformationID == tid):
-            query = sa.select(_i.InputHash).where(_i.TransformationID == tid, Among(_i.LFN, some))
-            for digest in tx.execute(query).scalars().all():
+            query = sa.select(_i.LFN, _i.InputHash).where(_i.TransformationID == tid, Among(_i.LFN, some))
+            for lfn, digest in tx.execute(query).all():
+                names.add(lfn)
                 new.pop(digest, None)
+    if namesakes := for_lfns(tx, tid, {candidate.lfn for candidate in new.values() if candidate.lfn in names}):
+        known = {identity(input_, described) for input_ in namesakes}
+        return {digest: c for digest, c in new.items() if c.lfn not in names or identity(c, described) not in known}
     return new
 
 
-def add(tx: Tx, tid: Id, candidates: Sequence[Candidate]) -> list[Candidate]:
+def identity(input_: Input | Candidate, ignored: Collection[str]) -> bytes:
+    return input_hash(input_.lfn, {key: value for key, value in input_.descriptor.items() if key not in ignored})
+
+
+def add(tx: Tx, tid: Id, candidates: Sequence[Candidate], described: Collection[str] = ()) -> list[Candidate]:
     """Store the candidates that are new, and return them. Ids rise in commit order, so readers may page by id."""
-    new = unknown(tx, tid, candidates)
+    new = unknown(tx, tid, candidates, described)
     if not new:
         return []
     latest = sa.select(_i.InputID).where(_i.TransformationID == tid).order_by(_i.InputID.desc()).limit(1)
     ids = clock.new_ids(len(new), after=tx.execute(latest).scalar())
-    by_reason: dict[Reason | None, list[tuple[Any, ...]]] = defaultdict(list)
-    for id_, (digest, (lfn, size, appeared, descriptor, problem)) in zip(ids, new.items(), strict=True):
-        by_reason[problem].append((id_, digest, lfn, size, descriptor, appeared))
-    for problem, rows in by_reason.items():
-        reason = problem or NO_REASON
-        lane = lane_of(InputStatus.PROBLEMATIC if problem else InputStatus.UNASSIGNED, reason)
-        own = dict(zip(_FED, zip(*rows, strict=True), strict=True))
+    by_reason: dict[Reason, list[tuple[Any, ...]]] = defaultdict(list)
+    for id_, (digest, (lfn, size, appeared, descriptor, problem, checksum)) in zip(ids, new.items(), strict=True):
+        shared, detail = (problem._replace(detail=""), problem.detail) if problem else (NO_REASON, "")
+        by_reason[shared].append((id_, digest, lfn, size, descriptor, appeared, checksum, detail))
+    for reason, rows in by_reason.items():
+        refused = reason is not NO_REASON
+        lane = lane_of(InputStatus.PROBLEMATIC if refused else InputStatus.UNASSIGNED, reason)
+        own = dict(zip((*_FED, "Detail"), zip(*rows, strict=True), strict=True))
         fresh = {"Status": lane.status.value, "ErrorCount": 0, "Since": clock.now(), "Due": EPOCH, "Receipt": 0}
-        tx.insert_columns(Inputs, own, TransformationID=tid, **fresh, **_explanation(lane, reason))
+        explanation = {"Cause": lane.cause, "StorageElements": lane.ses, "Remedy": reason.remedy, "Refused": refused}
+        tx.insert_columns(Inputs, own, TransformationID=tid, **fresh, **explanation)
         _count(tx, tid, lane, own["LFNSize"], +1)
     return list(new.values())
+
+
+def describe(tx: Tx, tid: Id, changed: Sequence[Input]) -> None:
+    """Store what a feeder now says of inputs: the descriptor, the checksum, and whether it refuses them."""
+    if changed:
+        update = Inputs.update().where(_i.TransformationID == tid, _i.InputID == sa.bindparam("id", type_=ID))
+        rows = [{"id": i.id, "Descriptor": i.descriptor, "Checksum": i.checksum, "Refused": i.refused} for i in changed]
+        tx.execute(update, rows)
+
+
+def resize(tx: Tx, tid: Id, sizes: Mapping[Id, int]) -> None:
+    """Correct the sizes of inputs, and the counters with them."""
+    current = by_id(tx, tid, sizes)
+    repeats = [sizes[id_] - input_.size for id_, input_ in current.items() if ROUND in input_.descriptor]
+    rounds.count(tx, tid, grown=sum(repeats))
+    update = Inputs.update().where(_i.TransformationID == tid, _i.InputID == sa.bindparam("id", type_=ID))
+    tx.execute(update, [{"id": id_, "LFNSize": size} for id_, size in sizes.items()])
+    for id_, input_ in current.items():
+        lane = lane_of(input_.status, input_.reason)
+        _count(tx, tid, lane, [input_.size], -1)
+        _count(tx, tid, lane, [sizes[id_]], +1)
 
 
 def move(

@@ -1,5 +1,6 @@
 """Named locks that die with their holder."""
 
+import errno
 import fcntl
 import os
 from collections.abc import Iterator
@@ -8,6 +9,8 @@ from pathlib import Path
 
 import sqlalchemy as sa
 import xxhash
+
+from parcelflow.model.errors import ConfigError
 
 
 @contextmanager
@@ -25,6 +28,13 @@ def try_lock(connection: sa.Connection, name: str) -> Iterator[bool]:
         lock = _session_lock(connection, sa.func.get_lock(label, 0), sa.func.release_lock(label))
     with lock as held:
         yield held
+
+
+def read_only(folder: Path) -> ConfigError:
+    return ConfigError(
+        f"SQLite needs the right to write in {folder}, even to read; "
+        "run this as the project's owner, or move to a database server"
+    )
 
 
 @contextmanager
@@ -45,8 +55,14 @@ def _session_lock(connection: sa.Connection, take: sa.Function[bool], release: s
 
 @contextmanager
 def _file_lock(path: Path) -> Iterator[bool]:
-    path.parent.mkdir(exist_ok=True)
-    with path.open("a") as file:
+    try:
+        path.parent.mkdir(exist_ok=True)
+        file = path.open("a")
+    except OSError as error:
+        if error.errno in (errno.EACCES, errno.EROFS):
+            raise read_only(path.parents[1]) from None
+        raise
+    with file:
         held = False
         with suppress(BlockingIOError, FileNotFoundError):
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

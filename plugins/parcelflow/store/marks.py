@@ -23,3 +23,8 @@ def add(tx: Tx, consumer: str, lfns: Collection[str]) -> int:
     new, now = sorted(set(lfns) - find(tx, consumer, lfns).keys()), clock.now()
     tx.insert(Marks, [{"Consumer": consumer, "LFN": lfn, "At": now} for lfn in new])
     return len(new)
+
+
+def forget(tx: Tx, consumers: Collection[str], lfns: Collection[str]) -> None:
+    for some in batched(lfns):
+        tx.execute(Marks.delete().where(_m.Consumer.in_(consumers), Among(_m.LFN, some)))

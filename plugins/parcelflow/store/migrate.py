@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from parcelflow.model.errors import ConfigError
 from parcelflow.store.database import Database
 
-REVISION = "0001"
+REVISION = "0002"
 """The newest migration. Naming it here spares every command the import of Alembic."""
 
 VERSION_TABLE = "ParcelflowSchema"  # not Alembic's default, which Airflow may be using in the same database

@@ -36,6 +36,7 @@ class Content(NamedTuple):
     touches: Sequence[str]
     temporary: bool
     packed_by: str
+    partial: bool | None
 
 
 def _count(tx: Tx, tid: Id, status: ParcelStatus, count: int, deltas: Mapping[str, Delta], sign: int) -> None:
@@ -56,6 +57,7 @@ def create(tx: Tx, tid: Id, backend: str, author: str, parcels: Sequence[NewParc
         "Status": [str(parcel.status) for parcel in parcels],
         "DefinitionHash": [parcel.definition for parcel in parcels],
         "Temporary": [parcel.content.temporary for parcel in parcels],
+        "Partial": [parcel.content.partial for parcel in parcels],
         "Inputs": [len(parcel.inputs) for parcel in parcels],
         "RecoveryOf": [parcel.recovery_of for parcel in parcels],
     }
@@ -122,7 +124,7 @@ def requests(tx: Tx, ids: Collection[Id]) -> dict[Id, Request]:
 
 
 def contents(tx: Tx, ids: Collection[Id]) -> dict[Id, Content]:
-    query = sa.select(_p.ParcelID, DataParcels.c.Touches, _p.Temporary, DataParcels.c.PackedBy)
+    query = sa.select(_p.ParcelID, DataParcels.c.Touches, _p.Temporary, DataParcels.c.PackedBy, _p.Partial)
     rows = tx.execute(query.join_from(Parcels, DataParcels).where(Among(_p.ParcelID, ids)))
     return {id_: Content(*content) for id_, *content in rows.all()}
 
@@ -163,7 +165,9 @@ def save_request_ids(tx: Tx, request_ids: Mapping[Id, int | None]) -> None:
 
 
 def note_stopped(tx: Tx, ids: Collection[Id]) -> None:
-    tx.execute(Parcels.update().where(Among(_p.ParcelID, ids), _p.Stopped.is_(None)).values(Stopped=clock.now()))
+    """A time that lies ahead is replaced, because the clock has been set back."""
+    unset = _p.Stopped.is_(None) | (_p.Stopped > clock.now())
+    tx.execute(Parcels.update().where(Among(_p.ParcelID, ids), unset).values(Stopped=clock.now()))
 
 
 def set_deadline(tx: Tx, ids: Collection[Id], deadline: datetime) -> None:

@@ -7,8 +7,17 @@ import sqlalchemy as sa
 
 from parcelflow.model.batching import BATCH
 from parcelflow.model.clock import Id
-from parcelflow.store import inputs, parcels
-from parcelflow.store.schema import Alarms, Holds, PluginState, Rounds, Samples, StagingFiles, StagingRequests
+from parcelflow.store import damage, inputs, parcels
+from parcelflow.store.schema import (
+    Alarms,
+    Holds,
+    PluginState,
+    Rounds,
+    Samples,
+    StagingFiles,
+    StagingRequests,
+    StepAlarms,
+)
 from parcelflow.store.tx import Tx
 
 
@@ -16,9 +25,10 @@ def purge_some(tx: Tx, tid: Id) -> bool:
     """Delete one batch, and say whether there was any."""
     if parcels.purge(tx, tid):
         return True
-    for table in (Holds, StagingFiles, StagingRequests, PluginState, Rounds, Alarms, Samples):
+    for table in (Holds, StagingFiles, StagingRequests, PluginState, Rounds, Alarms, StepAlarms, Samples):
         if _delete_some(tx, table, tid):
             return True
+    damage.forget_unmet(tx, tid)
     return bool(inputs.purge(tx, tid))
 
 

@@ -1,9 +1,17 @@
-"""Rounds, and how far each has been fed."""
+"""Rounds: how far each has been fed, and what they have done between them."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from parcelflow.model import clock
+from parcelflow.model.backend import Effect
 from parcelflow.model.clock import Id
-from parcelflow.model.records import Json, Round
+from parcelflow.model.records import Amount, Json, Round
+from parcelflow.store import state
 from parcelflow.store.schema import Rounds
 from parcelflow.store.tx import Tx
 
@@ -29,3 +37,53 @@ def unfinished(tx: Tx, tid: Id) -> list[tuple[Round, Json]]:
 def advance(tx: Tx, tid: Id, key: str, bookmark: Json, *, finished: bool) -> None:
     this = (_r.TransformationID == tid, _r.RoundKey == key, ~_r.Finished)
     tx.execute(Rounds.update().where(*this).values(Bookmark=bookmark, Finished=finished))
+
+
+def restart_feeders(tx: Tx, tid: Id) -> None:
+    """The feeder was edited, so its bookmarks in unfinished rounds may mean nothing to it."""
+    for round_, bookmark in unfinished(tx, tid):
+        if "feeder" in bookmark:
+            advance(tx, tid, round_.key, {"feeder": None}, finished=False)
+
+
+class Tally(NamedTuple):
+    """Rounds make further inputs and copies of the same files. These are what to take off to count each once."""
+
+    fed: Amount
+    processed: Amount
+    restored: Mapping[str, Mapping[str, Sequence[int]]]  # files and bytes, by day and storage element
+
+    def restored_at(self, since: datetime | None = None) -> dict[str, Amount]:
+        first, amounts = since.astimezone(UTC).date().isoformat() if since else "", defaultdict[str, Amount](Amount)
+        for day, by_se in self.restored.items():
+            for se, amount in by_se.items() if day >= first else ():
+                amounts[se] = amounts[se].plus(*amount)
+        return dict(amounts)
+
+
+def tally(tx: Tx, tid: Id) -> Tally:
+    stored = state.recall(tx, tid, [state.ROUNDS]).get(state.ROUNDS, {})
+    return Tally(Amount(*stored.get("fed", ())), Amount(*stored.get("processed", ())), stored.get("restored", {}))
+
+
+def count(
+    tx: Tx,
+    tid: Id,
+    *,
+    fed: Sequence[int] = (),
+    processed: Sequence[int] = (),
+    restored: Sequence[Effect] = (),
+    grown: int = 0,
+) -> None:
+    """Add to the tally. Inputs are given by their sizes. The caller holds the transformation's lock."""
+    if fed or processed or restored or grown:
+        old, day = tally(tx, tid), clock.now().date().isoformat()
+        today = dict(old.restored.get(day, {}))
+        for effect in restored:
+            today[effect.se] = Amount(*today.get(effect.se, ())).plus(1, effect.size)
+        new = Tally(
+            old.fed.plus(len(fed), sum(fed) + grown),
+            old.processed.plus(len(processed), sum(processed)),
+            {**old.restored, day: today} if today else old.restored,
+        )
+        state.remember(tx, tid, {state.ROUNDS: new._asdict()})

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from parcelflow.model import clock
 from parcelflow.model.clock import Id
 from parcelflow.model.states import InputStatus
-from parcelflow.store import counters, transformations
+from parcelflow.store import counters, rounds, transformations
 from parcelflow.store.schema import Samples
 from parcelflow.store.tx import Tx
 
@@ -26,8 +26,10 @@ class Sample(NamedTuple):
 
 
 def current(tx: Tx, tid: Id) -> Sample:
-    census = counters.census(tx, tid)
-    return Sample(clock.now(), *census.inputs(*InputStatus), *census.inputs(InputStatus.PROCESSED))
+    """Each file counts once, however many rounds it has been in."""
+    census, repeats = counters.census(tx, tid), rounds.tally(tx, tid)
+    fed, processed = census.inputs(*InputStatus), census.inputs(InputStatus.PROCESSED)
+    return Sample(clock.now(), *fed.minus(repeats.fed), *processed.minus(repeats.processed))
 
 
 def read(tx: Tx, tid: Id) -> list[Sample]:

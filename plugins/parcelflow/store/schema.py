@@ -115,6 +115,8 @@ Inputs = table(
     column("Since", Utc),
     column("Due", Utc),
     column("Receipt", sa.Integer),  # the chunk that says how it was Processed, or 0
+    optional("Checksum", sa.BigInteger),
+    optional("Refused", sa.Boolean),
     # The hash covers the LFN too; leading with the LFN lets one index serve look-ups by name as well.
     sa.UniqueConstraint("TransformationID", "LFN", "InputHash", name="InputsByLFN"),
     sa.Index("InputsByLane", "TransformationID", "Status", "Cause", "StorageElements", "Due", "InputID"),
@@ -135,6 +137,7 @@ Parcels = table(
     optional("Deadline", Utc),
     column("Overdue", sa.Boolean),
     optional("RecoveryOf", ID),
+    optional("Partial", sa.Boolean),
     sa.Index("ParcelsByStatus", "TransformationID", "Status", "ParcelID"),
 )
 
@@ -166,6 +169,42 @@ Alarms = table(
     column("FirstSeen", Utc),
     column("LastSeen", Utc),
     column("Count", sa.Integer),
+)
+
+StepAlarms = table(
+    "StepAlarms",
+    key("TransformationID", ID),
+    key("Step", exact(255)),
+    key("Number", sa.Integer),
+    column("Cause", Prose),
+    column("Remedy", Prose),
+    column("FirstSeen", Utc),
+)
+
+StorageElements = table(
+    "StorageElements",
+    key("StorageElement", NAME),
+    optional("ElementID", NAME),
+    column("Witnesses", JsonText),
+    column("Cause", Prose),
+    column("Remedy", Prose),
+    optional("Since", Utc),
+    sa.UniqueConstraint("ElementID", name="StorageElementsByID"),
+)
+
+DamagedCopies = table("DamagedCopies", key("StorageElement", NAME), key("LFN", LFN), column("State", WORD))
+
+Reviews = table("Reviews", key("ReviewID", serial()), column("LFN", LFN), column("Loss", sa.Boolean))
+
+UnmetGoals = table("UnmetGoals", key("LFN", LFN), key("TransformationID", ID), column("Problem", Prose))
+
+Cleanups = table(
+    "Cleanups",
+    key("StorageElement", NAME),
+    key("Kind", WORD),
+    key("Name", exact(KEY_BYTES)),
+    column("At", Utc),
+    sa.Index("CleanupsByAge", "StorageElement", "Kind", "At"),
 )
 
 StagingRequests = table(

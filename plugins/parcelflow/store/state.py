@@ -16,6 +16,11 @@ REASSIGNED = "parcelflow:reassigned"
 ANNOUNCED = "parcelflow:announced"
 """And how things stood when Airflow was last told."""
 
+ROUNDS = "parcelflow:rounds"
+"""What rounds have fed again and restored."""
+RECHECK = "parcelflow:recheck"
+"""How far the feeder has got with offering retried inputs again."""
+
 _s = PluginState.c
 
 

@@ -18,6 +18,9 @@ from parcelflow.store.tx import Tx
 SYSTEM = "parcelflow"
 """The author of what no person did."""
 
+INSTALLATION = bytes(16)
+"""Stands for the transformation in log entries that concern them all."""
+
 _t = Transformations.c
 
 

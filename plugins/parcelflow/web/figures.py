@@ -6,19 +6,28 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from parcelflow.engine.health import HAS_ALARMS, NEEDS_PERSON
 from parcelflow.engine.runtime import Runtime
 from parcelflow.model.clock import Id
 from parcelflow.model.errors import ConfigError
 from parcelflow.model.packer import Target
-from parcelflow.model.records import Delta, Input, Json, Transformation
-from parcelflow.model.states import CANCELLED, LIVE_PARCELS, SUCCEEDED, InputStatus, ParcelStatus, Status
-from parcelflow.store import counters, inputs
+from parcelflow.model.records import Amount, Delta, Input, Json, Transformation
+from parcelflow.model.states import CANCELLED, LIVE_PARCELS, InputStatus, ParcelStatus
+from parcelflow.store import counters, inputs, rounds
 from parcelflow.store.samples import Sample
 
 PAGE = 25
 
 _RATE_WINDOW = timedelta(hours=1)
 _WIDTH, _HEIGHT = 1000, 100
+_TONES = {
+    NEEDS_PERSON: "bad",
+    HAS_ALARMS: "wary",
+    "Paused": "wary",
+    "Waiting": "wary",
+    "Moving": "busy",
+    "Not started": "idle",
+}
 
 
 class Health(NamedTuple):
@@ -26,22 +35,9 @@ class Health(NamedTuple):
     words: str
 
 
-def health(status: Json, troubles: Sequence[Json]) -> Health:
-    state, counts = status["status"], status["inputs"]
-    if any(row["kind"] in (state, "quarantine") for row in troubles) and state != Status.CANCELLING:
-        return Health("bad", "Needs a person")
-    if state in (*SUCCEEDED, *CANCELLED, Status.FINALIZING):
-        return Health("idle" if state in CANCELLED else "good", state)
-    if state == Status.PAUSED:
-        return Health("wary", "Paused")
-    if troubles:
-        return Health("wary", "Has alarms")
-    if state == Status.NEW:
-        return Health("idle", "Not started")
-    waiting = sum(row["files"] for row in status["waiting"])
-    if counts.get(InputStatus.ASSIGNED) or counts.get(InputStatus.UNASSIGNED, 0) > waiting:
-        return Health("busy", "Moving")
-    return Health("wary", "Waiting") if waiting else Health("good", "Up to date")
+def health(status: Json) -> Health:
+    state = status["health"]["state"]
+    return Health(_TONES.get(state, "idle" if state in CANCELLED else "good"), state)
 
 
 class Pace(NamedTuple):
@@ -107,10 +103,12 @@ def destinations(runtime: Runtime, transformation: Transformation) -> list[Desti
     sent, packer, rows = traffic.by_se([*LIVE_PARCELS, ParcelStatus.DONE]), None, []
     with suppress(ConfigError):  # the counts are worth showing without their targets
         packer = runtime.stored_definition(transformation).packer if transformation.definition else None
+    restored = runtime.db.read(rounds.tally, transformation.id).restored_at()
+    placed = {se: Amount(*delta[:2]).minus(restored.get(se, Amount())) for se, delta in sent.items()}
     for se in sorted({*sent, *waiting, *runtime.installation.storage}):
         target = packer.target(se) if packer else Target()
         if se in sent or se in waiting or target.share:
-            added = {other: sent.get(other, Delta())[1 if target.by_bytes else 0] for other in target.among}
+            added = {other: placed.get(other, Amount())[1 if target.by_bytes else 0] for other in target.among}
             share = added[se] / sum(added.values()) if any(added.values()) else None
             queued, flying, done = (part.get(se, Delta()) for part in parts)
             rows.append(Destination(se, queued, flying, done, waiting[se].files if se in waiting else 0, target, share))

@@ -42,13 +42,13 @@ def _page(visit: Visit, number: int, **message: object) -> HTMLResponse:
     for name in sorted(everyone):
         if visit.may("GET", name):
             status = reports.status(runtime, everyone[name])
-            rows.append((status, figures.health(status, reports.troubles(runtime, everyone[name]))))
+            rows.append((status, figures.health(status)))
     rows.sort(key=lambda row: _URGENCY.index(row[1].tone))
     return render(
         visit.request,
         "overview",
         rows=rows[number * PAGE : (number + 1) * PAGE],
-        needy=sum(health.tone == "bad" for _, health in rows),
+        needy=sum(not status["health"]["healthy"] for status, _ in rows),
         number=number,
         more=len(rows) > (number + 1) * PAGE,
         elements=reports.space(runtime) if visit.may("GET", HOUSEKEEPING) else [],

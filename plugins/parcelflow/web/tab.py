@@ -52,7 +52,7 @@ def page(visit: Visit, transformation: Transformation, view: str, code: int = 20
         "name": name,
         "status": status,
         "troubles": troubles,
-        "health": figures.health(status, troubles),
+        "health": figures.health(status),
         "moves": lifecycle.open_to(transformation),
         "may_change": visit.may("PUT", name),
         "stages": stages,

@@ -1,5 +1,6 @@
 """A real DIRAC Request Management System and File Catalog, and a project that uses them."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -56,8 +57,31 @@ class Dirac:
             self.client.whoami()  # each service makes its tables at its first call
             proxy = {"X509_USER_PROXY": str(self.manager.proxy(hours=240).save(self.folder / "proxy.pem"))}
             subprocess.run([*self._component, "prepare", *SITES], env=self._environment | proxy, check=True)
+            self._fill_elements()
             with self.agent:
                 yield self
+
+    def _fill_elements(self):
+        """Like real ones, the storage elements hold catalogued files before parcelflow first meets them."""
+        lfns = [f"/{VO}/0/{number}" for number in range(3)]
+        for se, lfn in itertools.product(SITES, lfns):
+            (path := self.folder / se / lfn[1:]).parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(b"old")
+            self.register(se, [lfn])
+
+    def register(self, se, lfns):
+        call = self.client.catalogue
+        known = [lfn for lfn, exists in call("exists", lfns)["Successful"].items() if exists]
+        for method, entries in (
+            ("addReplica", {lfn: {"SE": se, "PFN": lfn} for lfn in known}),
+            ("addFile", {lfn: self._entry(se, lfn) for lfn in lfns if lfn not in known}),
+        ):
+            assert not entries or not call(method, entries)["Failed"]
+
+    def _entry(self, se, lfn):
+        content = (self.folder / se / lfn[1:]).read_bytes()
+        checksum, guid = f"{zlib.adler32(content):08x}", str(uuid.uuid4()).upper()
+        return {"SE": se, "PFN": lfn, "Size": len(content), "Checksum": checksum, "GUID": guid}
 
     def _create_databases(self):
         self.mariadb.sql("CREATE USER dirac@'127.0.0.1' IDENTIFIED BY 'dirac'", "GRANT ALL ON *.* TO dirac@'127.0.0.1'")
@@ -94,15 +118,4 @@ class DiracWorld(World):
         return self.dirac.folder / se
 
     def register(self, se, lfns):
-        call = self.dirac.client.catalogue
-        known = [lfn for lfn, exists in call("exists", lfns)["Successful"].items() if exists]
-        for method, entries in (
-            ("addReplica", {lfn: {"SE": se, "PFN": lfn} for lfn in known}),
-            ("addFile", {lfn: self._entry(se, lfn) for lfn in lfns if lfn not in known}),
-        ):
-            assert not entries or not call(method, entries)["Failed"]
-
-    def _entry(self, se, lfn):
-        content = self.path(se, lfn).read_bytes()
-        checksum, guid = f"{zlib.adler32(content):08x}", str(uuid.uuid4()).upper()
-        return {"SE": se, "PFN": lfn, "Size": len(content), "Checksum": checksum, "GUID": guid}
+        self.dirac.register(se, lfns)

@@ -94,6 +94,15 @@ def test_a_backfill_makes_each_day_right_while_scheduled_runs_go_on(site):
     assert {se: delta[0] for se, delta in world.deltas("daily").items()} == {"TAPE": 4, "A": 5, "BUFFER": 0}
 
 
+def test_a_round_of_a_paused_transformation_is_not_green(site):
+    world, rest = site.world, site.rest
+    world.cli("pause", "paused")
+    rest.trigger("paused", round="repair")
+    assert [run["state"] for run in rest.settle("paused")] == ["failed"]
+    assert "the round repair waits" in rest.http.get("/parcelflow/dags/paused/summary").text
+    assert "the round repair waits" in rest.http.get("/parcelflow/").text
+
+
 def test_a_broken_file_is_an_import_error_with_its_line(site):
     (error,) = site.rest.wait("the error", lambda: site.rest.call("GET", "/importErrors")["import_errors"])
     assert "broken.yaml:2: packer.copy[0].to: unknown storage element or group 'NOWHERE'" in error["stack_trace"]

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
 
-from parcelflow.backends.builtin import making, queue, scratch
+from parcelflow.backends.builtin import cleanup, making, queue, scratch
 from parcelflow.backends.builtin.catalogue import BuiltinCatalogue
 from parcelflow.backends.builtin.execution import queue_of
 from parcelflow.backends.builtin.worker import Worker
@@ -15,6 +15,7 @@ from parcelflow.model.clock import Id, Timer, show_time
 from parcelflow.model.records import Parcel, Request
 from parcelflow.model.request import achieved, lfns_of, products_of, request_problem, steps
 from parcelflow.storage.storages import Storages
+from parcelflow.store import elements
 from parcelflow.store.database import Database
 
 
@@ -25,14 +26,15 @@ class BuiltinBackend(Backend):
     checks_before_removing = True
 
     def __init__(self, installation: Installation, db: Database, storages: Storages) -> None:
-        self.catalogue: BuiltinCatalogue = BuiltinCatalogue(db)
+        self.catalogue: BuiltinCatalogue = BuiltinCatalogue(db, installation.storage)
         self._db = db
         self._storages = storages
         self._worker = Worker(installation, db, storages, self.catalogue)
 
     def submit(self, requests: Mapping[Parcel, Request]) -> dict[Id, Accepted | Refused]:
         ses, makers = self._storages.elements, making.operations().names
-        problems = {parcel: request_problem(request, ses, makers) for parcel, request in requests.items()}
+        ever = {*ses, *self._db.read(elements.every)}  # a worker hands back what needs one that has left since
+        problems = {parcel: request_problem(request, ever, makers) for parcel, request in requests.items()}
         good = {parcel: requests[parcel] for parcel, problem in problems.items() if not problem}
         self._db.write(queue.put, good, lambda request: queue_of(next(steps(request)), ses))
         return {p.id: Refused(problem, permanent=True) if problem else Accepted() for p, problem in problems.items()}
@@ -101,7 +103,11 @@ class BuiltinBackend(Backend):
             self._db.write(queue.delete, settled)
 
     def tidy(self) -> None:
-        scratch.sweep(self._db, self._storages)
+        scratch.sweep(self._worker.identities)
+        cleanup.sweep(self._worker.identities, "")
+
+    def is_working(self, transformation: Id) -> bool:
+        return self._worker.is_working(transformation)
 
     def has_work(self, transformation: Id) -> bool:
         return bool(self._worker.available(transformation))

@@ -12,6 +12,7 @@ from parcelflow.model.batching import BATCH, batched
 from parcelflow.model.files import File, Replica, ReplicaState, Sighting
 from parcelflow.model.lfn import is_scratch
 from parcelflow.model.records import Amount, Json
+from parcelflow.store import damage
 from parcelflow.store.bulk import Among
 from parcelflow.store.database import Database
 from parcelflow.store.tx import Tx
@@ -23,21 +24,28 @@ _STATE = {state.value: state for state in ReplicaState}
 class BuiltinCatalogue(Catalogue):
     registers_sightings = True
 
-    def __init__(self, db: Database) -> None:
-        self._db = db
+    def __init__(self, db: Database, declared: Collection[str]) -> None:
+        self._db, self._declared = db, declared
 
     def files(self, lfns: Collection[str]) -> dict[str, File]:
-        return self._db.read(read, lfns)
+        return {lfn: file.within(self._declared) for lfn, file in self._db.read(read, lfns).items()}
 
     def find(
         self, under: str, at: Sequence[str] = (), metadata: Mapping[str, Json] = {}, after: str = ""
     ) -> Iterator[list[File]]:
         assert not metadata, "validation refuses metadata on this backend"
         for files in below(self._db, under.rstrip("/"), after):
-            yield [f for f in files if not (is_scratch(f.lfn) or (at and f.replicas.keys().isdisjoint(at)))]
+            yield [
+                f.within(self._declared)
+                for f in files
+                if not (is_scratch(f.lfn) or (at and f.replicas.keys().isdisjoint(at)))
+            ]
 
-    def usage(self, se: str) -> Amount:
+    def usage(self, se: str, lfn_prefix: str = "/") -> Amount:
         return Amount(*self._db.read(StorageUsage.read, se).get((se,), ()))
+
+    def elements(self) -> list[str]:
+        return [se for (se,) in self._db.read(StorageUsage.read)]
 
     def record(self, sightings: Sequence[Sighting]) -> None:
         for some in batched(sightings):
@@ -45,6 +53,19 @@ class BuiltinCatalogue(Catalogue):
 
     def unregister(self, se: str, lfns: Collection[str]) -> None:
         self._db.write(edit, lfns, lambda file: file.without([se]))
+
+    def replace(self, changes: Sequence[tuple[File, File]]) -> list[str]:
+        def work(tx: Tx) -> list[str]:
+            stored, after = _lock(tx, [old.lfn for old, _ in changes]), {}
+            for old, new in changes:
+                if old.lfn in stored and stored[old.lfn].within(self._declared) == old:
+                    kept = {se: stored[old.lfn].replicas[se] for se in new.replicas if se not in self._declared}
+                    same = (old.size, old.checksum) == (new.size, new.checksum)
+                    after[old.lfn] = new._replace(replicas={**new.replicas, **kept}) if same else new
+            _save(tx, stored, after)
+            return [old.lfn for old, _ in changes if old.lfn not in after]
+
+        return self._db.write(work)
 
 
 def below(db: Database, directory: str, after: str = "") -> Iterator[list[File]]:
@@ -139,6 +160,7 @@ def _save(tx: Tx, before: Mapping[str, File], after: Mapping[str, File | None]) 
             tx.execute(statement, rows)
     tx.insert(Files, new_files)
     tx.insert(Replicas, new_replicas)
+    damage.note(tx, ((lfn, before.get(lfn), file) for lfn, file in changed.items()))
 
 
 def _replica_row(lfn: str, se: str, replica: Replica) -> dict[str, Any]:

@@ -1,25 +1,28 @@
 """Copying one file: one read of the source serves every target."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from zlib_ng import zlib_ng
 
+from parcelflow.backends.builtin.access import CheckedStorages
 from parcelflow.backends.builtin.attempt import Attempt, wrong_checksum
 from parcelflow.model.clock import Id
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import ReplicaState
 from parcelflow.storage.base import Draft, Storage
-from parcelflow.storage.storages import Storages
+
+SetAside = Callable[[str, Storage], None]
+"""Moves the corrupt copy of an LFN out of the way."""
 
 
-def sources(attempt: Attempt, storages: Storages, closed: Collection[str]) -> list[str]:
+def sources(attempt: Attempt, storages: CheckedStorages) -> list[str]:
     """Best first: the one named, then trusted, then on disk, then at a target's site."""
     step, replicas, elements = attempt.step, attempt.file.replicas, storages.elements
     sites = {elements[target].site for target in step.targets} - {None}
     usable = [
         se
         for se, replica in replicas.items()
-        if se in elements and se not in closed and replica.state is not ReplicaState.REMOVING
+        if storages.allows(se, "read") and replica.state is not ReplicaState.REMOVING
         if replica.state is ReplicaState.GOOD or se not in step.targets
     ]
     return sorted(
@@ -34,38 +37,88 @@ def sources(attempt: Attempt, storages: Storages, closed: Collection[str]) -> li
     )
 
 
-def copy(attempt: Attempt, storages: Storages, origins: list[str], lease: Id) -> None:
+def copy(attempt: Attempt, storages: CheckedStorages, origins: list[str], lease: Id, set_aside: SetAside) -> None:
     """A target that fails does not stop the others, and a bad source is flagged and the next one tried."""
-    lfn, drafts, occupied = attempt.file.lfn, list[str](), list[str]()
+    file = attempt.file
+    attempt.require_as_packed(attempt.step.targets[0])
+    empty, occupied = _targets(attempt, storages)
+    corrupt = [se for se in occupied if needs_replacing(attempt, storages[se])]
+
+    def make_room(se: str) -> None:
+        if se in corrupt:
+            set_aside(file.lfn, storages[se])
+            attempt.see(se, None)
+
+    def stream(source: Storage) -> None:
+        drafts = {se: storages[se].draft(file.lfn, lease, file.size) for se in (*empty, *corrupt)}
+        _stream(attempt, source, drafts, make_room)
+
+    must_read = empty or corrupt or (occupied and file.checksum is None)
+    if not must_read or _from_any(attempt, storages, origins, stream):
+        _adopt_all(attempt, storages, [se for se in occupied if se not in corrupt])
+
+
+def adopt_landed(attempt: Attempt, storages: CheckedStorages) -> None:
+    """Take on the whole copies that a dead worker made and did not register. Nothing is written."""
+
+    def read(source: Storage) -> None:
+        _stream(attempt, source, {}, lambda _: None)
+
+    occupied = _targets(attempt, storages)[1]
+    if occupied and (
+        attempt.file.checksum is not None or _from_any(attempt, storages, sources(attempt, storages), read)
+    ):
+        _adopt_all(attempt, storages, occupied)
+
+
+def needs_replacing(attempt: Attempt, target: Storage) -> bool:
+    """Whether the file at `target` is a copy of ours that is known to be corrupt, and still is."""
+
+    def is_corrupt() -> bool:
+        replica = attempt.file.replicas.get(target.name)
+        return replica is not None and replica.state is ReplicaState.CORRUPT
+
+    if is_corrupt():
+        stat, checksum = target.look(attempt.file.lfn), None
+        if stat and stat.size == attempt.file.size and attempt.file.checksum is not None:
+            checksum, stat = target.checksum(attempt.file.lfn)
+        attempt.see(target.name, stat, checksum)
+    return is_corrupt()
+
+
+def _targets(attempt: Attempt, storages: CheckedStorages) -> tuple[list[str], list[str]]:
+    """Of the targets that lack a good copy, those that have nothing under the name, and those that have something."""
+    empty, occupied = list[str](), list[str]()
     for se in attempt.step.targets:
         if se not in attempt.file.good:
             with attempt.catching():
-                (occupied if storages[se].look(lfn) else drafts).append(se)
+                (occupied if storages[se].look(attempt.file.lfn) else empty).append(se)
+    return empty, occupied
 
-    if drafts or (occupied and attempt.file.checksum is None):
-        bad_sources = []
-        for source in origins:
-            try:
-                _stream(
-                    attempt, storages[source], {se: storages[se].draft(lfn, lease, attempt.file.size) for se in drafts}
-                )
+
+def _from_any(attempt: Attempt, storages: CheckedStorages, origins: list[str], read: Callable[[Storage], None]) -> bool:
+    """Whether one of `origins` could be read."""
+    errors = []
+    for source in origins:
+        try:
+            read(storages[source])
+            return True
+        except StorageError as error:
+            errors.append(error)
+            if source == attempt.step.source and not error.permanent:
+                errors = [error]  # the route was chosen for a reason, so it is worth waiting for
                 break
-            except StorageError as error:
-                bad_sources.append(error)
-                if source == attempt.step.source and not error.permanent:
-                    attempt.errors.append(error)  # the route was chosen for a reason, so it is worth waiting for
-                    return
-        else:
-            attempt.errors += bad_sources or [
-                StorageError(attempt.step.targets[0], "no copy can be read", permanent=True)
-            ]
-            return
-    for se in occupied:
+    attempt.errors += errors or [StorageError(attempt.step.targets[0], "no copy can be read", permanent=True)]
+    return False
+
+
+def _adopt_all(attempt: Attempt, storages: CheckedStorages, ses: Collection[str]) -> None:
+    for se in ses:
         with attempt.catching():
             adopt(attempt, storages[se])
 
 
-def _stream(attempt: Attempt, source: Storage, drafts: dict[str, Draft]) -> None:
+def _stream(attempt: Attempt, source: Storage, drafts: dict[str, Draft], make_room: Callable[[str], None]) -> None:
     """Raises for the source's faults. The targets' go to `attempt.errors`."""
     file, writing, errors, checksum, size = attempt.file, dict(drafts), [], 1, 0
     try:
@@ -89,8 +142,11 @@ def _stream(attempt: Attempt, source: Storage, drafts: dict[str, Draft]) -> None
         if file.checksum is not None and checksum != file.checksum:
             raise wrong_checksum(source.name, checksum, file.checksum)
 
+        attempt.require_as_packed(source.name)
         for se, draft in writing.items():
             try:
+                draft.modified = before.modified
+                make_room(se)  # only now is it certain that there are good bytes to put there
                 attempt.see(se, draft.publish(checksum), checksum)
             except StorageError as error:
                 errors.append(error)
@@ -108,6 +164,8 @@ def adopt(attempt: Attempt, target: Storage) -> None:
     file, se = attempt.file, target.name
     checksum, stat = target.checksum(file.lfn)
     if (stat.size, checksum) != (file.size, file.checksum):
+        if se in file.replicas:
+            attempt.see(se, stat, checksum)
         detail = f"it has {stat.size:,} bytes and adler32 {checksum:08x}, and was left untouched"
         raise StorageError(se, f"a different file has this name at {se}", detail, permanent=True)
     attempt.see(se, stat, checksum)

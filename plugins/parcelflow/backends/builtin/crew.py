@@ -8,7 +8,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed, wait
 
 from parcelflow.backends.builtin.attempt import Attempt
 from parcelflow.storage.base import BLOCK
@@ -41,8 +41,11 @@ class Crew(ThreadPoolExecutor):
                         leader, led = me, now
             over.set()
 
+        hands: list[Future[None]] = []
         try:
-            for ended in as_completed(self.submit(hand, number) for number in range(min(self._hands, len(attempts)))):
+            hands += (self.submit(hand, number) for number in range(min(self._hands, len(attempts))))
+            for ended in as_completed(hands):
                 ended.result()
         finally:
             deque(left, maxlen=0)  # after Ctrl-C or a fault, no more are started
+            wait(hands)

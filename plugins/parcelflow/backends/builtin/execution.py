@@ -1,24 +1,32 @@
 """Executing leased requests. Each file goes through its own steps, so a bad one holds up no other."""
 
+import posixpath
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import product
 
 from parcelflow.backends.builtin import catalogue, copying, making, removing, slots
+from parcelflow.backends.builtin.access import CheckedStorages
 from parcelflow.backends.builtin.attempt import Attempt
 from parcelflow.backends.builtin.catalogue import BuiltinCatalogue
 from parcelflow.backends.builtin.crew import Crew
 from parcelflow.backends.builtin.lease import Lease
 from parcelflow.backends.builtin.queue import Job
+from parcelflow.engine.identity import Identities
+from parcelflow.model import clock
 from parcelflow.model.backend import AlarmKind
 from parcelflow.model.batching import batched
-from parcelflow.model.clock import EPOCH, Timer
+from parcelflow.model.clock import EPOCH, Id, Timer
 from parcelflow.model.elements import Element, Link, link_between
 from parcelflow.model.errors import StorageError, UnavailableError
 from parcelflow.model.files import File, ReplicaState, Stat
 from parcelflow.model.request import REMOVE_FILE, REPLICATE, Step, steps
-from parcelflow.storage.storages import Storages
-from parcelflow.store import bans
+from parcelflow.storage.base import Storage, temporary_name
+from parcelflow.store import cleanups, transformations
+from parcelflow.store.cleanups import Kind
 from parcelflow.store.database import Database
 from parcelflow.store.tx import Tx
 
@@ -28,7 +36,7 @@ Victims = dict[str, Stat | None]
 @dataclass
 class Execution:
     db: Database
-    storages: Storages
+    identities: Identities
     catalogue: BuiltinCatalogue
     lease: Lease
     crew: Crew
@@ -39,12 +47,15 @@ class Execution:
     todo: dict[str, deque[Step]] = field(default_factory=lambda: defaultdict(deque))
     failed: dict[str, Attempt] = field(default_factory=dict)
     job_of: dict[str, Job] = field(default_factory=dict)
+    storages: CheckedStorages = field(init=False)  # made anew for each batch
+    _leftovers: dict[tuple[Id, str], list[str]] = field(default_factory=lambda: defaultdict(list))
 
     def run(self) -> None:
         """Afterwards, `failed` has the files that failed, and `todo` those that time ran out for.
 
         Progress is kept nowhere but in the catalogue: a step whose result is there is passed over.
         """
+        self.storages = CheckedStorages(self.identities)
         for job in self.lease.jobs:
             for step in steps(job.body):
                 self._clear_drafts(job, step)
@@ -55,6 +66,13 @@ class Execution:
         while wave := [left[0] for lfn, left in self.todo.items() if self._may_start(lfn) and self.serves(left[0])]:
             for some in batched(wave, 500):
                 self._advance(some)
+        self._record_dead_workers_results()
+
+    def postpone_leftovers(self, job: Job) -> None:
+        """No further attempt at this request will clear what could not be cleared now."""
+        for (id_, se), names in self._leftovers.items():
+            if id_ == job.id:
+                self.db.write(cleanups.add, se, Kind.LEFTOVER, names)
 
     def serves(self, step: Step) -> bool:
         return self.queue is None or self.queue == queue_of(step, self.storages.elements)
@@ -74,24 +92,44 @@ class Execution:
         return self.lease.certain and not self.timer.expired and not self.job_of[lfn].cancelled
 
     def _clear_drafts(self, job: Job, step: Step) -> None:
-        for lfn, ses in _written_by(step) if job.dead_leases else ():
+        for lfn, ses in (_written_by(step) or [(step.lfn, step.targets)]) if job.dead_leases else ():
             for se in ses:
-                self.storages[se].clear_leftovers(lfn, job.dead_leases)
+                try:
+                    self.storages[se].clear_leftovers(lfn, job.dead_leases)
+                except StorageError:
+                    self._leftovers[job.id, se] += [temporary_name(lfn, lease) for lease in job.dead_leases]
 
     def _advance(self, some: Sequence[Step]) -> None:
-        files, banned = self._files(some), self.db.read(bans.current)
-        unreadable = {se for se, element in self.storages.elements.items() if se in banned or not element.read}
+        files, self.storages = self._files(some), CheckedStorages(self.identities)
         copies, removals = list[Attempt](), list[Attempt]()
         for step in some:
             attempt = _attempt(step, files)
             if _is_done(step, files):
                 self._conclude(attempt)
-            elif _is_closed(attempt, banned, unreadable):
+            elif not _is_allowed(attempt, self.storages):
                 del self.todo[step.lfn]  # untried: the packer will make it wait, with the reason
             else:
                 (copies if _written_by(step) else removals).append(attempt)
-        for attempt in (*self._copy(copies, unreadable), *self._remove(removals)):
+        for attempt in (*self._copy(copies), *self._remove(removals)):
             self._conclude(attempt)
+
+    def _record_dead_workers_results(self) -> None:
+        """A request that is cancelled is not taken up again, so nothing else would notice what they had done."""
+        orphaned = [left for lfn, left in self.todo.items() if (job := self.job_of[lfn]).cancelled and job.dead_leases]
+        for some in batched(orphaned, 500):
+            files, self.storages = self._files(step for left in some for step in left), CheckedStorages(self.identities)
+            pending = (next((step for step in left if not _is_done(step, files)), None) for left in some)
+            attempts = [_attempt(step, files) for step in pending if step and not step.making]
+            copies = [attempt for attempt in attempts if attempt.step.type == REPLICATE]
+            self.crew.share(copies, lambda attempt: copying.adopt_landed(attempt, self.storages))
+            self._keep(copies)
+            removals, gone = [attempt for attempt in attempts if attempt.step.type != REPLICATE], defaultdict(list)
+            for attempt in removals:
+                for se, replica in attempt.file.replicas.items():
+                    with suppress(StorageError):
+                        if replica.state is ReplicaState.REMOVING and not self.storages[se].look(attempt.file.lfn):
+                            gone[attempt.file.lfn].append(se)
+            self.db.write(self._unregister, [attempt for attempt in removals if attempt.file.lfn in gone], gone)
 
     def _conclude(self, attempt: Attempt) -> None:
         lfn = attempt.step.lfn
@@ -120,7 +158,7 @@ class Execution:
 
     # Copies are written, verified, renamed, made durable, and only then registered.
 
-    def _copy(self, attempts: Sequence[Attempt], unreadable: set[str]) -> list[Attempt]:
+    def _copy(self, attempts: Sequence[Attempt]) -> list[Attempt]:
         if not attempts:
             return []
         self._create_new_roots({se for attempt in attempts for se in attempt.step.targets})
@@ -128,29 +166,59 @@ class Execution:
 
         def copy(attempt: Attempt) -> None:
             step = attempt.step
-            origins = copying.sources(attempt, self.storages, unreadable)
+            origins = copying.sources(attempt, self.storages)
             limits = self._crossed(origins[:1], step.targets)
             with slots.held(self.db, limits, lambda: self._may_start(step.lfn)) as got:
                 if not got:
                     unstarted.add(step.lfn)
                 elif step.making:
-                    making.make(attempt, self.storages, self.lease.id, lambda: self.db.write(self._announce, attempt))
+                    announce = partial(self.db.write, self._announce, attempt)
+                    making.make(attempt, self.storages, self.lease.id, announce, self._set_aside)
                 else:
-                    copying.copy(attempt, self.storages, origins, self.lease.id)
+                    copying.copy(attempt, self.storages, origins, self.lease.id, self._set_aside)
 
-        tried = [attempt for attempt in self._each(attempts, copy) if attempt.step.lfn not in unstarted]
-        parts = [part for attempt in tried for part in (attempt, *attempt.products)]
+        try:
+            tried = [attempt for attempt in self._each(attempts, copy) if attempt.step.lfn not in unstarted]
+            self._keep(tried)
+        except KeyboardInterrupt:
+            self._keep(attempts)
+            raise
+        return tried
+
+    def _keep(self, attempts: Sequence[Attempt]) -> None:
+        """Make the copies that have landed durable, and register them together with all else that was seen."""
+        parts = [part for attempt in attempts for part in (attempt, *attempt.products)]
         landed = defaultdict(list)
         for part in parts:
             for se in part.landed:
                 landed[se].append(part)
         list(self.crew.map(self._sync, landed, landed.values()))
+        self._discount_vanished(parts)
         self._register(parts)
         self.counts["copies made"] += sum(len(part.landed) for part in parts)
         self.counts["bytes written"] += sum(part.bytes_written for part in parts)
-        for attempt in tried:
+        for attempt in attempts:
             attempt.errors += [error for part in attempt.products for error in part.errors]
-        return tried
+
+    def _discount_vanished(self, attempts: Sequence[Attempt]) -> None:
+        for error in self.storages.ask_again().values():
+            for attempt in attempts:
+                attempt.discount(error)
+
+    def _set_aside(self, lfn: str, storage: Storage) -> None:
+        se, name = storage.name, storage.aside_name(lfn, clock.new_id())
+
+        def note(tx: Tx) -> None:
+            cleanups.add(tx, se, Kind.ASIDE, [name])
+            transformations.log(
+                tx, transformations.INSTALLATION, f"set aside the corrupt copy of {lfn} at {se} as {name}"
+            )
+
+        self.db.write(note)
+        if not self.lease.certain:
+            raise StorageError(se, "the worker stalled, and may have lost its lease")
+        storage.move(lfn, name)
+        self.counts["corrupt copies set aside"] += 1
 
     def _announce(self, tx: Tx, attempt: Attempt) -> None:
         if not self._ours(tx, [attempt]):
@@ -178,12 +246,13 @@ class Execution:
                 attempt.errors.append(StorageError(attempt.step.targets[0], str(error), outage=True))
 
     def _create_new_roots(self, ses: set[str]) -> None:
-        """Only for an element that holds nothing yet: otherwise a missing root is a missing mount."""
+        """An element that has been used before is not given out without its root."""
         for se in ses:
             try:
                 storage = self.storages[se]
-                if not storage.has_directory(storage.element.lfn_prefix) and not self.catalogue.usage(se).files:
+                if not storage.has_directory(storage.element.lfn_prefix):
                     storage.create_root()
+                    self.identities.confirm(se)
             except StorageError:
                 continue  # each copy will meet the error, and report it
 
@@ -205,20 +274,30 @@ class Execution:
         gone: dict[str, list[str]] = defaultdict(list)
 
         def verify(attempt: Attempt) -> None:
-            file = attempt.file
-            if attempt.step.type == REMOVE_FILE:
-                victims[file.lfn] = {se: self.storages[se].look(file.lfn) for se in file.replicas}
-            else:
-                victims[file.lfn] = removing.verify(attempt, self.storages)
+            check = removing.verify_all if attempt.step.type == REMOVE_FILE else removing.verify
+            victims[attempt.file.lfn] = check(attempt, self.storages)
 
         def delete(attempt: Attempt) -> None:
-            for se, stat in victims[attempt.step.lfn].items():
-                removing.delete(attempt.step.lfn, se, stat, self.storages, self.lease)
-                gone[attempt.step.lfn].append(se)
+            lfn = attempt.step.lfn
+            for se, stat in victims[lfn].items():
+                if removing.is_rejected(attempt, se, stat):
+                    self._set_aside(lfn, self.storages[se])
+                else:
+                    removing.delete(lfn, se, stat, self.storages, self.lease)
+                gone[lfn].append(se)
 
         verified = self._each(attempts, verify)
+        if vanished := self.storages.ask_again():
+            for attempt, error in product(verified, vanished.values()):
+                attempt.discount(error)
+                attempt.errors += [error] if error.se in victims.get(attempt.step.lfn, ()) else []
+            victims = {a.step.lfn: victims[a.step.lfn] for a in verified if not a.errors}
         marked = self.db.write(self._mark, verified, victims)
         self.crew.share(marked, lambda attempt: _caught(attempt, delete))
+        for attempt, error in product(marked, self.storages.ask_again().values()):
+            if error.se in gone.get(attempt.step.lfn, ()):  # it may only have seemed to be gone, so it stays marked
+                gone[attempt.step.lfn].remove(error.se)
+                attempt.errors.append(error)
         self.db.write(self._unregister, marked, gone)
         self.counts["replicas removed"] += sum(map(len, gone.values()))
         return [*marked, *(attempt for attempt in verified if attempt.step.lfn not in victims)]
@@ -230,13 +309,14 @@ class Execution:
 
         def mark(file: File) -> File:
             attempt = wanted[file.lfn]
-            if attempt.step.type != REMOVE_FILE and not set(removing.survivors(attempt)) <= set(file.good):
-                return file  # declared lost since we looked; the next wave reports it
+            kept = () if attempt.step.type == REMOVE_FILE else removing.survivors(attempt)
+            if file.conflicting or not set(kept) <= set(file.good):
+                return file  # that is new since we looked; the next wave reports it
             marked.append(attempt)
             doomed = {
                 se: r._replace(state=ReplicaState.REMOVING)
                 for se, r in file.replicas.items()
-                if se in victims[file.lfn]
+                if se in victims[file.lfn] and not r.is_rejected
             }
             return file._replace(replicas={**file.replicas, **doomed})
 
@@ -244,13 +324,17 @@ class Execution:
         return marked
 
     def _unregister(self, tx: Tx, attempts: Sequence[Attempt], gone: Mapping[str, list[str]]) -> None:
-        ours = {attempt.step.lfn: attempt for attempt in self._ours(tx, attempts)}
+        ours, ses = {attempt.step.lfn: attempt for attempt in self._ours(tx, attempts)}, self.storages.elements
+        for se in (se for se in ses if ses[se].prune is not None):
+            cleanups.add(tx, se, Kind.DIRECTORY, {posixpath.dirname(lfn) for lfn in gone if se in gone[lfn]})
 
         def settle(file: File) -> File | None:
             attempt = ours[file.lfn]
             if attempt.errors and attempt.permanent:
                 # A refusal is certain, so the replica is what it was. After a timeout it stays marked.
-                file = file._replace(replicas={se: attempt.file.replicas.get(se, r) for se, r in file.replicas.items()})
+                marked = [se for se, replica in file.replicas.items() if replica.state is ReplicaState.REMOVING]
+                before = {se: replica for se, replica in attempt.file.replicas.items() if se in marked and se in ses}
+                file = file._replace(replicas={**file.replicas, **before})
             file = file.without(gone.get(file.lfn, ()))
             return None if attempt.step.type == REMOVE_FILE and not file.replicas else file
 
@@ -286,11 +370,19 @@ def _is_done(step: Step, files: Mapping[str, File]) -> bool:
     return not file or (step.type != REMOVE_FILE and file.replicas.keys().isdisjoint(step.targets))
 
 
-def _is_closed(attempt: Attempt, banned: Mapping[str, object], unreadable: set[str]) -> bool:
-    step = attempt.step
-    origins = {step.source} if step.source else set(attempt.file.good)
-    cut_off = bool(_written_by(step) and origins) and origins <= unreadable
-    return cut_off or any(se in banned for se in (*step.targets, *step.relies_on))
+def _is_allowed(attempt: Attempt, storages: CheckedStorages) -> bool:
+    """Whether the installation and the bans still allow the step. They may have changed since it was packed."""
+    step, file = attempt.step, attempt.file
+    if not _written_by(step):
+        victims = file.replicas if step.type == REMOVE_FILE else step.targets
+        return all(storages.allows(se, "remove") for se in victims) and all(map(storages.allows, step.relies_on))
+    origins = [step.source] if step.source else file.good
+    corrupt = [se for se in step.targets if se in file.replicas and file.replicas[se].state is ReplicaState.CORRUPT]
+    return (
+        (not origins or any(storages.allows(se, "read") for se in origins))
+        and all(storages.allows(se, "write") for se in step.targets)
+        and (bool(step.making) or all(storages.allows(se, "remove") for se in corrupt))
+    )
 
 
 def _caught(attempt: Attempt, work: Callable[[Attempt], None]) -> None:

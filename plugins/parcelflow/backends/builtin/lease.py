@@ -8,7 +8,7 @@ import logging
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 
 from parcelflow.backends.builtin import queue
@@ -16,7 +16,7 @@ from parcelflow.backends.builtin.queue import Job, Offer
 from parcelflow.model import clock
 from parcelflow.model.clock import Id
 from parcelflow.model.errors import UnavailableError
-from parcelflow.store.database import Database
+from parcelflow.store.database import Database, Session
 from parcelflow.store.tx import Tx
 
 log = logging.getLogger(__name__)
@@ -32,11 +32,13 @@ class Lease:
         self._length = length
         self._renewed = 0.0
         self._over = threading.Event()
+        self._locks = ExitStack()
+        self._session: Session | None = None
 
     @property
     def certain(self) -> bool:
         """Whether nobody can have taken over yet. Half the lease is left for clocks that differ."""
-        return not self._over.is_set() and time.time() - self._renewed < self._length.total_seconds() / 2
+        return not self._over.is_set() and abs(time.time() - self._renewed) < self._length.total_seconds() / 2
 
     def guard(self, tx: Tx) -> dict[Id, bool]:
         """Lock the requests that are still ours until `tx` ends, and say whether each is cancelled."""
@@ -44,7 +46,8 @@ class Lease:
 
     @contextmanager
     def on(self, offers: Sequence[Offer]) -> Iterator[None]:
-        with self._db.try_lock(_lock(self.id)):
+        with self._locks:
+            self._hold_lock()
             self._renewed = time.time()
             self.jobs = self._db.write(queue.take, offers, self.id, clock.now() + self._length)
             heart = threading.Thread(target=self._beat, daemon=True)
@@ -57,12 +60,19 @@ class Lease:
             if self.jobs:
                 self._db.write(queue.hand_back, self.jobs, self.id)
 
+    def _hold_lock(self) -> None:
+        """Take the lock, again if its connection has been lost. Until then, others take this worker for dead."""
+        if not self._session or self._session.lost:
+            self._locks.close()
+            self._session = self._db.retrying(lambda: self._locks.enter_context(self._db.try_lock(_lock(self.id))))
+
     def _beat(self) -> None:
         ids = [job.id for job in self.jobs]
         while not self._over.wait(_BEAT):
             try:
                 started = time.time()
-                if started - self._renewed > self._length.total_seconds() / 8:
+                self._hold_lock()
+                if abs(started - self._renewed) > self._length.total_seconds() / 8:
                     self._db.write(queue.renew, ids, self.id, clock.now() + self._length)
                     renewed = started
                 else:

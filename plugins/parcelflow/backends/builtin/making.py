@@ -9,13 +9,13 @@ from pathlib import Path
 from zlib_ng import zlib_ng
 
 from parcelflow.backends.builtin import catalogue, copying
+from parcelflow.backends.builtin.access import CheckedStorages
 from parcelflow.backends.builtin.attempt import Attempt, wrong_checksum
 from parcelflow.model import clock
 from parcelflow.model.clock import Id
 from parcelflow.model.errors import ContentError, StorageError
 from parcelflow.model.files import File
 from parcelflow.storage.base import BLOCK, Storage
-from parcelflow.storage.storages import Storages
 from parcelflow.store.tx import Tx
 
 Operation = Callable[[Path, str, Sequence[Path]], None]
@@ -27,7 +27,9 @@ def operations() -> EntryPoints:
     return entry_points(group="parcelflow.operations")
 
 
-def make(attempt: Attempt, storages: Storages, lease: Id, announce: Callable[[], None]) -> None:
+def make(
+    attempt: Attempt, storages: CheckedStorages, lease: Id, announce: Callable[[], None], set_aside: copying.SetAside
+) -> None:
     """Afterwards, `attempt.products` has an attempt for each file made. `announce` is called before any is stored."""
     step, making = attempt.step, attempt.step.making
     assert making
@@ -45,7 +47,7 @@ def make(attempt: Attempt, storages: Storages, lease: Id, announce: Callable[[],
             for part, path in zip(attempt.products, paths, strict=True):
                 for se in [se for se in part.step.targets if se not in part.file.good]:
                     with part.catching():
-                        _store(part, path, storages[se], lease)
+                        _store(part, path, storages[se], lease, set_aside)
     except ContentError as error:
         raise StorageError(source.name, error.cause, error.detail, permanent=True) from None
     except OSError as error:
@@ -74,15 +76,19 @@ def _read(attempt: Attempt, source: Storage, folder: Path, use: Callable[[Path],
         attempt.see(source.name, before, checksum)
         if file.checksum not in (None, checksum):
             raise wrong_checksum(source.name, checksum, file.checksum or 0)
+        attempt.require_as_packed(source.name)
         use(path)
     if source.look(file.lfn) != before:
         raise StorageError(source.name, f"the file changed while it was read at {source.name}")
 
 
-def _store(part: Attempt, path: Path, target: Storage, lease: Id) -> None:
+def _store(part: Attempt, path: Path, target: Storage, lease: Id, set_aside: copying.SetAside) -> None:
     file = part.file
     assert file.checksum is not None
-    if target.look(file.lfn):
+    if copying.needs_replacing(part, target):
+        set_aside(file.lfn, target)
+        part.see(target.name, None)
+    elif target.look(file.lfn):
         return copying.adopt(part, target)
     draft = target.draft(file.lfn, lease, file.size)
     try:

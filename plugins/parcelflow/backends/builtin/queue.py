@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -19,6 +19,8 @@ from parcelflow.model.states import LIVE_PARCELS
 from parcelflow.store.bulk import Among
 from parcelflow.store.schema import Parcels
 from parcelflow.store.tx import Tx
+
+LONGEST_DELAY = timedelta(minutes=10)
 
 _q = Requests.c
 
@@ -102,7 +104,9 @@ def offers(tx: Tx, tid: Id, queue: str | None = None, *, cancelled_only: bool) -
     """Every leased request, since its holder may be dead, and then the first free ones."""
     query = sa.select(_q.ParcelID, _q.Files, _q.Size, _q.Lease, _q.LeaseEnds).order_by(_q.ParcelID)
     query = query.where(_q.TransformationID == tid, _q.Finished == sa.false())
-    query = query.where(_q.Cancelled if cancelled_only else _q.Cancelled | (_q.NotBefore <= clock.now()))
+    # A wait that is longer than any that is ever set means that the clock has been set back.
+    due = (_q.NotBefore <= clock.now()) | (_q.NotBefore > clock.now() + LONGEST_DELAY)
+    query = query.where(_q.Cancelled if cancelled_only else _q.Cancelled | due)
     query = query if queue is None else query.where(_q.Queue == queue)
     leased, free = query.where(_q.Lease.is_not(None)), query.where(_q.Lease.is_(None)).limit(500)
     return [Offer(*row) for part in (leased, free) for row in tx.execute(part)]

@@ -1,10 +1,12 @@
 """Proving, just before a removal, that the file lives on elsewhere."""
 
+from parcelflow.backends.builtin.access import CheckedStorages
 from parcelflow.backends.builtin.attempt import Attempt, wrong_checksum
 from parcelflow.backends.builtin.lease import Lease
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import Stat
-from parcelflow.storage.storages import Storages
+from parcelflow.model.request import REMOVE_FILE
+from parcelflow.storage.base import Storage
 
 
 def survivors(attempt: Attempt) -> list[str]:
@@ -13,7 +15,7 @@ def survivors(attempt: Attempt) -> list[str]:
     return list(attempt.step.relies_on) or others[:1]
 
 
-def verify(attempt: Attempt, storages: Storages) -> dict[str, Stat | None]:
+def verify(attempt: Attempt, storages: CheckedStorages) -> dict[str, Stat | None]:
     """Raise unless the survivors, and the copies to be removed, are all the same good file.
 
     Returns how each copy to be removed looked. None: it is gone already.
@@ -27,31 +29,51 @@ def verify(attempt: Attempt, storages: Storages) -> dict[str, Stat | None]:
         if se not in attempt.file.good:
             raise StorageError(se, f"the removal relies on a copy at {se} that is not there", permanent=True)
         stats[se] = attempt.look(storages[se])
-    stats |= {se: attempt.look(storages[se]) for se in victims if storages[se].look(lfn)}
+    present = {se: stat for se in victims if (stat := storages[se].look(lfn))}
+    rejected = {se: stat for se, stat in present.items() if is_rejected(attempt, se, stat)}
+    stats |= {se: attempt.look(storages[se]) for se in present if se not in rejected}
 
     names = [stat.identity for stat in stats.values() if stat.identity]
     if len(set(names)) < len(names):
         raise StorageError(victims[0], f"copies at {', '.join(stats)} are names for one file", permanent=True)
 
-    replicas, expected = attempt.file.replicas, attempt.file.checksum
-    doubtful = [se for se, stat in stats.items() if not (replicas[se].verified and replicas[se].stamp == stat.stamp)]
-    read = {se: storages[se].checksum(lfn) for se in doubtful}
-    if expected is None and len({checksum for checksum, _ in read.values()}) > 1:
-        cause = f"the copies at {', '.join(read)} differ, and no checksum says which is right"
-        raise StorageError(victims[0], cause, permanent=True)
-    for se, (checksum, stat) in read.items():
-        attempt.see(se, stat, checksum)
-        stats[se] = stat
-        if expected is not None and checksum != expected:
-            raise wrong_checksum(se, checksum, expected)
-    return {se: stats.get(se) for se in victims}
+    replicas = attempt.file.replicas
+    for se in [se for se, stat in stats.items() if not (replicas[se].verified and replicas[se].stamp == stat.stamp)]:
+        stats[se] = _read(attempt, storages[se])
+    return {se: stats.get(se) or rejected.get(se) for se in victims}
 
 
-def delete(lfn: str, se: str, verified: Stat | None, storages: Storages, lease: Lease) -> None:
+def verify_all(attempt: Attempt, storages: CheckedStorages) -> dict[str, Stat | None]:
+    """For a file that is to lose every copy. If only the request knows its checksum, a copy is read to compare."""
+    file = attempt.file
+    stats = {se: storages[se].look(file.lfn) for se in file.replicas}
+    for se in [se for se in stats if stats[se]]:
+        if attempt.file.checksum is None and attempt.step.checksum:
+            stats[se] = _read(attempt, storages[se])
+        attempt.require_as_packed(se)
+    return stats
+
+
+def is_rejected(attempt: Attempt, se: str, stat: Stat | None) -> bool:
+    """Whether this is a corrupt copy that a person has ruled on. It is set aside, and not deleted."""
+    replica = attempt.file.replicas[se]
+    return attempt.step.type != REMOVE_FILE and replica.is_rejected and stat is not None and replica.stamp == stat.stamp
+
+
+def _read(attempt: Attempt, storage: Storage) -> Stat:
+    se, expected = storage.name, attempt.file.checksum
+    checksum, stat = storage.checksum(attempt.file.lfn)
+    attempt.see(se, stat, checksum)
+    attempt.require_as_packed(se)
+    if expected is not None and checksum != expected:
+        raise wrong_checksum(se, checksum, expected)
+    return stat
+
+
+def delete(lfn: str, se: str, verified: Stat | None, storages: CheckedStorages, lease: Lease) -> None:
     """Delete a replica, provided that it is as it was when verified, and that nobody has taken over."""
     if (current := storages[se].look(lfn)) is not None:
         if current != verified:
             raise StorageError(se, f"the file at {se} changed just before its removal")
-        if not lease.certain:
+        if not storages[se].delete_if(lfn, lease.id, lambda: lease.certain):
             raise StorageError(se, "the worker stalled, and may have lost its lease")
-        storages[se].delete(lfn)

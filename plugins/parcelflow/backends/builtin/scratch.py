@@ -3,25 +3,27 @@
 import logging
 
 from parcelflow.backends.builtin import catalogue
+from parcelflow.backends.builtin.access import CheckedStorages
+from parcelflow.engine.identity import Identities
 from parcelflow.model.errors import StorageError
 from parcelflow.model.lfn import scratch_directory
-from parcelflow.storage.storages import Storages
-from parcelflow.store import bans, claims
-from parcelflow.store.database import Database
+from parcelflow.store import claims
 
 log = logging.getLogger(__name__)
 
 
-def sweep(db: Database, storages: Storages) -> None:
+def sweep(identities: Identities) -> None:
     """An intermediate is claimed before it is registered, and its name is never used again."""
-    for directory in {scratch_directory(element.lfn_prefix) for element in storages.elements.values()}:
+    db = identities.db
+    for directory in {scratch_directory(element.lfn_prefix) for element in identities.storages.elements.values()}:
         for files in catalogue.below(db, directory):
-            claimed, banned = db.read(claims.on, [file.lfn for file in files]), db.read(bans.current)
+            claimed, storages = db.read(claims.on, [file.lfn for file in files]), CheckedStorages(identities)
             gone = []
             for file in files:
-                if file.lfn not in claimed and banned.keys().isdisjoint(file.replicas):
+                ses = [se for se in file.replicas if se in storages.elements]
+                if file.lfn not in claimed and all(map(storages.allows, ses)):
                     try:
-                        for se in file.replicas:
+                        for se in ses:
                             storages[se].delete(file.lfn)
                         gone.append(file.lfn)
                     except StorageError as error:

@@ -2,9 +2,9 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from datetime import timedelta
+from functools import cached_property
 
-from parcelflow.backends.builtin import queue
+from parcelflow.backends.builtin import cleanup, queue
 from parcelflow.backends.builtin.attempt import Attempt
 from parcelflow.backends.builtin.catalogue import BuiltinCatalogue
 from parcelflow.backends.builtin.crew import Crew
@@ -12,6 +12,7 @@ from parcelflow.backends.builtin.execution import Execution, queue_of
 from parcelflow.backends.builtin.lease import Lease, unheld
 from parcelflow.backends.builtin.queue import Failure, Job, Offer
 from parcelflow.config.installation import Installation
+from parcelflow.engine.identity import Identities
 from parcelflow.model import clock
 from parcelflow.model.clock import Id, Timer
 from parcelflow.model.records import Amount
@@ -25,7 +26,6 @@ _FILES_PER_LEASE = 100
 _LIGHT = Amount(500, 64 << 20)
 """A lease grows to this many files while it stays under this size. Heavier work is left for other workers."""
 
-_LONGEST_DELAY = timedelta(minutes=10)
 _MOST_DEAD_LEASES = 10
 
 
@@ -35,6 +35,14 @@ class Worker:
     db: Database
     storages: Storages
     catalogue: BuiltinCatalogue
+
+    @cached_property
+    def identities(self) -> Identities:
+        return Identities(self.db, self.storages, self.catalogue)
+
+    def is_working(self, tid: Id) -> bool:
+        leased = [offer for offer in self.db.read(queue.offers, tid, cancelled_only=False) if offer.lease]
+        return len(unheld(self.db, leased)) < len(leased)
 
     def available(self, tid: Id, on: str | None = None, *, cancelled_only: bool = False) -> list[Offer]:
         offers, files, size = [], 0, 0
@@ -50,6 +58,7 @@ class Worker:
         counts: Counter[str] = Counter()
         while not timer.expired and (offers := self.available(tid, on)):
             self._execute(offers, timer, counts, on)
+        cleanup.sweep(self.identities, on)
         return counts
 
     def wind_up_cancelled(self, tid: Id) -> None:
@@ -61,7 +70,7 @@ class Worker:
         lease = Lease(self.db, self.installation.backend.lease)
         with Crew(self.installation.backend.threads) as crew, lease.on(offers):
             execution = Execution(
-                self.db, self.storages, self.catalogue, lease, crew, timer, counts, self.installation.links, on
+                self.db, self.identities, self.catalogue, lease, crew, timer, counts, self.installation.links, on
             )
             execution.run()
             for job in lease.jobs:
@@ -84,7 +93,9 @@ class Worker:
             job.queue = queue_of(left[0], self.storages.elements)
         elif retries:
             delay = self.installation.backend.retry_delay * 2 ** min(min(retries) - 1, 20)
-            job.not_before = clock.now() + min(delay, _LONGEST_DELAY)
+            job.not_before = clock.now() + min(delay, queue.LONGEST_DELAY)
+        if not retries:
+            execution.postpone_leftovers(job)
         # A server that went down has kept this attempt's drafts. Later attempts, which found it down, left none.
         job.dead_leases = [*job.dead_leases, execution.lease.id][:_MOST_DEAD_LEASES] if retries else []
 

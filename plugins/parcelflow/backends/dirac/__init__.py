@@ -15,8 +15,10 @@ from parcelflow.model.clock import Id
 from parcelflow.model.elements import Resolver
 from parcelflow.model.records import Json, Parcel, Reason, Request
 from parcelflow.model.request import achieved, lfns_of, request_problem, steps
+from parcelflow.store.database import Database
 
-_DONE, _FAILED, _CANCELED, _ASSIGNED = "Done", "Failed", "Canceled", "Assigned"
+_DONE, _FAILED, _CANCELED = "Done", "Failed", "Canceled"
+_RUNNING = ("Assigned", "Scheduled")  # with an agent, or with FTS3
 _ENDED = (_DONE, _FAILED, _CANCELED)
 _COLUMN = 255
 _FILE_NAME = 128
@@ -33,8 +35,8 @@ class DiracBackend(Backend):
     submit_batch = 1
     checks_before_removing = False
 
-    def __init__(self, installation: Installation, resolve: Resolver) -> None:
-        self.catalogue = FileCatalog(self._client)
+    def __init__(self, installation: Installation, db: Database, resolve: Resolver) -> None:
+        self.catalogue = FileCatalog(self._client, db, list(installation.storage))
         self.grace = installation.backend.grace
         self._installation = installation
         self._resolve = resolve
@@ -81,7 +83,7 @@ class DiracBackend(Backend):
         """Cancelling does not stop a running request, and overwrites a finished one, so both are left alone."""
         for statuses in self._statuses(parcels).values():
             for number, status in statuses.items():
-                if status not in (*_ENDED, _ASSIGNED) and self._client().rms("getRequestStatus", number) == status:
+                if status not in (*_ENDED, *_RUNNING) and self._client().rms("getRequestStatus", number) == status:
                     self._client().rms("cancelRequest", number)
 
     def ping(self) -> str:

@@ -5,23 +5,28 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
 from parcelflow.backends.dirac.client import Client, RefusalError
+from parcelflow.model import clock
 from parcelflow.model.backend import Catalogue
 from parcelflow.model.batching import batched
 from parcelflow.model.errors import ConfigError, UnavailableError
-from parcelflow.model.files import File, Replica, Sighting
+from parcelflow.model.files import File, Replica, ReplicaState, Sighting
 from parcelflow.model.lfn import lfn_problem, parse_checksum
 from parcelflow.model.records import Amount, Json
 from parcelflow.model.settings import unknown
+from parcelflow.store import damage
+from parcelflow.store.database import Database
 
 _ABSENT = "No such file or directory"
 _BUILT_IN_KEYS = ("SE", "Size", "CreationDate")
 
 
 class FileCatalog(Catalogue):
+    """DIRAC has no place for what we find wrong with a copy, so our own database keeps that."""
+
     registers_sightings = False
 
-    def __init__(self, client: Callable[[], Client]) -> None:
-        self._client = client
+    def __init__(self, client: Callable[[], Client], db: Database, declared: Collection[str]) -> None:
+        self._client, self._db, self._declared = client, db, declared
 
     def files(self, lfns: Collection[str]) -> dict[str, File]:
         files = {}
@@ -29,11 +34,14 @@ class FileCatalog(Catalogue):
         for some in batched(lfn for lfn in lfns if not lfn_problem(lfn)):
             entries = self._bulk("getFileMetadata", some)
             replicas = self._bulk("getReplicas", list(entries), False) if entries else {}
+            damaged = self._db.read(damage.states, self._declared, entries)
             for lfn in some:
                 if entry := entries.get(lfn):
-                    ses = dict.fromkeys(replicas.get(lfn, ()), Replica())
+                    ses = {se: Replica(damaged.get((lfn, se), ReplicaState.GOOD)) for se in replicas.get(lfn, ())}
                     checksum = parse_checksum(entry.get("Checksum")) if _is_adler(entry) else None
-                    files[lfn] = File(lfn, entry["Size"], checksum, _moment(entry["CreationDate"]), ses)
+                    files[lfn] = File(lfn, entry["Size"], checksum, _moment(entry["CreationDate"]), ses).within(
+                        self._declared
+                    )
         return files
 
     def find(
@@ -43,8 +51,8 @@ class FileCatalog(Catalogue):
         for some in batched(sorted(lfn for lfn in self._search(under, metadata) if lfn > after)):
             yield [file for file in self.files(some).values() if not at or not file.replicas.keys().isdisjoint(at)]
 
-    def usage(self, se: str) -> Amount:
-        sizes = self._bulk("getDirectorySize", ["/"], True, False, True).get("/", {})
+    def usage(self, se: str, lfn_prefix: str = "/") -> Amount:
+        sizes = self._bulk("getDirectorySize", [lfn_prefix], True, False, True).get(lfn_prefix, {})
         there = sizes.get("PhysicalSize", {}).get(se, {})
         return Amount(int(there.get("Files", 0)), int(there.get("Size", 0)))
 
@@ -53,6 +61,14 @@ class FileCatalog(Catalogue):
 
         It takes another copy of the file, seen in place, to believe that one is lost.
         """
+        before = self.files({sighting.lfn for sighting in sightings})
+        after = dict(before)
+        for sighting in sightings:
+            if (file := after.get(sighting.lfn)) and sighting.se in file.replicas:
+                state = file.after(sighting, clock.now()).replicas[sighting.se].state
+                after[file.lfn] = file._replace(replicas={**file.replicas, sighting.se: Replica(state)})
+        if changes := [(lfn, before[lfn], file) for lfn, file in after.items() if file != before[lfn]]:
+            self._db.write(damage.note, changes)
         seen, lost = {sighting.lfn for sighting in sightings if sighting.stat}, defaultdict(list)
         for sighting in sightings:
             if sighting.stat is None and sighting.lfn in seen:
@@ -63,6 +79,7 @@ class FileCatalog(Catalogue):
     def unregister(self, se: str, lfns: Collection[str]) -> None:
         for some in batched(lfns):
             self._bulk("removeReplica", {lfn: {"SE": se} for lfn in some})
+            self._db.write(damage.forget, se, some)
 
     def _search(self, under: str, metadata: Mapping[str, Json]) -> list[str]:
         if not metadata:  # a search without keys fails on the stored-procedure catalogue, and finds nothing at /

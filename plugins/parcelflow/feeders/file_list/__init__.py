@@ -55,9 +55,7 @@ class ListFeeder(Feeder, ListFormat):
         return Page(candidates, counts=counts, notes=notes)
 
     def _candidate(self, context: Context, entry: Entry, file: File | None) -> Candidate:
-        cause = entry.problem
-        if file and None not in (entry.checksum, file.checksum) and entry.checksum != file.checksum:
-            cause = "the list's checksum is not the catalogue's"
-        problem = Reason(cause, f"{self.path}:{entry.line}", "correct the list; skip this input") if cause else None
+        where = f"{self.path}:{entry.line}"
+        problem = Reason(entry.problem, where, "correct the list") if entry.problem else None
         size, appeared = (file.size, file.created) if file else (0, context.now)
-        return Candidate(entry.lfn, size, appeared, entry.fields, problem)
+        return Candidate(entry.lfn, size, appeared, entry.fields, problem, entry.checksum)

@@ -8,12 +8,22 @@ from collections.abc import Iterator
 from contextlib import closing
 from itertools import chain, islice
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple, TextIO
 
 import ijson
 from pydantic import field_validator
 
-from parcelflow.feeders.file_list.shapes import CHECKSUM, LFN, SCOPED, UNUSED, Columns, Row, rows
+from parcelflow.feeders.file_list.shapes import (
+    CHECKSUM,
+    LFN,
+    NO_LFN,
+    SCOPED,
+    UNUSED,
+    Columns,
+    Row,
+    inventory_rows,
+    rows,
+)
 from parcelflow.model.errors import ConfigError
 from parcelflow.model.lfn import lfn_problem, parse_checksum, quoted
 from parcelflow.model.records import RESERVED_KEYS, Descriptor
@@ -33,6 +43,7 @@ class Entry(NamedTuple):
 
 
 class ListFormat(Settings):
+    format: Literal["s3-inventory"] | None = None
     columns: dict[Text, Text] | Annotated[tuple[Text, ...], Listed] | None = None
     encoding: Text = "utf-8"
     strip_prefix: str = ""
@@ -56,10 +67,9 @@ class ListFormat(Settings):
 
     def read(self, path: Path) -> Iterator[Entry]:
         """Every entry but blank lines, comments and directories."""
-        opener = gzip.open if path.suffix.lower() == ".gz" else open
         try:
-            with opener(path, "rt", encoding=self.encoding) as text:
-                entries = (self._entry(row) for row in rows(text, self.columns) if not row.is_directory)
+            with self._open(path) as text:
+                entries = (self._entry(row) for row in self._rows(text) if not row.is_directory)
                 first = list(islice(entries, _SAMPLE))
                 if first and not any(entry.lfn.startswith("/") for entry in first):
                     raise ValueError(
@@ -78,6 +88,19 @@ class ListFormat(Settings):
         except (ValueError, csv.Error) as error:
             raise ConfigError(f"{path}: {error}") from None
 
+    def names(self, path: Path) -> Iterator[str]:
+        """The names of inputs: the LFNs, and the bad names that `as_line` wrote as comments."""
+        yield from self.lfns(path)
+        with self._open(path) as text:
+            yield from (line.rstrip().removeprefix(NO_LFN) for line in text if line.startswith(NO_LFN))
+
+    def _open(self, path: Path) -> TextIO:
+        return (
+            gzip.open(path, "rt", encoding=self.encoding)
+            if path.suffix.lower() == ".gz"
+            else path.open(encoding=self.encoding)
+        )
+
     def lfns(self, path: Path) -> Iterator[str]:
         """Each LFN once. The whole list is checked first, so that a bad line stops a command before it acts."""
         bad = list(islice((entry for entry in self.read(path) if entry.problem), 10))
@@ -85,6 +108,9 @@ class ListFormat(Settings):
             raise ConfigError("\n".join(f"{path}:{e.line}: {e.problem}: {quoted(e.lfn)}" for e in bad))
         with closing(Seen()) as seen:
             yield from (entry.lfn for entry in self.read(path) if seen.add(entry.lfn))
+
+    def _rows(self, text: TextIO) -> Iterator[Row]:
+        return inventory_rows(text) if self.format else rows(text, self.columns)
 
     def _entry(self, row: Row) -> Entry:
         name, problem = row.fields.get(LFN), row.problem
@@ -97,7 +123,7 @@ class ListFormat(Settings):
             problem = problem or "the line does not start with strip_prefix"
         elif row.fields.get(SCOPED):
             name = name.partition(":")[2]
-        lfn = f"{self.add_prefix.rstrip('/')}/{name.removeprefix('/')}" if self.add_prefix else name
+        lfn = f"{self.add_prefix.rstrip('/')}/{name.removeprefix('/')}" if self.add_prefix or self.format else name
         fields = {key: value for key, value in row.fields.items() if key not in UNUSED and value not in ("", None)}
         if reserved := fields.keys() & RESERVED_KEYS:
             raise ValueError(f"the column name {reserved.pop()!r} is reserved; rename the column")

@@ -7,9 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from types import SimpleNamespace
 from typing import NamedTuple, TextIO
+from urllib.parse import unquote_plus
 
 import ijson
 
+from parcelflow.model.lfn import is_shown
 from parcelflow.model.records import Json
 
 Columns = Mapping[str, str] | tuple[str, ...] | None
@@ -19,6 +21,8 @@ Line = tuple[int, str]
 LFN, CHECKSUM, SCOPED, SKIP = "lfn", "checksum", ":scoped", "-"
 UNUSED = (LFN, CHECKSUM, SCOPED, SKIP, "size", "")
 """Columns that stay out of the descriptor. A listed size may be rounded, so the catalogue's is used."""
+
+NO_LFN = "# not an LFN: "
 
 _MAX_LINE = 100_000
 _SAMPLE = 50
@@ -30,6 +34,9 @@ _DUMPS = {
     re.compile(r"[\w.-]+:[^,]+,[^,]*,[\w:]*,[\d.]+ ?\w*,\w*"): (",", (LFN, SKIP, CHECKSUM, "size", SKIP)),
 }
 """DIRAC's SE dump, and `rucio list-files --csv`."""
+_INVENTORY_LINE = re.compile(r'"[a-z0-9][a-z0-9.-]{2,62}","[^"/ ][^" ]*"(,"[^"]*")*')
+_NOT_CURRENT = (("false", "false"), ("false", "true"), ("true", "true"))
+"""An inventory of versions says whether each is the latest, and whether it marks a deletion."""
 _OTHER_FIELD = re.compile(r"/.*|(ad:)?[0-9a-fA-F-]+|[\d.]+ ?[kKMGT]?i?B")
 
 
@@ -52,6 +59,8 @@ def rows(text: TextIO, columns: Columns) -> Iterator[Row]:
     sample = list(islice(((number, line) for number, line in lines if not _is_blank(line)), _SAMPLE))
     if not sample:
         return iter(())
+    if all(_INVENTORY_LINE.fullmatch(line.strip()) for _, line in sample) and not _header(sample, {}):
+        return _unless_encoded(chain(sample, lines), columns)
     if isinstance(columns, tuple):
         names = [_heading(name) for name in columns]
         delimiter = _delimiter_for(len(names), sample) if len(names) > 1 else None
@@ -63,6 +72,30 @@ def rows(text: TextIO, columns: Columns) -> Iterator[Row]:
     if columns:
         raise ValueError(f"no header among the first lines has the columns {', '.join(columns.values())}")
     return _headless(sample, chain(sample, lines))
+
+
+def inventory_rows(text: TextIO) -> Iterator[Row]:
+    """An S3 Inventory has no header. Its first columns are the bucket and the key, which is URL-encoded."""
+    first, names = None, ["bucket", LFN, "version", "latest", "deleted"]
+    for line, cells, _ in _table(_lines(text), ",", names):
+        first, problem = first or cells["bucket"], None
+        if (cells.get("latest"), cells.get("deleted")) in _NOT_CURRENT:
+            continue
+        key = unquote_plus(cells.get(LFN, ""), errors="surrogateescape")
+        if cells["bucket"] != first:
+            problem = "the inventory mixes buckets"
+        yield Row(line, {LFN: key}, problem)
+
+
+def _unless_encoded(lines: Iterable[Line], columns: Columns) -> Iterator[Row]:
+    """A list that looks like an S3 Inventory can be read by its `columns` only while no key needs decoding."""
+    advice = "looks like an S3 Inventory, whose keys are URL-encoded; give the list feeder `format: s3-inventory`"
+    if not isinstance(columns, tuple):
+        raise ValueError(f"it {advice}")
+    for row in _table(lines, ",", [_heading(name) for name in columns]):
+        if re.search("[%+]", row.fields.get(LFN, "")):
+            raise ValueError(f"line {row.line} {advice}")
+        yield row
 
 
 def _lines(text: TextIO) -> Iterator[Line]:
@@ -187,9 +220,18 @@ def _one_scope(table: Iterable[Row]) -> Iterator[Row]:
 def _json_rows(text: TextIO, columns: Columns, *, array: bool) -> Iterator[Row]:
     if text.read(1) != "\ufeff":
         text.seek(0)
-    source = SimpleNamespace(read=lambda size: text.read(size).encode())
-    items = ijson.items(source, "item" if array else "", multiple_values=True, use_float=True)
+    number = unparsed = 0
+
+    def read(size: int) -> bytes:
+        nonlocal unparsed
+        if unparsed > _MAX_LINE + size:
+            raise ValueError(f"item {number + 1} has over {_MAX_LINE:,} characters; put one file in each item")
+        unparsed += size
+        return text.read(size).encode()
+
+    items = ijson.items(SimpleNamespace(read=read), "item" if array else "", multiple_values=True, use_float=True)
     for number, item in enumerate(items, start=1):
+        unparsed = 0
         if not isinstance(item, dict):
             yield Row(number, {LFN: item})
         elif "IsDir" in item:  # rclone's other keys describe its listing, not the data
@@ -202,5 +244,10 @@ def _json_rows(text: TextIO, columns: Columns, *, array: bool) -> Iterator[Row]:
 
 
 def as_line(lfn: str) -> str:
-    """`lfn` for a plain list: in quotes, if it would otherwise be trimmed or taken for a row of a table."""
-    return '"' + lfn.replace('"', '""') + '"' if lfn.startswith("/") and re.search(r"[,;|]|\s\Z", lfn) else lfn
+    """`lfn` for a plain list: in quotes, if it would otherwise be trimmed or taken for a row of a table.
+
+    A name that is no LFN becomes a comment, or it would have the whole list refused.
+    """
+    if is_shown(lfn):
+        return NO_LFN + lfn
+    return '"' + lfn.replace('"', '""') + '"' if re.search(r"[,;|]|\s\Z", lfn) else lfn

@@ -37,13 +37,16 @@ class Place(Packer, Rules):
             raise ValueError(f"group_by: {unknown('descriptor key', self.group_by, keys)}")
 
     def audit(self, context: Context, inputs: Sequence[Input]) -> Iterator[str]:
+        return (line for _, line in self.unmet_goals(context, inputs))
+
+    def unmet_goals(self, context: Context, inputs: Sequence[Input]) -> Iterator[tuple[str, str]]:
         lfns = sorted({input_.lfn for input_ in inputs if STAGING_REQUEST not in input_.descriptor})
         if not self.copy_:
             return
         files, freed = context.catalogue.files(lfns), context.freed_by_others(lfns)
         replaced = context.recall([replace_key(goal, lfn) for goal in self.copy_ if goal.replace for lfn in lfns])
-        for lfn in lfns:
-            accounted = {*(files[lfn].good if lfn in files else ()), *freed.get(lfn, ())}
+        for lfn in filter(files.__contains__, lfns):  # the others were destroyed
+            accounted = {*files[lfn].good, *freed.get(lfn, ())}
             for goal in self.copy_:
                 pool = goal.pool(self.freed)
                 have = len(accounted.intersection([*pool, *(goal.rule.overflow or ())]))
@@ -51,7 +54,7 @@ class Place(Packer, Rules):
                     min(replaced.get(replace_key(goal, lfn), 0), len(pool)) if goal.replace else goal.wanted(self.freed)
                 )
                 if have < wanted:
-                    yield f"{lfn} has {have} of {wanted} wanted at {', '.join(pool)}"
+                    yield lfn, f"{lfn} has {have} of {wanted} wanted at {', '.join(pool)}"
 
     def target(self, se: str) -> Target:
         limits = limit_at(self.limits.in_flight, se), limit_at(self.limits.total, se)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from parcelflow.model.files import ReplicaState
 from parcelflow.model.packer import Batch, Remember
-from parcelflow.model.records import Amount, Input, Json
+from parcelflow.model.records import ROUND, Amount, Input, Json
 from parcelflow.packers.obstacles import Obstacle, refuse, wait
 from parcelflow.packers.place.budget import Budget
 from parcelflow.packers.place.settings import Goal, Rules
@@ -20,6 +20,11 @@ class Subject(NamedTuple):
     group: str | None
     group_amount: Amount  # in this batch
     at: Whereabouts
+
+
+class Choice(NamedTuple):
+    ses: list[str]  # where the copies that meet a goal are, or will be
+    shortfall: Obstacle | None = None  # why those are too few
 
 
 def group_key(goal: str, group: str) -> str:
@@ -47,13 +52,14 @@ class Chooser:
             if goal.rule.follow
         }
         self._added_since = {goal.key: context.added_since(goal.rule.since) for goal in goals if goal.rule.since}
+        self._restored = {goal.key: context.restored(goal.rule.since) for goal in goals if goal.rule.share}
 
     @property
     def memories(self) -> list[Remember]:
         return [Remember(key, value) for key, value in self._changed.items()]
 
-    def choose(self, goal: Goal, subject: Subject, met: Mapping[str, Sequence[str]]) -> list[str]:
-        """Where the copies that meet `goal` are, or will be. `met` is the same for the earlier goals."""
+    def choose(self, goal: Goal, subject: Subject, met: Mapping[str, Sequence[str]]) -> Choice:
+        """`met` has the destinations of the earlier goals."""
         pool = self._narrowed(goal, subject, met)
         spare = [se for se in goal.rule.overflow or () if se not in (*pool, *self._rules.freed, *(goal.replace or ()))]
         coming = {se for ses in met.values() for se in ses}
@@ -66,7 +72,9 @@ class Chooser:
         chosen_at = datetime.fromisoformat(stored["at"]) if stored else subject.inputs[0].fed
         shunned = {se for se, time in self._context.reassigned.items() if time > chosen_at}
         habit = [se for se in (stored["ses"] if stored else ()) if se in pool and se not in shunned]
-        new = self._fill(goal, subject, wanted - len(have), [se for se in pool if se not in have], habit, shunned)
+        new, shortfall = self._fill(
+            goal, subject, wanted - len(have), [se for se in pool if se not in have], habit, shunned
+        )
 
         if subject.group is not None:
             settled = list(dict.fromkeys([*habit, *(se for se in [*have, *new] if se in pool)]))
@@ -75,18 +83,18 @@ class Chooser:
             if spare and (se in shunned or self._shut(se, subject)):
                 open_ = [other for other in spare if other not in (*have, *new) and not self._shut(other, subject)]
                 new[index] = open_[0] if open_ else se
-        return [*have, *new]
+        return Choice([*have, *new], shortfall)
 
     def _fill(
         self, goal: Goal, subject: Subject, count: int, pool: list[str], habit: list[str], shunned: set[str]
-    ) -> list[str]:
+    ) -> Choice:
         """`count` destinations. One that is full or closed is returned only to wait for it, or to overflow."""
         if count <= 0:
-            return []
+            return Choice([])
         share, file = goal.rule.share, subject.at.file
         pool = [se for se in pool if not share or share.get(se) or se in habit]
         if len(pool) == count:
-            return pool
+            return Choice(pool)
         if len(willing := [se for se in pool if se not in shunned]) >= count:
             pool = willing
         new = [se for se in habit if se in pool][:count]
@@ -101,8 +109,8 @@ class Chooser:
             ]
             new += [se for se in spare if not self._shut(se, subject)][: count - len(new)]
         if len(new) < count:
-            raise _nowhere(goal, [obstacle for obstacle in obstacles.values() if obstacle])
-        return new
+            return Choice(new, _nowhere(goal, [obstacle for obstacle in obstacles.values() if obstacle]))
+        return Choice(new)
 
     def _rank(self, goal: Goal, se: str, subject: Subject) -> tuple[float, ...]:
         """Lower is better."""
@@ -114,6 +122,8 @@ class Chooser:
             return overbooked, -room, budget.sent(se).bytes + packed.bytes + promised.bytes
         measure = Amount._fields.index(rule.by or "files")
         sent = self._added_since[goal.key].get(se, Amount()) if rule.since else budget.sent(se)
+        if ROUND not in subject.inputs[0].descriptor:  # a restored copy only took the place of one that was counted
+            sent = sent.minus(self._restored[goal.key].get(se, Amount()))
         load = sent[measure] + packed[measure] + promised[measure]
         # Sainte-Laguë's quotient, which favours neither the large shares nor the small.
         return overbooked, (load + subject.group_amount[measure] / 2) / rule.share[se], -rule.share[se]

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
 from parcelflow.model.packer import Batch
-from parcelflow.model.records import RELEASED_REQUEST, STAGED_BY, STAGING_REQUEST, Input, Transformation
-from parcelflow.model.states import CANCELLED, InputStatus, Status
+from parcelflow.model.records import DELIVERED_AGAIN, STAGED_BY, Input, Transformation
+from parcelflow.model.states import CANCELLED, INPUT_MOVES, InputStatus, Status
 from parcelflow.model.units import show_duration
 from parcelflow.packers.obstacles import refuse, wait
 from parcelflow.packers.place.settings import WaitFor
@@ -25,7 +25,7 @@ class Gates:
     def check(self, input_: Input) -> None:
         """Raises an Obstacle."""
         if stager := input_.descriptor.get(STAGED_BY):
-            _check_staged(stager, input_, self._inputs[stager].get(input_.lfn, ()))
+            _check_staged(stager, self._inputs[stager].get(input_.lfn, ()))
         if self._wait_for:
             grace = self._wait_for.grace
             until = max(self._times(self._wait_for, input_), default=input_.appeared) + grace
@@ -35,7 +35,9 @@ class Gates:
     def _times(self, wait_for: WaitFor, input_: Input) -> Iterable[datetime]:
         """When each condition came to hold."""
         for name in wait_for.transformations:
-            yield _processed(name, self._others[name], self._inputs[name].get(input_.lfn, ()))
+            yield _processed(
+                name, self._others[name], self._for_this_file(input_, self._inputs[name].get(input_.lfn, ()))
+            )
         for name in wait_for.consumers:
             yield _marked(name, self._marks[name], input_.lfn)
         if wait_for.replica_at and (file := self._batch.files.get(input_.lfn)):
@@ -43,6 +45,14 @@ class Gates:
             if not times:
                 raise wait(f"it has no copy at {' or '.join(wait_for.replica_at)} yet", "a copy there")
             yield min(times)
+
+    def _for_this_file(self, input_: Input, theirs: Sequence[Input]) -> Sequence[Input]:
+        """What was finished before the oldest copy of a file that was delivered again may have been another file."""
+        file = self._batch.files.get(input_.lfn)
+        if DELIVERED_AGAIN not in input_.descriptor or not file:
+            return theirs
+        oldest = min((replica.registered or file.created for replica in file.replicas.values()), default=file.created)
+        return [other for other in theirs if other.since >= oldest or not INPUT_MOVES.is_final(other.status)]
 
 
 def _processed(name: str, other: Transformation | None, inputs: Sequence[Input]) -> datetime:
@@ -70,11 +80,8 @@ def _marked(consumer: str, marks: Mapping[str, datetime], lfn: str) -> datetime:
     return marks[lfn]
 
 
-def _check_staged(stager: str, release: Input, inputs: Sequence[Input]) -> None:
+def _check_staged(stager: str, inputs: Sequence[Input]) -> None:
     """Besides its own request, a release lets any that is about to take hold go first."""
     for input_ in inputs:
-        own = input_.descriptor.get(STAGING_REQUEST) == release.descriptor[RELEASED_REQUEST]
-        if own and input_.status is InputStatus.PROBLEMATIC:
-            raise wait(f"{stager} has the file in quarantine", f"retry or skip it in {stager}")
         if input_.status in (InputStatus.UNASSIGNED, InputStatus.ASSIGNED):
             raise wait(f"{stager} has not finished with the file", f"a run of {stager}")

@@ -1,10 +1,24 @@
 """One batch: compare the goals with where each file is, and ask only for the difference."""
 
 import posixpath
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 
-from parcelflow.model.packer import Batch, Delay, Hold, Pause, Proposal
-from parcelflow.model.records import RESERVED_KEYS, STAGED_BY, STAGING_REQUEST, Amount, Input, Reason, canonical
+from parcelflow.model.batching import batched
+from parcelflow.model.packer import Batch, DataParcel, Delay, Hold, Pause, Proposal
+from parcelflow.model.records import (
+    CONFLICT,
+    MAX_PARCEL_FILES,
+    RELEASED_REQUEST,
+    RESERVED_KEYS,
+    REWRITTEN,
+    ROUND,
+    STAGED_BY,
+    STAGING_REQUEST,
+    Amount,
+    Input,
+    Reason,
+    canonical,
+)
 from parcelflow.packers.obstacles import Obstacle, refuse
 from parcelflow.packers.place.budget import Budget
 from parcelflow.packers.place.choice import Chooser, Subject
@@ -24,7 +38,12 @@ Groups = dict[str | None, dict[str, list[Input]]]
 def pack(rules: Rules, batch: Batch) -> Iterator[Proposal]:
     gates, groups = Gates(rules.wait_for, batch), Groups()
     group_of: dict[str, str | None] = {}
+    staging, moot = any(STAGING_REQUEST in input_.descriptor for input_ in batch.inputs), []
+    wanted = {r.name for r in batch.context.staging_requests() if r.holds(batch.context.now)} if staging else set()
     for input_ in batch.inputs:
+        if _is_moot(input_, batch, wanted):
+            moot.append(input_)
+            continue
         try:
             gates.check(input_)
             group = group_of.setdefault(input_.lfn, _group(rules, input_))
@@ -32,8 +51,17 @@ def pack(rules: Rules, batch: Batch) -> Iterator[Proposal]:
             yield obstacle.decide([input_])
         else:
             groups.setdefault(group, {}).setdefault(input_.lfn, []).append(input_)
+    yield from map(DataParcel, batched(moot, MAX_PARCEL_FILES))
     if groups:
         yield from _Packing(rules, batch, groups).run()
+
+
+def _is_moot(input_: Input, batch: Batch, live_requests: Collection[str]) -> bool:
+    """Whether nothing is to be done: its request is over, or it is to check or release a file that no longer exists."""
+    descriptor = input_.descriptor
+    if STAGING_REQUEST in descriptor:
+        return descriptor[STAGING_REQUEST] not in live_requests
+    return input_.lfn not in batch.files and (ROUND in descriptor or RELEASED_REQUEST in descriptor)
 
 
 def _group(rules: Rules, input_: Input) -> str | None:
@@ -64,8 +92,6 @@ class _Packing:
             for goal in rules.copy_
         )
         self._precedents: dict[Hashable, Work] = {}
-        staging = any(STAGING_REQUEST in input_.descriptor for input_ in batch.inputs)
-        self._wanted = {r.name for r in context.staging_requests() if r.holds(context.now)} if staging else set()
 
     def run(self) -> Iterator[Proposal]:
         self._survey.look([i for files in self._groups.values() for inputs in files.values() for i in inputs])
@@ -97,15 +123,9 @@ class _Packing:
         try:
             subject = Subject(inputs, group, amount, self._survey.whereabouts(inputs[0].lfn))
             present = subject.at.good
-            requests = {i.id: i.descriptor[STAGING_REQUEST] for i in inputs if STAGING_REQUEST in i.descriptor}
-            if requests and self._wanted.isdisjoint(requests.values()):
-                return Item(inputs, subject.at.file, group, Work())  # released before it was staged
-            if not (present or subject.at.mended):
-                raise _no_copy(subject)
-            for goal in self._rules.copy_:
-                met[goal.key] = self._chooser.choose(goal, subject, met)
-            item = self._item(subject, met, requests)
-            if likeness:
+            _require_source(subject)
+            item = self._item(subject, met)
+            if likeness and not item.work.partial:
                 self._precedents[likeness] = item.work
             return item
         except Obstacle as obstacle:
@@ -136,21 +156,57 @@ class _Packing:
         self._budget.spend(file.size, work.targets, len(work.victims))
         return Item(inputs, file, group, work)
 
-    def _item(self, subject: Subject, met: Mapping[str, list[str]], requests: Mapping[bytes, str]) -> Item:
+    def _item(self, subject: Subject, met: dict[str, list[str]]) -> Item:
+        """All the file's work or, if something is in the way, the copies that can be made now. Fills in `met`."""
         file, inputs = subject.at.file, subject.inputs
-        goal_copies = list(dict.fromkeys(se for ses in met.values() for se in ses))
-        steps = self._router.route(subject, self._rules.copy_, met)
-        victims, relied = self._remover.decide(subject, goal_copies) if self._remover else ([], [])
+        requests = {i.id: i.descriptor[STAGING_REQUEST] for i in inputs if STAGING_REQUEST in i.descriptor}
+        possible, obstacles = self._destinations(subject, met)
+        goal_copies = list(dict.fromkeys(se for ses in possible.values() for se in ses))
+        steps = self._router.route(subject, [goal for goal in self._rules.copy_ if goal.key in possible], possible)
+        victims, relied = list[str](), list[str]()
+        if self._remover and not obstacles:
+            try:
+                victims, relied = self._remover.decide(subject, goal_copies)
+            except Obstacle as obstacle:
+                if obstacle.lasting:
+                    raise
+                obstacles.append(obstacle)
+        if obstacles and not steps:
+            raise obstacles[0]
         targets = tuple(se for _, some in steps for se in some)
-        work = Work(steps, tuple(victims), tuple(relied), bool(requests and steps), targets)
+        work = Work(steps, tuple(victims), tuple(relied), bool(requests and steps), targets, bool(obstacles))
         self._budget.check(file.lfn, file.size, work.targets, len(victims))
         self._survey.require_clear(subject.at, work.targets)
         self._budget.spend(file.size, work.targets, len(victims))
-
         holds = [Hold(i, se, requests[i.id]) for i in inputs if i.id in requests for se in goal_copies]
         for_good = not requests and STAGED_BY not in inputs[0].descriptor
         keeps = [(file.lfn, se) for se in {*goal_copies, *relied} if for_good and (file.lfn, se) in self._temporary]
         return Item(inputs, file, subject.group, work, holds, keeps)
+
+    def _destinations(self, subject: Subject, met: dict[str, list[str]]) -> tuple[dict[str, list[str]], list[Obstacle]]:
+        """For each goal, the destinations that have the file or can get it now; and what holds back the rest."""
+        at, possible, obstacles = subject.at, dict[str, list[str]](), list[Obstacle]()
+        held_back: set[str] = set()
+        for goal in self._rules.copy_:
+            if held_back.intersection((*(goal.from_ or ()), *(goal.rule.same_site_as or ()))):
+                held_back.add(goal.key)
+                continue
+            earlier = len(obstacles)
+            try:
+                met[goal.key], shortfall = self._chooser.choose(goal, subject, met)
+            except Obstacle as obstacle:
+                met[goal.key], shortfall = [], obstacle
+            in_the_way = {
+                se: at.unseen.get(se) if se in at.good else self._budget.shut(se, at.file.lfn, at.file.size)
+                for se in met[goal.key]
+            }
+            obstacles += filter(None, (shortfall, *in_the_way.values()))
+            possible[goal.key] = [se for se, blocked in in_the_way.items() if not blocked]
+            if len(obstacles) > earlier:
+                held_back.update(
+                    [goal.key, *(se for se, blocked in in_the_way.items() if blocked and se not in at.good)]
+                )
+        return possible, obstacles
 
     def _held_back(self, members: Sequence[Item]) -> Delay | None:
         batch, inputs = self._batch, [input_ for item in members for input_ in item.inputs]
@@ -164,12 +220,21 @@ class _Packing:
         )
 
 
+def _require_source(subject: Subject) -> None:
+    at = subject.at
+    if not (at.good or at.mended):
+        raise next(iter(at.unseen.values()), None) or _no_copy(subject)
+    if any(REWRITTEN in input_.descriptor for input_ in subject.inputs):
+        for se in sorted(se for se in at.bad if not at.file.replicas[se].is_rejected):
+            raise refuse(f"the file at {se} was rewritten after it was processed", CONFLICT.remedy, se=se)
+
+
 def _no_copy(subject: Subject) -> Obstacle:
     at = subject.at
     for se in sorted(at.bad):
-        remedy = f"restore it; or, if it was never copied and is right as it is, `parcelflow scan {se}`"
+        remedy = f"restore it; or, if it is right as it is, `parcelflow resolve LIST --trust {se}`"
         return refuse(f"the file at {se} is corrupt or was rewritten", remedy, "there is no other copy", se)
     for se in at.file.replicas:
-        if se not in at.file.good:
+        if not at.file.replicas[se].is_present:
             return refuse(f"the file is missing from {se}", "restore it", "there is no other copy", se)
     return refuse("the file has no copy at any storage element of the installation", "restore it, or declare its SE")

@@ -20,6 +20,7 @@ class Work(NamedTuple):
     relies_on: tuple[str, ...] = ()
     temporary: bool = False
     targets: tuple[str, ...] = ()  # of all the copies
+    partial: bool = False  # the rest of what the file needs has to wait
 
     @property
     def is_empty(self) -> bool:
@@ -65,6 +66,7 @@ def parcel_of(items: Sequence[Item]) -> DataParcel:
         deltas={se: Delta(count, size) for se in work.targets} | {se: Delta(0, 0, count, size) for se in work.victims},
         route="; ".join(f"{source or 'any copy'} -> {', '.join(targets)}" for source, targets in work.copies),
         temporary=work.temporary,
+        partial=work.partial,
         holds=[hold for item in items for hold in item.holds],
         keeps=[copy for item in items for copy in item.keeps],
     )

@@ -34,14 +34,19 @@ class Remover:
                 victims.append(se)
                 remaining = rest
         for se in victims:
-            if se in at.bad:
-                remedy = "it is neither copied nor freed: restore it, or move it away"
+            if se in at.bad and not at.file.replicas[se].is_rejected:  # it may be a new version of the file
+                remedy = (
+                    "it is neither copied nor freed: restore it, move it away, or `parcelflow resolve LIST --trust SE`"
+                )
                 raise refuse(f"the file at {se} is corrupt or was rewritten", remedy, se=se)
             if request := self.holds.get((lfn, se)):
                 raise held(se, request)
             if obstacle := closed(self._context, se, "remove"):
                 raise obstacle
-        return victims, self._relied_on(lfn, remaining, goal_copies) if victims else []
+        relied = self._relied_on(lfn, remaining, goal_copies) if victims else []
+        for se in at.unseen.keys() & {*victims, *relied}:
+            raise at.unseen[se]
+        return victims, relied
 
     def _candidates(self, subject: Subject) -> list[str]:
         file = subject.at.file
@@ -60,11 +65,16 @@ class Remover:
         """The goals' copies and as few others as `keep` needs, so that an outage elsewhere holds nothing up."""
         elements, bans = self._context.elements, self._context.bans
         relied = [se for se in goal_copies if se not in bans]
-        others = sorted(remaining, key=lambda se: (se in bans, (lfn, se) in self._temporary, not elements[se].url, se))
+        others = sorted(
+            remaining,
+            key=lambda se: (bool(self._context.closed(se)), (lfn, se) in self._temporary, not elements[se].url, se),
+        )
         for keep in self._keeps:
             missing = keep.copies - sum(map(keep.counts, relied))
             relied += [se for se in others if keep.counts(se) and se not in relied][: max(missing, 0)]
         for se in relied:
             if ban := bans.get(se):
                 raise wait(f"it relies on a copy at {se}, which is banned", f"`parcelflow unban {se}`", until=ban.until)
+            if obstacle := closed(self._context, se):
+                raise obstacle
         return sorted(relied)
