@@ -80,8 +80,9 @@ class Campaigns(RuleBasedStateMachine):
 
     def _define(self):
         world, has_b = self.world, "B" in self.world.storage
+        pick = "{share: {A: 1, B: 1}}" if has_b else "free_space"
         packers = {
-            "spread": f"copy: [{{to: TAPE}}, {{to: DISKS, pick: {{share: {{A: 1{', B: 1' * has_b}}}}}}}], free: {{from: BUFFER}}",
+            "spread": f"copy: [{{to: TAPE}}, {{to: DISKS, pick: {pick}}}], free: {{from: BUFFER}}",
             "archive": "copy: [{to: TAPE}], free: {from: DISKS}",
             "off_a": "free: {from: A}",
             "off_b": f"free: {{from: {'B' if has_b else 'BUFFER'}, keep: {{copies: 2}}}}",

@@ -63,6 +63,49 @@ def test_the_how_tos_work_one_after_another(tmp_path):
     shell("parcelflow check && parcelflow check --storage --checksums", project)
 
 
+def test_the_incident_guide_works(tmp_path):
+    follow("distribute", tmp_path)
+    project, data = tmp_path / "demo", tmp_path / "demo/data"
+    scripts = [
+        re.sub(r"(.*?) +# exits 1", r"\1 && exit 9", block) for block in blocks(DOCS / "how-to/incidents.md", "sh")
+    ]
+    down, unmounted, mounted, replaced, damaged, differing, retired = scripts
+    on_a = runs_at(project, "disk-a")
+    shell(down, project)
+
+    (data / "disk-a").rename(data / "away")
+    (data / "disk-a").mkdir()
+    assert "DISK-A has no .parcelflow-id in its root" in shell(unmounted, project)
+    (data / "away").rename(data / "disk-a")
+    shell(mounted, project)
+
+    shell("rm -r data/disk-a; mkdir data/disk-a\n" + replaced, project)
+    assert runs_at(project, "disk-a") == on_a
+
+    gone, rotten, odd = sorted((data / "disk-a").rglob("*.raw"))[:3]
+    contents = [gone.read_bytes(), rotten.read_bytes()]
+    gone.unlink()
+    rotten.write_bytes(bytes(len(contents[1])))
+    shell(damaged, project)
+    assert [gone.read_bytes(), rotten.read_bytes()] == contents
+
+    whole = data / "analysis" / odd.relative_to(data / "disk-a")
+    whole.parent.mkdir(parents=True)
+    whole.write_bytes(odd.read_bytes() + b"the rest")
+    assert "at ANALYSIS: Conflicting" in shell(differing, project)
+    assert odd.read_bytes() == whole.read_bytes()
+
+    installation, campaign = (
+        project / "include/installation.yaml",
+        project / "dags/transformations/raw_distribution.yaml",
+    )
+    installation.write_text(re.sub(r"  CACHE-B:.*\n|, CACHE-B", "", installation.read_text()))
+    campaign.write_text(campaign.read_text().replace("      pick: {same_site_as: disk}\n", ""))
+    assert "no alarms" in shell(retired, project)
+    assert len(runs_at(project, "cache-a")) == 10
+    shell("parcelflow check --storage --checksums", project)
+
+
 def test_the_readme_shows_what_its_commands_print(tmp_path):
     (commands,) = (block for block in blocks(CHECKOUT / "README.md", "sh") if "init" in block)
     shell(commands.replace("pip install .\n", "").replace("run raw_distribution", "validate"), tmp_path)

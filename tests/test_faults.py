@@ -95,7 +95,7 @@ def test_a_passing_error_is_retried_by_the_backend_at_no_charge(world, monkeypat
 
 def test_retries_back_off_and_why_says_until_when(world, monkeypatch):
     world.configure(backend={"retry_delay": "1h"})
-    inject(monkeypatch, Directory, "_prepare_directory", failing(TimeoutError()))
+    inject(monkeypatch, Directory, "_prepare_directory", failing(TimeoutError(), "raw/1"))
     (lfn,) = world.fill(1)
     world.define("t", more="stuck_after: 0s")
     world.run("t", "--steps", "feed,pack,dispatch,transfer")

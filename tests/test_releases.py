@@ -76,6 +76,7 @@ def test_an_upgrade_that_is_killed_can_be_run_again(on_any_empty_database, relea
 
 def test_a_disk_that_was_unmounted_before_the_upgrade_is_not_taken_on(world, release):
     restore(release, world)
+    world.configure(backend={"retry_delay": "1h"})
     world.unmount("A")
     world.cli("db", "upgrade")
     world.run("flying", "--steps", "transfer,poll", code=1)

@@ -93,5 +93,5 @@ def running(folder):
         }
         airflow = LocalAirflow(world.project, free_port(), settings)
         with airflow.running(), closing(Rest(airflow)) as rest:
-            rest.wait("the DAGs", lambda: rest.call("GET", "/dags")["total_entries"] == 9)
+            rest.wait("the DAGs", lambda: rest.call("GET", "/dags")["total_entries"] == 10)
             yield Site(world, airflow, rest, metrics)

@@ -36,7 +36,7 @@ def test_a_campaign_survives_each_server_being_killed(world, monkeypatch, s3, we
         monkeypatch.setattr(Draft, "write", kill_in_mid_file)
         lfns += world.fill(1, directory=se, size=size)
         world.run("t", "--steps", "feed,pack,dispatch,transfer,poll", code=1)
-        assert [(row["kind"], row["se"]) for row in world.json("alarms", code=1)] == [("transfer", se)]
+        assert [(row["kind"], row["se"]) for row in world.json("alarms", code=1)] == [("transfer", se), ("outage", se)]
         assert "transfer alarm" in world.reason(lfns[-1], "t")["reason"]
         assert world.held("BUFFER") == lfns[-1:]
 

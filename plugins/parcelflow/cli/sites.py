@@ -28,7 +28,7 @@ def scan(se: Element) -> None:
     say(f"{se}: {show_counts(scanned.counts) or 'no files'}")
     for line in (*scanned.problems, *scanned.links):
         say(line)
-    if scanned.counts["files unlike their catalogue entry"]:
+    if scanned.counts["files unlike the catalogue"]:
         say(f"`parcelflow check --storage --se {se}` lists them; choose with `resolve LIST --trust SE`")
     raise typer.Exit(NEEDS_PERSON if scanned.problems else 0)
 

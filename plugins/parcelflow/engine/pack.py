@@ -144,7 +144,7 @@ class _Pass:
                 ready.append(input_)
                 continue
             until = max((replica.modified or EPOCH for replica in file.replicas.values()), default=EPOCH) + quiet
-            if quiet and until > clock.now():
+            if quiet and file.checksum is None and until > clock.now():
                 growing.append(Delay([input_], _GROWING, until))
             else:
                 sizes[input_.id] = file.size

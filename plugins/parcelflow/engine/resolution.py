@@ -30,7 +30,7 @@ class Resolution(NamedTuple):
 def resolve(
     runtime: Runtime, lfns: Iterable[str], trusted: str, author: str, leave: Callable[[str, str], None]
 ) -> Resolution:
-    """Every copy is read, and those unlike the one at `trusted` become corrupt. `leave` gets each file left, and why."""
+    """Every copy is read, and those unlike that at `trusted` become corrupt. `leave` gets each file left, and why."""
     runtime.require_se(trusted)
     catalogue, resolved, left, retried = runtime.backend.catalogue, 0, 0, 0
     if not catalogue.registers_sightings:

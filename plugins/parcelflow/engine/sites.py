@@ -64,7 +64,7 @@ def scan(runtime: Runtime, se: str) -> Scanned:
         new = []
         for lfn, file in catalogue.files(usable).items():
             if se not in file.good:
-                note("files unlike their catalogue entry", result.problems, _difference(file, se, usable[lfn]))
+                note("files unlike the catalogue", result.problems, _difference(file, se, usable[lfn]))
             elif lfn in before and se in before[lfn].good:
                 result.counts["files already known"] += 1
             else:

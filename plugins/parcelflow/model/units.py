@@ -85,5 +85,7 @@ def _show_count(name: str, count: int) -> str:
     if name.startswith("bytes"):
         return show_size(count) + name.removeprefix("bytes")
     if count == 1:
-        name = re.sub(r"\b(input|parcel|file|line|replica|attempt|link)s\b", r"\1", name).replace("copies", "copy")
+        name = re.sub(r"\b(input|parcel|file|line|replica|attempt|link|folder)s\b", r"\1", name).replace(
+            "copies", "copy"
+        )
     return f"{count:,} {name}"
