@@ -20,7 +20,7 @@ demo: install
 
 # The checkout is itself a project. Its sample files are written once.
 data: | install
-	$(BIN)/python -m parcelflow.cli.samples
+	$(BIN)/python -m parcelflow.sandbox.samples
 
 ui: install data
 	exec $(BIN)/parcelflow ui
@@ -34,8 +34,8 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.services/installed: tests/services/install.sh tests/services/dirac/requirements.txt | install
-	tests/services/install.sh
+.services/installed: tests/servers/install.sh tests/servers/dirac/requirements.txt | install
+	tests/servers/install.sh
 	touch $@
 
 .venv/services: .venv/installed .services/installed

@@ -10,9 +10,9 @@ from operator import itemgetter
 from pathlib import Path
 
 from benchmarks.common import heading, row, runs_in_turn
-from tests.services import databases
-from tests.services.dirac.configuration import as_cfg, options
-from tests.services.process import INSTALLED, program
+from tests.servers import databases
+from tests.servers.dirac.configuration import as_cfg, options
+from tests.servers.process import INSTALLED, program
 
 CAMPAIGNS = ((20_000, 100), (4000, 1))
 """Files, and files a parcel."""

@@ -1,6 +1,6 @@
 """parcelflow's bookkeeping alone: `python -m benchmarks.books DATABASE_URL FILES FILES_PER_PARCEL [OPTION]`.
 
-The feeder, the packer and the store are the real ones. The backend only acknowledges, and its catalogue is computed.
+The feeder, the packer and the database are the real ones. The backend only acknowledges, and its catalogue is computed.
 With the option `waiting`, no input can move. With `no-receipts`, none are written.
 """
 
@@ -10,25 +10,30 @@ import statistics
 import sys
 import tempfile
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from pathlib import Path
+from types import SimpleNamespace
 
 import sqlalchemy as sa
 
 from parcelflow.config.definition import Definition
 from parcelflow.config.installation import Installation
-from parcelflow.engine import counting, cycle, reports
-from parcelflow.engine.runtime import Runtime
+from parcelflow.contracts.backend import Accepted, Backend, Outcome, Progress
+from parcelflow.contracts.catalogue import Catalogue
+from parcelflow.contracts.request import achieved, lfns_of
+from parcelflow.core import recount
+from parcelflow.core.runtime import Runtime
+from parcelflow.database import migrate, urls
 from parcelflow.model import clock
-from parcelflow.model.backend import Accepted, Backend, Catalogue, Outcome, Progress
 from parcelflow.model.batching import BATCH, batched
 from parcelflow.model.collector import spare_the_collector
 from parcelflow.model.files import File, Replica
 from parcelflow.model.records import Amount
-from parcelflow.model.request import achieved, lfns_of
+from parcelflow.protocols.storages import Storages
 from parcelflow.receipts.writing import Chunk
-from parcelflow.storage.storages import Storages
-from parcelflow.store import connect, migrate
+from parcelflow.service import cycle
+from parcelflow.service.status import status
+from parcelflow.staging import queries
 
 CREATED, AT_BUFFER = datetime(2026, 1, 1, tzinfo=UTC), {"BUFFER": Replica()}
 MOVED = File("", 5 * 10**9, 1, CREATED, {"TAPE": Replica(), "A": Replica()})
@@ -51,7 +56,7 @@ class Computed(Catalogue):
         start = int(after[-14:-4]) + 1 if after else 0
         return (list(self.files(map(lfn, numbers)).values()) for numbers in batched(range(start, self.count)))
 
-    def usage(self, se):
+    def usage(self, se, lfn_prefix="/"):
         return Amount()
 
     def record(self, sightings):
@@ -61,11 +66,8 @@ class Computed(Catalogue):
 
 
 class Acknowledging(Backend):
-    name, grace, submit_batch, checks_before_removing = "benchmark", timedelta(0), BATCH, True
-    find = explain = troubles = cancel = ping = None
-
-    def __init__(self, count):
-        self.catalogue = Computed(count)
+    submit_batch = BATCH
+    find = cancel = None
 
     def submit(self, requests):
         return {parcel.id: Accepted() for parcel in requests}
@@ -83,8 +85,9 @@ class Acknowledging(Backend):
 
 
 def campaign(url, folder, count, per_parcel, waiting):
-    storage = {"BUFFER": {}, "TAPE": {"write": not waiting}, "A": {}, "B": {}}
-    installation = Installation.model_validate({"backend": {"type": "dirac"}, "storage": storage})
+    storage = {se: {"url": se} for se in ("BUFFER", "TAPE", "A", "B")}
+    storage["TAPE"]["write"] = not waiting
+    installation = Installation.model_validate({"storage": storage})
     body = {
         "finalize": [],  # the computed catalogue learns of no copies
         "feeder": {"type": "catalogue", "descriptor": {"run": r"/raw/(\d+)/"}},
@@ -96,10 +99,12 @@ def campaign(url, folder, count, per_parcel, waiting):
             "parcel": {"files": per_parcel},
         },
     }
-    db = connect.from_url(url, folder)
+    db = urls.from_url(url, folder)
     migrate.upgrade(db)
-    runtime = Runtime(folder, installation, db, Storages(installation.storage, folder, None), Acknowledging(count))
-    return runtime, Definition.model_validate(body, context=installation.scope(None))
+    definition = Definition.model_validate(body, context=installation.scope(None))
+    definitions = SimpleNamespace(files={}, load=lambda _: definition)
+    storages = Storages(installation.storage, folder, None)
+    return Runtime(folder, installation, db, storages, Acknowledging(), Computed(count), queries, definitions)
 
 
 def time_in_server(engine):
@@ -119,9 +124,9 @@ def time_in_receipts():
     total = [0.0]
 
     def timed(method):
-        def call(*arguments):
+        def call(*arguments, **options):
             total[0] -= time.perf_counter()
-            method(*arguments)
+            method(*arguments, **options)
             total[0] += time.perf_counter()
 
         return call
@@ -146,31 +151,28 @@ def median_seconds(work):
 def measure(url, count, per_parcel, waiting=False):
     spare_the_collector()
     with tempfile.TemporaryDirectory() as folder:
-        runtime, definition = campaign(url, Path(folder), count, per_parcel, waiting)
+        runtime = campaign(url, Path(folder), count, per_parcel, waiting)
         in_server, in_receipts = time_in_server(runtime.db.engine), time_in_receipts()
         seconds = dict.fromkeys(("feed", "pack", "dispatch", "poll"), 0.0)
 
         def one_cycle():
             busy, started = False, time.perf_counter()
-            for step, report in cycle.run_steps(runtime, "t", definition, list(seconds)):
+            for step, result in zip(seconds, cycle.run_steps(runtime, "t", list(seconds)), strict=True):
                 seconds[step] += time.perf_counter() - started
-                busy, started = busy or bool(report.keys() - {"inputs waiting"}), time.perf_counter()
-            return busy or runtime.transformation("t").stirred
-
-        def status():
-            return reports.status(runtime, runtime.transformation("t"))
+                busy, started = busy or result.made_progress, time.perf_counter()
+            return busy or runtime.transformation("t").has_work
 
         while one_cycle():
             pass
-        assert status()["inputs"] == {"Unassigned" if waiting else "Processed": count}
+        assert status(runtime, "t").inputs == {"Unassigned" if waiting else "Processed": count}
         figures = {"seconds": sum(seconds.values()), "steps": dict(seconds), "server": in_server[0]}
         figures |= {"receipts": in_receipts[0], "megabytes": peak_megabytes()}
-        while counting.fold(runtime, clock.Timer(60)):
+        while recount.fold(runtime, clock.Timer(60)):
             pass
-        return figures | {"cycle": median_seconds(one_cycle), "status": median_seconds(status)}
+        return figures | {"cycle": median_seconds(one_cycle), "status": median_seconds(lambda: status(runtime, "t"))}
 
 
 if __name__ == "__main__":
     if "no-receipts" in sys.argv:
-        Chunk.add = Chunk.save = lambda *_: None
+        Chunk.add = Chunk.save = lambda *_, **__: None
     print(json.dumps(measure(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), "waiting" in sys.argv)))

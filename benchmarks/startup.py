@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.common import PARCELFLOW, heading, in_turn, row, timed
-from parcelflow.cli.samples import write_project
+from parcelflow.sandbox.samples import write_project
 
 DAGS = 500
 

@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.common import PARCELFLOW, heading, in_turn, row, timed
-from tests.services import storage_servers
-from tests.services.process import INSTALLED, program
+from tests.servers import storage_servers
+from tests.servers.process import INSTALLED, program
 from tests.world import World
 
 TARGETS = ("TAPE", "A", "B")

@@ -16,7 +16,7 @@ os.environ |= {"AIRFLOW_HOME": _airflow_home.name, "AIRFLOW__CORE__LOAD_EXAMPLES
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-pytest_plugins = ["tests.services.fixtures"]
+pytest_plugins = ["tests.servers.fixtures"]
 
 
 @pytest.fixture
@@ -34,4 +34,5 @@ def world(tmp_path, monkeypatch):
 @pytest.fixture
 def impatient(monkeypatch):
     """`run` gives up at once on another transformation's parcel that nobody is working on."""
-    monkeypatch.setattr("parcelflow.engine.outlook.PATIENCE", timedelta(0))
+    monkeypatch.setattr("parcelflow.core.remaining_work.PATIENCE", timedelta(0))
+    monkeypatch.setattr("parcelflow.service.cycle.PATIENCE", timedelta(0))

@@ -14,8 +14,8 @@ from unittest import mock
 
 from parcelflow.cli import main
 from parcelflow.cli.common import resolve
-from parcelflow.engine.housekeeping import keep_house
-from parcelflow.project import Project
+from parcelflow.service.housekeeping import keep_house
+from parcelflow.service.project import Project
 
 CHECKOUT = Path(__file__).parents[1]
 SITES = {"BUFFER": "CERN", "TAPE": "CERN", "A": "RAL", "A2": "RAL", "B": "PIC", "B2": "PIC"}

@@ -9,7 +9,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from parcelflow.cli.common import resolve
-from parcelflow.store import migrate
+from parcelflow.database import migrate
 from tests.releases.record import write
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/database.sql"))

@@ -1,7 +1,8 @@
 """The default finalizing actions."""
 
-from parcelflow.model.action import Action, Job, Result
-from parcelflow.model.states import ActionStatus, FeederStatus, InputStatus
+from parcelflow.contracts.action import Action, Job, Result
+from parcelflow.model.reason_codes import Why
+from parcelflow.model.statuses import ActionStatus, FeederStatus, InputStatus
 
 
 class CheckFed(Action):
@@ -13,15 +14,14 @@ class CheckFed(Action):
             return Result(ActionStatus.PASSED, "it was drained, or its feeder cannot be read twice")
         for page in job.feeder.feed(context, job.bookmark, None):
             for reason in page.missed:
-                return Result(ActionStatus.FAILED, f"{reason}; {reason.remedy}")
+                return Result(ActionStatus.FAILED, reason)
             offered = job.feeder.admit(page.candidates)
             known = context.inputs_for({candidate.lfn for candidate in offered})
             due = [c.lfn for c in offered if not transformation.fed_at or c.appeared <= transformation.fed_at]
             if missed := [lfn for lfn in due if lfn not in known]:
-                message = f"{missed[0]} was never fed; a round (`run --round KEY`) feeds it, and any others"
-                return Result(ActionStatus.FAILED, message)
+                return Result(ActionStatus.FAILED, Why.NEVER_FED(lfn=missed[0]))
             if job.timer.expired and page.bookmark is not None:
-                return Result(ActionStatus.PENDING, "checking", page.bookmark)
+                return Result(ActionStatus.PENDING, Why.CHECKING(), page.bookmark)
         return Result(ActionStatus.PASSED, "the feeder missed nothing")
 
 
@@ -34,8 +34,8 @@ class CheckGoals(Action):
             # An input that was skipped in a later round excuses the file.
             rounds = job.context.inputs_for({input_.lfn for input_ in processed})
             standing = [i for i in processed if rounds[i.lfn][-1].status is InputStatus.PROCESSED]
-            for problem in job.packer.audit(job.context, standing):
-                return Result(ActionStatus.FAILED, f"{problem}; a round (`run --round KEY`) restores what is missing")
+            for _, problem in job.packer.unmet_goals(job.context, standing):
+                return Result(ActionStatus.FAILED, Why.GOAL_BROKEN(problem=problem))
             if job.timer.expired:
-                return Result(ActionStatus.PENDING, "checking", inputs[-1].id.hex())
+                return Result(ActionStatus.PENDING, Why.CHECKING(), inputs[-1].id.hex())
         return Result(ActionStatus.PASSED, "the goals hold in the catalogue")

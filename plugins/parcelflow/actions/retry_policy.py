@@ -4,8 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from parcelflow.model.action import FailurePolicy
-from parcelflow.model.records import Input, Reason
+from parcelflow.contracts.action import FailurePolicy
+from parcelflow.model.reasons import Reason
+from parcelflow.model.records import Input
 from parcelflow.model.settings import Count
 
 

@@ -1,6 +1,6 @@
 """What all our tasks share."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -9,11 +9,11 @@ from airflow.sdk import BaseOperator, Context, get_current_context
 from airflow.sdk.exceptions import AirflowFailException
 
 from parcelflow.airflow.hook import ParcelflowHook
-from parcelflow.airflow.lineage import Lineage
-from parcelflow.engine.runtime import Runtime
 from parcelflow.model.collector import spare_the_collector
 from parcelflow.model.errors import ConfigError, UsageError
-from parcelflow.model.units import show_counts
+from parcelflow.model.results import StepResult
+from parcelflow.service import space
+from parcelflow.service.project import Runtime
 
 
 class ProjectOperator(BaseOperator):
@@ -26,7 +26,8 @@ class ProjectOperator(BaseOperator):
         super().__init__(**kwargs)
         self.transformations = transformations
         self.installation = installation
-        self._lineage = Lineage()
+        self._read: set[tuple[str, str]] = set()
+        self._written: set[tuple[str, str]] = set()
 
     @cached_property
     def hook(self) -> ParcelflowHook:
@@ -40,20 +41,25 @@ class ProjectOperator(BaseOperator):
                 try:
                     yield runtime
                 finally:
-                    used_to = runtime.storages.used_to
-                    self._lineage.note(
-                        runtime, read=used_to("list", "read from"), written=used_to("write to", "remove from")
-                    )
+                    read, written = space.touched(runtime)
+                    self._read.update(space.locations(runtime, read))
+                    self._written.update(space.locations(runtime, written))
         except (ConfigError, UsageError) as error:  # no retry can help
             raise AirflowFailException(str(error)) from None
 
     def get_openlineage_facets_on_complete(self, task_instance: object) -> Any:
-        return self._lineage.facets()
+        # Only the OpenLineage provider calls this, and only with it are these installed.
+        from airflow.providers.openlineage.extractors import OperatorLineage
+        from openlineage.client.event_v2 import Dataset
 
-    def tell(self, counts: Mapping[str, int]) -> dict[str, int]:
-        """Log counts, and give them as an XCom value."""
-        self.log.info("%s", show_counts(counts) or "nothing to do")
-        return dict(counts)
+        return OperatorLineage(
+            *([Dataset(*place) for place in sorted(places)] for places in (self._read, self._written))
+        )
+
+    def tell(self, result: StepResult) -> dict[str, int]:
+        """Log what a step did, and return its counts for XCom."""
+        self.log.info("%s", " ".join(result.sentences()))
+        return result.counts()
 
 
 class TransformationOperator(ProjectOperator):

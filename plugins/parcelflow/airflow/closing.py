@@ -8,12 +8,11 @@ from airflow.sdk.observability import stats
 
 from parcelflow.airflow.base import TransformationOperator
 from parcelflow.airflow.operators import ROUNDS_ONLY, round_of, run_options
-from parcelflow.engine import reports
-from parcelflow.engine.close import close
-from parcelflow.engine.news import News, acknowledge, news
-from parcelflow.engine.outlook import outlook
 from parcelflow.model import clock
-from parcelflow.model.records import Json
+from parcelflow.model.descriptors import Json
+from parcelflow.model.units import counted
+from parcelflow.service import status, steps
+from parcelflow.service.announcements import Announcement, acknowledge, unannounced
 
 _NEWS = "news"
 
@@ -41,22 +40,22 @@ class CloseOperator(TransformationOperator):
         name = self.transformation
         with self.runtime() as runtime:
             rounds_only = bool(run_options(context).get(ROUNDS_ONLY) or round_of(context, "UTC"))
-            close(runtime, name)
-            ahead = outlook(runtime, name, rounds_only=rounds_only)
-            status = reports.status(runtime, ahead.transformation)
-            self._announce(context, news(runtime, name))
-            for metric, value in reports.metrics(runtime, ahead.transformation).items():
+            steps.close(runtime, name)
+            ahead = steps.remaining_work(runtime, name, rounds_only=rounds_only)
+            report = status.status(runtime, name)
+            self._announce(context, unannounced(runtime, name))
+            for metric, value in status.metrics(runtime, ahead.transformation).items():
                 stats.gauge(f"parcelflow.{name}.{metric}", value)
-        summary = {key: status[key] for key in ("status", "note", "health", "inputs", "parcels")}
-        self.log.info("%s is %s; inputs: %s; parcels: %s", name, status["status"], status["inputs"], status["parcels"])
-        for row in status["waiting"]:
-            self.log.info("%s waiting: %s", row["files"], row["cause"])
+        summary = {"status": report.status, "note": report.note, "inputs": report.inputs, "parcels": report.parcels}
+        self.log.info("%s is %s (%s); inputs: %s", name, report.status, report.health.state.lower(), report.inputs)
+        for row in report.waiting:
+            self.log.info("%s waiting, because %s", counted(row.files, "file"), row.cause)
         if self.follow_up and (ahead.ready or ahead.awaited):
             context["ti"].xcom_push("return_value", summary)
             raise _another_run(self.dag_id, {ROUNDS_ONLY: True} if rounds_only else {})
         return summary
 
-    def _announce(self, context: Context, latest: News) -> None:
+    def _announce(self, context: Context, latest: Announcement) -> None:
         events = context["outlet_events"][self._alias]
         if latest.landed:
             events.add(landed_asset(self.transformation), {se: dict(a._asdict()) for se, a in latest.landed.items()})

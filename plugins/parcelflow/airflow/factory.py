@@ -19,10 +19,8 @@ from parcelflow.airflow.operators import (
 )
 from parcelflow.airflow.sensors import PollSensor
 from parcelflow.airflow.timetable import CampaignTimetable
-from parcelflow.config.definition import Definition
-from parcelflow.config.folder import HOUSEKEEPING
 from parcelflow.model.errors import ConfigError
-from parcelflow.project import INSTALLATION, TRANSFORMATIONS, Project
+from parcelflow.service.project import HOUSEKEEPING, INSTALLATION, TRANSFORMATIONS, Definition, Project
 
 log = logging.getLogger(__name__)
 
@@ -111,7 +109,7 @@ def _campaign(project: Project, name: str, definition: Definition, path: Path) -
 
 def _transfers(project: Project, definition: Definition, shared: dict[str, Any]) -> Iterator[Any]:
     queues = project.installation.queues
-    for queue in ("", *queues) if project.installation.backend.type == "builtin" else ():
+    for queue in ("", *queues) if project.installation.backend.uses_our_workers else ():
         arguments = {**shared, "task_id": "transfer", "serves": queue if queues else None}
         arguments |= {"task_id": f"transfer_{queue}", "queue": queue} if queue else {}
         if definition.workers == 1:

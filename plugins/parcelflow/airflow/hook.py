@@ -1,21 +1,19 @@
 """The one door from Airflow to the store and the backend."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 
 from airflow.sdk import BaseHook, conf
 
 from parcelflow.airflow.connections import in_airflow
-from parcelflow.engine import reports
-from parcelflow.engine.runtime import Runtime
-from parcelflow.model.errors import ConfigError, ParcelflowError
-from parcelflow.model.records import Json
-from parcelflow.project import Project
-from parcelflow.store.transformations import SYSTEM
-
-_TEST_TIMEOUT = 20.0
+from parcelflow.model.descriptors import Json
+from parcelflow.model.errors import ConfigError
+from parcelflow.service.doctor import try_dirac
+from parcelflow.service.project import SYSTEM, Project, Runtime
+from parcelflow.service.status import status
 
 
 class ParcelflowHook(BaseHook):
@@ -43,7 +41,7 @@ class ParcelflowHook(BaseHook):
     def status(self, transformation: str) -> dict[str, Json]:
         """What `parcelflow status NAME --json` prints."""
         with self.open() as runtime:
-            return reports.status(runtime, runtime.transformation(transformation))
+            return asdict(status(runtime, transformation))
 
 
 class DiracHook(BaseHook):
@@ -59,10 +57,5 @@ class DiracHook(BaseHook):
         self.dirac_conn_id = dirac_conn_id
 
     def test_connection(self) -> tuple[bool, str]:
-        from parcelflow.backends.dirac.client import Client, Endpoint  # deferred: httpx is slow to import
-
-        try:
-            with closing(Client(Endpoint.of(in_airflow(self.dirac_conn_id)), _TEST_TIMEOUT)) as client:
-                return True, client.whoami()
-        except ParcelflowError as error:
-            return False, str(error)
+        finding = try_dirac(lambda: in_airflow(self.dirac_conn_id))
+        return finding.ok, finding.message

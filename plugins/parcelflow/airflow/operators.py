@@ -6,22 +6,16 @@ from typing import Any
 from airflow.sdk import Context
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
-from parcelflow.airflow.base import ProjectOperator, TransformationOperator, author
-from parcelflow.engine import health, lifecycle
-from parcelflow.engine.dispatch import dispatch
-from parcelflow.engine.feed import ROUNDS, feed
-from parcelflow.engine.housekeeping import keep_house
-from parcelflow.engine.news import news
-from parcelflow.engine.outlook import outlook
-from parcelflow.engine.pack import pack
-from parcelflow.engine.rounds import round_for
-from parcelflow.engine.runtime import Runtime
-from parcelflow.engine.transfer import transfer
+from parcelflow.airflow.base import ProjectOperator, TransformationOperator
+from parcelflow.model.descriptors import Json
 from parcelflow.model.errors import UnavailableError, UsageError
-from parcelflow.model.records import Json, Round
-from parcelflow.model.states import Status
-from parcelflow.model.units import parse_moment
-from parcelflow.store import step_alarms
+from parcelflow.model.records import Round
+from parcelflow.model.units import counted, parse_moment
+from parcelflow.service import moves, steps
+from parcelflow.service.housekeeping import keep_house
+from parcelflow.service.project import Runtime
+from parcelflow.service.status import status
+from parcelflow.service.steps import round_for
 
 ROUNDS_ONLY = "rounds_only"
 """In the conf of a run that follows up a round, which must leave the bookmark alone too."""
@@ -35,14 +29,9 @@ class _OpeningOperator(TransformationOperator):
         self.skip_if_idle = skip_if_idle
 
     def _skip_if_idle(self, runtime: Runtime, *, packed: bool) -> None:
-        if self.skip_if_idle:
-            ahead = outlook(runtime, self.transformation)
-            status, note = ahead.transformation.status, ahead.transformation.note
-            to_pack = not packed and status is Status.ACTIVE and ahead.census.waiting
-            alarms = runtime.db.read(step_alarms.standing, ahead.transformation.id)
-            to_clear = any(alarm.step not in ("feed", ROUNDS) for alarm in alarms)  # only their own steps can do that
-            if not (to_pack or to_clear or ahead.busy or news(runtime, self.transformation)):
-                raise AirflowSkipException(f"nothing can move now; {status}" + (f": {note}" if note else ""))
+        if self.skip_if_idle and steps.is_idle(runtime, self.transformation, packed=packed):
+            verdict = status(runtime, self.transformation).health
+            raise AirflowSkipException(": ".join(filter(None, ("nothing can move now", verdict.state, verdict.cause))))
 
 
 class FeedOperator(_OpeningOperator):
@@ -51,14 +40,12 @@ class FeedOperator(_OpeningOperator):
     def execute(self, context: Context) -> dict[str, int]:
         name, options = self.transformation, run_options(context)
         with self.runtime() as runtime:
-            definition = self.hook.project.definitions.load(name)
-            round_ = round_of(context, definition.timezone)
-            counts = self.tell(feed(runtime, name, definition, round_, rounds_only=bool(options.get(ROUNDS_ONLY))))
-            problems = health.of_transformation(runtime, runtime.transformation(name)).problems if round_ else ()
-            for problem in (problem for problem in problems if problem.kind == ROUNDS):
+            round_ = round_of(context, runtime.definition(name).timezone)
+            counts = self.tell(steps.feed(runtime, name, round_, rounds_only=bool(options.get(ROUNDS_ONLY))))
+            for problem in steps.why_rounds_wait(runtime, name) if round_ else ():
                 raise AirflowFailException(f"{problem.cause}; {problem.remedy}. The round is kept, and then goes on")
             if options.get("flush") and runtime.transformation(name).may_work:
-                lifecycle.apply(runtime, name, lifecycle.flush, author(context))
+                moves.make(runtime, name, "flush")
             self._skip_if_idle(runtime, packed=False)
         return counts
 
@@ -67,8 +54,8 @@ class PackOperator(_OpeningOperator):
     def execute(self, context: Context) -> dict[str, int]:
         name = self.transformation
         with self.runtime() as runtime:
-            counts = self.tell(pack(runtime, name, self.hook.project.definitions.load(name)))
-            if counts.keys() <= {"inputs waiting"}:
+            counts = self.tell(result := steps.pack(runtime, name))
+            if not result.made_progress:
                 self._skip_if_idle(runtime, packed=True)
         return counts
 
@@ -76,7 +63,7 @@ class PackOperator(_OpeningOperator):
 class DispatchOperator(TransformationOperator):
     def execute(self, context: Context) -> dict[str, int]:
         with self.runtime() as runtime:
-            return self.tell(dispatch(runtime, self.transformation))
+            return self.tell(steps.dispatch(runtime, self.transformation))
 
 
 class TransferOperator(TransformationOperator):
@@ -92,20 +79,21 @@ class TransferOperator(TransformationOperator):
 
     def execute(self, context: Context) -> dict[str, int]:
         with self.runtime() as runtime:
-            return self.tell(transfer(runtime, self.transformation, self.serves))
+            return self.tell(steps.transfer(runtime, self.transformation, self.serves))
 
 
 class HousekeepingOperator(ProjectOperator):
     def execute(self, context: Context) -> dict[str, Json]:
         with self.runtime() as runtime:
             report = keep_house(runtime)
-        for name, holding in report["still holding"].items():
-            self.log.info("%s still holds %s", name, holding)
-        for se, cause in report["storage"].items():
+        for name, holding in report.holding.items():
+            self.log.info("%s still has %s in flight", name, counted(holding.parcels, "parcel"))
+        for se, cause in report.ailing.items():
             self.log.warning("%s needs a person: %s", se, cause)
-        if report["errors"]:
-            raise UnavailableError("; ".join(f"{name}: {error}" for name, error in report["errors"].items()))
-        return report
+        if report.errors:
+            raise UnavailableError("; ".join(f"{name}: {error}" for name, error in report.errors.items()))
+        holding_by_name = {name: holding._asdict() for name, holding in report.holding.items()}
+        return {"journal rows folded": report.folded, "still holding": holding_by_name, "errors": {}}
 
 
 def run_options(context: Context) -> Mapping[str, Any]:

@@ -1,30 +1,19 @@
 """Tasks for other DAGs: stage files, release them, and mark them as processed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
-from pathlib import Path
 from typing import Any
 
 from airflow.sdk import Context
 
-from parcelflow.airflow.base import ProjectOperator, TransformationOperator, author
-from parcelflow.engine import staging
-from parcelflow.feeders.file_list.reader import ListFormat
-from parcelflow.model.errors import UsageError
-from parcelflow.model.lfn import lfn_problem, quoted
+from parcelflow.airflow.base import ProjectOperator, TransformationOperator
 from parcelflow.model.units import parse_duration
+from parcelflow.service import staging
+from parcelflow.service.files import mark
+from parcelflow.service.lists import lfns_in
 
 Files = str | Sequence[str]
 """LFNs, or the path of a list."""
-
-
-def lfns_in(files: Files, folder: Path) -> Iterator[str]:
-    if isinstance(files, str):
-        return ListFormat().lfns(folder / files)
-    for lfn in files:
-        if problem := lfn_problem(lfn):
-            raise UsageError(f"{quoted(lfn)}: {problem}")
-    return iter(dict.fromkeys(files))
 
 
 class StageOperator(TransformationOperator):
@@ -43,17 +32,8 @@ class StageOperator(TransformationOperator):
     def execute(self, context: Context) -> dict[str, int]:
         keep, name = None if self.keep_for is None else parse_duration(self.keep_for), self.transformation
         with self.runtime() as runtime:
-            definition = self.hook.project.definitions.load(name)
-            count = staging.stage(
-                runtime,
-                name,
-                definition,
-                self.request_id,
-                lambda: lfns_in(self.files, runtime.folder),
-                keep,
-                author(context),
-            )
-        return self.tell({} if count is None else {"files requested": count})
+            count = staging.stage(runtime, name, self.request_id, lambda: lfns_in(self.files, runtime.folder), keep)
+        return {} if count is None else {"files requested": count}
 
 
 class ReleaseOperator(TransformationOperator):
@@ -67,8 +47,8 @@ class ReleaseOperator(TransformationOperator):
 
     def execute(self, context: Context) -> dict[str, int]:
         with self.runtime() as runtime:
-            released = staging.release(runtime, self.transformation, self.request_id, author(context))
-        return self.tell({"request released": 1} if released else {})
+            released = staging.release(runtime, self.transformation, self.request_id)
+        return {"request released": 1} if released else {}
 
 
 class MarkOperator(ProjectOperator):
@@ -83,6 +63,4 @@ class MarkOperator(ProjectOperator):
 
     def execute(self, context: Context) -> dict[str, int]:
         with self.runtime() as runtime:
-            return self.tell(
-                {"files marked": staging.mark(runtime, self.consumer, lfns_in(self.files, runtime.folder))}
-            )
+            return {"files marked": mark(runtime, self.consumer, lfns_in(self.files, runtime.folder))}

@@ -10,12 +10,12 @@ from airflow.sdk.exceptions import AirflowSensorTimeout
 
 from parcelflow.airflow.base import ProjectOperator, TransformationOperator
 from parcelflow.airflow.requests import Files
-from parcelflow.airflow.triggers import ParcelTrigger, ReplicaTrigger, absent
-from parcelflow.engine import reports
-from parcelflow.engine.outlook import outlook
-from parcelflow.engine.poll import poll
-from parcelflow.engine.runtime import Report, Runtime
-from parcelflow.model.errors import UsageError
+from parcelflow.airflow.triggers import ParcelTrigger, ReplicaTrigger
+from parcelflow.core.runtime import Runtime
+from parcelflow.model.results import StepResult
+from parcelflow.service import space, status, steps
+from parcelflow.service.files import absent
+from parcelflow.service.lists import lfns_in
 
 
 class PollSensor(TransformationOperator):
@@ -38,10 +38,10 @@ class PollSensor(TransformationOperator):
         deadline = time.time() + self.max_wait.total_seconds()
         while True:
             with self.runtime() as runtime:
-                counts = self._poll(runtime)
-                ahead = outlook(runtime, self.transformation, rounds_only=True)
-            if counts or ahead.ready or not ahead.awaited or time.time() >= deadline:
-                return self.tell(counts)
+                result = self._poll(runtime)
+                ahead = steps.remaining_work(runtime, self.transformation, rounds_only=True)
+            if result.made_progress or ahead.ready or not ahead.awaited or time.time() >= deadline:
+                return self.tell(result)
             self.log.info("waiting for %d parcels", ahead.awaited)
             if self.deferrable:
                 where = (self.transformations, self.installation)
@@ -53,14 +53,14 @@ class PollSensor(TransformationOperator):
         with self.runtime() as runtime:
             return self.tell(self._poll(runtime))
 
-    def _poll(self, runtime: Runtime) -> Report:
-        """DIRAC has no task of ours to report what it wrote, so the one that learns of it does."""
-        before = reports.done(runtime, self.transformation)
-        counts = poll(runtime, self.transformation)
-        if runtime.backend.name != "builtin":
-            changed = reports.done(runtime, self.transformation).items() - before.items()
-            self._lineage.note(runtime, written=[se for se, _ in changed])
-        return counts
+    def _poll(self, runtime: Runtime) -> StepResult:
+        """Report what a backend's own agents wrote, since no `transfer` task does."""
+        before = status.done(runtime, self.transformation)
+        result = steps.poll(runtime, self.transformation)
+        if not self.hook.project.installation.backend.uses_our_workers:
+            changed = status.done(runtime, self.transformation).items() - before.items()
+            self._written.update(space.locations(runtime, [se for se, _ in changed]))
+        return result
 
 
 class ReplicaSensor(ProjectOperator):
@@ -103,7 +103,4 @@ class ReplicaSensor(ProjectOperator):
 
     def _absent(self, at: list[str]) -> list[str]:
         with self.runtime() as runtime:
-            try:
-                return absent(runtime, self.files, at)
-            except ValueError as error:
-                raise UsageError(f"at: {error}") from None
+            return absent(runtime, lfns_in(self.files, runtime.folder), at)

@@ -4,19 +4,16 @@ import asyncio
 import time
 from abc import abstractmethod
 from collections.abc import AsyncIterator
-from itertools import islice
 from typing import Any
 
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from parcelflow.airflow.hook import ParcelflowHook
-from parcelflow.airflow.requests import Files, lfns_in
-from parcelflow.engine.outlook import outlook
-from parcelflow.engine.poll import anything_ended
-from parcelflow.engine.runtime import Runtime
-from parcelflow.model.batching import batched
 from parcelflow.model.errors import ParcelflowError, UnavailableError
-from parcelflow.model.settings import expand
+from parcelflow.service import steps
+from parcelflow.service.files import absent
+from parcelflow.service.lists import lfns_in
+from parcelflow.service.project import Runtime
 
 _SHORTEST_DEFERRAL = 12.0
 """Airflow 3.3 fails a task that is queued again before its executor has seen it defer, which can take 9 seconds."""
@@ -59,25 +56,12 @@ class _Waiter(BaseTrigger):
 
 class ParcelTrigger(_Waiter):
     def ready(self, runtime: Runtime) -> bool:
-        ahead = outlook(runtime, self._subject["transformation"], rounds_only=True)
-        return ahead.ready or not ahead.awaited or anything_ended(runtime, ahead.transformation)
+        ahead = steps.remaining_work(runtime, self._subject["transformation"], rounds_only=True)
+        return ahead.ready or not ahead.awaited or steps.anything_ended(runtime, ahead.transformation)
 
 
 class ReplicaTrigger(_Waiter):
     patient = True
 
     def ready(self, runtime: Runtime) -> bool:
-        return not absent(runtime, self._subject["files"], self._subject["at"])
-
-
-def absent(runtime: Runtime, files: Files, at: list[str]) -> list[str]:
-    """The first few of `files` that have no good copy at any of `at`."""
-    ses = set(expand(at, runtime.installation.scope(None)))
-    lacking = (
-        lfn
-        for some in batched(lfns_in(files, runtime.folder))
-        for known in [runtime.backend.catalogue.files(some)]
-        for lfn in some
-        if lfn not in known or ses.isdisjoint(known[lfn].good)
-    )
-    return list(islice(lacking, 3))
+        return not absent(runtime, lfns_in(self._subject["files"], runtime.folder), self._subject["at"])

@@ -35,5 +35,5 @@ def main() -> None:
             finally:
                 sys.stdout.flush()
     except ParcelflowError as error:
-        print(f"{error}; {error.remedy}" if isinstance(error, StorageError) else error, file=sys.stderr)
+        print(f"{error}; {error.reason.remedy}" if isinstance(error, StorageError) else error, file=sys.stderr)
         sys.exit(USAGE if isinstance(error, ConfigError | UsageError) else NEEDS_PERSON)

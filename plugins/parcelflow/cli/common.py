@@ -2,11 +2,9 @@
 
 import getpass
 import os
-import shutil
-import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
 from datetime import datetime
 from io import StringIO
 from pathlib import Path
@@ -14,15 +12,11 @@ from typing import Annotated, TypeVar
 
 import typer
 
-from parcelflow.engine.runtime import Runtime
-from parcelflow.feeders.file_list.reader import ListFormat
+from parcelflow.cli.progress import shown_progress
 from parcelflow.model.elements import Credentials
 from parcelflow.model.errors import UsageError
-from parcelflow.model.records import Transformation
-from parcelflow.model.settings import unknown
 from parcelflow.model.units import parse_moment
-from parcelflow.project import STATE, Project
-from parcelflow.store import transformations
+from parcelflow.service.project import STATE, Project, Runtime
 
 T = TypeVar("T")
 
@@ -52,26 +46,9 @@ def resolve(conn_id: str) -> Credentials:
 
 
 @contextmanager
-def opened() -> Iterator[tuple[Project, Runtime]]:
-    project = Project.find()
-    with project.open(resolve, author()) as runtime:
-        yield project, runtime
-
-
-def known(project: Project, runtime: Runtime, name: str) -> Transformation:
-    """As it is stored or, if it has never run, as it would begin. Nothing is written."""
-    if stored := runtime.db.read(transformations.find, name):
-        return stored
-    if name not in project.definitions.files:
-        names = [*project.definitions.files, *(other.name for other in runtime.db.read(transformations.every))]
-        raise UsageError(unknown("transformation", name, names))
-    return transformations.unborn(name, "", ())
-
-
-def registered(project: Project, runtime: Runtime, name: str) -> None:
-    """One that has run is left as it is, so that it can be steered while its file is broken or gone."""
-    if not known(project, runtime, name).definition:
-        runtime.register(name, project.definitions.load(name))
+def opened() -> Iterator[Runtime]:
+    with Project.find().open(resolve, author()) as runtime, shown_progress() as progress:
+        yield replace(runtime, progress=progress)
 
 
 def author() -> str:
@@ -90,15 +67,3 @@ def option(name: str, parse: Callable[[str], T], text: str | None) -> T | None:
 
 def moment(name: str, text: str | None, timezone: str = "UTC") -> datetime | None:
     return option(name, lambda value: parse_moment(value, timezone), text)
-
-
-@contextmanager
-def listed(path: Path, *, of_inputs: bool = False) -> Iterator[Callable[[], Iterator[str]]]:
-    """A function that gives the LFNs of a list, as often as it is called. Inputs may have bad names too."""
-    with tempfile.NamedTemporaryFile(prefix="standard-input-") as spool:
-        if str(path) in ("-", "/dev/stdin") or path.is_fifo():  # a pipe can be read only once
-            with path.open("rb") if str(path) != "-" else sys.stdin.buffer as pipe:
-                shutil.copyfileobj(pipe, spool)
-            spool.flush()
-            path = Path(spool.name)
-        yield lambda: (ListFormat().names if of_inputs else ListFormat().lfns)(path)

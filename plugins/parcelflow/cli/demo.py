@@ -5,14 +5,15 @@ import tempfile
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from parcelflow.airflow.launcher import LocalAirflow, free_port
-from parcelflow.airflow.rest import Rest
-from parcelflow.cli import output, reading, samples, staging
+from parcelflow.cli import output, reading, staging
 from parcelflow.cli.common import opened
 from parcelflow.cli.output import say
-from parcelflow.engine import reports
 from parcelflow.model.errors import UnavailableError
-from parcelflow.project import Project
+from parcelflow.sandbox import samples
+from parcelflow.sandbox.launcher import LocalAirflow, free_port
+from parcelflow.sandbox.rest import Rest
+from parcelflow.service.project import Project
+from parcelflow.service.status import status
 
 
 def run_demo(keep_in: Path | None) -> None:
@@ -47,8 +48,8 @@ def _run(rest: Rest, name: str, purpose: str) -> None:
     say(f"== The DAG {name}. {purpose}")
     rest.trigger(name)
     runs = rest.settle(name)
-    with opened() as (_, runtime):
-        report = reports.status(runtime, runtime.transformation(name))
+    with opened() as runtime:
+        report = status(runtime, name)
     output.status(report)
-    if any(run["state"] != "success" for run in runs) or list(report["inputs"]) != ["Processed"]:
+    if any(run["state"] != "success" for run in runs) or list(report.inputs) != ["Processed"]:
         raise UnavailableError(f"{name} did not finish; `parcelflow demo DIR` keeps Airflow's logs")

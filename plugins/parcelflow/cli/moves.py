@@ -5,15 +5,16 @@ from typing import Annotated
 
 import typer
 
-from parcelflow.cli.common import NEEDS_PERSON, Name, app, author, listed, opened, option, registered
+from parcelflow.cli.common import NEEDS_PERSON, Name, app, opened, option
 from parcelflow.cli.output import say
-from parcelflow.engine import lifecycle, quarantine, watch
-from parcelflow.engine.quarantine import Selection
-from parcelflow.engine.runtime import STEP_SECONDS
 from parcelflow.model.errors import UsageError
 from parcelflow.model.lfn import as_stored
-from parcelflow.model.states import BLOCKED_TWIN, WORKING
+from parcelflow.model.statuses import BLOCKED_TWIN
 from parcelflow.model.units import counted, parse_duration
+from parcelflow.service import moves
+from parcelflow.service.lists import listed
+from parcelflow.service.moves import Selection
+from parcelflow.service.status import find
 
 PANEL = "Steer"
 _HELP = {
@@ -33,13 +34,10 @@ Cause = Annotated[str | None, typer.Option("--cause", help="Those whose cause co
 Every = Annotated[bool, typer.Option("--all", help="The whole quarantine.")]
 
 
-def _apply(name: str, move: lifecycle.Move) -> None:
-    with opened() as (project, runtime):
-        registered(project, runtime, name)
-        lifecycle.apply(runtime, name, move, author())
-        lifecycle.follow_through(runtime, name, STEP_SECONDS)
-        after = runtime.transformation(name)
-    draining = move is lifecycle.drain and after.status in WORKING
+def _apply(name: str, verb: str) -> None:
+    with opened() as runtime:
+        after = moves.make(runtime, name, verb)
+    draining = verb == "drain" and after.may_work
     note = "it completes once its inputs have finished" if draining else after.note
     say(f"{name} is {after.status}" + (f": {note}" if note else ""))
     if after.status in BLOCKED_TWIN.values():
@@ -49,7 +47,7 @@ def _apply(name: str, move: lifecycle.Move) -> None:
 def _add_command(verb: str) -> None:
     @app.command(verb, help=_HELP[verb], rich_help_panel=PANEL)
     def command(name: Name) -> None:
-        _apply(name, lifecycle.BY_NAME[verb])
+        _apply(name, verb)
 
 
 for _verb in _HELP:
@@ -61,12 +59,11 @@ def retry(
     name: Name, lfns: Lfns = None, files: Files = None, se: At = None, cause: Cause = None, every: Every = False
 ) -> None:
     """Return quarantined inputs to the pool, or run again the action that blocks the transformation."""
-    with opened() as (project, runtime):
-        registered(project, runtime, name)
-        if runtime.transformation(name).status not in BLOCKED_TWIN.values():
-            count = quarantine.retry(runtime, name, _selection(lfns, files, se, cause, every), author())
+    with opened() as runtime:
+        if find(runtime, name).status not in BLOCKED_TWIN.values():
+            count = moves.retry(runtime, name, _selection(lfns, files, se, cause, every))
             return say(f"{counted(count, 'input')} will be tried again at the next run")
-    return _apply(name, lifecycle.reset)
+    return _apply(name, "reset")
 
 
 @app.command(rich_help_panel=PANEL)
@@ -74,9 +71,8 @@ def skip(
     name: Name, lfns: Lfns = None, files: Files = None, se: At = None, cause: Cause = None, every: Every = False
 ) -> None:
     """Give up on quarantined inputs, and on waiting ones that are picked by LFN or by cause."""
-    with opened() as (project, runtime):
-        registered(project, runtime, name)
-        count = quarantine.skip(runtime, name, _selection(lfns, files, se, cause, every), author())
+    with opened() as runtime:
+        count = moves.skip(runtime, name, _selection(lfns, files, se, cause, every))
     say(f"skipped {counted(count, 'input')}")
 
 
@@ -93,7 +89,6 @@ def _selection(lfns: list[str] | None, files: Path | None, se: str | None, cause
 @app.command(rich_help_panel=PANEL)
 def extend(name: Name, by: Annotated[str | None, typer.Option(help="By default, a whole `deadline`.")] = None) -> None:
     """Give the parcels that are at the backend more time."""
-    with opened() as (project, runtime):
-        registered(project, runtime, name)
-        count = watch.extend(runtime, name, option("--by", parse_duration, by), author())
+    with opened() as runtime:
+        count = moves.extend(runtime, name, option("--by", parse_duration, by))
     say(f"extended {counted(count, 'parcel')}")

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
 from datetime import datetime
 
 from rich import box
@@ -11,8 +12,14 @@ from rich.table import Table
 from rich.text import Text
 
 from parcelflow.model.clock import show_time
-from parcelflow.model.records import Json
-from parcelflow.model.units import show_size
+from parcelflow.model.descriptors import Json
+from parcelflow.model.records import Delta
+from parcelflow.model.statuses import LIVE_PARCELS, ParcelStatus
+from parcelflow.model.units import counted, show_size
+from parcelflow.service.health import Cause
+from parcelflow.service.plan import HeldBack
+from parcelflow.service.space import ElementStatus
+from parcelflow.service.status import Movement, TransformationStatus
 
 _PIPE_WIDTH = 1000  # wide enough that no line is folded for grep
 _NUMBERS = {"Files", "Size", "Added", "Freed", "Count", "Free", "Landing", "Leaving", "Holds"}
@@ -20,7 +27,11 @@ _NUMBERS |= {"Mean", "Half within", "95% within", "Longest"}
 
 
 def show_json(value: Json) -> None:
-    print(json.dumps(value, indent=2, default=datetime.isoformat))
+    print(json.dumps(value, indent=2, default=_plain_data))
+
+
+def _plain_data(value: object) -> Json:
+    return value.isoformat() if isinstance(value, datetime) else {f.name: getattr(value, f.name) for f in fields(value)}  # type: ignore[arg-type]
 
 
 def plain(value: object) -> str:
@@ -52,40 +63,40 @@ def tally(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items()) or "none"
 
 
-def deltas(row: Mapping[str, int]) -> tuple[str, str]:
-    return amount(row["files_added"], row["bytes_added"]), amount(row["files_freed"], row["bytes_freed"])
+def deltas(row: Delta | Movement | ElementStatus) -> tuple[str, str]:
+    return amount(row.files_added, row.bytes_added), amount(row.files_freed, row.bytes_freed)
 
 
-def causes(heading: str, rows: Iterable[Json], then: str = "") -> None:
+def causes(heading: str, rows: Iterable[Cause | HeldBack], then: str = "") -> None:
     for row in rows:
         say()
-        say(f"{heading}: {row['files']:,}, because {row['cause']}")
-        say(f"  such as {row['example']}" + (f" ({row['detail']})" if row["detail"] else ""))
-        if remedy := "; ".join(filter(None, (row["remedy"], then))):
-            say(f"  to move them: {remedy}")
+        say(f"{heading}: {row.files:,}, because {row.cause}")
+        say(f"  such as {row.example}" + (f" ({row.detail})" if row.detail else ""))
+        if remedy := "; ".join(filter(None, (row.remedy, then))):
+            say(f"  remedy: {remedy}")
 
 
-def status(report: Json) -> None:
-    say(f"{report['name']}: {report['status']}" + (f" ({report['note']})" if report["note"] else ""))
-    health, files = report["health"], report["files"]
-    if not health["healthy"]:
-        say(f"health:  {health['state'].lower()}: {health['cause']}")
-        say(f"remedy:  {health['remedy']}")
-    if files["checked_again"]:
-        restored = f"{files['copies_restored']:,} {'copy' if files['copies_restored'] == 1 else 'copies'} restored"
-        say(f"files:   {files['processed']:,} of {files['fed']:,} processed; {restored} by rounds")
-    say(f"inputs:  {tally(report['inputs'])}")
-    say(f"parcels: {tally(report['parcels'])}")
-    # The other final statuses hold what was asked for, not what happened; --json has them.
-    rows = [row for row in report["storage"] if row["status"] not in ("Failed", "PartiallyDone", "Cancelled")]
-    table(["SE", "Parcels", "Added", "Freed"], [(row["se"], row["status"], *deltas(row)) for row in rows])
-    causes("Waiting", report["waiting"])
-    causes("In quarantine", report["quarantine"], "then `retry`, or else `skip`")
+def status(report: TransformationStatus) -> None:
+    say(f"{report.name}: {report.status}" + (f" ({report.note})" if report.note else ""))
+    health, files = report.health, report.files
+    if not health.healthy:
+        say(f"health:  {health.state.lower()}: {health.cause}")
+        say(f"remedy:  {health.remedy}")
+    if files.checked_again:
+        restored = counted(files.copies_restored, "copy")
+        say(f"files:   {files.processed:,} of {files.fed:,} processed; {restored} restored by rounds")
+    say(f"inputs:  {tally(report.inputs)}")
+    say(f"parcels: {tally(report.parcels)}")
+    # The other final statuses hold what was asked for, not what happened. Only --json has them.
+    rows = [row for row in report.storage if row.status in (*LIVE_PARCELS, ParcelStatus.DONE)]
+    table(["SE", "Parcels", "Added", "Freed"], [(row.se, row.status, *deltas(row)) for row in rows])
+    causes("Waiting", report.waiting)
+    causes("In quarantine", report.quarantine, "then `retry`, or else `skip`")
 
 
 def stream_json(values: Iterable[Json]) -> None:
     """An array of any length."""
     print("[", end="")
     for index, value in enumerate(values):
-        print("," if index else "", "\n  ", json.dumps(value, default=datetime.isoformat), sep="", end="")
+        print("," if index else "", "\n  ", json.dumps(value, default=_plain_data), sep="", end="")
     print("\n]")

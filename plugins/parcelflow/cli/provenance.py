@@ -1,35 +1,23 @@
 """Commands that read receipts."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from parcelflow.cli import output
-from parcelflow.cli.common import AsJson, Name, app, known, opened
+from parcelflow.cli.common import AsJson, Name, app, opened
 from parcelflow.cli.output import say, show_json, table, tally
 from parcelflow.model.clock import show_time
 from parcelflow.model.errors import UsageError
 from parcelflow.model.lfn import as_stored
-from parcelflow.model.records import Json
+from parcelflow.model.records import Delta
 from parcelflow.model.units import show_seconds, show_size
-from parcelflow.receipts import versions
-from parcelflow.receipts.history import account
-from parcelflow.receipts.history import history as history_of
-from parcelflow.receipts.reading import Receipt
+from parcelflow.service import provenance
 
 PANEL = "Trace"
 _VERSION = "A version's number, from 1, or the start of its hash."
-
-
-@contextmanager
-def _receipt_of(name: str) -> Iterator[Receipt]:
-    with opened() as (project, runtime):
-        if not (transformation := known(project, runtime, name)).definition:
-            raise UsageError(f"{name} has never run, so it has no receipt")
-        yield Receipt(runtime.db, transformation)
 
 
 def _write(path: Path, pieces: Iterable[bytes]) -> None:
@@ -48,8 +36,8 @@ def _write(path: Path, pieces: Iterable[bytes]) -> None:
 @app.command(rich_help_panel=PANEL)
 def history(lfn: str, as_json: AsJson = False) -> None:
     """Say when each copy of a file was made and removed, and by whom, even after archiving."""
-    with opened() as (_, runtime):
-        events = runtime.db.read(history_of, as_stored(lfn))
+    with opened() as runtime:
+        events = provenance.history(runtime, lfn)
     if as_json:
         return show_json({"lfn": as_stored(lfn), "events": events})
     if not events:
@@ -60,13 +48,13 @@ def history(lfn: str, as_json: AsJson = False) -> None:
         _event(event)
 
 
-def _event(event: Json) -> None:
+def _event(event: provenance.Event) -> None:
     say()
     if event["transformation"]:
         say(f"{event['transformation']}, definition {event['definition'][:12]}, run by {event['packed_by']}")
     else:
         say(f"declared lost by {event['settled_by']}")
-    for at, what in account(event):
+    for at, what in provenance.account(event):
         say(f"  {show_time(at)}  {what}")
     if event["left"] is not None:
         say(f"  copies left: {', '.join(event['left']) or 'none'}")
@@ -80,16 +68,17 @@ def receipt(
     out: Annotated[Path | None, typer.Option("--export", help="Write all of it to this new file.")] = None,
 ) -> None:
     """Summarise what a transformation did, under which definitions, and how long it took."""
-    with _receipt_of(name) as found:
+    with opened() as runtime:
+        found = provenance.receipt(runtime, name)
         if out:
             _write(out, found.export())
         if parcels:
             output.stream_json(found.parcels())
         else:
-            (show_json if as_json else _summary)(found.as_json())
+            (show_json if as_json else _summary)(found.summarise())
 
 
-def _summary(report: Json) -> None:
+def _summary(report: provenance.Summary) -> None:
     say(f"{report['name']}: {report['status']}")
     say(f"inputs:  {tally(report['inputs'])}")
     say(f"parcels: {tally(report['parcels'])}")
@@ -106,13 +95,13 @@ def _summary(report: Json) -> None:
             for number, version in enumerate(report["definitions"], 1)
         ],
     )
-    table(["SE", "Added", "Freed"], [(row["se"], *output.deltas(row)) for row in report["storage"]])
-    for headings, key in ((["Step", "Count"], "steps"), (["Destination", "Files"], "destinations")):
+    table(["SE", "Added", "Freed"], [(row.pop("se"), *output.deltas(Delta(**row))) for row in report["storage"]])
+    for headings, timings in ((["Step", "Count"], report["steps"]), (["Destination", "Files"], report["destinations"])):
         table(
             [*headings, "Mean", "Half within", "95% within", "Longest"],
             [
                 (name, seen["count"], *(show_seconds(seen[figure]) for figure in ("mean", "p50", "p95", "max")))
-                for name, seen in report[key].items()
+                for name, seen in timings.items()
             ],
         )
 
@@ -125,14 +114,11 @@ def diff(
     as_json: AsJson = False,
 ) -> None:
     """Compare two of the definitions that a transformation has run under."""
-    with _receipt_of(name) as found:
-        stored = found.definitions
-    before = versions.choose(stored, old) if old else stored[-2:][0]
-    after = versions.choose(stored, new) if new else stored[-1]
-    lines = versions.difference(before, after)
+    with opened() as runtime:
+        found = provenance.difference(runtime, name, old, new)
     if as_json:
-        return show_json({"name": name, "old": before.hash, "new": after.hash, "diff": lines})
-    for line in lines or ["no difference" if stored[1:] else f"{name} has run under one definition only"]:
+        return show_json({"name": name, "old": found.old, "new": found.new, "diff": found.lines})
+    for line in found.lines or ["no difference" if found.versions > 1 else f"{name} has run under one definition only"]:
         say(line)
 
 
@@ -143,9 +129,8 @@ def replay(
     out: Annotated[Path | None, typer.Option("--out", help="Write this new file; by default, print.")] = None,
 ) -> None:
     """Write a stored definition back out as YAML."""
-    with _receipt_of(name) as found:
-        chosen = versions.choose(found.definitions, version) if version else found.definitions[-1]
-    text = f"# {versions.label(chosen)}\n{versions.as_yaml(chosen)}"
+    with opened() as runtime:
+        text = provenance.replay(runtime, name, version)
     if out:
         _write(out, [text.encode()])
     else:

@@ -2,20 +2,19 @@
 
 import sys
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from parcelflow.cli import samples
 from parcelflow.cli.common import NEEDS_PERSON, USAGE, AsJson, app, resolve
 from parcelflow.cli.output import say, show_json, table
-from parcelflow.engine.doctor import Finding, examine
-from parcelflow.model.errors import ConfigError, ParcelflowError, UsageError
+from parcelflow.model.errors import ConfigError, UsageError
 from parcelflow.model.units import counted
-from parcelflow.project import Project
-from parcelflow.store import migrate
+from parcelflow.sandbox import samples
+from parcelflow.service.doctor import examine
+from parcelflow.service.project import Project
 
 PANEL = "Set up"
 
@@ -55,15 +54,7 @@ def validate(as_json: AsJson = False) -> None:
 @app.command(rich_help_panel=PANEL)
 def doctor(as_json: AsJson = False) -> None:
     """Try the database, the backend and each storage element."""
-    project = Project.find()
-    good, broken = project.definitions.load_all()
-    findings = [Finding(name, False, str(error)) for name, error in broken.items()]
-    findings.append(Finding("transformations", True, f"{len(good):,} valid"))
-    try:
-        with project.open(resolve) as runtime:
-            findings += [Finding("database", True, f"{runtime.db.label}, schema {migrate.REVISION}"), *examine(runtime)]
-    except ParcelflowError as error:
-        findings.append(Finding("database", False, str(error)))
+    findings = examine(Project.find(), resolve)
     if as_json:
         show_json([finding._asdict() for finding in findings])
     else:
@@ -74,9 +65,8 @@ def doctor(as_json: AsJson = False) -> None:
 @db.command()
 def upgrade() -> None:
     """Create the tables, or bring them up to this version of parcelflow."""
-    with closing(Project.find().database(resolve)) as database:
-        migrate.upgrade(database)
-    say(f"{database.label} is at schema {migrate.REVISION}")
+    database, revision = Project.find().upgrade_database(resolve)
+    say(f"{database} is at schema {revision}")
 
 
 @app.command(rich_help_panel=PANEL)
@@ -92,7 +82,7 @@ def ui(
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="By default 8080, or any free port.")] = None,
 ) -> None:
     """Start Airflow and its web UI for this project, on loopback, until Ctrl-C."""
-    from parcelflow.airflow.launcher import USER, LocalAirflow, free_port
+    from parcelflow.sandbox.launcher import USER, LocalAirflow, free_port
 
     project = Project.find()
     with project.open(resolve):  # a bad installation is better reported here than in a task's log

@@ -9,13 +9,13 @@ from typing import Annotated
 
 import typer
 
-from parcelflow.cli.common import NEEDS_PERSON, Element, ListFile, Name, app, author, listed, moment, opened, registered
+from parcelflow.cli.common import NEEDS_PERSON, Element, ListFile, Name, app, moment, opened
 from parcelflow.cli.output import say
-from parcelflow.engine import losses, resolution, sites
-from parcelflow.feeders.file_list.shapes import as_line
 from parcelflow.model import clock
 from parcelflow.model.errors import UsageError
-from parcelflow.model.units import counted, parse_duration, show_counts
+from parcelflow.model.units import counted, parse_duration
+from parcelflow.service import losses, moves, resolution, storage_elements
+from parcelflow.service.lists import as_line, listed
 
 PANEL = "Storage elements"
 
@@ -23,12 +23,15 @@ PANEL = "Storage elements"
 @app.command(rich_help_panel=PANEL)
 def scan(se: Element) -> None:
     """Register what a storage element already holds in the built-in catalogue."""
-    with opened() as (_, runtime):
-        scanned = sites.scan(runtime, se)
-    say(f"{se}: {show_counts(scanned.counts) or 'no files'}")
-    for line in (*scanned.problems, *scanned.links):
+    with opened() as runtime:
+        scanned = storage_elements.scan(runtime, se)
+    say(f"{se}: registered {counted(scanned.registered, 'file')}; {scanned.already_known:,} were known already")
+    if scanned.links:
+        say(f"{counted(scanned.links, 'link')} passed over: {', '.join(scanned.first_links)}")
+    for line in scanned.problems:
         say(line)
-    if scanned.counts["files unlike the catalogue"]:
+    if scanned.differing:
+        say(f"{counted(scanned.differing, 'file')} unlike the catalogue")
         say(f"`parcelflow check --storage --se {se}` lists them; choose with `resolve LIST --trust SE`")
     raise typer.Exit(NEEDS_PERSON if scanned.problems else 0)
 
@@ -42,26 +45,24 @@ def ban(
         end: datetime | None = clock.now() + parse_duration(until)
     except ValueError:
         end = moment("--until", until)
-    with opened() as (_, runtime):
-        sites.ban(runtime, se, end, author())
+    with opened() as runtime:
+        storage_elements.ban(runtime, se, end)
     say(f"{se} is banned" + (f" until {clock.show_time(end)}" if end else ""))
 
 
 @app.command(rich_help_panel=PANEL)
 def unban(se: Element) -> None:
     """End a downtime."""
-    with opened() as (_, runtime):
-        sites.unban(runtime, se, author())
+    with opened() as runtime:
+        storage_elements.unban(runtime, se)
     say(f"{se} is in use again")
 
 
 @app.command(rich_help_panel=PANEL)
 def reassign(name: Name, se: Annotated[str, typer.Option("--from", metavar="SE")]) -> None:
     """Send waiting groups and stuck parcels elsewhere, with no error charged."""
-    with opened() as (project, runtime):
-        registered(project, runtime, name)
-        report = sites.reassign(runtime, name, se, author())
-    say(show_counts(report) or f"nothing of {name} is on its way to {se}")
+    with opened() as runtime:
+        say(str(moves.reassign(runtime, name, se)))
 
 
 @app.command(rich_help_panel=PANEL)
@@ -77,8 +78,8 @@ def lost(
     """Unregister copies that a site has lost, and print the files that have none left. Exits 1 if any."""
     if every == bool(path):
         raise UsageError("say which copies: give a list, or else --all")
-    with opened() as (_, runtime), listed(path) if path else nullcontext() as read:
-        loss = losses.lost(runtime, se, read() if read else None, author(), lambda lfn: print(as_line(lfn)))
+    with opened() as runtime, listed(path) if path else nullcontext() as read:
+        loss = losses.lost(runtime, se, read() if read else None, lambda lfn: print(as_line(lfn)))
     summary = f"unregistered {counted(loss.unregistered, 'replica')} at {se}; {loss.not_there:,} were not listed there"
     for line in (f"{summary}; {counted(loss.no_copy_left, 'file')} with no copy left", *_broken_goals(loss.broken)):
         print(line, file=sys.stderr)
@@ -90,8 +91,8 @@ def resolve(
     path: ListFile, trusted: Annotated[str, typer.Option("--trust", metavar="SE", help="Whose bytes are right.")]
 ) -> None:
     """Where copies differ, make one element's bytes the catalogue's, and the others corrupt. No file is touched."""
-    with opened() as (_, runtime), listed(path) as read:
-        result = resolution.resolve(runtime, read(), trusted, author(), lambda lfn, why: say(f"{lfn}: {why}"))
+    with opened() as runtime, listed(path) as read:
+        result = resolution.resolve(runtime, read(), trusted, lambda lfn, why: say(f"{lfn}: {why}"))
     say(
         f"trusted {trusted} for {counted(result.resolved, 'file')}" + (f"; left {result.left:,}" if result.left else "")
     )

@@ -9,12 +9,13 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
 
 from parcelflow.config.registry import plugin_reader, provider
-from parcelflow.model.action import Action, FailurePolicy
-from parcelflow.model.feeder import Feeder
-from parcelflow.model.packer import Packer
-from parcelflow.model.records import canonical
-from parcelflow.model.settings import Count, Duration, Listed, Name, Plugin, Settings, Text, TransformationName, mistake
-from parcelflow.model.states import Status
+from parcelflow.contracts.action import Action, FailurePolicy
+from parcelflow.contracts.feeder import Feeder
+from parcelflow.contracts.packer import Packer
+from parcelflow.contracts.settings import Plugin, TransformationName
+from parcelflow.model.descriptors import canonical
+from parcelflow.model.settings import Count, Duration, Listed, Name, Settings, Text, mistake
+from parcelflow.model.statuses import Status
 from parcelflow.model.units import parse_duration
 
 AnyFeeder = Annotated[SerializeAsAny[Feeder], BeforeValidator(plugin_reader("feeders", Feeder))]

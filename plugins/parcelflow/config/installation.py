@@ -3,46 +3,34 @@
 import os
 import re
 from collections.abc import Collection
-from datetime import timedelta
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from parcelflow.config.document import Document
+from parcelflow.config.registry import find_plugin, plugin_reader
+from parcelflow.contracts.backend import BackendSettings
+from parcelflow.contracts.catalogue import Catalogue
+from parcelflow.contracts.settings import Scope
 from parcelflow.model.elements import Element, Link
 from parcelflow.model.errors import ConfigError
-from parcelflow.model.settings import Count, Duration, Listed, Name, Scope, Settings, Text, mistake, unknown
+from parcelflow.model.settings import Listed, Name, Settings, Text, mistake, unknown
 
 
 class DatabaseSettings(Settings):
     conn_id: Text
 
 
-class BackendSettings(Settings):
-    type: Literal["builtin", "dirac"] = "builtin"
-    # builtin
-    threads: Annotated[Count, Field(le=256)] = 4
-    max_attempts: Count = 10
-    retry_delay: Duration = timedelta(seconds=2)
-    lease: Annotated[Duration, Field(ge=timedelta(seconds=1))] = timedelta(minutes=2)
-    # dirac
-    conn_id: Text = "dirac_default"
-    timeout: Annotated[Duration, Field(gt=timedelta(0))] = timedelta(seconds=60)
-    grace: Duration = timedelta(minutes=5)
-
-    @model_validator(mode="after")
-    def _own_keys(self) -> Self:
-        for key in self.model_fields_set - {"type"}:
-            if (key in ("conn_id", "timeout", "grace")) != (self.type == "dirac"):
-                raise mistake([key], f"the {self.type} backend has no such setting; remove it or change `type`")
-        return self
+AnyBackend = Annotated[BackendSettings, BeforeValidator(plugin_reader("backends", BackendSettings, "builtin"))]
+_BUILT_IN: Any = {}
 
 
 class Installation(Settings):
     database: DatabaseSettings | None = None
-    backend: BackendSettings = BackendSettings()
+    backend: Annotated[AnyBackend, Field(validate_default=True)] = _BUILT_IN
     storage: Annotated[dict[Name, Element], Field(min_length=1)]
     groups: dict[Name, Annotated[tuple[str, ...], Listed, Field(min_length=1)]] = {}
     consumers: Annotated[tuple[Name, ...], Listed] = ()
@@ -57,13 +45,17 @@ class Installation(Settings):
                 if member not in self.storage:
                     raise mistake(["groups", group], unknown("storage element", member, self.storage))
         for name, element in self.storage.items():
-            if self.backend.type == "builtin" and not element.url:
-                raise mistake(["storage", name], "the builtin backend needs a `url` for every storage element")
-            if self.backend.type == "dirac" and element.queue:
-                raise mistake(["storage", name, "queue"], "on dirac, DIRAC's agents move the data; remove the key")
-            if self.backend.type == "dirac" and element.prune is not None:
-                raise mistake(["storage", name, "prune"], "on dirac, DIRAC's agents remove files; remove the key")
+            if self.backend.uses_our_workers and not element.url:
+                raise mistake(
+                    ["storage", name], f"the {self.backend.type} backend needs a `url` for every storage element"
+                )
+            for key in element.model_fields_set & {"queue", "prune"}:
+                self._require_our_workers(["storage", name, key])
         return self
+
+    def _require_our_workers(self, location: list[str | int]) -> None:
+        if not self.backend.uses_our_workers:
+            raise mistake(location, f"the {self.backend.type} backend moves the data itself; remove the key")
 
     @model_validator(mode="after")
     def _usable_links(self) -> Self:
@@ -74,8 +66,8 @@ class Installation(Settings):
                     raise mistake(["links", index, key], unknown("site", site, sites))
             if link.from_ == link.to or (link.from_, link.to) in seen:
                 raise mistake(["links", index], "a link joins two different sites, and is listed once")
-            if link.max_transfers and self.backend.type == "dirac":
-                raise mistake(["links", index, "max_transfers"], "on dirac, set this limit in FTS3; remove the key")
+            if link.max_transfers:
+                self._require_our_workers(["links", index, "max_transfers"])
             seen.add((link.from_, link.to))
         return self
 
@@ -84,12 +76,19 @@ class Installation(Settings):
         return sorted({element.queue for element in self.storage.values() if element.queue})
 
     def scope(self, transformations: Collection[str] | None, timezone: str = "UTC") -> Scope:
-        return Scope(self.storage, self.groups, self.backend.type, self.consumers, transformations, timezone)
+        abilities = self.backend.makes_files, self.catalogue_class.has_metadata
+        return Scope(
+            self.storage, self.groups, self.backend.type, self.consumers, transformations, timezone, *abilities
+        )
+
+    @property
+    def catalogue_class(self) -> type[Catalogue]:
+        return find_plugin("catalogues", self.backend.catalogue, Catalogue)
 
     @property
     def stored_scope(self) -> Scope:
         """For reading a stored definition back. It was checked when it was stored, and its SEs may have left since."""
-        return Scope(_AnyElement(), {}, self.backend.type, self.consumers, None)
+        return replace(self.scope(None), elements=_AnyElement(), groups={})
 
 
 class _AnyElement(dict[str, Element]):

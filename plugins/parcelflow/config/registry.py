@@ -3,10 +3,14 @@
 from collections.abc import Callable
 from functools import cache
 from importlib.metadata import EntryPoints, entry_points
+from typing import TypeVar
 
 from pydantic import ValidationInfo
 
-from parcelflow.model.settings import Plugin, mistake, unknown
+from parcelflow.contracts.settings import Plugin
+from parcelflow.model.settings import mistake, unknown
+
+T = TypeVar("T")
 
 
 @cache
@@ -22,7 +26,7 @@ def provider(group: str, name: str) -> str:
 
 
 @cache
-def find_plugin(group: str, name: str, base: type[Plugin]) -> type[Plugin]:
+def find_plugin(group: str, name: str, base: type[T]) -> type[T]:
     points = _installed(group)
     targets = {point.value: point for point in points if point.name == name}
     if not targets:
@@ -53,6 +57,7 @@ def plugin_reader(group: str, base: type[Plugin], default: str = "") -> Callable
             plugin = find_plugin(group, str(name), base)
         except ValueError as error:
             raise mistake(["type"], str(error)) from None
-        return plugin.model_validate({**arguments, "type": name}, context=info.context)
+        made: Plugin = plugin.model_validate({**arguments, "type": name}, context=info.context)
+        return made
 
     return read

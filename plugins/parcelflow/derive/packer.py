@@ -1,24 +1,27 @@
 """The `derive` packer."""
 
 import math
+import uuid
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 
+from parcelflow.contracts.context import Context
+from parcelflow.contracts.feeder import Feeder
+from parcelflow.contracts.packer import Batch, DataParcel, Packer, Proposal, Remember, Target
+from parcelflow.contracts.request import Derivation, Product, make, request_of
 from parcelflow.derive import routes
 from parcelflow.derive.planner import Node
 from parcelflow.derive.settings import Rules
-from parcelflow.model import clock
 from parcelflow.model.batching import batched
-from parcelflow.model.context import Context
+from parcelflow.model.descriptors import ROUND, Json, canonical
 from parcelflow.model.errors import StorageError
-from parcelflow.model.feeder import Feeder
 from parcelflow.model.files import File, Sighting
 from parcelflow.model.lfn import is_under, lfn_problem, scratch_directory
-from parcelflow.model.packer import Batch, DataParcel, Packer, Proposal, Remember, Target
-from parcelflow.model.records import MAX_PARCEL_FILES, ROUND, Delta, Input, Json, canonical
-from parcelflow.model.request import Making, Product, make, request_of
-from parcelflow.packers.obstacles import Obstacle, closed, conflicting, refuse, trouble_of, uncatalogued
+from parcelflow.model.reason_codes import Why
+from parcelflow.model.reasons import Reason
+from parcelflow.model.records import MAX_PARCEL_FILES, Delta, Input
+from parcelflow.packers.obstacles import Obstacle, closed, obstacle_of, refuse
 from parcelflow.packers.place.budget import Budget
 from parcelflow.packers.place.settings import Limits, limit_at
 
@@ -38,17 +41,17 @@ class Derive(Packer, Rules):
         return preview(self, context, feeder)
 
     def audit(self, context: Context, inputs: Sequence[Input]) -> Iterator[str]:
-        return (line for _, line in self.unmet_goals(context, inputs))
+        return (str(reason) for _, reason in self.unmet_goals(context, inputs))
 
     def sources_of(self, lfn: str) -> list[str]:
         return [lfn, *(lfn.removeprefix(sink.under) for sink in self.sinks.values() if is_under(lfn, sink.under))]
 
-    def unmet_goals(self, context: Context, inputs: Sequence[Input]) -> Iterator[tuple[str, str]]:
+    def unmet_goals(self, context: Context, inputs: Sequence[Input]) -> Iterator[tuple[str, Reason]]:
         wanted = {sink.under + input_.lfn: (input_.lfn, sink.to) for input_ in inputs for sink in self.sinks.values()}
         files, freed = context.catalogue.files(wanted), context.freed_by_others(wanted)
         for lfn, (source, ses) in wanted.items():
             if missing := set(ses).difference(files[lfn].good if lfn in files else (), freed.get(lfn, ())):
-                yield source, f"{lfn} is not at {', '.join(sorted(missing))}"
+                yield source, Why.TOO_FEW_COPIES(lfn=lfn, have=len(ses) - len(missing), wanted=len(ses), ses=ses)
 
     def target(self, se: str) -> Target:
         return Target(limit_at(self.limits.in_flight, se), limit_at(self.limits.total, se))
@@ -75,9 +78,9 @@ class _Packing:
                     if all(ROUND in input_.descriptor for input_ in inputs):  # it has been destroyed since
                         yield DataParcel(inputs)
                         continue
-                    raise uncatalogued(self._context)
+                    raise refuse(Why.UNCATALOGUED())
                 if file.conflicting:
-                    raise conflicting(file)
+                    raise refuse(Why.CONFLICT(), *sorted(file.conflicting))
                 wanted = self._wanted(lfn, look=any(ROUND in input_.descriptor for input_ in inputs))
                 source = self._source(file) if wanted else ""
                 if wanted:
@@ -99,13 +102,12 @@ class _Packing:
         for name, sink in sorted(self._rules.sinks.items()):
             lfn = sink.under + source
             if is_under(source, sink.under):
-                raise refuse(f"it is itself under {sink.under}", "keep the feeder out of there, with `exclude`")
+                raise refuse(Why.DERIVED_FROM_DERIVED(under=sink.under))
             if problem := lfn_problem(lfn):
-                raise refuse(f"its derived file cannot be named: {problem}", "choose a shorter `under`")
+                raise refuse(Why.DERIVED_UNNAMED(problem=problem))
             good = self._derived[lfn].good if lfn in self._derived else []
             if good and self._queries.get(_key(lfn)) != sink.digest:
-                cause = f"a file that this query did not make has its name in {name}"
-                raise refuse(cause, "destroy that file, or choose another `under`", lfn)
+                raise refuse(Why.DERIVED_NAME_TAKEN(sink=name, lfn=lfn))
             if missing := tuple(se for se in sink.to if se not in good or (look and self._is_lost(lfn, se))):
                 wanted.append((name, missing))
         return tuple(wanted)
@@ -114,14 +116,14 @@ class _Packing:
         try:
             stat = self._context.look(se, [lfn])[lfn]
         except StorageError as error:
-            raise trouble_of(error) from None
+            raise obstacle_of(error) from None
         self._sightings.append(sighting := Sighting(lfn, se, stat))
         return se not in self._derived[lfn].after(sighting, self._context.now).good
 
     def _source(self, file: File) -> str:
         holders = {se: closed(self._context, se, "read") for se in self._rules.from_ if se in file.good}
         if not holders:
-            raise refuse(f"it has no copy at {' or '.join(self._rules.from_)} to be derived from", "correct `from`")
+            raise refuse(Why.NO_COPY_TO_READ(ses=self._rules.from_))
         if all(holders.values()):
             raise next(filter(None, holders.values()))
         return next(se for se, obstacle in holders.items() if not obstacle)
@@ -151,7 +153,7 @@ class _Packing:
             self._budget.spend(delta.bytes_added, [se], 0)
 
     def _parcel(self, inputs: Sequence[Input], files: Sequence[File], source: str, wanted: Wanted) -> DataParcel:
-        root, places, sinks, nonce = self._tree(source, wanted), dict(wanted), self._rules.sinks, clock.new_id().hex()
+        root, places, sinks, nonce = self._tree(source, wanted), dict(wanted), self._rules.sinks, uuid.uuid4().hex
         queries = {name: sinks[name].query for name in places}
 
         def intermediate(node: Node, number: int) -> str:
@@ -159,13 +161,15 @@ class _Packing:
 
         operations, touches = [], list[str]()
         for node in root.walk():
-            arguments, makings = canonical({"sinks": queries, "tree": root, "at": node.se}), []
+            arguments, derivations = canonical({"sinks": queries, "tree": root, "at": node.se}), []
             for number, file in enumerate(files):
                 products = [Product(sinks[name].under + file.lfn, places[name]) for name in node.sinks]
                 products += [Product(intermediate(child, number), (child.se,)) for child in node.children]
-                makings.append(Making(file.lfn if node is root else intermediate(node, number), tuple(products)))
+                derivations.append(
+                    Derivation(file.lfn if node is root else intermediate(node, number), tuple(products))
+                )
                 touches += [product.lfn for product in products]
-            operations.append(make(OPERATION, node.se, arguments, files, makings))
+            operations.append(make(OPERATION, node.se, arguments, files, derivations))
 
         estimates = [self._estimates(file, source, wanted) for file in files]
         deltas = {se: Delta.total(estimate[se] for estimate in estimates) for se in estimates[0]}

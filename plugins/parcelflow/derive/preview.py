@@ -8,14 +8,14 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from parcelflow.contracts.context import Context
+from parcelflow.contracts.feeder import Feeder
 from parcelflow.derive import hop, planner, routes, sql
 from parcelflow.derive.evaluation import schemas
 from parcelflow.derive.planner import Hop, Rows
 from parcelflow.derive.settings import Rules
-from parcelflow.model.context import Context
+from parcelflow.model.descriptors import Json
 from parcelflow.model.errors import ConfigError, ContentError, StorageError
-from parcelflow.model.feeder import Feeder
-from parcelflow.model.records import Json
 
 _SAMPLES = 5
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
+from parcelflow.contracts.context import Context
 from parcelflow.derive.planner import Node
 from parcelflow.derive.settings import Sink
-from parcelflow.model.context import Context
 from parcelflow.packers.place.routes import Router
 
 

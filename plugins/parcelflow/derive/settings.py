@@ -7,10 +7,12 @@ from typing import Annotated, Self
 import xxhash
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, ValidationInfo, model_validator
 
+from parcelflow.contracts.settings import SEs, scope_of
 from parcelflow.derive import sql
+from parcelflow.model.descriptors import canonical
 from parcelflow.model.lfn import is_under
-from parcelflow.model.records import MAX_PARCEL_FILES, canonical
-from parcelflow.model.settings import Count, Directory, Name, SEs, Settings, Text, mistake, scope_of
+from parcelflow.model.records import MAX_PARCEL_FILES
+from parcelflow.model.settings import Count, Directory, Name, Settings, Text, mistake
 from parcelflow.packers.place.settings import PerSE
 
 
@@ -86,8 +88,10 @@ class Rules(Settings):
 
     @model_validator(mode="after")
     def _possible(self, info: ValidationInfo) -> Self:
-        if (backend := scope_of(info).backend) != "builtin":
-            raise mistake(["type"], f"the {backend} backend only moves whole files; derive needs the builtin one")
+        if not scope_of(info).makes_files:
+            raise mistake(
+                ["type"], f"the {scope_of(info).backend} backend only moves whole files; derive needs one like builtin"
+            )
         for (name, sink), (other, theirs) in permutations(self.sinks.items(), 2):
             if is_under(f"{sink.under}/", theirs.under):
                 raise mistake(["sinks", name, "under"], f"its files could take the names of {other}'s; choose another")

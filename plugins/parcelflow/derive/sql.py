@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import duckdb
 
-from parcelflow.model.records import Json
+from parcelflow.model.descriptors import Json
 from parcelflow.model.settings import unknown
 
 MAX_LENGTH = 10_000

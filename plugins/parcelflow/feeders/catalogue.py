@@ -5,10 +5,12 @@ from typing import ClassVar
 
 from pydantic import JsonValue, ValidationInfo, field_validator
 
-from parcelflow.model.context import Context
-from parcelflow.model.feeder import Candidate, Feeder, Page, delivered_again, earliest
-from parcelflow.model.records import Json, Round
-from parcelflow.model.settings import Directory, Moment, SEs, scope_of
+from parcelflow.contracts.context import Context
+from parcelflow.contracts.feeder import Candidate, Feeder, Page, delivered_again, earliest
+from parcelflow.contracts.settings import Moment, SEs, scope_of
+from parcelflow.model.descriptors import Json
+from parcelflow.model.records import Round
+from parcelflow.model.settings import Directory
 
 
 class CatalogueFeeder(Feeder):
@@ -24,8 +26,8 @@ class CatalogueFeeder(Feeder):
     @field_validator("metadata")
     @classmethod
     def _searchable(cls, metadata: dict[str, JsonValue], info: ValidationInfo) -> dict[str, JsonValue]:
-        if scope_of(info).backend != "dirac":
-            raise ValueError("only the dirac backend's catalogue has metadata; select by `under` and `include`")
+        if not scope_of(info).has_metadata:
+            raise ValueError("this backend's catalogue has no metadata; select by `under` and `include`")
         if not metadata or any(value in ("", [], {}) for value in metadata.values()):
             raise ValueError("an empty query or value would select every file; give one, or remove the key")
         return metadata

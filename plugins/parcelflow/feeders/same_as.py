@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 
-from parcelflow.model.context import Context
+from parcelflow.contracts.context import Context
+from parcelflow.contracts.feeder import Candidate, Feeder, Page
+from parcelflow.contracts.settings import TransformationName
+from parcelflow.model.descriptors import DELIVERED_AGAIN, RESERVED_KEYS, Json
 from parcelflow.model.errors import ConfigError
-from parcelflow.model.feeder import Candidate, Feeder, Page
 from parcelflow.model.lfn import lfn_problem
-from parcelflow.model.records import DELIVERED_AGAIN, RESERVED_KEYS, Json, Round
-from parcelflow.model.settings import TransformationName
-from parcelflow.model.states import Status
+from parcelflow.model.records import Round
+from parcelflow.model.statuses import Status
 
 _NOT_PASSED_ON = set(RESERVED_KEYS) - {DELIVERED_AGAIN}
 

@@ -2,21 +2,24 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import ClassVar, Self
 
 from pydantic import ValidationInfo, model_validator
 
-from parcelflow.model import clock
+from parcelflow.contracts.context import Context
+from parcelflow.contracts.feeder import Candidate, Feeder, Page, delivered_again, earliest
+from parcelflow.contracts.settings import SE, Moment, scope_of
 from parcelflow.model.batching import batched
-from parcelflow.model.context import Context
+from parcelflow.model.descriptors import REWRITTEN, Json
 from parcelflow.model.errors import ConfigError, StorageError
-from parcelflow.model.feeder import Candidate, Feeder, Page, delivered_again, earliest
 from parcelflow.model.files import File, Omission, Reader, ReplicaState, Sighting, Stat
 from parcelflow.model.lfn import is_under, lfn_problem
-from parcelflow.model.records import CONFLICT, REWRITTEN, Input, Json, Reason, Round
-from parcelflow.model.settings import SE, Directory, Duration, Moment, mistake, scope_of
-from parcelflow.model.states import InputStatus
+from parcelflow.model.reason_codes import Why
+from parcelflow.model.reasons import Reason
+from parcelflow.model.records import Input, Round
+from parcelflow.model.settings import Directory, Duration, mistake
+from parcelflow.model.statuses import InputStatus
 from parcelflow.model.units import counted, show_duration
 
 _DIFFERENT = (ReplicaState.CORRUPT, ReplicaState.CONFLICTING)
@@ -31,11 +34,10 @@ class _Progress:
 
     after: str | None = None
     young: int = 0
-    missed: list[tuple[str, str, str]] = field(default_factory=list)
+    missed: list[str] = field(default_factory=list)  # coded reasons
 
-    def miss(self, cause: str, detail: str, remedy: str) -> None:
-        if len(self.missed) < _MOST_NAMED:
-            self.missed.append((cause, detail, remedy))
+    def miss(self, reason: Reason) -> None:
+        self.missed = [*self.missed, reason.coded][:_MOST_NAMED]
 
 
 class ScanFeeder(Feeder):
@@ -80,8 +82,7 @@ class ScanFeeder(Feeder):
                 links.append(name)
             elif not self.excludes_all_in(name):
                 shown = name if len(name) < 200 else f"{name[:200]}..."
-                remedy = "make it readable, move it away, or leave it out with a glob such as `exclude: '/a/b/*'`"
-                progress.miss(f"the folder {shown} at {self.at} was not scanned", problem, remedy)
+                progress.miss(Why.UNREAD_FOLDER(name=shown, se=self.at, problem=problem))
 
         for listing in batched(storage.walk(root, progress.after, omit)):
             ripe = self._ripe(context, dict(listing), round_, progress)
@@ -96,7 +97,7 @@ class ScanFeeder(Feeder):
             page["notes"].append(
                 f"left {counted(progress.young, 'file')} modified in the last {show_duration(self.min_age)} (min_age)"
             )
-        missed = [Reason(*reason) for reason in progress.missed]
+        missed = [Why.from_code(coded) for coded in progress.missed]
         yield Page(last=not (self.watch or progress.young or missed), missed=missed, **page)
 
     def _told(self, links: list[str]) -> dict[str, Json]:
@@ -110,7 +111,7 @@ class ScanFeeder(Feeder):
         self, context: Context, listing: Mapping[str, Stat], round_: Round | None, progress: _Progress
     ) -> dict[str, Stat]:
         """The wanted files that were left alone for `min_age`. With `min_age: 0s`, a wrong date holds none back."""
-        since, now, ripe = earliest(self.since, round_), clock.now(), {}
+        since, now, ripe = earliest(self.since, round_), datetime.now(UTC), {}
         for lfn, stat in listing.items():
             if (
                 not self.wants(lfn)
@@ -121,8 +122,7 @@ class ScanFeeder(Feeder):
             if not self.min_age or stat.modified <= context.now - self.min_age:
                 ripe[lfn] = stat
             elif stat.modified > now + _CLOCK_SKEW:
-                cause = f"{lfn} is dated {clock.show_time(stat.modified)}, so it is not fed before then"
-                progress.miss(cause, "", f"correct its date at {self.at}, as with `touch`")
+                progress.miss(Why.FUTURE_DATE(lfn=lfn, date=stat.modified, se=self.at))
             else:
                 progress.young += 1
         return ripe
@@ -139,7 +139,7 @@ class ScanFeeder(Feeder):
             if sighting := self._news(storage, lfn, stat, files.get(lfn)):
                 sightings.append(sighting)
                 if lfn in files:
-                    files[lfn] = files[lfn].after(sighting, clock.now())
+                    files[lfn] = files[lfn].after(sighting, datetime.now(UTC))
         return sightings, files
 
     def _candidates(self, context: Context, stats: Mapping[str, Stat], files: Mapping[str, File]) -> list[Candidate]:
@@ -149,7 +149,7 @@ class ScanFeeder(Feeder):
         for lfn, inputs in context.inputs_for([lfn for lfn in stats if not lfn_problem(lfn)]).items():
             replica = files[lfn].replicas.get(self.at) if lfn in files else None
             if lfn not in files:
-                arrived = clock.now() if context.catalogue.registers_sightings else stats[lfn].modified
+                arrived = datetime.now(UTC) if context.catalogue.registers_sightings else stats[lfn].modified
                 further.append(delivered_again(candidates[lfn], arrived, inputs))
             elif replica and replica.state is ReplicaState.GOOD and replica.registered:
                 further.append(delivered_again(candidates[lfn], replica.registered, inputs))
@@ -160,8 +160,7 @@ class ScanFeeder(Feeder):
     def _rewritten(self, candidate: Candidate, inputs: Sequence[Input]) -> Candidate | None:
         if any(input_.status is not InputStatus.PROCESSED for input_ in inputs):
             return None
-        cause = f"the file at {self.at} was rewritten after it was processed"
-        problem = Reason(cause, remedy=CONFLICT.remedy, ses=(self.at,))
+        problem = Why.REWRITTEN(se=self.at).at(self.at)
         return candidate._replace(descriptor={REWRITTEN: candidate.appeared.isoformat()}, problem=problem)
 
     def _news(self, storage: Reader, lfn: str, stat: Stat, file: File | None) -> Sighting | None:

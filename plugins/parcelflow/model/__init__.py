@@ -1,1 +1,1 @@
-"""Values, state tables, errors and plugin contracts. Nothing here does I/O."""
+"""Values, tables of legal moves, reason codes and errors. Nothing here does I/O."""

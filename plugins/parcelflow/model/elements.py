@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 from pydantic import Field, ValidationInfo, field_validator
 
 from parcelflow.model.lfn import is_under
-from parcelflow.model.records import Reason
+from parcelflow.model.reason_codes import Why
+from parcelflow.model.reasons import Reason
 from parcelflow.model.settings import Count, Directory, Duration, Name, Settings, Size, Text
 
 
@@ -83,17 +84,12 @@ def why_closed(
 ) -> Reason | None:
     """Why the installation file or a ban forbids this use of `se`. With no `access`, the use is only to look."""
     if se not in elements:
-        return Reason(f"{se} is not in the installation file", remedy=retirement_remedy(se))
+        return Why.UNDECLARED(se=se)
     if ban := bans.get(se):
-        remedy = f"`parcelflow unban {se}`" + (", or `parcelflow reassign`" if access == "write" else "")
-        return Reason(f"{se} is banned", f"by {ban.author}", remedy)
+        return Why.BANNED(se=se, author=ban.author)
     if access and not getattr(elements[se], access):
-        return Reason(f"{se} is closed ({access}: false)", remedy="open it in the installation file")
+        return Why.CLOSED(se=se, access=access)
     return None
-
-
-def retirement_remedy(se: str) -> str:
-    return f"declare it again or, if it is gone for good, retire it with `parcelflow lost {se} --all`"
 
 
 @dataclass(frozen=True, slots=True)

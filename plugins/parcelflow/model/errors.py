@@ -1,5 +1,7 @@
 """Every error that parcelflow raises on purpose. Messages name the cause and the remedy."""
 
+from parcelflow.model.reasons import Reason
+
 
 class ParcelflowError(Exception):
     """The root of them all."""
@@ -31,18 +33,12 @@ class ContentError(ParcelflowError):
 
 
 class StorageError(ParcelflowError):
-    """A storage element did not do what was asked. Says nothing about whether the file is there.
+    """A storage element did not do what was asked. This says nothing about whether the file is there.
 
-    `cause` is the same for every file that fails this way; `detail` is about this one.
+    If it is `permanent`, trying again will not help. An `outage` is no file's fault, so no file is charged for it.
     """
 
-    def __init__(
-        self, se: str, cause: str, detail: str = "", remedy: str = "", *, permanent: bool = False, outage: bool = False
-    ) -> None:
-        super().__init__(f"{cause}: {detail}" if detail else cause)
-        self.se = se
-        self.cause = cause
-        self.detail = detail
-        self.permanent = permanent
-        self.outage = outage  # no file's fault, so no attempt is counted against one
-        self.remedy = remedy or (f"put it right at {se}" if permanent else f"see whether {se} is up and has room")
+    def __init__(self, se: str, reason: Reason, *, permanent: bool = False, outage: bool = False) -> None:
+        super().__init__(str(reason))
+        self.se, self.reason = se, reason.at(se)
+        self.permanent, self.outage = permanent, outage

@@ -6,6 +6,11 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from parcelflow.model.reasons import Reason
+
+Copy = tuple[str, str]
+"""An LFN and a storage element."""
+
 
 class ReplicaState(StrEnum):
     GOOD = "Good"
@@ -133,7 +138,7 @@ class Omission(NamedTuple):
     """What a walk left out."""
 
     name: str
-    problem: str | None  # why a directory could not be listed; None for a symbolic link
+    problem: Reason | None  # why a directory could not be listed; None for a symbolic link
 
 
 class Reader(Protocol):

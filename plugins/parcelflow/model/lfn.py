@@ -2,6 +2,9 @@
 
 import re
 
+from parcelflow.model.reason_codes import Why
+from parcelflow.model.reasons import Reason
+
 MAX_LFN_BYTES = 1000
 
 TEMPORARY_PREFIX = ".parcelflow-"
@@ -15,20 +18,20 @@ _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
 _NOT_A_NAME = re.compile(r"/\.{0,2}(/|\Z)")
 
 
-def lfn_problem(lfn: str) -> str | None:
+def lfn_problem(lfn: str) -> Reason | None:
     """Why `lfn` cannot name a file, if it cannot. An LFN is never tidied into another name."""
     if _PLAINLY_FINE.fullmatch(lfn):
         return None
     if not lfn.startswith("/"):
-        return "an LFN must start with /"
+        return Why.RELATIVE_LFN()
     if _UNPRINTABLE.search(lfn):
-        return "an LFN must be UTF-8 text without control characters"
+        return Why.UNPRINTABLE_LFN()
     if len(lfn.encode()) > MAX_LFN_BYTES:
-        return f"an LFN may have {MAX_LFN_BYTES:,} bytes at most"
+        return Why.LONG_LFN(limit=MAX_LFN_BYTES)
     if _NOT_A_NAME.search(lfn):
-        return "an LFN may not have an empty, . or .. part"
+        return Why.INDIRECT_LFN()
     if f"/{TEMPORARY_PREFIX}" in lfn:
-        return f"names that start with {TEMPORARY_PREFIX} are reserved"
+        return Why.RESERVED_LFN(prefix=TEMPORARY_PREFIX)
     return None
 
 

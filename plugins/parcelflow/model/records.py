@@ -1,81 +1,19 @@
 """Transformations, inputs and parcels as the store holds them."""
 
-import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from functools import lru_cache
-from typing import Any, NamedTuple
-
-import xxhash
+from typing import NamedTuple
 
 from parcelflow.model.clock import Id, show_id, time_of
-from parcelflow.model.errors import StorageError
-from parcelflow.model.states import BLOCKED_TWIN, WORKING, FeederStatus, InputStatus, ParcelStatus, Status
+from parcelflow.model.descriptors import Descriptor, Json
+from parcelflow.model.reasons import NO_REASON, Reason
+from parcelflow.model.statuses import BLOCKED_TWIN, WORKING, FeederStatus, InputStatus, ParcelStatus, Status
 
-Json = Any
-Descriptor = Mapping[str, Json]
 Request = Mapping[str, Json]
 """A DIRAC RMS body, without its name. Empty when there is nothing to do."""
 
-MAX_DESCRIPTOR_BYTES = 4096
 MAX_PARCEL_FILES = 1000
-
-# Descriptor keys with a meaning of their own.
-ROUND = "round"
-STAGING_REQUEST = "staging_request"
-RELEASED_REQUEST = "released_request"
-STAGED_BY = "staged_by"
-REWRITTEN = "rewritten_at"
-DELIVERED_AGAIN = "delivered_again_at"
-RESERVED_KEYS = (ROUND, STAGING_REQUEST, RELEASED_REQUEST, STAGED_BY, REWRITTEN, DELIVERED_AGAIN)
-
-_encode = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
-
-
-def canonical(value: Json) -> str:
-    """One spelling for equal values. Most descriptors are a few words that thousands of files share."""
-    if type(value) is dict and all(type(item) is str for item in value.values()):
-        return _encode_words(tuple(value.items()))
-    return _encode(value)
-
-
-@lru_cache(maxsize=1024)
-def _encode_words(items: tuple[tuple[str, str], ...]) -> str:
-    return _encode(dict(items))
-
-
-def input_hash(lfn: str, descriptor: Descriptor) -> bytes:
-    return xxhash.xxh3_128_digest(f"{lfn}\0{canonical(descriptor)}".encode())
-
-
-class Reason(NamedTuple):
-    """Why an input waits or failed.
-
-    Inputs are counted, and reconsidered, by `cause` and `ses`, so `cause` must not name the file.
-    `ses` are the destinations that a waiting input is bound for, or where a failed one failed.
-    """
-
-    cause: str = ""
-    detail: str = ""
-    remedy: str = ""
-    ses: tuple[str, ...] = ()
-
-    def __str__(self) -> str:
-        return ": ".join(filter(None, (self.cause, self.detail)))
-
-
-NO_REASON = Reason()
-
-
-CONFLICT = Reason(
-    "its copies differ, and only a person can say which is right",
-    remedy="`parcelflow why LFN` shows them; choose with `parcelflow resolve LIST --trust SE`, or move one away",
-)
-
-
-def reason_of(error: StorageError) -> Reason:
-    return Reason(error.cause, error.detail, error.remedy, (error.se,))
 
 
 class Input(NamedTuple):
@@ -146,7 +84,7 @@ class Transformation:
     id: Id
     name: str
     status: Status
-    note: str  # why it is in that status, when a person would ask
+    reason: Reason  # why it is in that status, when a person would ask
     since: datetime
     definition: str
     depends_on: tuple[str, ...]
@@ -154,9 +92,13 @@ class Transformation:
     bookmark: Json
     fed_at: datetime | None  # when the feeder last started a step
     flush: bool
-    stirred: bool  # something has happened since the last pack that may let waiting inputs go
+    has_work: bool  # something has happened since the last pack that may let waiting inputs go
     recent_files: int
     recent_failures: int
+
+    @property
+    def note(self) -> str:
+        return str(self.reason)
 
     @property
     def may_work(self) -> bool:
@@ -164,8 +106,8 @@ class Transformation:
 
     @property
     def is_blocked(self) -> bool:
-        """Whether it has stopped itself. An operator's pause has no note."""
-        return self.status in BLOCKED_TWIN.values() or (self.status is Status.PAUSED and bool(self.note))
+        """Whether it has stopped itself. An operator's pause has no reason."""
+        return self.status in BLOCKED_TWIN.values() or (self.status is Status.PAUSED and self.reason != NO_REASON)
 
     @property
     def may_feed(self) -> bool:

@@ -1,7 +1,6 @@
 """Sizes, durations and dates, as people write them."""
 
 import re
-from collections.abc import Mapping
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
@@ -73,19 +72,4 @@ def show_seconds(seconds: float) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def show_counts(counts: Mapping[str, int]) -> str:
-    """Such as "3 inputs fed, 1.2 GB fed", from a step's report."""
-    return ", ".join(_show_count(name, count) for name, count in counts.items())
-
-
-def _show_count(name: str, count: int) -> str:
-    if name.startswith("bytes"):
-        return show_size(count) + name.removeprefix("bytes")
-    if count == 1:
-        name = re.sub(r"\b(input|parcel|file|line|replica|attempt|link|folder)s\b", r"\1", name).replace(
-            "copies", "copy"
-        )
-    return f"{count:,} {name}"
+    return f"{count:,} {noun if count == 1 else noun.replace('copy', 'copie') + 's'}"

@@ -8,18 +8,19 @@ from typing import Annotated, NamedTuple
 import xxhash
 from pydantic import Field
 
+from parcelflow.contracts.context import Context
+from parcelflow.contracts.feeder import Feeder
+from parcelflow.contracts.packer import Batch, DataParcel, Delay, Packer, Pause, Proposal, Remember
+from parcelflow.contracts.request import remove_file, request_of
+from parcelflow.database.seen import Seen
 from parcelflow.model.batching import batched
-from parcelflow.model.context import Context
-from parcelflow.model.elements import retirement_remedy
+from parcelflow.model.descriptors import Json
 from parcelflow.model.errors import ConfigError, UsageError
-from parcelflow.model.feeder import Feeder
 from parcelflow.model.files import File
-from parcelflow.model.packer import Batch, DataParcel, Packer, Pause, Proposal, Remember
-from parcelflow.model.records import MAX_PARCEL_FILES, Delta, Input, Json, Round
-from parcelflow.model.request import remove_file, request_of
-from parcelflow.model.seen import Seen
+from parcelflow.model.reason_codes import Why
+from parcelflow.model.records import MAX_PARCEL_FILES, Delta, Input, Round
 from parcelflow.model.settings import Count, Settings, Text
-from parcelflow.packers.obstacles import Obstacle, closed, conflicting, held, refuse, uncatalogued, wait
+from parcelflow.packers.obstacles import Obstacle, closed, refuse
 
 _CHECKED = "destroy:checked"
 
@@ -57,12 +58,12 @@ class Destroy(Packer):
         tally = [self.expect, self.confirm, str(context.transformation.fed_at)]  # an edited feeder feeds again
         if not batch.planning and context.recall([_CHECKED]).get(_CHECKED) != tally:
             if batch.feeder_on:
-                yield wait("the list is still being fed", "the next run").decide(batch.inputs)
+                yield Delay(batch.inputs, Why.LIST_BEING_FED())
                 return
             # The list may have been edited while it was fed, so what was fed is checked as well.
             if problem := self._mismatch(_tally(i.lfn for inputs in context.inputs() for i in inputs)):
-                yield wait("the inputs are not the confirmed list", "cancel, and start again").decide(batch.inputs)
-                yield Pause(f"as it was fed, {problem}")
+                yield Delay(batch.inputs, Why.NOT_CONFIRMED(problem=problem))
+                yield Pause(Why.NOT_CONFIRMED(problem=problem))
                 return
             yield Remember(_CHECKED, tally)
         yield from self._parcels(batch)
@@ -96,14 +97,14 @@ class Destroy(Packer):
 
 def _obstacle(context: Context, file: File | None, holds: Mapping[tuple[str, str], str]) -> Obstacle | None:
     if not file:
-        return uncatalogued(context)
+        return refuse(Why.UNCATALOGUED())
     if file.conflicting:
-        return conflicting(file)
+        return refuse(Why.CONFLICT(), *sorted(file.conflicting))
     for se in file.replicas:
         if se not in context.elements:
-            return refuse(f"it has a copy at {se}, which the installation does not declare", retirement_remedy(se))
+            return refuse(Why.UNDECLARED(se=se))
         if request := holds.get((file.lfn, se)):
-            return held(se, request)
+            return Obstacle(Why.HELD(se=se, request=request))
         if obstacle := closed(context, se, "remove"):
             return obstacle
     return None

@@ -2,17 +2,21 @@
 
 from datetime import datetime
 
-from parcelflow.model.records import Json
+from parcelflow.database import receipts, transformations
+from parcelflow.database.receipts import Part
+from parcelflow.database.tx import Tx
 from parcelflow.receipts import receipt_pb2 as pb
-from parcelflow.receipts.reading import file_as_json, parcel_as_json
-from parcelflow.store import receipts, transformations
-from parcelflow.store.receipts import Part
-from parcelflow.store.tx import Tx
+from parcelflow.receipts.reading import FileRecord, ParcelRecord, file_record, parcel_record
 
 
-def history(tx: Tx, lfn: str) -> list[dict[str, Json]]:
+class Event(ParcelRecord, FileRecord):
+    transformation: str | None
+    derived: list[str]
+
+
+def history(tx: Tx, lfn: str) -> list[Event]:
     """Oldest first. An operator's declaration of a loss has no transformation."""
-    names, events = {other.id: other.name for other in transformations.every(tx)}, []
+    names, events = {other.id: other.name for other in transformations.every(tx)}, list[Event]()
     for tid, number in sorted(receipts.chunks_naming(tx, lfn)):
         chunk = pb.Processing.FromString(receipts.get(tx, tid, Part.PROCESSING, number))
         for parcel in chunk.parcels:
@@ -23,16 +27,14 @@ def history(tx: Tx, lfn: str) -> list[dict[str, Json]]:
                 if source == lfn
             ]
             events += [
-                {"transformation": names.get(tid), "derived": derived}
-                | parcel_as_json(chunk, parcel)
-                | file_as_json(group, list(group.lfns).index(lfn))
+                Event(transformation=names.get(tid), derived=derived, **parcel_record(chunk, parcel), **file)
                 for group in parcel.files
-                if lfn in group.lfns
+                for file in ([file_record(group, list(group.lfns).index(lfn))] if lfn in group.lfns else [])
             ]
     return sorted(events, key=lambda event: event["settled"])
 
 
-def account(event: Json) -> list[tuple[datetime, str]]:
+def account(event: Event) -> list[tuple[datetime, str]]:
     """What happened to the file, in words."""
     made = f"made from {event['source']} at" if event["source"] else "copied to"
     gone = "removed from" if event["transformation"] else "unregistered at"

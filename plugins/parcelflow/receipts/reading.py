@@ -3,20 +3,57 @@
 import io
 import json
 from collections.abc import Iterator
+from datetime import datetime
+from typing import TypedDict
 
 from google.protobuf import descriptor_pb2, proto
 from google.protobuf.message import Message
 
+from parcelflow.database import counters, receipts
+from parcelflow.database.connection import Database
+from parcelflow.database.receipts import Part
 from parcelflow.model.clock import show_id
+from parcelflow.model.descriptors import Json
 from parcelflow.model.lfn import show_checksum
-from parcelflow.model.records import Delta, Json, Transformation
+from parcelflow.model.records import Delta, Transformation
 from parcelflow.receipts import receipt_pb2 as pb
 from parcelflow.receipts import timing, versions
 from parcelflow.receipts.timing import from_ms
 from parcelflow.receipts.writing import summary_of
-from parcelflow.store import counters, receipts
-from parcelflow.store.database import Database
-from parcelflow.store.receipts import Part
+
+
+class ParcelRecord(TypedDict):
+    parcel: str
+    definition: str
+    outcome: str
+    request_id: int | None
+    packed_by: str
+    settled_by: str
+    packed: datetime | None
+    submitted: datetime | None
+    settled: datetime
+
+
+class FileRecord(TypedDict):
+    lfn: str
+    size: int
+    checksum: str | None
+    source: str | None
+    result: str
+    error: str
+    changes: list[dict[str, Json]]
+    left: list[str] | None
+
+
+class Summary(TypedDict):
+    name: str
+    status: str
+    definitions: list[dict[str, Json]]
+    inputs: dict[str, int]
+    parcels: dict[str, int]
+    storage: list[dict[str, Json]]
+    steps: dict[str, dict[str, Json]]
+    destinations: dict[str, dict[str, Json]]
 
 
 class Receipt:
@@ -30,7 +67,7 @@ class Receipt:
         self.summary.inputs.update({} if self.summary.inputs else counts)
         self.definitions = db.read(versions.every, self._tid)
 
-    def as_json(self) -> dict[str, Json]:
+    def summarise(self) -> Summary:
         summary = self.summary
         return {
             "name": summary.transformation,
@@ -49,8 +86,8 @@ class Receipt:
     def parcels(self) -> Iterator[dict[str, Json]]:
         for chunk in self._chunks():
             for parcel in chunk.parcels:
-                files = [file_as_json(group, index) for group in parcel.files for index in range(len(group.lfns))]
-                yield parcel_as_json(chunk, parcel) | {"files": files}
+                files = [file_record(group, index) for group in parcel.files for index in range(len(group.lfns))]
+                yield {**parcel_record(chunk, parcel), "files": files}
 
     def export(self) -> Iterator[bytes]:
         """The file that receipt.proto describes."""
@@ -66,8 +103,7 @@ class Receipt:
             yield pb.Processing.FromString(self._db.read(receipts.get, self._tid, Part.PROCESSING, number))
 
 
-def parcel_as_json(chunk: pb.Processing, parcel: pb.Parcel) -> dict[str, Json]:
-    times = {"packed": parcel.packed_ms, "submitted": parcel.submitted_ms, "settled": chunk.settled_ms}
+def parcel_record(chunk: pb.Processing, parcel: pb.Parcel) -> ParcelRecord:
     return {
         "parcel": show_id(parcel.id),
         "definition": parcel.definition,
@@ -75,11 +111,13 @@ def parcel_as_json(chunk: pb.Processing, parcel: pb.Parcel) -> dict[str, Json]:
         "request_id": parcel.request_id or None,
         "packed_by": parcel.packed_by,
         "settled_by": chunk.settled_by,
-        **{name: from_ms(time) if time else None for name, time in times.items()},
+        "packed": from_ms(parcel.packed_ms) if parcel.packed_ms else None,
+        "submitted": from_ms(parcel.submitted_ms) if parcel.submitted_ms else None,
+        "settled": from_ms(chunk.settled_ms),
     }
 
 
-def file_as_json(group: pb.Files, index: int) -> dict[str, Json]:
+def file_record(group: pb.Files, index: int) -> FileRecord:
     checksum = group.checksums[index]
     return {
         "lfn": group.lfns[index],

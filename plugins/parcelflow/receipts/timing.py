@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from parcelflow.model.clock import EPOCH
-from parcelflow.model.records import Json
+from parcelflow.model.descriptors import Json
 from parcelflow.receipts.receipt_pb2 import Distribution
 
 STEPS = {

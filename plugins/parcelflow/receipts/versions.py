@@ -7,16 +7,16 @@ import json
 from ruamel.yaml import YAML
 
 from parcelflow.config.definition import Definition
+from parcelflow.database import receipts, transformations
+from parcelflow.database.receipts import Part
+from parcelflow.database.tx import Tx
 from parcelflow.model import clock
 from parcelflow.model.clock import Id, show_time
+from parcelflow.model.descriptors import canonical
 from parcelflow.model.errors import UsageError
-from parcelflow.model.records import canonical
 from parcelflow.receipts import receipt_pb2 as pb
 from parcelflow.receipts.timing import from_ms, to_ms
 from parcelflow.receipts.writing import summary_of
-from parcelflow.store import receipts, transformations
-from parcelflow.store.receipts import Part
-from parcelflow.store.tx import Tx
 
 
 def adopt(tx: Tx, tid: Id, name: str, definition: Definition) -> None:

@@ -7,17 +7,17 @@ from functools import cache
 from operator import attrgetter
 from typing import NamedTuple
 
+from parcelflow.contracts.backend import Effect, Outcome
+from parcelflow.database import receipts
+from parcelflow.database.inputs import Member
+from parcelflow.database.receipts import Part
+from parcelflow.database.tx import Tx
+from parcelflow.database.types import storable
 from parcelflow.model import clock
-from parcelflow.model.backend import Effect, Outcome
 from parcelflow.model.clock import Id, ms_of
 from parcelflow.model.records import Input
 from parcelflow.receipts import receipt_pb2 as pb
 from parcelflow.receipts.timing import observe, to_ms
-from parcelflow.store import receipts
-from parcelflow.store.inputs import Member
-from parcelflow.store.receipts import Part
-from parcelflow.store.tx import Tx
-from parcelflow.store.types import storable
 
 LOST = "Lost"
 

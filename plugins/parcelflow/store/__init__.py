@@ -1,1 +1,1 @@
-"""The schema, migrations, counters, locks and queries. A query takes a `Tx`, and never commits."""
+"""The name under which the first migration, which may never be edited, imports the column types."""

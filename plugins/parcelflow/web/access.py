@@ -14,21 +14,14 @@ from airflow.models.serialized_dag import SerializedDagModel
 from fastapi import Depends, HTTPException, Request
 
 from parcelflow.airflow.hook import ParcelflowHook
-from parcelflow.config.folder import HOUSEKEEPING
-from parcelflow.engine.runtime import Runtime
-from parcelflow.project import Project
+from parcelflow.service.project import HOUSEKEEPING, Runtime
 
 
 @dataclass
 class Visit:
     request: Request
     user: GetUserDep
-    project: Project
     runtime: Runtime
-
-    @property
-    def author(self) -> str:
-        return f"{self.user.get_name()} (web)"
 
     def may(self, method: Literal["GET", "PUT"], dag_id: str) -> bool:
         details = DagDetails(id=dag_id, team_name=DagModel.get_team_name(dag_id))
@@ -36,9 +29,8 @@ class Visit:
 
 
 def _visit(request: Request, user: GetUserDep) -> Iterator[Visit]:
-    hook = _hook()
-    with hook.open() as runtime:
-        yield Visit(request, user, hook.project, runtime)
+    with _hook().open(f"{user.get_name()} (web)") as runtime:
+        yield Visit(request, user, runtime)
 
 
 Visitor = Annotated[Visit, Depends(_visit)]

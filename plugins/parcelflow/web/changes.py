@@ -1,6 +1,6 @@
 """The tab's buttons and forms."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Annotated
@@ -10,12 +10,12 @@ from fastapi import APIRouter, Depends, Form, HTTPException
 from fastapi.responses import HTMLResponse
 from pydantic import BaseModel
 
-from parcelflow.engine import lifecycle, quarantine, sites, staging, watch
-from parcelflow.engine.quarantine import Selection
-from parcelflow.feeders.file_list.reader import ListFormat
 from parcelflow.model.errors import ConfigError, UsageError
 from parcelflow.model.lfn import as_stored
-from parcelflow.model.units import counted, parse_duration, show_counts
+from parcelflow.model.units import counted, parse_duration
+from parcelflow.service import moves, staging
+from parcelflow.service.lists import lfns_in
+from parcelflow.service.moves import Selection
 from parcelflow.web import tab
 from parcelflow.web.access import Visit, Visitor, same_origin
 
@@ -36,7 +36,8 @@ _WARNINGS = {
 
 class Fields(BaseModel):
     lfn: str = ""
-    cause: str = ""
+    cause: str = ""  # only to be shown
+    key: str = ""
     every: bool = False
     se: str = ""
     request: str = ""
@@ -48,15 +49,13 @@ class Fields(BaseModel):
 @router.post("/do/{verb}")
 def do(dag_id: str, verb: str, visit: Visitor, fields: Annotated[Fields, Form()]) -> HTMLResponse:
     transformation = tab.subject(visit, dag_id)
-    if verb not in _CHANGES and verb not in lifecycle.BY_NAME:
+    if verb not in _CHANGES and verb not in moves.VERBS:
         raise HTTPException(404)
     show = _PAGES.get(verb, tab.summary_page)
     given = fields.model_dump(exclude_defaults=True)
     if verb in _WARNINGS and not fields.confirmed:
         return tab.page(visit, transformation, "confirm", verb=verb, warning=_WARNINGS[verb], fields=given)
     try:
-        if not transformation.definition:
-            visit.runtime.register(dag_id, visit.project.definitions.load(dag_id))
         said = _CHANGES[verb](visit, dag_id, fields) if verb in _CHANGES else _move(visit, dag_id, verb)
     except (UsageError, ConfigError) as error:
         return show(visit, dag_id, 400, said=str(error), refused=True, draft=given)
@@ -64,38 +63,34 @@ def do(dag_id: str, verb: str, visit: Visitor, fields: Annotated[Fields, Form()]
 
 
 def _move(visit: Visit, name: str, verb: str) -> str:
-    lifecycle.apply(visit.runtime, name, lifecycle.BY_NAME[verb], visit.author)
     # Finalizing reads storage and lists, which are the workers' to reach, not the API server's.
-    if verb in ("cancel", "archive"):
-        lifecycle.follow_through(visit.runtime, name, _SECONDS)
-    after = visit.runtime.transformation(name)
+    after = moves.make(visit.runtime, name, verb, _SECONDS if verb in ("cancel", "archive") else 0)
     return f"{name} is {after.status}." + (
         "" if verb in ("pause", "cancel", "archive") else f" It goes on {_NEXT_RUN}."
     )
 
 
 def _selection(fields: Fields) -> Selection:
-    if not (fields.lfn or fields.cause or fields.every):
+    if not (fields.lfn or fields.key or fields.every):
         raise UsageError("say which inputs")
-    return Selection([as_stored(fields.lfn)] if fields.lfn else None, cause=fields.cause or None, exact=True)
+    return Selection([as_stored(fields.lfn)] if fields.lfn else None, key=fields.key or None, quarantined_only=True)
 
 
 def _retry(visit: Visit, name: str, fields: Fields) -> str:
-    count = quarantine.retry(visit.runtime, name, _selection(fields), visit.author)
+    count = moves.retry(visit.runtime, name, _selection(fields))
     return f"{counted(count, 'input')} will be tried again {_NEXT_RUN}."
 
 
 def _skip(visit: Visit, name: str, fields: Fields) -> str:
-    return f"Skipped {counted(quarantine.skip(visit.runtime, name, _selection(fields), visit.author), 'input')}."
+    return f"Skipped {counted(moves.skip(visit.runtime, name, _selection(fields)), 'input')}."
 
 
 def _reassign(visit: Visit, name: str, fields: Fields) -> str:
-    report = sites.reassign(visit.runtime, name, fields.se, visit.author)
-    return f"{show_counts(report) or f'Nothing is on its way to {fields.se}'}."
+    return f"{moves.reassign(visit.runtime, name, fields.se)}."
 
 
 def _extend(visit: Visit, name: str, fields: Fields) -> str:
-    return f"Extended {counted(watch.extend(visit.runtime, name, None, visit.author), 'parcel')}."
+    return f"Extended {counted(moves.extend(visit.runtime, name, None), 'parcel')}."
 
 
 def _stage(visit: Visit, name: str, fields: Fields) -> str:
@@ -103,15 +98,12 @@ def _stage(visit: Visit, name: str, fields: Fields) -> str:
         keep = parse_duration(fields.keep) if fields.keep.strip() else None
     except ValueError as error:
         raise UsageError(str(error)) from None
-    request, definition = fields.request.strip(), visit.project.definitions.load(name)
+    request = fields.request.strip()
     with NamedTemporaryFile("w", encoding="utf-8", newline="") as spool:
         print(fields.files, file=spool, flush=True)
 
-        def lfns() -> Iterator[str]:
-            return ListFormat().lfns(Path(spool.name))
-
         try:
-            count = staging.stage(visit.runtime, name, definition, request, lfns, keep, visit.author)
+            count = staging.stage(visit.runtime, name, request, lambda: lfns_in(spool.name, Path()), keep)
         except ConfigError as error:
             raise UsageError(str(error).replace(spool.name, "the list")) from None
     if count is None:
@@ -120,7 +112,7 @@ def _stage(visit: Visit, name: str, fields: Fields) -> str:
 
 
 def _release(visit: Visit, name: str, fields: Fields) -> str:
-    staging.release(visit.runtime, name, fields.request, visit.author)
+    staging.release(visit.runtime, name, fields.request)
     return f"{fields.request} is released."
 
 

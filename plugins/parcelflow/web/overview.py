@@ -5,9 +5,8 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Form, HTTPException
 from fastapi.responses import HTMLResponse
 
-from parcelflow.config.folder import HOUSEKEEPING
-from parcelflow.engine import reports, sites
-from parcelflow.store import transformations
+from parcelflow.service import space, status, storage_elements
+from parcelflow.service.project import HOUSEKEEPING
 from parcelflow.web import figures
 from parcelflow.web.access import Visit, Visitor, same_origin
 from parcelflow.web.figures import PAGE
@@ -29,29 +28,23 @@ def change(verb: Literal["ban", "unban"], se: Annotated[str, Form()], visit: Vis
     if not visit.may("PUT", HOUSEKEEPING):
         raise HTTPException(403, f"a ban concerns every transformation, so it needs the right to edit {HOUSEKEEPING}")
     if verb == "ban":
-        sites.ban(visit.runtime, se, None, visit.author)
+        storage_elements.ban(visit.runtime, se, None)
     else:
-        sites.unban(visit.runtime, se, visit.author)
+        storage_elements.unban(visit.runtime, se)
     return _page(visit, 0, said=f"{se} is {'banned' if verb == 'ban' else 'open again'}.")
 
 
 def _page(visit: Visit, number: int, **message: object) -> HTMLResponse:
-    runtime, rows = visit.runtime, []
-    everyone = {name: transformations.unborn(name, "", ()) for name in visit.project.definitions.files}
-    everyone |= {stored.name: stored for stored in runtime.db.read(transformations.every)}
-    for name in sorted(everyone):
-        if visit.may("GET", name):
-            status = reports.status(runtime, everyone[name])
-            rows.append((status, figures.health(status)))
-    rows.sort(key=lambda row: _URGENCY.index(row[1].tone))
+    rows = [status.status(visit.runtime, name) for name in status.names(visit.runtime) if visit.may("GET", name)]
+    rows.sort(key=lambda row: _URGENCY.index(figures.tone(row.health.state)))
     return render(
         visit.request,
         "overview",
         rows=rows[number * PAGE : (number + 1) * PAGE],
-        needy=sum(not status["health"]["healthy"] for status, _ in rows),
+        needy=sum(not row.health.healthy for row in rows),
         number=number,
         more=len(rows) > (number + 1) * PAGE,
-        elements=reports.space(runtime) if visit.may("GET", HOUSEKEEPING) else [],
+        elements=space.space(visit.runtime, look=False) if visit.may("GET", HOUSEKEEPING) else [],
         may_change=visit.may("PUT", HOUSEKEEPING),
         **message,
     )

@@ -9,6 +9,7 @@ from fastapi.responses import HTMLResponse
 
 from parcelflow.model.clock import show_time
 from parcelflow.model.units import counted, show_seconds, show_size
+from parcelflow.web.figures import tone
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
@@ -28,7 +29,7 @@ def _roughly(duration: timedelta) -> str:
 
 
 _templates.filters |= {"size": show_size, "time": show_time, "number": "{:,}".format, "counted": counted}
-_templates.filters |= {"roughly": _roughly, "seconds": show_seconds}
+_templates.filters |= {"roughly": _roughly, "seconds": show_seconds, "tone": tone}
 
 
 def render(request: Request, template: str, status: int = 200, /, **values: object) -> HTMLResponse:

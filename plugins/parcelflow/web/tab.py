@@ -1,22 +1,17 @@
 """The tab on a transformation's DAG."""
 
-import json
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated
 
 from airflow.api_fastapi.core_api.security import requires_access_dag
 from fastapi import APIRouter, Depends, Query
 from fastapi.responses import HTMLResponse, StreamingResponse
 
-from parcelflow.engine import lifecycle, reports, watch
 from parcelflow.model import clock
-from parcelflow.model.errors import ConfigError
-from parcelflow.model.lfn import as_stored
+from parcelflow.model.errors import ConfigError, UsageError
 from parcelflow.model.records import Transformation
-from parcelflow.receipts.history import account, history
-from parcelflow.receipts.reading import Receipt
-from parcelflow.receipts.timing import STEPS
-from parcelflow.store import samples, staging, transformations
+from parcelflow.service import files, moves, progress, provenance, staging, status
 from parcelflow.web import figures
 from parcelflow.web.access import Visit, Visitor
 from parcelflow.web.figures import PAGE
@@ -32,28 +27,24 @@ class NotOursError(Exception):
 
 
 def subject(visit: Visit, name: str) -> Transformation:
-    if stored := visit.runtime.db.read(transformations.find, name):
-        return stored
-    if name not in visit.project.definitions.files:
-        raise NotOursError
-    return transformations.unborn(name, "", ())
+    try:
+        return status.find(visit.runtime, name)
+    except UsageError:
+        raise NotOursError from None
 
 
 def page(visit: Visit, transformation: Transformation, view: str, code: int = 200, /, **values: object) -> HTMLResponse:
     runtime, name = visit.runtime, transformation.name
-    status, troubles = reports.status(runtime, transformation), reports.troubles(runtime, transformation)
     stages, mistake = False, None
     try:
-        stages = visit.project.definitions.load(name).feeder.takes_requests
+        stages = runtime.definition(name).feeder.takes_requests
     except ConfigError as error:
         mistake = str(error)
     frame = {
         "view": view,
         "name": name,
-        "status": status,
-        "troubles": troubles,
-        "health": figures.health(status),
-        "moves": lifecycle.open_to(transformation),
+        "status": status.status(runtime, name),
+        "moves": moves.open_to(transformation),
         "may_change": visit.may("PUT", name),
         "stages": stages,
         "mistake": mistake,
@@ -62,15 +53,13 @@ def page(visit: Visit, transformation: Transformation, view: str, code: int = 20
 
 
 def summary_page(visit: Visit, name: str, code: int = 200, /, **message: object) -> HTMLResponse:
-    transformation, read = subject(visit, name), visit.runtime.db.read
-    points = read(samples.read, transformation.id)
-    if transformation.may_work or not points:
-        points.append(read(samples.current, transformation.id))
+    transformation = subject(visit, name)
+    points = progress.over_time(visit.runtime, name)
     shown = {
-        "pace": figures.pace(points, reports.status(visit.runtime, transformation)),
-        "has_deadline": transformation.definition and read(watch.allowance, transformation, "deadline"),
+        "pace": figures.pace(points, status.status(visit.runtime, name)),
+        "has_deadline": moves.has_deadline(visit.runtime, transformation),
         "plot": figures.plot(points),
-        "destinations": figures.destinations(visit.runtime, transformation),
+        "destinations": progress.destinations(visit.runtime, name),
     }
     return page(visit, transformation, "summary", code, **shown, **message)
 
@@ -79,7 +68,7 @@ def quarantine_page(
     visit: Visit, name: str, code: int = 200, /, lane: int = 0, after: str = "", **message: object
 ) -> HTMLResponse:
     transformation = subject(visit, name)
-    inputs, following = figures.quarantine(visit.runtime, transformation.id, lane, bytes.fromhex(after))
+    inputs, following = files.quarantined(visit.runtime, name, lane, bytes.fromhex(after), PAGE)
     return page(
         visit, transformation, "quarantine", code, inputs=inputs, following=following, first=not after, **message
     )
@@ -87,7 +76,7 @@ def quarantine_page(
 
 def staging_page(visit: Visit, name: str, code: int = 200, /, number: int = 0, **message: object) -> HTMLResponse:
     transformation = subject(visit, name)
-    requests = visit.runtime.db.read(staging.latest_requests, transformation.id, PAGE + 1, number * PAGE)
+    requests = staging.latest_requests(visit.runtime, name, PAGE + 1, number * PAGE)
     shown = {"requests": requests[:PAGE], "number": number, "more": len(requests) > PAGE, "now": clock.now()}
     return page(visit, transformation, "staging", code, **({"draft": {}} | shown | message))
 
@@ -111,47 +100,48 @@ def requests(dag_id: str, visit: Visitor, number: PageNumber = 0) -> HTMLRespons
 
 @router.get("/file")
 def file(dag_id: str, visit: Visitor, lfn: str = "") -> HTMLResponse:
-    transformation, found = subject(visit, dag_id), None
+    transformation, found, events = subject(visit, dag_id), None, []
     if lfn:
-        found = reports.why(visit.runtime, as_stored(lfn))
-        if found["size"] is None and not found["inputs"] and lfn.strip():  # pasted with a space
-            found = reports.why(visit.runtime, as_stored(lfn.strip()))
-        found["inputs"] = [input_ for input_ in found["inputs"] if visit.may("GET", input_["transformation"])]
-        events = visit.runtime.db.read(history, found["lfn"])
-        visible = [event for event in events if visit.may("GET", event["transformation"] or dag_id)]
-        found["history"] = [event | {"account": account(event)} for event in visible]
-    return page(visit, transformation, "file", lfn=lfn, found=found)
+        found = files.why(visit.runtime, lfn)
+        if found.size is None and not found.inputs and lfn.strip():  # it was pasted with a space
+            found = files.why(visit.runtime, lfn.strip())
+        found = replace(found, inputs=[input_ for input_ in found.inputs if visit.may("GET", input_.transformation)])
+        visible = (
+            e for e in provenance.history(visit.runtime, found.lfn) if visit.may("GET", e["transformation"] or dag_id)
+        )
+        events = [{**event, "account": provenance.account(event)} for event in visible]
+    return page(visit, transformation, "file", lfn=lfn, found=found, history=events)
 
 
 @router.get("/receipt")
 def receipt(dag_id: str, visit: Visitor) -> HTMLResponse:
     transformation = subject(visit, dag_id)
-    report = Receipt(visit.runtime.db, transformation).as_json() if transformation.definition else {}
-    lengths = [len(seen["histogram"]) for key in ("steps", "destinations") for seen in report.get(key, {}).values()]
-    return page(visit, transformation, "receipt", receipt=report, steps=STEPS, width=max(lengths, default=0))
+    report = provenance.receipt(visit.runtime, dag_id).summarise() if transformation.definition else None
+    timings = [*report["steps"].values(), *report["destinations"].values()] if report else []
+    lengths = [len(seen["histogram"]) for seen in timings]
+    return page(visit, transformation, "receipt", receipt=report, steps=provenance.STEPS, width=max(lengths, default=0))
 
 
 @router.get("/receipt/export")
 def export(dag_id: str, visit: Visitor) -> StreamingResponse:
     transformation = visit.runtime.transformation(dag_id)
     headers = {"Content-Disposition": f'attachment; filename="{transformation.name}.receipt"'}
-    pieces = Receipt(visit.runtime.db, transformation).export()
+    pieces = provenance.receipt(visit.runtime, dag_id).export()
     return StreamingResponse(pieces, headers=headers, media_type="application/octet-stream")
 
 
 @router.get("/log")
 def log(dag_id: str, visit: Visitor, number: PageNumber = 0) -> HTMLResponse:
     transformation = subject(visit, dag_id)
-    entries = visit.runtime.db.read(transformations.read_log, transformation.id, PAGE + 1, number * PAGE)
+    entries = status.log(visit.runtime, dag_id, PAGE + 1, number * PAGE)
     return page(visit, transformation, "log", entries=entries[:PAGE], number=number, more=len(entries) > PAGE)
 
 
 @router.get("/definition")
 def definition(dag_id: str, visit: Visitor) -> HTMLResponse:
     transformation, text = subject(visit, dag_id), None
-    for path in visit.project.definitions.files.get(dag_id, ()):
+    for path in visit.runtime.definitions.files.get(dag_id, ()):
         with suppress(OSError):
             text = path.read_text(encoding="utf-8-sig", errors="replace")
-    body = visit.runtime.db.read(transformations.definition, transformation.definition)
-    stored = body and json.dumps(body, indent=2, ensure_ascii=False)
+    stored = provenance.replay(visit.runtime, dag_id) if transformation.definition else None
     return page(visit, transformation, "definition", text=text, stored=stored, digest=transformation.definition[:12])

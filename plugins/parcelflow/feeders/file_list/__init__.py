@@ -5,14 +5,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 
+from parcelflow.contracts.context import Context
+from parcelflow.contracts.feeder import Candidate, Feeder, Page
+from parcelflow.database.seen import Seen
 from parcelflow.feeders.file_list.reader import Entry, ListFormat
 from parcelflow.model.batching import batched
-from parcelflow.model.context import Context
-from parcelflow.model.feeder import Candidate, Feeder, Page
+from parcelflow.model.descriptors import Json, canonical
 from parcelflow.model.files import File
 from parcelflow.model.lfn import quoted
-from parcelflow.model.records import Json, Reason, Round, canonical
-from parcelflow.model.seen import Seen
+from parcelflow.model.reason_codes import Why
+from parcelflow.model.records import Round
 from parcelflow.model.settings import Text
 
 _NOTES_PER_PAGE = 10
@@ -55,7 +57,6 @@ class ListFeeder(Feeder, ListFormat):
         return Page(candidates, counts=counts, notes=notes)
 
     def _candidate(self, context: Context, entry: Entry, file: File | None) -> Candidate:
-        where = f"{self.path}:{entry.line}"
-        problem = Reason(entry.problem, where, "correct the list") if entry.problem else None
+        problem = Why.BAD_LINE(problem=entry.problem, path=self.path, line=entry.line) if entry.problem else None
         size, appeared = (file.size, file.created) if file else (0, context.now)
         return Candidate(entry.lfn, size, appeared, entry.fields, problem, entry.checksum)

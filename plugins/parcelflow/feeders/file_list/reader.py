@@ -13,6 +13,7 @@ from typing import Annotated, Literal, NamedTuple, TextIO
 import ijson
 from pydantic import field_validator
 
+from parcelflow.database.seen import Seen
 from parcelflow.feeders.file_list.shapes import (
     CHECKSUM,
     LFN,
@@ -24,10 +25,11 @@ from parcelflow.feeders.file_list.shapes import (
     inventory_rows,
     rows,
 )
+from parcelflow.model.descriptors import RESERVED_KEYS, Descriptor
 from parcelflow.model.errors import ConfigError
 from parcelflow.model.lfn import lfn_problem, parse_checksum, quoted
-from parcelflow.model.records import RESERVED_KEYS, Descriptor
-from parcelflow.model.seen import Seen
+from parcelflow.model.reason_codes import Why
+from parcelflow.model.reasons import Reason
 from parcelflow.model.settings import Listed, Settings, Text
 
 _SAMPLE = 50
@@ -39,7 +41,7 @@ class Entry(NamedTuple):
     lfn: str
     fields: Descriptor
     checksum: int | None
-    problem: str | None
+    problem: Reason | None
 
 
 class ListFormat(Settings):
@@ -115,12 +117,12 @@ class ListFormat(Settings):
     def _entry(self, row: Row) -> Entry:
         name, problem = row.fields.get(LFN), row.problem
         if not isinstance(name, str) or not name:
-            return Entry(row.line, f"(line {row.line})", {}, None, problem or "the line has no LFN")
+            return Entry(row.line, f"(line {row.line})", {}, None, problem or Why.LINE_WITHOUT_LFN())
         name = name[4:].lstrip() if name[:4].upper() == "LFN:" else name
         if self.strip_prefix and name.startswith(self.strip_prefix):
             name = name.removeprefix(self.strip_prefix)
         elif self.strip_prefix:
-            problem = problem or "the line does not start with strip_prefix"
+            problem = problem or Why.LINE_WITHOUT_PREFIX()
         elif row.fields.get(SCOPED):
             name = name.partition(":")[2]
         lfn = f"{self.add_prefix.rstrip('/')}/{name.removeprefix('/')}" if self.add_prefix or self.format else name
@@ -129,5 +131,5 @@ class ListFormat(Settings):
             raise ValueError(f"the column name {reserved.pop()!r} is reserved; rename the column")
         listed = str(row.fields.get(CHECKSUM) or "").strip()
         if (checksum := parse_checksum(listed)) is None and listed.lower() not in _NO_CHECKSUM:
-            problem = problem or "the checksum is not an adler32; correct it, or rename the column"
+            problem = problem or Why.NOT_ADLER32()
         return Entry(row.line, lfn, fields, checksum, problem or lfn_problem(lfn))

@@ -11,8 +11,10 @@ from urllib.parse import unquote_plus
 
 import ijson
 
+from parcelflow.model.descriptors import Json
 from parcelflow.model.lfn import is_shown
-from parcelflow.model.records import Json
+from parcelflow.model.reason_codes import Why
+from parcelflow.model.reasons import Reason
 
 Columns = Mapping[str, str] | tuple[str, ...] | None
 """Our name for each of the list's own headings, or for each position."""
@@ -43,7 +45,7 @@ _OTHER_FIELD = re.compile(r"/.*|(ad:)?[0-9a-fA-F-]+|[\d.]+ ?[kKMGT]?i?B")
 class Row(NamedTuple):
     line: int
     fields: dict[str, Json]
-    problem: str | None = None
+    problem: Reason | None = None
 
     @property
     def is_directory(self) -> bool:
@@ -83,7 +85,7 @@ def inventory_rows(text: TextIO) -> Iterator[Row]:
             continue
         key = unquote_plus(cells.get(LFN, ""), errors="surrogateescape")
         if cells["bucket"] != first:
-            problem = "the inventory mixes buckets"
+            problem = Why.MIXED_BUCKETS()
         yield Row(line, {LFN: key}, problem)
 
 
@@ -198,7 +200,7 @@ def _table(lines: Iterable[Line], delimiter: str, names: Sequence[str]) -> Itera
     try:
         for raw in csv.reader(texts(), delimiter=delimiter, skipinitialspace=True, strict=True):
             cells = [cell.strip() for cell in raw]
-            problem = "the line has more cells than there are columns" if any(cells[len(names) :]) else None
+            problem = Why.LINE_TOO_WIDE() if any(cells[len(names) :]) else None
             fields = dict(zip(names, cells, strict=False))
             if _heading(fields.get(LFN, "")) != LFN:  # the header again, where two tables were joined
                 yield Row(numbers[0], fields, problem)
@@ -214,7 +216,7 @@ def _one_scope(table: Iterable[Row]) -> Iterator[Row]:
         scope, _, name = row.fields[LFN].partition(":")
         first = first or scope
         mixed = scope != first and not name.startswith("/")
-        yield Row(row.line, row.fields | {SCOPED: True}, "the list mixes Rucio scopes" if mixed else row.problem)
+        yield Row(row.line, row.fields | {SCOPED: True}, Why.MIXED_SCOPES() if mixed else row.problem)
 
 
 def _json_rows(text: TextIO, columns: Columns, *, array: bool) -> Iterator[Row]:

@@ -2,11 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from parcelflow.model.context import Context
-from parcelflow.model.feeder import Feeder
-from parcelflow.model.packer import Batch, Packer, Proposal, Target
-from parcelflow.model.records import STAGING_REQUEST, Input
-from parcelflow.model.settings import Plugin, unknown
+from parcelflow.contracts.context import Context
+from parcelflow.contracts.feeder import Feeder
+from parcelflow.contracts.packer import Batch, Packer, Proposal, Target
+from parcelflow.contracts.settings import Plugin
+from parcelflow.model.descriptors import STAGING_REQUEST
+from parcelflow.model.reason_codes import Why
+from parcelflow.model.reasons import Reason
+from parcelflow.model.records import Input
+from parcelflow.model.settings import unknown
 from parcelflow.packers.place import packing
 from parcelflow.packers.place.choice import replace_key
 from parcelflow.packers.place.settings import Rules, limit_at
@@ -37,9 +41,9 @@ class Place(Packer, Rules):
             raise ValueError(f"group_by: {unknown('descriptor key', self.group_by, keys)}")
 
     def audit(self, context: Context, inputs: Sequence[Input]) -> Iterator[str]:
-        return (line for _, line in self.unmet_goals(context, inputs))
+        return (str(reason) for _, reason in self.unmet_goals(context, inputs))
 
-    def unmet_goals(self, context: Context, inputs: Sequence[Input]) -> Iterator[tuple[str, str]]:
+    def unmet_goals(self, context: Context, inputs: Sequence[Input]) -> Iterator[tuple[str, Reason]]:
         lfns = sorted({input_.lfn for input_ in inputs if STAGING_REQUEST not in input_.descriptor})
         if not self.copy_:
             return
@@ -54,7 +58,7 @@ class Place(Packer, Rules):
                     min(replaced.get(replace_key(goal, lfn), 0), len(pool)) if goal.replace else goal.wanted(self.freed)
                 )
                 if have < wanted:
-                    yield lfn, f"{lfn} has {have} of {wanted} wanted at {', '.join(pool)}"
+                    yield lfn, Why.TOO_FEW_COPIES(lfn=lfn, have=have, wanted=wanted, ses=pool)
 
     def target(self, se: str) -> Target:
         limits = limit_at(self.limits.in_flight, se), limit_at(self.limits.total, se)

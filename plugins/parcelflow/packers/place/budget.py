@@ -4,11 +4,12 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from parcelflow.contracts.packer import Batch, Space
 from parcelflow.model.errors import StorageError
-from parcelflow.model.packer import Batch, Space
+from parcelflow.model.reason_codes import Why
 from parcelflow.model.records import Amount, Delta
-from parcelflow.model.units import parse_size, show_size
-from parcelflow.packers.obstacles import Obstacle, closed, refuse, trouble_of, wait
+from parcelflow.model.units import parse_size
+from parcelflow.packers.obstacles import Obstacle, closed, obstacle_of, refuse
 from parcelflow.packers.place.settings import Limits, limit_at
 
 _NOTHING = Delta()
@@ -45,7 +46,7 @@ class Budget:
         """Why `se` cannot take this file, however long it waits its turn."""
         element = self._context.elements[se]
         if not element.can_hold(lfn):
-            return refuse(f"the LFN is outside the lfn_prefix of {se}", "choose another destination", se=se)
+            return refuse(Why.OUTSIDE_PREFIX(se=se), se)
         if obstacle := closed(self._context, se, "write"):
             return obstacle
         if isinstance(space := self._space(se), Obstacle):
@@ -53,17 +54,16 @@ class Budget:
         ceilings = {
             "limits.in_flight": limit_at(self._limits.in_flight, se),
             "limits.total": limit_at(self._limits.total, se),
-            "its max_in_flight": element.max_in_flight,
-            "its size less min_free": None if space.total is None else space.total - element.min_free,
+            "max_in_flight": element.max_in_flight,
+            "capacity - min_free": None if space.total is None else space.total - element.min_free,
         }
         for name, ceiling in ceilings.items():
             if ceiling is not None and size > ceiling:
-                detail = f"{show_size(size)}, and {name} is {show_size(ceiling)}"
-                return refuse(f"the file could never fit at {se}", f"raise {name}", detail, se)
+                return refuse(Why.TOO_LARGE(se=se, key=name, size=size, limit=ceiling), se)
         if size > self._quota_left(se):
-            return wait(f"limits.total is reached at {se}", "raise it, or `parcelflow reassign`")
+            return Obstacle(Why.QUOTA(se=se))
         if size > self._space_left(se):
-            return wait(f"{se} is full", "free space there, or `parcelflow reassign`")
+            return Obstacle(Why.FULL(se=se))
         return None
 
     def check(self, lfn: str, size: int, targets: Sequence[str], removals: int) -> None:
@@ -101,7 +101,7 @@ class Budget:
         for name, limit, flying in self._paces(se):
             if flying + self.packed[se].bytes + size > limit:
                 self.paced = True
-                raise wait(f"{name} is reached at {se}", "the landing of the parcels in flight")
+                raise Obstacle(Why.IN_FLIGHT(key=name, se=se))
 
     def _paces(self, se: str) -> Iterator[tuple[str, int, int]]:
         """Each limit on bytes in flight, and how many count against it."""
@@ -123,7 +123,7 @@ class Budget:
         )
         if over:
             self.removal_cap_reached = True
-            raise wait("limits.remove_at_most is reached", "if more should go, raise it and resume")
+            raise Obstacle(Why.REMOVAL_LIMIT())
 
     def _space_left(self, se: str) -> float:
         space = self._space(se)
@@ -142,5 +142,5 @@ class Budget:
             try:
                 self._spaces[se] = self._batch.space(se)
             except StorageError as error:
-                self._spaces[se] = trouble_of(error)
+                self._spaces[se] = obstacle_of(error)
         return self._spaces[se]

@@ -4,10 +4,12 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from parcelflow.contracts.packer import Batch, Remember
+from parcelflow.model.descriptors import ROUND, Json
 from parcelflow.model.files import ReplicaState
-from parcelflow.model.packer import Batch, Remember
-from parcelflow.model.records import ROUND, Amount, Input, Json
-from parcelflow.packers.obstacles import Obstacle, refuse, wait
+from parcelflow.model.reason_codes import Why
+from parcelflow.model.records import Amount, Input
+from parcelflow.packers.obstacles import Obstacle, refuse
 from parcelflow.packers.place.budget import Budget
 from parcelflow.packers.place.settings import Goal, Rules
 from parcelflow.packers.place.survey import Whereabouts
@@ -66,7 +68,7 @@ class Chooser:
         have = [se for se in (*pool, *spare) if se in subject.at.good or se in coming]
         wanted = self._wanted(goal, subject, len(have), len(pool) + len(set(have) & set(spare)))
         if wanted > len(pool) + len(spare):
-            raise refuse(f"too few destinations of the goal {goal.key} are at the right site", "add one, or `overflow`")
+            raise refuse(Why.NONE_AT_SITE(goal=goal.key))
 
         stored = self._state.get(group_key(goal.key, subject.group)) if subject.group is not None else None
         chosen_at = datetime.fromisoformat(stored["at"]) if stored else subject.inputs[0].fed
@@ -133,7 +135,7 @@ class Chooser:
         if rule.same_site_as:
             anchors = [se for place in rule.same_site_as for se in met.get(place, {place} & set(subject.at.good))]
             if not anchors:
-                raise wait(f"it has no copy at {' or '.join(rule.same_site_as)} to be beside", "a copy there")
+                raise Obstacle(Why.NO_COPY_BESIDE(ses=rule.same_site_as))
         elif rule.follow:
             anchors = self._leaders_choice(goal, subject)
             if same := [se for se in pool if se in anchors]:
@@ -148,9 +150,8 @@ class Chooser:
         if choice := self._followed[goal.key].get(group_key(their_goal, subject.group or "")):
             return list(choice["ses"])
         if leader and not leader.may_work:
-            cause = f"{name} is {leader.status}, and has no choice for the group"
-            raise refuse(cause, "pick another way, then retry", subject.group or "")
-        raise wait(f"{name} has not chosen for the group yet", f"a run of {name}", subject.group or "")
+            raise refuse(Why.NEVER_CHOSEN(name=name, status=leader.status, group=subject.group))
+        raise Obstacle(Why.NOT_CHOSEN_YET(name=name, group=subject.group))
 
     def _wanted(self, goal: Goal, subject: Subject, have: int, possible: int) -> int:
         if not goal.replace:
@@ -176,6 +177,5 @@ def _nowhere(goal: Goal, obstacles: Sequence[Obstacle]) -> Obstacle:
     passing = [obstacle for obstacle in obstacles if not obstacle.lasting]
     if obstacles and not passing:
         return obstacles[0]
-    causes = "; ".join(obstacle.reason.cause for obstacle in passing) or "none has a share"
     until = min((obstacle.until for obstacle in passing if obstacle.until), default=None)
-    return wait(f"no destination can take it ({causes})", f"open one of {goal.key}, or make room", until=until)
+    return Obstacle(Why.NO_DESTINATION(goal=goal.key, causes=[obstacle.reason for obstacle in passing]), until)

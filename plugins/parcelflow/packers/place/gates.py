@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
-from parcelflow.model.packer import Batch
-from parcelflow.model.records import DELIVERED_AGAIN, STAGED_BY, Input, Transformation
-from parcelflow.model.states import CANCELLED, INPUT_MOVES, InputStatus, Status
-from parcelflow.model.units import show_duration
-from parcelflow.packers.obstacles import refuse, wait
+from parcelflow.contracts.packer import Batch
+from parcelflow.model.descriptors import DELIVERED_AGAIN, STAGED_BY
+from parcelflow.model.reason_codes import Why
+from parcelflow.model.records import Input, Transformation
+from parcelflow.model.statuses import CANCELLED, INPUT_MOVES, InputStatus, Status
+from parcelflow.packers.obstacles import Obstacle, refuse
 from parcelflow.packers.place.settings import WaitFor
 
 
@@ -30,7 +31,7 @@ class Gates:
             grace = self._wait_for.grace
             until = max(self._times(self._wait_for, input_), default=input_.appeared) + grace
             if grace and until > self._batch.context.now:
-                raise wait(f"its grace of {show_duration(grace)} is not over", "only time", until=until)
+                raise Obstacle(Why.GRACE(seconds=grace.total_seconds()), until)
 
     def _times(self, wait_for: WaitFor, input_: Input) -> Iterable[datetime]:
         """When each condition came to hold."""
@@ -43,7 +44,7 @@ class Gates:
         if wait_for.replica_at and (file := self._batch.files.get(input_.lfn)):
             times = [file.replicas[se].registered or input_.fed for se in file.good if se in wait_for.replica_at]
             if not times:
-                raise wait(f"it has no copy at {' or '.join(wait_for.replica_at)} yet", "a copy there")
+                raise Obstacle(Why.NO_COPY_YET(ses=wait_for.replica_at))
             yield min(times)
 
     def _for_this_file(self, input_: Input, theirs: Sequence[Input]) -> Sequence[Input]:
@@ -57,26 +58,24 @@ class Gates:
 
 def _processed(name: str, other: Transformation | None, inputs: Sequence[Input]) -> datetime:
     statuses = {input_.status for input_ in inputs}
-    never = "remove it from wait_for, then retry; or skip this input"
     if statuses == {InputStatus.PROCESSED}:
         return max(input_.since for input_ in inputs)
     if other and other.status in CANCELLED:
-        raise refuse(f"{name} was cancelled, and will never process the file", never)
+        raise refuse(Why.OTHER_CANCELLED(name=name))
     if InputStatus.NOT_PROCESSED in statuses:
-        raise refuse(f"{name} skipped the file, and will never process it", never)
+        raise refuse(Why.OTHER_SKIPPED(name=name))
     if other and other.status is Status.ARCHIVED:
-        raise refuse(f"{name} is archived, and no longer knows what it processed", never)
+        raise refuse(Why.OTHER_ARCHIVED(name=name))
     if other and not inputs and not other.may_feed:
-        raise refuse(f"{name} has stopped feeding, and never had the file", never)
+        raise refuse(Why.OTHER_NEVER_FED(name=name))
     if InputStatus.PROBLEMATIC in statuses:
-        raise wait(f"{name} has the file in quarantine", f"`parcelflow retry {name} LFN`")
-    paused = other is not None and other.status is Status.PAUSED
-    raise wait(f"{name} has not processed it yet", f"`parcelflow resume {name}`" if paused else f"a run of {name}")
+        raise Obstacle(Why.OTHER_QUARANTINED(name=name))
+    raise Obstacle(Why.NOT_PROCESSED_YET(name=name))
 
 
 def _marked(consumer: str, marks: Mapping[str, datetime], lfn: str) -> datetime:
     if lfn not in marks:
-        raise wait(f"{consumer} has not processed it yet", f"`parcelflow mark {consumer} LIST`, or a MarkOperator")
+        raise Obstacle(Why.NOT_MARKED_YET(name=consumer))
     return marks[lfn]
 
 
@@ -84,4 +83,4 @@ def _check_staged(stager: str, inputs: Sequence[Input]) -> None:
     """Besides its own request, a release lets any that is about to take hold go first."""
     for input_ in inputs:
         if input_.status in (InputStatus.UNASSIGNED, InputStatus.ASSIGNED):
-            raise wait(f"{stager} has not finished with the file", f"a run of {stager}")
+            raise Obstacle(Why.NOT_STAGED_YET(name=stager))

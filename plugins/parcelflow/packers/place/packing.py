@@ -3,22 +3,19 @@
 import posixpath
 from collections.abc import Collection, Hashable, Iterator, Sequence
 
+from parcelflow.contracts.packer import Batch, DataParcel, Delay, Hold, Pause, Proposal
 from parcelflow.model.batching import batched
-from parcelflow.model.packer import Batch, DataParcel, Delay, Hold, Pause, Proposal
-from parcelflow.model.records import (
-    CONFLICT,
-    MAX_PARCEL_FILES,
+from parcelflow.model.descriptors import (
     RELEASED_REQUEST,
     RESERVED_KEYS,
     REWRITTEN,
     ROUND,
     STAGED_BY,
     STAGING_REQUEST,
-    Amount,
-    Input,
-    Reason,
     canonical,
 )
+from parcelflow.model.reason_codes import Why
+from parcelflow.model.records import MAX_PARCEL_FILES, Amount, Input
 from parcelflow.packers.obstacles import Obstacle, refuse
 from parcelflow.packers.place.budget import Budget
 from parcelflow.packers.place.choice import Chooser, Subject
@@ -72,7 +69,7 @@ def _group(rules: Rules, input_: Input) -> str | None:
         return value if isinstance(value, str) else canonical(value)
     if rules.group_by == DIRECTORY:
         return posixpath.dirname(input_.lfn)
-    raise refuse(f"its descriptor has no {rules.group_by!r} to group by", "correct group_by or the feeder")
+    raise refuse(Why.NO_GROUP(key=rules.group_by))
 
 
 class _Packing:
@@ -110,7 +107,7 @@ class _Packing:
         yield from self._chooser.memories
         # Not before what is within the limit has gone: a paused transformation dispatches nothing.
         if self._budget.removal_cap_reached and not self._batch.in_flight and all(i.work.is_empty for i in items):
-            yield Pause("limits.remove_at_most is reached; if more should go, raise it and resume")
+            yield Pause(Why.REMOVAL_LIMIT())
 
     def _consider(self, inputs: Sequence[Input], group: str | None, amount: Amount) -> Item | Proposal:
         for input_ in inputs:
@@ -214,10 +211,7 @@ class _Packing:
         no_use = batch.flush or not batch.feeder_on or self._budget.paced or any(input_.errors for input_ in inputs)
         if no_use or not self._rules.parcel.max_wait or until <= self._context.now:
             return None
-        remedy = "more files, the end of parcel.max_wait, or `parcelflow flush`"
-        return Delay(
-            inputs, Reason("its parcel is not full yet", "", remedy, tuple(sorted(members[0].work.targets))), until
-        )
+        return Delay(inputs, Why.SHORT_PARCEL().at(*sorted(members[0].work.targets)), until)
 
 
 def _require_source(subject: Subject) -> None:
@@ -226,15 +220,14 @@ def _require_source(subject: Subject) -> None:
         raise next(iter(at.unseen.values()), None) or _no_copy(subject)
     if any(REWRITTEN in input_.descriptor for input_ in subject.inputs):
         for se in sorted(se for se in at.bad if not at.file.replicas[se].is_rejected):
-            raise refuse(f"the file at {se} was rewritten after it was processed", CONFLICT.remedy, se=se)
+            raise refuse(Why.REWRITTEN(se=se), se)
 
 
 def _no_copy(subject: Subject) -> Obstacle:
     at = subject.at
     for se in sorted(at.bad):
-        remedy = f"restore it; or, if it is right as it is, `parcelflow resolve LIST --trust {se}`"
-        return refuse(f"the file at {se} is corrupt or was rewritten", remedy, "there is no other copy", se)
+        return refuse(Why.CHANGED(se=se), se)
     for se in at.file.replicas:
         if not at.file.replicas[se].is_present:
-            return refuse(f"the file is missing from {se}", "restore it", "there is no other copy", se)
-    return refuse("the file has no copy at any storage element of the installation", "restore it, or declare its SE")
+            return refuse(Why.MISSING(se=se), se)
+    return refuse(Why.NO_COPY())

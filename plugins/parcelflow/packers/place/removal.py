@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Sequence
 
-from parcelflow.model.context import Context
+from parcelflow.contracts.context import Context
+from parcelflow.model.descriptors import RELEASED_REQUEST
 from parcelflow.model.files import ReplicaState
-from parcelflow.model.records import RELEASED_REQUEST
-from parcelflow.packers.obstacles import closed, held, refuse, wait
+from parcelflow.model.reason_codes import Why
+from parcelflow.packers.obstacles import Obstacle, closed, refuse
 from parcelflow.packers.place.choice import Subject
 from parcelflow.packers.place.settings import Free, Keep
 
@@ -26,7 +27,7 @@ class Remover:
         if len(self._free.from_) == 1:  # with no alternative, a copy that has to stay is a reason to wait
             remaining = [se for se in remaining if se not in candidates]
         if candidates and (unmet := self._unmet(remaining)):
-            raise wait(f"freeing it would not leave {unmet}", "another good copy, or a looser `keep`")
+            raise Obstacle((Why.KEEP_IN if unmet.in_ else Why.KEEP)(copies=unmet.copies, ses=unmet.in_ or ()))
 
         victims = []
         for se in candidates:
@@ -35,12 +36,9 @@ class Remover:
                 remaining = rest
         for se in victims:
             if se in at.bad and not at.file.replicas[se].is_rejected:  # it may be a new version of the file
-                remedy = (
-                    "it is neither copied nor freed: restore it, move it away, or `parcelflow resolve LIST --trust SE`"
-                )
-                raise refuse(f"the file at {se} is corrupt or was rewritten", remedy, se=se)
+                raise refuse(Why.CHANGED(se=se), se)
             if request := self.holds.get((lfn, se)):
-                raise held(se, request)
+                raise Obstacle(Why.HELD(se=se, request=request))
             if obstacle := closed(self._context, se, "remove"):
                 raise obstacle
         relied = self._relied_on(lfn, remaining, goal_copies) if victims else []
@@ -74,7 +72,7 @@ class Remover:
             relied += [se for se in others if keep.counts(se) and se not in relied][: max(missing, 0)]
         for se in relied:
             if ban := bans.get(se):
-                raise wait(f"it relies on a copy at {se}, which is banned", f"`parcelflow unban {se}`", until=ban.until)
+                raise Obstacle(Why.RELIES_ON_BANNED(se=se), ban.until)
             if obstacle := closed(self._context, se):
                 raise obstacle
         return sorted(relied)

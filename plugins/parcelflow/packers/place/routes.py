@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cache
 
-from parcelflow.model.context import Context
+from parcelflow.contracts.context import Context
+from parcelflow.model.descriptors import ROUND
 from parcelflow.model.elements import link_between
-from parcelflow.model.records import ROUND
+from parcelflow.model.reason_codes import Why
 from parcelflow.packers.obstacles import closed, refuse
 from parcelflow.packers.place.choice import Subject
 from parcelflow.packers.place.settings import Goal
@@ -58,7 +59,7 @@ class Router:
             return self._readable(named)[0]
         if any(ROUND in input_.descriptor for input_ in subject.inputs):
             return None  # a round restores from wherever it can: the source may have been freed long ago
-        raise refuse(f"it has no copy at {' or '.join(goal.from_)} to be copied from", "correct `from`")
+        raise refuse(Why.NO_COPY_TO_READ(ses=goal.from_))
 
     def _readable(self, ses: Sequence[str]) -> list[str]:
         """Tape last."""

@@ -6,23 +6,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
+from parcelflow.contracts.settings import SE, Moment, SEs, expand, scope_of
 from parcelflow.model.records import MAX_PARCEL_FILES
-from parcelflow.model.settings import (
-    SE,
-    Count,
-    Duration,
-    Listed,
-    Moment,
-    Name,
-    SEs,
-    Settings,
-    Size,
-    Text,
-    expand,
-    mistake,
-    scope_of,
-    unknown,
-)
+from parcelflow.model.settings import Count, Duration, Listed, Name, Settings, Size, Text, mistake, unknown
 from parcelflow.model.units import parse_size
 
 
@@ -136,11 +122,6 @@ class Keep(Settings):
 
     def counts(self, se: str) -> bool:
         return self.in_ is None or se in self.in_
-
-    def __str__(self) -> str:
-        return f"{self.copies} {'copy' if self.copies == 1 else 'copies'}" + (
-            f" in {', '.join(self.in_)}" if self.in_ else ""
-        )
 
     @model_validator(mode="after")
     def _possible(self) -> Self:

@@ -2,17 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
+from parcelflow.contracts.packer import Batch
 from parcelflow.model.batching import batched
+from parcelflow.model.descriptors import ROUND, STAGING_REQUEST
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import File, ReplicaState, Sighting, Stat
-from parcelflow.model.packer import Batch
-from parcelflow.model.records import ROUND, STAGING_REQUEST, Input
-from parcelflow.packers.obstacles import Obstacle, closed, conflicting, refuse, trouble_of, uncatalogued
+from parcelflow.model.reason_codes import Why
+from parcelflow.model.records import Input
+from parcelflow.packers.obstacles import Obstacle, closed, obstacle_of, refuse
 
-_LOOKS_PER_CALL = 100
+_LOOKS_PER_CALL, _READS_AT_ONCE = 500, 8
 
 
 class Whereabouts(NamedTuple):
@@ -31,6 +35,7 @@ class Survey:
     sightings: list[Sighting] = field(default_factory=list)
     _stats: dict[str, dict[str, Stat | None]] = field(default_factory=lambda: defaultdict(dict))
     _obstacles: dict[str, Obstacle] = field(default_factory=dict)
+    _strangers: dict[str, set[str]] = field(default_factory=dict)
     _unseen: dict[str, dict[str, Obstacle]] = field(default_factory=lambda: defaultdict(dict))
 
     def look(self, inputs: Sequence[Input]) -> None:
@@ -42,13 +47,13 @@ class Survey:
                         wanted[se].add(file.lfn)
         for se, lfns in wanted.items():
             try:
-                for some in batched(sorted(lfns), _LOOKS_PER_CALL):
-                    self._look(se, some)
+                for lfn, stat in self._look_at_all(se, lfns, expected=True).items():
+                    self._stats[lfn][se] = stat
+                    self.sightings.append(Sighting(lfn, se, stat))
             except StorageError as error:
-                trouble = closed(context, se) or trouble_of(error)
+                trouble = closed(context, se) or obstacle_of(error)
                 for lfn in lfns:
-                    if se not in self._stats[lfn]:
-                        self._unseen[lfn][se] = trouble
+                    self._unseen[lfn][se] = trouble
 
     def has_seen(self, lfn: str) -> bool:
         return lfn in self._stats or lfn in self._obstacles
@@ -57,7 +62,7 @@ class Survey:
         """Raises an Obstacle."""
         context, listed = self.batch.context, self.batch.files.get(lfn)
         if not listed:
-            raise uncatalogued(context)
+            raise refuse(Why.UNCATALOGUED())
         if lfn in self._obstacles:
             raise self._obstacles[lfn]
         file, stats, unseen = listed, self._stats.get(lfn, {}), self._unseen.get(lfn, {})
@@ -65,12 +70,12 @@ class Survey:
         for se, stat in stats.items():
             file = file.after(Sighting(lfn, se, stat), context.now)
         if file.conflicting:
-            raise conflicting(file)
+            raise refuse(Why.CONFLICT(), *sorted(file.conflicting))
         if len(file.good) == len(file.replicas) and not stats:
             return Whereabouts(file, file.good, unseen=unseen)
         names = [stat.identity for stat in stats.values() if stat and stat.identity]
         if len(set(names)) < len(names) and not file.replicas.keys().isdisjoint(self.freed):
-            raise refuse(f"copies at {', '.join(stats)} are names for one file", "replace the link with a real copy")
+            raise refuse(Why.ONE_FILE(ses=list(stats)))
         corrupt = {se for se, replica in file.replicas.items() if replica.state is ReplicaState.CORRUPT}
         mended = {
             se
@@ -91,21 +96,32 @@ class Survey:
                     raise obstacle
                 continue
             if se in at.phantoms:
-                cause = f"the catalogue lists a copy at {se} that is not there"
-                raise refuse(cause, f"if it is lost, `parcelflow lost {se} LIST`", se=se)
+                raise refuse(Why.STILL_LISTED(se=se), se)
             if se in at.bad or self._would_be_overwritten(at.file, se):
-                raise refuse(f"a different file has this name at {se}", "move it away; it is never overwritten", se=se)
+                raise self._obstacles.get(at.file.lfn) or refuse(Why.NAME_TAKEN(se=se), se)
 
     def _would_be_overwritten(self, file: File, se: str) -> bool:
         """DIRAC writes over whatever its catalogue does not list."""
         context = self.batch.context
         if context.backend_checks_before_removing or not context.elements[se].url:
             return False
+        if se not in self._strangers:
+            self._strangers[se] = self._find_strangers(se)
+        return file.lfn in self._strangers[se]
+
+    def _find_strangers(self, se: str) -> set[str]:
+        """Return the batch's LFNs under which `se` has some other file. They are all asked for together."""
+        context, element = self.batch.context, self.batch.context.elements[se]
+        files = {lfn: file for lfn, file in self.batch.files.items() if se not in file.good and element.can_hold(lfn)}
         try:
-            stat = context.look(se, [file.lfn])[file.lfn]
-            return stat is not None and (stat.size != file.size or context.checksum(se, file.lfn) != file.checksum)
+            stats = {lfn: stat for lfn, stat in self._look_at_all(se, files, expected=False).items() if stat}
+            alike = [lfn for lfn, stat in stats.items() if stat.size == files[lfn].size]
+            with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
+                checksums = dict(zip(alike, pool.map(partial(context.checksum, se), alike), strict=True))
         except StorageError as error:
-            raise trouble_of(error) from error
+            raise obstacle_of(error) from error
+        unusable = {lfn for lfn in files if lfn in self._obstacles}
+        return unusable | {lfn for lfn in stats if lfn not in checksums or checksums[lfn] != files[lfn].checksum}
 
     def _in_doubt(self, input_: Input, file: File) -> bool:
         unchecked = not self.batch.context.backend_checks_before_removing
@@ -116,18 +132,19 @@ class Survey:
             or (unchecked and (input_.errors > 0 or not file.replicas.keys().isdisjoint(self.freed)))
         )
 
-    def _look(self, se: str, lfns: Sequence[str]) -> None:
-        try:
-            stats = self.batch.context.look(se, lfns)
-        except StorageError as error:
-            if not error.permanent:
-                raise
-            if len(lfns) == 1:
-                self._obstacles[lfns[0]] = trouble_of(error)
-                return
-            for lfn in lfns:  # one bad name must not hold the others
-                self._look(se, [lfn])
-        else:
-            for lfn, stat in stats.items():
-                self._stats[lfn][se] = stat
-                self.sightings.append(Sighting(lfn, se, stat))
+    def _look_at_all(self, se: str, lfns: Collection[str], *, expected: bool) -> dict[str, Stat | None]:
+        """A name that the storage refuses is found by halving, and holds back no other."""
+        stats: dict[str, Stat | None] = {}
+        todo = list(batched(sorted(lfns), _LOOKS_PER_CALL))
+        while todo:
+            some = todo.pop()
+            try:
+                stats |= self.batch.context.look(se, some, expected=expected)
+            except StorageError as error:
+                if not error.permanent:
+                    raise
+                if len(some) == 1:
+                    self._obstacles[some[0]] = obstacle_of(error)
+                else:
+                    todo += [some[: len(some) // 2], some[len(some) // 2 :]]
+        return stats

@@ -1,0 +1,51 @@
+"""The built-in catalogue, in parcelflow's own database."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from parcelflow.contracts.catalogue import Catalogue
+from parcelflow.contracts.resources import Resources
+from parcelflow.database import catalogue
+from parcelflow.database.connection import Database
+from parcelflow.model.batching import batched
+from parcelflow.model.descriptors import Json
+from parcelflow.model.files import File, Sighting
+from parcelflow.model.lfn import is_scratch
+from parcelflow.model.records import Amount
+
+
+class BuiltinCatalogue(Catalogue):
+    registers_sightings = True
+
+    def __init__(self, resources: Resources) -> None:
+        self._db: Database = resources.internals.db
+        self._declared = resources.elements
+
+    def files(self, lfns: Collection[str]) -> dict[str, File]:
+        return {lfn: file.within(self._declared) for lfn, file in self._db.read(catalogue.read, lfns).items()}
+
+    def find(
+        self, under: str, at: Sequence[str] = (), metadata: Mapping[str, Json] = {}, after: str = ""
+    ) -> Iterator[list[File]]:
+        assert not metadata, "validation refuses metadata on this backend"
+        for files in catalogue.below(self._db, under.rstrip("/"), after):
+            yield [
+                f.within(self._declared)
+                for f in files
+                if not (is_scratch(f.lfn) or (at and f.replicas.keys().isdisjoint(at)))
+            ]
+
+    def usage(self, se: str, lfn_prefix: str = "/") -> Amount:
+        return Amount(*self._db.read(catalogue.StorageUsage.read, se).get((se,), ()))
+
+    def elements(self) -> list[str]:
+        return [se for (se,) in self._db.read(catalogue.StorageUsage.read)]
+
+    def record(self, sightings: Sequence[Sighting]) -> None:
+        for some in batched(sightings):
+            self._db.write(catalogue.record, some)
+
+    def unregister(self, se: str, lfns: Collection[str]) -> None:
+        self._db.write(catalogue.edit, lfns, lambda file: file.without([se]))
+
+    def replace(self, changes: Sequence[tuple[File, File]]) -> list[str]:
+        return self._db.write(catalogue.replace, changes, self._declared)

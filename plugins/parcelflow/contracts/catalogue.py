@@ -1,0 +1,58 @@
+"""What a catalogue must do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import ClassVar
+
+from parcelflow.contracts.resources import Resources
+from parcelflow.model.descriptors import Json
+from parcelflow.model.files import File, Sighting
+from parcelflow.model.records import Amount
+
+
+class Catalogue(ABC):
+    """Where files are. Any method may raise UnavailableError."""
+
+    registers_sightings: ClassVar[bool]
+    """Whether it learns of files from storage. If not, whoever writes a file registers it."""
+    has_metadata: ClassVar[bool] = False
+    """Whether `find` can select by metadata."""
+
+    @abstractmethod
+    def __init__(self, resources: Resources) -> None: ...
+
+    @abstractmethod
+    def files(self, lfns: Collection[str]) -> dict[str, File]:
+        """Those of `lfns` that it knows, read afresh."""
+
+    @abstractmethod
+    def find(
+        self, under: str, at: Sequence[str] = (), metadata: Mapping[str, Json] = {}, after: str = ""
+    ) -> Iterator[list[File]]:
+        """Batches, in LFN order, of the files beyond `after` that have a copy at any of `at`."""
+
+    @abstractmethod
+    def usage(self, se: str, lfn_prefix: str = "/") -> Amount:
+        """What it lists at `se`. A catalogue that others share leaves out what is not under the SE's `lfn_prefix`."""
+
+    def elements(self) -> Collection[str]:
+        """The storage elements at which it lists copies for us, declared or not. A shared catalogue cannot tell."""
+        return ()
+
+    @abstractmethod
+    def record(self, sightings: Sequence[Sighting]) -> None:
+        """Take account of what was seen on storage. Safe to repeat."""
+
+    @abstractmethod
+    def unregister(self, se: str, lfns: Collection[str]) -> None:
+        """Forget replicas without touching storage."""
+
+    def replace(self, changes: Sequence[tuple[File, File]]) -> list[str]:
+        """Replace entries, each given as it was read and as it is to be. Return the LFNs of those that have changed.
+
+        Only a catalogue that registers sightings is asked to.
+        """
+        raise NotImplementedError
+
+    def close(self) -> None:  # noqa: B027
+        """Release its connections."""

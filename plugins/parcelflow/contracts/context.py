@@ -1,0 +1,96 @@
+"""What a plugin may read."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Protocol
+
+from parcelflow.contracts.catalogue import Catalogue
+from parcelflow.model.clock import Id
+from parcelflow.model.descriptors import Json
+from parcelflow.model.elements import Access, Ban, Element, Link
+from parcelflow.model.files import Reader, Stat
+from parcelflow.model.reasons import Reason
+from parcelflow.model.records import Amount, Input, StagingRequest, Transformation
+
+
+class Context(Protocol):
+    """A read-only view of the installation, from one transformation. `of` names another one."""
+
+    @property
+    def transformation(self) -> Transformation: ...
+
+    @property
+    def now(self) -> datetime: ...
+
+    @property
+    def folder(self) -> Path:
+        """Where relative paths start."""
+
+    @property
+    def elements(self) -> Mapping[str, Element]: ...
+
+    @property
+    def links(self) -> Sequence[Link]: ...
+
+    @property
+    def bans(self) -> Mapping[str, Ban]: ...
+
+    @property
+    def reassigned(self) -> Mapping[str, datetime]:
+        """When an operator last asked for this transformation's work to leave each storage element."""
+
+    @property
+    def catalogue(self) -> Catalogue: ...
+
+    @property
+    def backend_checks_before_removing(self) -> bool: ...
+
+    def closed(self, se: str, access: Access | None = None) -> Reason | None:
+        """Why `se` cannot be used like this now: it is banned, closed, down, or not the place that it was."""
+
+    def storage(self, se: str) -> Reader:
+        """Each call makes sure afresh that it may be read and answers as itself, or raises StorageError."""
+
+    def look(self, se: str, lfns: Sequence[str], *, expected: bool = True) -> dict[str, Stat | None]:
+        """Look at many files at once, and give up in time, as a packer must. Raises StorageError.
+
+        Unless the files are `expected` to be there, a directory's listing is trusted when it lacks one.
+        """
+
+    def checksum(self, se: str, lfn: str) -> int:
+        """Read a file whole, giving up in time. Raises StorageError."""
+
+    def recall(self, keys: Collection[str], of: str | None = None) -> dict[str, Json]:
+        """What was proposed with `Remember`."""
+
+    def other(self, name: str) -> Transformation | None:
+        """None until it has first run."""
+
+    def dependants(self) -> list[Transformation]: ...
+
+    def inputs(self, of: str | None = None, after: Id = b"") -> Iterator[list[Input]]:
+        """Batches of all inputs, in the order fed. Later ones always have higher ids."""
+
+    def inputs_for(self, lfns: Collection[str], of: str | None = None) -> dict[str, list[Input]]: ...
+
+    def marks(self, consumer: str, lfns: Collection[str]) -> dict[str, datetime]: ...
+
+    def added_since(self, moment: datetime) -> dict[str, Amount]:
+        """What the live and Done parcels packed since then add, per storage element."""
+
+    def restored(self, since: datetime | None = None) -> dict[str, Amount]:
+        """What its rounds have added, per storage element. `since` is taken to the day."""
+
+    def freed_by_others(self, lfns: Collection[str]) -> dict[str, set[str]]:
+        """For each LFN, where the other transformations that have taken it on free files."""
+
+    def staging_requests(self, of: str | None = None) -> list[StagingRequest]: ...
+
+    def staging_files(self, request: str, of: str | None = None, after: str = "") -> Iterator[list[str]]: ...
+
+    def holds(self, lfns: Collection[str]) -> dict[tuple[str, str], str]:
+        """A staging request that holds each (LFN, SE) that is held."""
+
+    def temporary(self, lfns: Collection[str]) -> set[tuple[str, str]]:
+        """The (LFN, SE) copies that staging placed and that nobody has come to rely on."""

@@ -1,0 +1,194 @@
+"""The feeder's contract."""
+
+import fnmatch
+import re
+from abc import abstractmethod
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Annotated, ClassVar, NamedTuple
+
+import regex
+from pydantic import field_validator
+
+from parcelflow.contracts.context import Context
+from parcelflow.contracts.settings import Plugin
+from parcelflow.model.descriptors import (
+    DELIVERED_AGAIN,
+    MAX_DESCRIPTOR_BYTES,
+    RESERVED_KEYS,
+    Descriptor,
+    Json,
+    canonical,
+    without,
+)
+from parcelflow.model.errors import ConfigError
+from parcelflow.model.files import Sighting
+from parcelflow.model.lfn import is_shown, lfn_problem, quoted
+from parcelflow.model.reason_codes import Why
+from parcelflow.model.reasons import Reason
+from parcelflow.model.records import Input, Round
+from parcelflow.model.settings import Listed, Text
+from parcelflow.model.statuses import INPUT_MOVES
+
+_SLOWEST_MATCH = 0.5
+"""In seconds. Patterns are matched by the `regex` package because `re` cannot be given a limit."""
+
+
+class Candidate(NamedTuple):
+    """A proposed input. Offering one again changes nothing."""
+
+    lfn: str
+    size: int
+    appeared: datetime
+    descriptor: Descriptor = {}
+    problem: Reason | None = None  # quarantines it on arrival
+    checksum: int | None = None  # the adler32 that the file must have
+
+    def applied_to(self, input_: Input) -> Input:
+        """Return a retried input as the feeder now describes it. It stays in the round or request that it was in."""
+        reserved = {key: value for key, value in input_.descriptor.items() if key in RESERVED_KEYS}
+        return input_._replace(
+            descriptor={**self.descriptor, **reserved}, checksum=self.checksum, refused=bool(self.problem)
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    """Up to a few thousand candidates, committed together with the bookmark that follows them."""
+
+    candidates: Sequence[Candidate] = ()
+    bookmark: Json = None
+    last: bool = False  # there will never be more
+    sightings: Sequence[Sighting] = ()
+    remember: Mapping[str, Json] = field(default_factory=dict)
+    counts: Mapping[str, int] = field(default_factory=dict)  # summed into the step's report
+    notes: Sequence[str] = ()  # logged
+    missed: Sequence[Reason] = ()  # what this pass could not see; each raises an alarm until a pass can
+
+
+class Feeder(Plugin):
+    include: Annotated[tuple[Text, ...], Listed] = ("*",)
+    exclude: Annotated[tuple[Text, ...], Listed] = ()
+    descriptor: dict[str, Text] = {}
+
+    repeatable: ClassVar[bool] = True
+    """Whether starting again without a bookmark offers the same files. Rounds need that."""
+    describes: ClassVar[bool] = True
+    """Whether its candidates may have descriptor keys other than those in `descriptor`."""
+    takes_requests: ClassVar[bool] = False
+    """Whether it feeds what `parcelflow stage` records."""
+
+    makes_checks: ClassVar[bool] = True
+    """Whether it gives candidates a problem, a checksum or a descriptor. If so, a retry has it offer them again."""
+
+    @abstractmethod
+    def feed(self, context: Context, bookmark: Json, round_: Round | None) -> Iterator[Page]:
+        """Yield what there is after `bookmark`, which is None at first. Any page may be the last one read."""
+
+    @property
+    def closed(self) -> bool:
+        """Whether its files are a fixed list that can be read in advance."""
+        return False
+
+    @property
+    def quiet_period(self) -> timedelta:
+        """How long a file must be left unchanged before it counts as complete."""
+        return timedelta(0)
+
+    @field_validator("descriptor")
+    @classmethod
+    def _usable_patterns(cls, descriptor: dict[str, str]) -> dict[str, str]:
+        for key, pattern in descriptor.items():
+            if key in RESERVED_KEYS:
+                raise ValueError(f"the key {key!r} is reserved; choose another")
+            try:
+                groups = regex.compile(pattern).groups
+            except regex.error as error:
+                raise ValueError(f"{key}: not a regular expression: {error}") from None
+            if groups > 1:
+                raise ValueError(f"{key}: capture one group only; write the others as (?:...)")
+        return descriptor
+
+    def wants(self, lfn: str) -> bool:
+        include, exclude = self._globs
+        return bool(include.match(lfn)) and not exclude.match(lfn)
+
+    def excludes_all_in(self, directory: str) -> bool:
+        return bool(self._globs[1].match(f"{directory}/"))
+
+    def admit(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+        """The wanted candidates as they are to be stored: described, and marked if they are unusable."""
+        return [self._describe(candidate) for candidate in candidates if self.wants(candidate.lfn)]
+
+    def admit_again(self, input_: Input, described: Collection[str]) -> Candidate:
+        """Put a retried input through `admit` again. `described` are the keys that patterns have ever filled."""
+        own = without(input_.descriptor, described)
+        candidate = Candidate(input_.lfn, input_.size, input_.appeared, own, None, input_.checksum)
+        if is_shown(input_.lfn):  # it is refused when it is packed
+            return candidate
+        return next(iter(self.admit([candidate])), candidate._replace(problem=Why.NOW_EXCLUDED()))
+
+    def _describe(self, candidate: Candidate) -> Candidate:
+        if problem := lfn_problem(candidate.lfn):
+            reason = candidate.problem or problem
+            return candidate._replace(lfn=quoted(candidate.lfn), descriptor={}, problem=reason)
+        descriptor, trouble = dict(candidate.descriptor), candidate.problem
+        for key, pattern in self._patterns.items():
+            if (text := _extract(key, pattern, candidate.lfn)) is not None:
+                descriptor[key] = text
+            else:
+                trouble = trouble or Why.NO_MATCH(key=key, pattern=pattern.pattern)
+        if descriptor and len(canonical(descriptor)) > MAX_DESCRIPTOR_BYTES:
+            descriptor, trouble = {}, Why.LONG_DESCRIPTOR(limit=MAX_DESCRIPTOR_BYTES)
+        return Candidate(candidate.lfn, candidate.size, candidate.appeared, descriptor, trouble, candidate.checksum)
+
+    @cached_property
+    def _patterns(self) -> "dict[str, regex.Pattern[str]]":
+        return {key: regex.compile(pattern) for key, pattern in self.descriptor.items()}
+
+    @cached_property
+    def _globs(self) -> tuple[re.Pattern[str], re.Pattern[str]]:
+        return _any_glob(self.include), _any_glob(self.exclude)
+
+
+def catalogued(context: Context, lfns: Sequence[str], descriptor: Descriptor) -> list[Candidate]:
+    """Candidates with the catalogue's sizes and dates. The packer reports the files that it lacks."""
+    files = context.catalogue.files(lfns)
+    return [
+        Candidate(lfn, file.size, file.created, descriptor)
+        if (file := files.get(lfn))
+        else Candidate(lfn, 0, context.now, descriptor)
+        for lfn in lfns
+    ]
+
+
+def earliest(since: datetime | None, round_: Round | None) -> datetime | None:
+    """A feeder's `since`, which gives way to a round that has dates of its own."""
+    return round_.since if round_ and (round_.since or round_.until) else since
+
+
+def delivered_again(candidate: Candidate, arrived: datetime, inputs: Sequence[Input]) -> Candidate | None:
+    """A candidate of its own for a file that arrived after the transformation had finished with that name."""
+    if inputs and all(INPUT_MOVES.is_final(i.status) and i.since < arrived for i in inputs):
+        return candidate._replace(descriptor={DELIVERED_AGAIN: arrived.isoformat()})
+    return None
+
+
+def _extract(key: str, pattern: "regex.Pattern[str]", lfn: str) -> str | None:
+    try:
+        match = pattern.search(lfn, timeout=_SLOWEST_MATCH)
+    except TimeoutError:
+        raise ConfigError(
+            f"feeder.descriptor.{key}: the pattern {pattern.pattern} takes too long on {lfn}; "
+            "simplify it, and avoid a repeat inside a repeat, such as (a+)+"
+        ) from None
+    return match[pattern.groups] if match else None
+
+
+def _any_glob(globs: Sequence[str]) -> re.Pattern[str]:
+    """A glob with a slash is matched against the whole LFN, one without against the file name."""
+    at_name = r"(?s:.*/)?(?=[^/]*\Z)"
+    patterns = [("" if "/" in glob else at_name) + fnmatch.translate(glob) for glob in globs]
+    return re.compile("|".join(patterns) or "(?!)")

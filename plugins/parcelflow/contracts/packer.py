@@ -1,0 +1,143 @@
+"""The packer's contract."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from parcelflow.contracts.context import Context
+from parcelflow.contracts.feeder import Feeder
+from parcelflow.contracts.settings import Plugin
+from parcelflow.model.descriptors import Json
+from parcelflow.model.files import File, Sighting
+from parcelflow.model.reasons import Reason
+from parcelflow.model.records import Amount, Delta, Input, Request, Round
+
+
+@dataclass(frozen=True, slots=True)
+class Space:
+    """One storage element, across all transformations."""
+
+    in_flight: int  # bytes about to land
+    free: int | None  # None: it has no capacity, and does not report its free space
+    total: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Inputs to pack, and the facts to decide on. Nobody else can claim these files or spend this space."""
+
+    context: Context
+    inputs: Sequence[Input]
+    files: Mapping[str, File]  # by LFN; a file that the catalogue does not know is absent
+    in_flight: Mapping[str, Delta]  # this transformation's live parcels, by SE
+    done: Mapping[str, Delta]  # and its Done ones
+    waiting: Mapping[str, Amount]  # its waiting inputs, by the SEs that their reasons name
+    space: Callable[[str], Space]  # raises StorageError if the element does not answer
+    feeder_on: bool
+    flush: bool
+    planning: bool = False  # for `plan`: ignore what only sets the pace
+
+
+@dataclass(frozen=True, slots=True)
+class Hold:
+    """Keeps a copy in place, from when `input` is Processed until its staging request ends."""
+
+    input: Input
+    se: str
+    request: str
+
+
+class DataParcel(NamedTuple):
+    """One attempt. It claims its inputs' LFNs, and those in `touches`."""
+
+    inputs: Sequence[Input]
+    request: Request = {}
+    deltas: Mapping[str, Delta] = {}
+    touches: Sequence[str] = ()
+    temporary: bool = False  # a release may free the copies that it adds
+    holds: Sequence[Hold] = ()
+    route: str = ""  # how its files travel, for `plan` to show
+    keeps: Sequence[tuple[str, str]] = ()  # temporary (LFN, SE) copies that it relies on for good
+    partial: bool = False  # it does only part of what its inputs need, so they are packed again afterwards
+
+    @property
+    def lfns(self) -> set[str]:
+        return {input_.lfn for input_ in self.inputs}.union(self.touches)
+
+
+@dataclass(frozen=True, slots=True)
+class Delay:
+    """Leave inputs waiting. They are offered again by `until`, and usually sooner."""
+
+    inputs: Sequence[Input]
+    reason: Reason
+    until: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reject:
+    """Quarantine inputs."""
+
+    inputs: Sequence[Input]
+    reason: Reason
+
+
+@dataclass(frozen=True, slots=True)
+class Remember:
+    key: str
+    value: Json
+
+
+@dataclass(frozen=True, slots=True)
+class Pause:
+    """Pause the transformation until an operator resumes it."""
+
+    why: str | Reason
+
+
+Proposal = DataParcel | Delay | Reject | Remember | Sighting | Pause
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """What a packer aims for at one storage element, for showing beside what has happened."""
+
+    in_flight: int | None = None  # bytes
+    total: int | None = None
+    share: float | None = None  # of what goes to `among`
+    among: Sequence[str] = ()
+    by_bytes: bool = False
+
+
+class Packer(Plugin):
+    @abstractmethod
+    def pack(self, batch: Batch) -> Iterable[Proposal]:
+        """Decide on each input. All proposals of a batch are committed together, or none."""
+
+    def check_feeder(self, feeder: Feeder) -> None:
+        """Raise ValueError if it cannot work with this feeder's arguments."""
+
+    def approve(self, context: Context, feeder: Feeder, round_: Round | None) -> None:
+        """Raise a ParcelflowError to stop a feed, or a round, before it starts."""
+
+    def remarks(self, context: Context, feeder: Feeder) -> Mapping[str, Json]:
+        """What `plan` should say beside its table. A list is printed as lines."""
+        return {}
+
+    def audit(self, context: Context, inputs: Sequence[Input]) -> Iterable[str]:
+        """What no longer holds for these Processed inputs, a line each."""
+        return ()
+
+    def unmet_goals(self, context: Context, inputs: Sequence[Input]) -> Iterable[tuple[str, str | Reason]]:
+        """The lines of `audit`, each behind its input's LFN. A packer may override this to do it in bulk."""
+        if any(self.audit(context, inputs)):
+            yield from ((input_.lfn, line) for input_ in inputs for line in self.audit(context, [input_]))
+
+    def sources_of(self, lfn: str) -> Iterable[str]:
+        """The LFNs of the inputs that it would make this file for."""
+        return [lfn]
+
+    def target(self, se: str) -> Target:
+        return Target()

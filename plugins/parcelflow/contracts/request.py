@@ -1,0 +1,196 @@
+"""Writing and reading RMS bodies. For packers and backends: the core never looks inside one."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from parcelflow.contracts.backend import Effect
+from parcelflow.model.descriptors import Json
+from parcelflow.model.files import File, ReplicaState
+from parcelflow.model.lfn import is_scratch, lfn_problem, show_checksum
+from parcelflow.model.records import Request
+
+REPLICATE = "ReplicateAndRegister"
+REMOVE_REPLICA = "RemoveReplica"
+REMOVE_FILE = "RemoveFile"
+BASIC_OPERATIONS = (REPLICATE, REMOVE_REPLICA, REMOVE_FILE)
+
+_MOVE = "MoveReplica"
+_ADDING = (REPLICATE, _MOVE, "PutAndRegister", "RegisterFile", "RegisterReplica")
+_FREEING = (REMOVE_REPLICA, REMOVE_FILE)
+"""DIRAC has further operations. They leave the catalogue's copies as they are, or we cannot know what they do."""
+
+Operation = dict[str, Json]
+
+
+def replicate(files: Sequence[File], targets: Sequence[str], source: str | None = None) -> Operation:
+    """Copy `files` to each of `targets`, from `source` or from wherever the backend finds best."""
+    operation = {"Type": REPLICATE, "TargetSE": ",".join(targets), "Files": _entries(files)}
+    return operation | {"SourceSE": source} if source else operation
+
+
+def remove_replica(files: Sequence[File], se: str, relies_on: Sequence[str]) -> Operation:
+    """Free `se`, provided that the copies at `relies_on` are good."""
+    arguments = json.dumps({"relies_on": list(relies_on)})
+    return {"Type": REMOVE_REPLICA, "TargetSE": se, "Arguments": arguments, "Files": _entries(files)}
+
+
+def remove_file(files: Sequence[File], replicas: Sequence[str]) -> Operation:
+    """Remove every copy of `files`, which are at `replicas`, and their catalogue entries."""
+    arguments = json.dumps({"replicas": list(replicas)})
+    return {"Type": REMOVE_FILE, "Arguments": arguments, "Files": _entries(files)}
+
+
+class Product(NamedTuple):
+    lfn: str
+    ses: tuple[str, ...]
+
+
+class Derivation(NamedTuple):
+    """New files from the input, or from an intermediate that an earlier operation made of it."""
+
+    reads: str
+    products: tuple[Product, ...]
+    arguments: str = ""
+
+
+def make(kind: str, source: str, arguments: str, files: Sequence[File], derivations: Sequence[Derivation]) -> Operation:
+    """An operation of the built-in backend that reads at `source`. `derivations` run parallel to `files`."""
+    targets = dict.fromkeys(se for derivation in derivations for product in derivation.products for se in product.ses)
+    entries = [e | {"Reads": m.reads, "Makes": m.products} for e, m in zip(_entries(files), derivations, strict=True)]
+    return {"Type": kind, "SourceSE": source, "TargetSE": ",".join(targets), "Arguments": arguments, "Files": entries}
+
+
+def request_of(*operations: Operation) -> Request:
+    return {"Operations": list(operations)} if operations else {}
+
+
+def _entries(files: Sequence[File]) -> list[dict[str, Json]]:
+    return [
+        {"LFN": file.lfn, "Size": file.size}
+        if file.checksum is None
+        else {"LFN": file.lfn, "Size": file.size, "Checksum": show_checksum(file.checksum), "ChecksumType": "ADLER32"}
+        for file in files
+    ]
+
+
+class FileOperation(NamedTuple):
+    """One operation, as it applies to one file."""
+
+    type: str
+    lfn: str
+    size: int
+    targets: tuple[str, ...]
+    source: str | None
+    relies_on: tuple[str, ...]
+    checksum: str | None
+    derivation: Derivation | None
+
+
+def file_operations(request: Request) -> Iterator[FileOperation]:
+    for operation in request["Operations"]:
+        kind, text = operation["Type"], operation.get("Arguments")
+        arguments = json.loads(text) if text and kind in _FREEING else {}
+        targets = tuple(
+            arguments["replicas"] if kind == REMOVE_FILE else filter(None, operation.get("TargetSE", "").split(","))
+        )
+        relies_on = tuple(arguments.get("relies_on", ()))
+        source = operation.get("SourceSE")
+        for entry in operation.get("Files", ()):
+            derivation = _derivation(entry, operation["Arguments"]) if "Makes" in entry else None
+            yield FileOperation(
+                kind, entry["LFN"], entry.get("Size", 0), targets, source, relies_on, entry.get("Checksum"), derivation
+            )
+
+
+def _derivation(entry: Json, arguments: str) -> Derivation:
+    return Derivation(entry["Reads"], tuple(Product(lfn, tuple(ses)) for lfn, ses in entry["Makes"]), arguments)
+
+
+def request_problem(request: Request, ses: Collection[str], kinds: Collection[str] | None) -> str | None:
+    """Why no backend should be given `request`. DIRAC accepts some such requests and never ends them.
+
+    `kinds` are the types of operation that the backend knows, or None if it checks them itself.
+    """
+    try:
+        if not lfns_of(request) or not all(
+            op["Files"] for op in request["Operations"] if op["Type"] in BASIC_OPERATIONS
+        ):
+            return "an operation has no files"
+        for step in file_operations(request):
+            if kinds is not None and (
+                step.type not in kinds or (step.type in BASIC_OPERATIONS) == bool(step.derivation)
+            ):
+                return f"unknown operation {step.type!r}"
+            if step.type in (REPLICATE, REMOVE_REPLICA) and not step.targets:
+                return "an operation has no target"
+            for se in (*step.targets, *step.relies_on, *([step.source] if step.source else [])):
+                if se not in ses:
+                    return f"unknown storage element {se!r}"
+            if problem := lfn_problem(step.lfn):
+                return str(problem)
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        return f"malformed request ({type(error).__name__}: {error})"
+    return None
+
+
+def lfns_of(request: Request) -> list[str]:
+    return list(dict.fromkeys(entry["LFN"] for op in request["Operations"] for entry in op.get("Files", ())))
+
+
+def products_of(request: Request) -> list[str]:
+    return [lfn for op in request["Operations"] for entry in op["Files"] for lfn, _ in entry.get("Makes", ())]
+
+
+def achieved(
+    request: Request, files: Mapping[str, File], ended: datetime, *, succeeded: bool = False
+) -> tuple[set[str], list[Effect]]:
+    """The LFNs that are as `request` wanted them, and what it changed.
+
+    `files` is the catalogue now, which decides unless the whole request is known to have `succeeded`.
+    A packer asks only for what is missing, and nobody else touches a claimed file, so whatever is now
+    as the request wanted is the request's doing.
+    """
+    wanted: dict[str, dict[str, bool]] = defaultdict(dict)
+    last, effects, unmade = {}, list[Effect](), set()
+    for step in file_operations(request):
+        places, last[step.lfn] = wanted[step.lfn], step
+        if step.derivation:
+            made = list(_made(step, step.derivation, files))
+            effects += filter(None, made)
+            unmade.update([] if all(made) else [step.lfn])
+            continue
+        if step.type not in (*_ADDING, *_FREEING):
+            unmade.update([] if succeeded else [step.lfn])
+            continue
+        changes = [(se, step.type in _ADDING) for se in step.targets]
+        for se, present in changes + ([(step.source, False)] if step.type == _MOVE and step.source else []):
+            if places.setdefault(se, present) != present:  # a stopover: made, then removed again
+                del places[se]
+
+    done = set()
+    for lfn, places in wanted.items():
+        file, step, met = files.get(lfn), last[lfn], 0
+        checksum = file.checksum if file else int(step.checksum, 16) if step.checksum else None
+        for se, present in places.items():
+            replica = file.replicas.get(se) if file else None
+            if succeeded or (replica and replica.state is ReplicaState.GOOD if present else not replica):
+                at = replica.registered if replica and replica.registered else ended
+                effects.append(Effect(lfn, se, present, step.size, checksum, at))
+                met += 1
+        if succeeded or (met == len(places) and not (file and step.type == REMOVE_FILE)):
+            done.add(lfn)
+    return done - unmade, effects
+
+
+def _made(step: FileOperation, derivation: Derivation, files: Mapping[str, File]) -> Iterator[Effect | None]:
+    """For each lasting copy that it should have made. None: it has not."""
+    for lfn, ses in derivation.products:
+        for se in () if is_scratch(lfn) else ses:
+            if (file := files.get(lfn)) and se in file.good:
+                at = file.replicas[se].registered or file.created
+                yield Effect(lfn, se, True, file.size, file.checksum, at, step.lfn)
+            else:
+                yield None

@@ -1,0 +1,88 @@
+"""Working out whose goals a lost or damaged copy has broken, and when they hold again."""
+
+import logging
+from collections.abc import Collection, Mapping
+from functools import cache
+
+from parcelflow.contracts.packer import Packer
+from parcelflow.core.context import RuntimeContext
+from parcelflow.core.runtime import STEP_SECONDS, Runtime
+from parcelflow.database import damage, transformations
+from parcelflow.database.connection import Session
+from parcelflow.database.tx import Tx
+from parcelflow.model.clock import Id, Timer
+from parcelflow.model.errors import ConfigError, UnavailableError
+from parcelflow.model.reason_codes import Why
+from parcelflow.model.reasons import Reason
+from parcelflow.model.records import Transformation
+from parcelflow.model.statuses import WORKING, InputStatus, Status
+
+log = logging.getLogger(__name__)
+
+LOCK = "review"
+HAVE_GOALS = (*WORKING, Status.FINALIZING, Status.FINALIZING_BLOCKED, Status.COMPLETED)
+
+
+def review(runtime: Runtime, seconds: float = STEP_SECONDS) -> None:
+    """Work through the files that are queued for review, unless another process is doing so."""
+    if runtime.db.read(damage.queued):
+        runtime.db.if_free(LOCK, lambda session: review_under_lock(runtime, session, Timer(seconds)))
+
+
+def review_under_lock(runtime: Runtime, session: Session, timer: Timer) -> None:
+    @cache
+    def packer_of(name: str) -> Packer | ConfigError:
+        try:
+            return runtime.stored_definition(runtime.transformation(name)).packer
+        except ConfigError as error:
+            return error
+
+    while not timer.expired and (queued := session.read(damage.queued)):
+        for transformation in session.read(transformations.every):
+            if transformation.status in HAVE_GOALS:
+                lfns, problems = _audit(
+                    RuntimeContext(runtime, transformation), packer_of(transformation.name), queued.values()
+                )
+                if lfns:
+                    session.write(_save, transformation.id, lfns, problems)
+        session.write(damage.dequeue, queued)
+
+
+def review_everything_unmet(runtime: Runtime) -> None:
+    """In case a goal has come to hold again without anything saying so."""
+    if not runtime.db.read(damage.queued):
+        for transformation in runtime.db.read(transformations.every):
+            if runtime.db.read(damage.unmet, transformation.id):
+                runtime.db.write(damage.queue_unmet, transformation.id)
+    review(runtime)
+
+
+def broken(runtime: Runtime) -> dict[str, int]:
+    """For how many files each transformation's goals no longer hold."""
+    everyone: list[Transformation] = runtime.db.read(transformations.every)
+    return {t.name: unmet.files for t in everyone if (unmet := runtime.db.read(damage.unmet, t.id))}
+
+
+def _audit(
+    context: RuntimeContext, packer: Packer | ConfigError, changed: Collection[str]
+) -> tuple[list[str], dict[str, Reason | str]]:
+    """The transformation's own files among those that changed, and what is wrong with each."""
+    lfns = set(changed) if isinstance(packer, ConfigError) else {s for lfn in changed for s in packer.sources_of(lfn)}
+    known, standing = context.inputs_for(lfns), []
+    for inputs in known.values():
+        if inputs[-1].status is not InputStatus.NOT_PROCESSED:  # skipping a file in a later round accepts its loss
+            standing += [input_ for input_ in inputs if input_.status is InputStatus.PROCESSED][-1:]
+    try:
+        if isinstance(packer, ConfigError):
+            raise packer
+        return list(known), dict(packer.unmet_goals(context, standing) if standing else ())
+    except UnavailableError:
+        raise
+    except Exception as error:  # one plugin's bug must not hide what the others have lost
+        log.exception("cannot check the goals of %s", context.transformation.name)
+        return list(known), {i.lfn: Why.GOALS_UNCHECKED(lfn=i.lfn, error=error) for i in standing}
+
+
+def _save(tx: Tx, tid: Id, lfns: Collection[str], problems: Mapping[str, Reason | str]) -> None:
+    if transformations.lock(tx, tid).status in HAVE_GOALS:
+        damage.set_unmet(tx, tid, lfns, problems)

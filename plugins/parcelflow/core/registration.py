@@ -1,0 +1,77 @@
+"""Making a transformation known, and taking on an edited definition."""
+
+import logging
+from dataclasses import replace
+
+from parcelflow.config.definition import Definition
+from parcelflow.contracts.feeder import Feeder
+from parcelflow.core.runtime import Runtime
+from parcelflow.database import actions, damage, plugin_state, rounds, transformations
+from parcelflow.database.tx import Tx
+from parcelflow.model import clock
+from parcelflow.model.errors import ConfigError
+from parcelflow.model.records import Transformation
+from parcelflow.model.statuses import MOVES, WORKING, FeederStatus, Status
+from parcelflow.receipts import versions
+
+log = logging.getLogger(__name__)
+
+
+def register(runtime: Runtime, name: str, definition: Definition) -> Transformation:
+    """Return the transformation, with `definition` as its current one. It is created if it is new."""
+    known = runtime.db.read(transformations.find, name)
+    if known and known.definition == definition.hash:
+        return known
+    refeed = known is not None and not has_feeder(runtime, known, definition.feeder)
+    runtime.db.write(_register, name, definition, refeed)
+    if known and refeed and known.feeder is FeederStatus.DRAINED:
+        log.warning("the edit to the feeder of %s has no effect: it was drained, which is for good", name)
+    return runtime.transformation(name)
+
+
+def has_feeder(runtime: Runtime, transformation: Transformation, feeder: Feeder) -> bool:
+    """The stored feeder is read back first, so that a new key's default does not pass for an edit."""
+    try:
+        return runtime.stored_definition(transformation).feeder.model_dump() == feeder.model_dump()
+    except ConfigError:
+        return False
+
+
+def _register(tx: Tx, name: str, definition: Definition, refeed: bool) -> None:
+    transformations.save_definition(tx, definition.hash, definition.body)
+    known = transformations.find(tx, name)
+    if not known:
+        new = transformations.unborn(name, definition.hash, definition.depends_on)
+        transformations.create(tx, new)
+        versions.adopt(tx, new.id, name, definition)
+        transformations.log(tx, new.id, f"created with definition {definition.hash[:12]}")
+    elif (known := transformations.lock(tx, known.id)).definition != definition.hash:
+        before = transformations.definition(tx, known.definition)
+        changed = sorted(key for key in {*before, *definition.body} if before.get(key) != definition.body.get(key))
+        transformations.update(tx, known.id, DefinitionHash=definition.hash, DependsOn=definition.depends_on)
+        transformations.mark_work(tx, known.id)
+        versions.adopt(tx, known.id, name, definition)
+        what = ", ".join(changed) or "a plugin's version"
+        transformations.log(tx, known.id, f"definition is now {definition.hash[:12]}: {what} changed")
+        damage.queue_unmet(tx, known.id)
+        if refeed:
+            _feed_again(tx, known)
+
+
+def with_new_feeder(transformation: Transformation) -> Transformation:
+    """As it is once its feeder has been edited: the feeder starts again, even if it had finished."""
+    reopens = transformation.status not in WORKING and MOVES.allows(transformation.status, Status.ACTIVE)
+    if transformation.feeder is FeederStatus.DRAINED or not (reopens or transformation.may_work):
+        return transformation
+    status = Status.ACTIVE if reopens else transformation.status
+    return replace(transformation, status=status, feeder=FeederStatus.ON, bookmark=None)
+
+
+def _feed_again(tx: Tx, old: Transformation) -> None:
+    new = with_new_feeder(old)
+    transformations.update(tx, old.id, Bookmark=new.bookmark, FeederStatus=new.feeder.value)
+    plugin_state.remember(tx, old.id, {plugin_state.RECHECK: {"retry": clock.new_id().hex(), "bookmark": None}})
+    rounds.restart_feeders(tx, old.id)
+    if new.status is not old.status:
+        actions.clear(tx, old.id, Status.FINALIZING)
+        transformations.move(tx, old, new.status)

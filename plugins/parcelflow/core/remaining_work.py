@@ -1,0 +1,54 @@
+"""Whether another cycle would get anywhere. Only reads."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from parcelflow.core.runtime import Runtime
+from parcelflow.core.steps.feed import ROUNDS
+from parcelflow.database import alarms, counters, rounds, step_alarms
+from parcelflow.database.counters import FRESH, Census
+from parcelflow.model import clock
+from parcelflow.model.records import Transformation
+from parcelflow.model.statuses import BLOCKED_TWIN, FeederStatus, ParcelStatus, Status
+
+PATIENCE = timedelta(minutes=2)
+
+
+@dataclass(frozen=True)
+class RemainingWork:
+    transformation: Transformation
+    census: Census
+    feeding: bool  # a feed was cut short
+    ready: bool  # more can move at once
+    awaited: int  # parcels that will end without anyone's help
+    stalled: bool  # each of those has had an alarm for some time
+
+    @property
+    def busy(self) -> bool:
+        """Whether any step after pack has something to do."""
+        return self.ready or self.awaited > 0 or self.transformation.status in BLOCKED_TWIN
+
+
+def remaining_work(runtime: Runtime, name: str, *, rounds_only: bool = False) -> RemainingWork:
+    """`rounds_only` is for a caller that will not feed from the bookmark."""
+    # The census comes first: a parcel that settles in between then shows as live or as a stir, or both.
+    census = runtime.db.read(counters.census, runtime.transformation(name).id)
+    transformation = runtime.transformation(name)
+    unsent = census.parcels.get(ParcelStatus.UNASSIGNED, 0)
+    active = transformation.status is Status.ACTIVE
+    in_round = bool(runtime.db.read(rounds.unfinished, transformation.id))
+    round_waits = in_round and any(a.step == ROUNDS for a in runtime.db.read(step_alarms.standing, transformation.id))
+    feeding = active and (
+        (in_round and not round_waits) or (transformation.feeder is FeederStatus.BUSY and not rounds_only)
+    )
+    if active:
+        drained = not in_round and census.all_final and not transformation.feeder.on
+        ready = feeding or drained or unsent or FRESH in census.lanes or (transformation.has_work and census.waiting)
+    else:
+        ready = transformation.status in BLOCKED_TWIN and transformation.has_work and not census.live_parcels
+    awaited = census.live_parcels
+    if transformation.status is Status.PAUSED:
+        awaited -= unsent + census.parcels.get(ParcelStatus.RESERVED, 0)
+    stalled = 0 < awaited <= runtime.db.read(alarms.parcels_alarmed_before, transformation.id, clock.now() - PATIENCE)
+    ready = bool(ready) or runtime.backend.worker.has_work(transformation.id)
+    return RemainingWork(transformation, census, feeding, ready, awaited, stalled)

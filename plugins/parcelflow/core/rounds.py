@@ -1,0 +1,84 @@
+"""Rounds: "make this interval right". Finished inputs come round again, and missed files are fed."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from datetime import datetime
+
+from parcelflow.config.definition import Definition
+from parcelflow.contracts.feeder import Candidate, Feeder, Page
+from parcelflow.core.context import RuntimeContext
+from parcelflow.core.runtime import Runtime
+from parcelflow.database import actions, rounds, transformations
+from parcelflow.database.tx import Tx
+from parcelflow.model import clock
+from parcelflow.model.clock import Id, show_time
+from parcelflow.model.descriptors import Json, for_round
+from parcelflow.model.errors import UsageError
+from parcelflow.model.records import Round, Transformation
+from parcelflow.model.statuses import MOVES, WORKING, InputStatus, Status
+
+
+def round_for(key: str | None, since: datetime | None, until: datetime | None) -> Round | None:
+    """The round that these options ask for, if any. Dates without a key make a new one each time."""
+    if not (key or since or until):
+        return None
+    if since and until and since >= until:
+        raise UsageError(f"since ({show_time(since)}) must be before until ({show_time(until)}), which is excluded")
+    if key and (len(key.encode(errors="replace")) > 255 or not key.isprintable()):
+        raise UsageError("a round's key must be printable text of up to 255 bytes")
+    return Round(key or clock.now().isoformat(), since, until)
+
+
+def start(runtime: Runtime, transformation: Transformation, definition: Definition, round_: Round) -> None:
+    """Open a round. Naming one that exists changes nothing, so a retried task is harmless."""
+    if not definition.feeder.repeatable:
+        raise UsageError(f"the {definition.feeder.type} feeder cannot be fed again as a round")
+    definition.packer.approve(RuntimeContext(runtime, transformation), definition.feeder, round_)
+    runtime.db.write(_start, transformation.id, round_)
+
+
+def _start(tx: Tx, tid: Id, round_: Round) -> None:
+    transformation = transformations.lock(tx, tid)
+    if known := rounds.find(tx, tid, round_.key):
+        if known != round_:
+            raise UsageError(f"the round {round_.key!r} was started with other dates; choose another key")
+        return
+    if transformation.status not in WORKING:
+        if not MOVES.allows(transformation.status, Status.ACTIVE):
+            raise UsageError(f"{transformation.name} is {transformation.status}, and cannot take another round")
+        actions.clear(tx, tid, Status.FINALIZING)
+        transformations.move(tx, transformation, Status.ACTIVE)
+    rounds.start(tx, tid, round_)
+    dates = [f" {word} {show_time(date)}" for word, date in (("from", round_.since), ("until", round_.until)) if date]
+    transformations.log(tx, tid, f"round {round_.key} started{''.join(dates)}")
+
+
+def pages(context: RuntimeContext, feeder: Feeder, round_: Round, bookmark: Json) -> Iterator[Page]:
+    """Processed inputs first, so that the missed files fed afterwards do not come round as well.
+
+    Skipped inputs stay skipped: that was an operator's decision. If the feeder could not see everything,
+    the round stays open, and its next feed makes another pass.
+    """
+    if "feeder" not in bookmark:
+        for batch in context.inputs(after=bytes.fromhex(bookmark.get("input", ""))):
+            again = [
+                Candidate(input_.lfn, input_.size, input_.appeared, for_round(input_, round_.key))
+                for input_ in batch
+                if input_.status is InputStatus.PROCESSED and round_.covers(input_.appeared)
+            ]
+            yield Page(again, {"input": batch[-1].id.hex()})
+        yield Page(bookmark={"feeder": None})  # or the files that the feeder adds would come round too
+    complete = True
+    for page in feeder.feed(context, bookmark.get("feeder"), round_):
+        unfed = feeder.admit([candidate for candidate in page.candidates if round_.covers(candidate.appeared)])
+        yield replace(page, candidates=unfed, bookmark={"feeder": page.bookmark}, last=False, remember={})
+        complete = complete and not page.missed
+    yield Page(bookmark={}, last=True) if complete else Page(bookmark={"feeder": None})
+
+
+def advance(round_: Round) -> Callable[[Tx, Transformation, Page], bool]:
+    def save(tx: Tx, transformation: Transformation, page: Page) -> bool:
+        rounds.advance(tx, transformation.id, round_.key, page.bookmark, finished=page.last)
+        return True
+
+    return save

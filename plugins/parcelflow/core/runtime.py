@@ -1,0 +1,90 @@
+"""What the steps work with."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from parcelflow.config.definition import AnyPolicy, Definition
+from parcelflow.config.folder import Folder
+from parcelflow.config.installation import Installation
+from parcelflow.contracts.action import FailurePolicy
+from parcelflow.contracts.backend import Backend
+from parcelflow.contracts.catalogue import Catalogue
+from parcelflow.core.holds import Holds
+from parcelflow.core.identity import Identities
+from parcelflow.database import bans, counters, elements, transformations
+from parcelflow.database.connection import Database
+from parcelflow.model.elements import why_closed
+from parcelflow.model.errors import ConfigError, StorageError, UsageError
+from parcelflow.model.records import Transformation
+from parcelflow.model.settings import unknown
+from parcelflow.model.statuses import ParcelStatus
+from parcelflow.protocols.base import Storage
+from parcelflow.protocols.storages import Storages
+
+STEP_SECONDS = 60.0
+
+
+@dataclass(frozen=True)
+class Runtime:
+    folder: Path
+    installation: Installation
+    db: Database
+    storages: Storages
+    backend: Backend
+    catalogue: Catalogue
+    holds: Holds
+    definitions: Folder
+    author: str = transformations.SYSTEM  # the run or the person, for receipts
+    outdated: Callable[[], bool] = bool  # whether the installation file has been edited since it was read
+    progress: Callable[[str, int], None] = lambda what, count: None  # is told of each batch of a long job
+
+    @cached_property
+    def identities(self) -> Identities:
+        return Identities(self.db, self.storages, self.catalogue)
+
+    def open_storage(self, se: str, seconds: float | None = None) -> Storage:
+        """For a command that is about to look at it. Raises StorageError if it is banned, down, or not itself."""
+        if reason := why_closed(se, None, self.installation.storage, self.db.read(bans.current)):
+            raise StorageError(se, reason, outage=True)
+        self.identities.confirm(se, seconds)
+        return self.storages[se]
+
+    def transformation(self, name: str) -> Transformation:
+        if found := self.db.read(transformations.find, name):
+            return found
+        known = [other.name for other in self.db.read(transformations.every)]
+        raise UsageError(unknown("transformation", name, known))
+
+    def require_se(self, se: str) -> None:
+        if se not in self.installation.storage:
+            raise UsageError(unknown("storage element", se, self.installation.storage))
+
+    def require_se_ever(self, se: str) -> None:
+        """One that has left the installation will do too, as long as anything still refers to it."""
+        if se not in self.installation.storage:
+            read, catalogue = self.db.read, self.catalogue
+            bound_for = (name for census in read(counters.censuses).values() for name in census.bound_for)
+            in_parcels = read(counters.traffic).by_se(list(ParcelStatus))
+            if se not in {*read(elements.every), *read(bans.current), *catalogue.elements(), *in_parcels, *bound_for}:
+                self.require_se(se)
+
+    def definition(self, name: str) -> Definition:
+        """Return what its YAML file says now."""
+        return self.definitions.load(name)
+
+    def stored_definition(self, transformation: Transformation) -> Definition:
+        body = self.db.read(transformations.definition, transformation.definition)
+        try:
+            return Definition.model_validate(body, context=self.installation.stored_scope)
+        except ValidationError as error:
+            problem = error.errors()[0]["msg"]
+            raise ConfigError(f"the stored definition of {transformation.name} no longer fits: {problem}") from None
+
+    def stored_policy(self, definition: str) -> FailurePolicy:
+        """Only the policy is read back, so that parcels settle whatever became of the rest."""
+        arguments = self.db.read(transformations.definition, definition)["on_failure"]
+        return TypeAdapter[FailurePolicy](AnyPolicy).validate_python(arguments, context=self.installation.stored_scope)

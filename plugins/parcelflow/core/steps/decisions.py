@@ -1,0 +1,114 @@
+"""A packer's proposals for one batch, sorted by kind and checked against its contract."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import assert_never
+
+from parcelflow.contracts.packer import Batch, DataParcel, Delay, Packer, Pause, Proposal, Reject, Remember
+from parcelflow.core.context import RuntimeContext
+from parcelflow.core.withdrawal import why_forbidden
+from parcelflow.model.descriptors import Json
+from parcelflow.model.elements import why_closed
+from parcelflow.model.errors import ConfigError
+from parcelflow.model.files import File, Sighting
+from parcelflow.model.reason_codes import Why
+from parcelflow.model.reasons import Reason, as_reason
+from parcelflow.model.records import MAX_PARCEL_FILES, Input
+
+
+@dataclass
+class Decisions:
+    parcels: list[DataParcel] = field(default_factory=list)
+    delays: list[Delay] = field(default_factory=list)
+    rejections: list[Reject] = field(default_factory=list)
+    state: dict[str, Json] = field(default_factory=dict)
+    sightings: list[Sighting] = field(default_factory=list)
+    pause: Reason | None = None
+
+    def add(self, proposals: Iterable[Proposal]) -> None:
+        for proposal in proposals:
+            match proposal:
+                case DataParcel():
+                    self.parcels.append(proposal)
+                case Delay():
+                    self.delays.append(proposal)
+                case Reject():
+                    self.rejections.append(proposal)
+                case Remember():
+                    self.state[proposal.key] = proposal.value
+                case Sighting():
+                    self.sightings.append(proposal)
+                case Pause():
+                    self.pause = as_reason(proposal.why)
+                case _:
+                    assert_never(proposal)
+
+
+def ask(packer: Packer, batch: Batch) -> Decisions:
+    """Exactly one decision for each input of the batch."""
+    decisions = Decisions()
+    decisions.add(packer.pack(batch) if batch.inputs else ())
+    undecided = {input_.id: input_ for input_ in batch.inputs}
+
+    def strike_off(inputs: Sequence[Input], problem: str | None) -> None:
+        if problem or any(undecided.pop(input_.id, None) is None for input_ in inputs):
+            problem = problem or "decided twice on one input, or on one that it was not given"
+            raise ConfigError(f"the {packer.type} packer {problem}; nothing of this batch was packed")
+
+    for parcel in decisions.parcels:
+        strike_off(parcel.inputs, _problem(parcel, batch))
+    for inputs, reason in [(d.inputs, d.reason) for d in decisions.delays] + [
+        (r.inputs, r.reason) for r in decisions.rejections
+    ]:
+        strike_off(inputs, None if reason.cause else "gave a reason without a cause")
+    if undecided:
+        decisions.delays.append(Delay(list(undecided.values()), Why.UNDECIDED()))
+    return decisions
+
+
+def _problem(parcel: DataParcel, batch: Batch) -> str | None:
+    if not parcel.inputs:
+        return "made a parcel without inputs"
+    if len(parcel.lfns) > MAX_PARCEL_FILES:
+        return f"made a parcel of more than {MAX_PARCEL_FILES:,} files"
+    if parcel.deltas and not parcel.request:
+        return "declared deltas for an empty request"
+    for se, delta in parcel.deltas.items():
+        if se not in batch.context.elements or min(delta) < 0:
+            return f"declared a negative delta, or one for an unknown storage element ({se})"
+    return None
+
+
+def wait_for_parcel(holder: str, waiting: Iterable[Input]) -> Delay:
+    return Delay(list(waiting), Why.CLAIMED(holder=holder))
+
+
+def obey_closures(decisions: Decisions, context: RuntimeContext, files: Mapping[str, File]) -> None:
+    """Delay each parcel that a backend would hand straight back, in case its packer does not heed what is closed."""
+    if not context.bans and all(
+        element.read and element.write and element.remove for element in context.elements.values()
+    ):
+        return
+    proposed, decisions.parcels = decisions.parcels, []
+    for parcel in proposed:
+        reason = why_forbidden(parcel.deltas, context.elements, context.bans)
+        for input_ in parcel.inputs if any(delta.files_added for delta in parcel.deltas.values()) else ():
+            holders = files[input_.lfn].good if input_.lfn in files else []
+            closures = [why_closed(se, "read", context.elements, context.bans) for se in holders]
+            reason = reason or (closures[0] if closures and all(closures) else None)
+        if reason:
+            decisions.delays.append(Delay(parcel.inputs, reason))
+        else:
+            decisions.parcels.append(parcel)
+
+
+def one_parcel_per_file(decisions: Decisions, holders: Mapping[str, str], name: str) -> None:
+    """Turn into a delay each parcel that wants a file that is claimed, or is in an earlier one."""
+    taken, proposed, decisions.parcels = dict(holders), decisions.parcels, []
+    for parcel in proposed:
+        lfns = parcel.lfns
+        if holder := next((taken[lfn] for lfn in lfns if lfn in taken), None):
+            decisions.delays.append(wait_for_parcel(holder, parcel.inputs))
+        else:
+            decisions.parcels.append(parcel)
+            taken |= dict.fromkeys(lfns if parcel.request else (), name)

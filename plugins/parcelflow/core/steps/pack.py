@@ -1,0 +1,211 @@
+"""Pack: let the packer turn waiting inputs into parcels."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import partial
+
+from parcelflow.config.definition import Definition
+from parcelflow.contracts.backend import Outcome
+from parcelflow.contracts.packer import Delay
+from parcelflow.core.context import RuntimeContext
+from parcelflow.core.registration import register
+from parcelflow.core.runtime import STEP_SECONDS, Runtime
+from parcelflow.core.step_alarms import record_findings, recording_failure
+from parcelflow.core.steps import batches, recheck
+from parcelflow.core.steps.decisions import Decisions, ask, obey_closures, one_parcel_per_file, wait_for_parcel
+from parcelflow.core.wake import wake_waiters
+from parcelflow.database import claims, counters, inputs, parcels, plugin_state, rounds, transformations
+from parcelflow.database.connection import Session
+from parcelflow.database.counters import FRESH, Lane
+from parcelflow.database.parcels import NewParcel
+from parcelflow.database.tx import Tx
+from parcelflow.model import clock
+from parcelflow.model.clock import EPOCH, Id, Timer
+from parcelflow.model.descriptors import is_from_round
+from parcelflow.model.errors import StaleError
+from parcelflow.model.files import File
+from parcelflow.model.reason_codes import Why
+from parcelflow.model.reasons import Reason
+from parcelflow.model.records import Amount, Input, Transformation
+from parcelflow.model.results import StepResult
+from parcelflow.model.statuses import InputStatus, ParcelStatus, Status
+from parcelflow.receipts.writing import Chunk, Origin
+
+LOCK = "pack"
+"""Held for each batch, across the installation: nobody else claims a file or spends space meanwhile."""
+
+_SOONEST, _LATEST = timedelta(minutes=10), timedelta(hours=2)
+
+
+def pack(runtime: Runtime, name: str, definition: Definition, seconds: float = STEP_SECONDS) -> StepResult:
+    """Try each lane of waiting inputs for as long as that gets anywhere, then pack every fresh input.
+
+    Inputs in one lane wait for the same thing, so a batch from its head stands for them all, and a
+    million waiting inputs cost no more than a few thousand.
+    """
+    with recording_failure(runtime, name, "pack"):
+        transformation = register(runtime, name, definition)
+        run = _Pass(runtime, name, definition, Timer(seconds), clock.now(), StepResult())
+        if transformation.status is Status.ACTIVE:
+            _pack_lanes(run, transformation)
+    record_findings(runtime, transformation.id, "pack", [*run.outages.values()] if run.result.inputs_waiting else [])
+    return run.result
+
+
+def _pack_lanes(run: "_Pass", transformation: Transformation) -> None:
+    runtime = run.runtime
+    runtime.storages.require_distinct()
+    runtime.db.write(transformations.mark_work, transformation.id, has_work=False)
+    finished = False
+    try:
+        checked = recheck.recheck(runtime, transformation, run.definition.feeder, run.timer)
+        lanes = (lane for lane in _lanes(runtime, transformation.id) if lane != recheck.LANE)
+        finished = all(map(run.pack_lane, lanes)) and checked
+    finally:
+        if not finished:
+            runtime.db.write(transformations.mark_work, transformation.id)
+    if finished and transformation.flush:
+        runtime.db.write(transformations.update, transformation.id, Flush=False)
+    run.result.inputs_waiting = runtime.db.read(counters.census, transformation.id).inputs(InputStatus.UNASSIGNED).files
+
+
+def _lanes(runtime: Runtime, tid: Id) -> Iterator[Lane]:
+    """Oldest first, so that a steady stream of new files cannot take every budget."""
+    before = runtime.db.read(counters.census, tid)
+    heads = [(i.id, lane) for lane in before.waiting for i in runtime.db.read(inputs.head, tid, lane, limit=1)]
+    yield from (lane for _, lane in sorted(heads))
+    between = runtime.db.read(counters.census, tid)
+    yield FRESH
+    after = runtime.db.read(counters.census, tid)  # newcomers may have filled a short parcel
+    yield from (lane for lane in between.waiting if after.lanes.get(lane, Amount()) > between.lanes[lane])
+
+
+@dataclass
+class _Pass:
+    runtime: Runtime
+    name: str
+    definition: Definition
+    timer: Timer
+    started: datetime
+    result: StepResult
+    outages: dict[str, Reason] = field(default_factory=dict)
+
+    def pack_lane(self, lane: Lane) -> bool:
+        """Whether the lane was dealt with in time."""
+        while self.runtime.db.locked(LOCK, partial(self._batch, lane)):
+            if self.timer.expired:
+                return False
+        return True
+
+    def _batch(self, lane: Lane, session: Session) -> bool:
+        """Pack the head of a lane, and say whether the next batch is worth a try."""
+        transformation = self.runtime.transformation(self.name)
+        head = session.read(inputs.head, transformation.id, lane)
+        if transformation.status is not Status.ACTIVE or not head:
+            return False
+
+        claimed = session.read(claims.on, {input_.lfn for input_ in head})
+        # Only now are the replicas read: an unclaimed file cannot change until the lock is released.
+        context = RuntimeContext(self.runtime, transformation, self.outages)
+        files = context.catalogue.files({input_.lfn for input_ in head if input_.lfn not in claimed})
+        usable, rejections = batches.screen(self.runtime, [i for i in head if i.lfn not in claimed], files)
+        ready, growing = self._with_true_sizes(session, transformation.id, usable, files)
+        decisions = ask(self.definition.packer, batches.gather(self.runtime, context, ready, files))
+        decisions.add([*rejections, *growing])
+        decisions.add(wait_for_parcel(claimed[i.lfn].transformation, [i]) for i in head if i.lfn in claimed)
+        obey_closures(decisions, context, files)
+        touched = session.read(claims.on, {lfn for parcel in decisions.parcels for lfn in parcel.touches})
+        one_parcel_per_file(decisions, {lfn: claim.transformation for lfn, claim in touched.items()}, self.name)
+
+        self.runtime.catalogue.record(decisions.sightings)
+        session.write(self._commit, transformation.id, decisions, files)
+        in_place = [input_.lfn for parcel in decisions.parcels if not parcel.request for input_ in parcel.inputs]
+        wake_waiters(self.runtime, in_place)
+        self.result += StepResult(
+            parcels_packed=len(decisions.parcels),
+            inputs_packed=sum(len(parcel.inputs) for parcel in decisions.parcels),
+            inputs_already_in_place=len(in_place),
+            inputs_quarantined=sum(len(rejection.inputs) for rejection in decisions.rejections),
+        )
+        return bool(decisions.parcels or decisions.rejections) or head[-1].due <= self.started
+
+    def _with_true_sizes(
+        self, session: Session, tid: Id, some: Sequence[Input], files: Mapping[str, File]
+    ) -> tuple[list[Input], list[Delay]]:
+        """Give inputs their files' sizes, which may be unknown or have changed since. A growing file waits."""
+        ready, growing, sizes, quiet = [], [], {}, self.definition.feeder.quiet_period
+        for input_ in some:
+            file = files.get(input_.lfn)
+            if not file or file.size == input_.size:
+                ready.append(input_)
+                continue
+            until = max((replica.modified or EPOCH for replica in file.replicas.values()), default=EPOCH) + quiet
+            if quiet and file.checksum is None and until > clock.now():
+                growing.append(Delay([input_], Why.GROWING(), until))
+            else:
+                sizes[input_.id] = file.size
+                ready.append(input_._replace(size=file.size))
+        if sizes:
+            session.write(_resize, tid, sizes)
+        return ready, growing
+
+    def _commit(self, tx: Tx, tid: Id, decisions: Decisions, files: Mapping[str, File]) -> None:
+        transformation = transformations.lock(tx, tid)
+        if transformation.status is not Status.ACTIVE:
+            raise StaleError(f"{self.name} became {transformation.status}")
+        statuses = (ParcelStatus.UNASSIGNED if p.request else ParcelStatus.DONE for p in decisions.parcels)
+        new = [
+            NewParcel(id_, status, parcel, [input_.id for input_ in parcel.inputs], self.definition.hash)
+            for id_, status, parcel in zip(
+                clock.new_ids(len(decisions.parcels)), statuses, decisions.parcels, strict=True
+            )
+        ]
+        live = [parcel for parcel in new if parcel.content.request]
+        parcels.create(tx, tid, self.runtime.installation.backend.type, self.runtime.author, new)
+        claims.take(tx, tid, {lfn: parcel.id for parcel in live for lfn in parcel.content.lfns})
+        inputs.move(tx, tid, (i for parcel in live for i in parcel.content.inputs), InputStatus.ASSIGNED)
+        if empty := [parcel for parcel in new if not parcel.content.request]:
+            self._finish(tx, tid, empty, files)
+
+        for (reason, due), waiting in _by_reason_and_time(decisions.delays).items():
+            inputs.move(tx, tid, waiting, InputStatus.UNASSIGNED, reason=reason, due=due)
+        refused = defaultdict[Reason, list[Input]](list)
+        for rejection in decisions.rejections:
+            refused[rejection.reason] += rejection.inputs
+        for reason, alike in refused.items():
+            inputs.move(tx, tid, alike, InputStatus.PROBLEMATIC, reason=reason)
+
+        self.runtime.holds.note_packed(tx, tid, decisions.parcels)
+        plugin_state.remember(tx, tid, decisions.state)
+        if decisions.pause:
+            transformations.move(tx, transformation, Status.PAUSED, decisions.pause)
+
+    def _finish(self, tx: Tx, tid: Id, empty: Sequence[NewParcel], files: Mapping[str, File]) -> None:
+        chunk = Chunk(tx, tid, self.runtime.author)
+        for parcel in empty:
+            origin = Origin(parcel.id, parcel.definition, self.runtime.author)
+            chunk.add(origin, parcel.status, parcel.content.inputs, Outcome(parcel.content.lfns, files=files))
+        in_place = [input_ for parcel in empty for input_ in parcel.content.inputs]
+        rounds.count(tx, tid, processed=[input_.size for input_ in in_place if is_from_round(input_)])
+        inputs.move(tx, tid, in_place, InputStatus.ASSIGNED, InputStatus.PROCESSED, receipt=chunk.number)
+        chunk.save()
+
+
+def _resize(tx: Tx, tid: Id, sizes: Mapping[Id, int]) -> None:
+    transformations.lock(tx, tid)
+    inputs.resize(tx, tid, sizes)
+
+
+def _by_reason_and_time(delays: Iterable[Delay]) -> dict[tuple[Reason, datetime], list[Input]]:
+    """The longer an input has waited, the longer until it must be looked at again."""
+    now, grouped = clock.now(), defaultdict(list)
+    for delay in delays:
+        for input_ in delay.inputs:
+            waited = now - input_.since if input_.reason.key == delay.reason.key else timedelta()
+            due = now + min(max(waited // _SOONEST, 1) * _SOONEST, _LATEST)
+            if delay.until:
+                due = min(due, max(delay.until, now))
+            grouped[delay.reason, due].append(input_)
+    return grouped

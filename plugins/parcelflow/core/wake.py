@@ -1,0 +1,26 @@
+"""Telling waiting inputs that something has happened to their file."""
+
+from collections.abc import Collection
+
+from parcelflow.core.goals import review
+from parcelflow.core.runtime import Runtime
+from parcelflow.database import counters, damage, inputs, transformations
+from parcelflow.database.tx import Tx
+from parcelflow.model.clock import Id
+
+
+def wake_waiters(runtime: Runtime, lfns: Collection[str]) -> None:
+    """Only a short cut: an input that is not woken is still packed again when it is due."""
+    if lfns:
+        if runtime.db.read(damage.may_be_unmet, lfns):
+            runtime.db.write(damage.queue_changes, lfns)
+            review(runtime)
+        for tid, census in runtime.db.read(counters.censuses).items():
+            if census.waiting:
+                runtime.db.write(_wake, tid, lfns)
+
+
+def _wake(tx: Tx, tid: Id, lfns: Collection[str]) -> None:
+    transformations.lock(tx, tid)
+    if inputs.wake(tx, tid, lfns):
+        transformations.mark_work(tx, tid)

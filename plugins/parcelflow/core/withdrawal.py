@@ -1,0 +1,55 @@
+"""Calling parcels back, with no error charged to their inputs."""
+
+from collections.abc import Mapping, Sequence
+
+from parcelflow.contracts.backend import Outcome
+from parcelflow.core import paging
+from parcelflow.core.runtime import Runtime
+from parcelflow.core.steps.settle import settle
+from parcelflow.database import bans, counters, parcels, transformations
+from parcelflow.database.tx import Tx
+from parcelflow.model.batching import by_weight
+from parcelflow.model.clock import Id
+from parcelflow.model.elements import Ban, Element, why_closed
+from parcelflow.model.reasons import Reason
+from parcelflow.model.records import Delta, Parcel
+from parcelflow.model.results import StepResult
+from parcelflow.model.statuses import ParcelStatus
+
+
+def withdraw(runtime: Runtime, some: Sequence[Parcel]) -> StepResult:
+    """Those at the backend keep their claims until it has stopped."""
+    if submitted := [parcel for parcel in some if parcel.status is ParcelStatus.ASSIGNED]:
+        runtime.db.write(_start_cancelling, submitted)
+        runtime.backend.cancel(submitted)
+    result = StepResult(parcels_being_cancelled=len(submitted))
+    for run in by_weight([parcel for parcel in some if parcel.status is ParcelStatus.UNASSIGNED]):
+        result += settle(runtime, dict.fromkeys(run, Outcome(cancelled=True)))
+    return result
+
+
+def withdraw_forbidden(runtime: Runtime, tid: Id, status: ParcelStatus) -> StepResult:
+    """Withdraw the parcels of that status whose storage elements have been closed since they were packed."""
+    elements, banned, result = runtime.installation.storage, runtime.db.read(bans.current), StepResult()
+    rows = runtime.db.read(counters.traffic, tid).by_se([status]).items()
+    each_way = (part for se, d in rows for part in ({se: Delta(*d[:2])}, {se: Delta(0, 0, *d[2:])}))
+    if any(why_forbidden(deltas, elements, banned) for deltas in each_way):
+        for page in paging.pages(runtime, tid, status):
+            deltas = runtime.db.read(parcels.deltas, [parcel.id for parcel in page])
+            result += withdraw(runtime, [p for p in page if why_forbidden(deltas[p.id], elements, banned)])
+    return result
+
+
+def why_forbidden(
+    deltas: Mapping[str, Delta], elements: Mapping[str, Element], banned: Mapping[str, Ban]
+) -> Reason | None:
+    """A parcel may always take away again what it adds itself."""
+    for se, delta in deltas.items():
+        if any(delta) and (reason := why_closed(se, "write" if delta.files_added else "remove", elements, banned)):
+            return reason
+    return None
+
+
+def _start_cancelling(tx: Tx, some: Sequence[Parcel]) -> None:
+    transformations.lock(tx, some[0].transformation)
+    parcels.move(tx, parcels.unchanged(tx, some), ParcelStatus.COMPLETING)

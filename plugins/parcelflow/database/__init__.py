@@ -1,0 +1,1 @@
+"""The schema, migrations, counters, locks and queries. A query takes a `Tx`, and never commits."""

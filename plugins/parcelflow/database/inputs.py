@@ -1,0 +1,271 @@
+"""The pool of inputs. Writers hold the transformation's lock."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from datetime import datetime
+from functools import cache, lru_cache
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from parcelflow.contracts.feeder import Candidate
+from parcelflow.database import receipts, rounds
+from parcelflow.database.bulk import Among
+from parcelflow.database.counters import FRESH, INPUT, Lane, TransformationCounters
+from parcelflow.database.schema import CAUSE_BYTES, ID, SES_BYTES, Inputs, ParcelInputs
+from parcelflow.database.tx import Tx
+from parcelflow.database.types import storable
+from parcelflow.model import clock
+from parcelflow.model.batching import BATCH, batched
+from parcelflow.model.clock import EPOCH, Id
+from parcelflow.model.descriptors import Descriptor, identity, is_from_round
+from parcelflow.model.reason_codes import load
+from parcelflow.model.reasons import NO_REASON, Reason
+from parcelflow.model.records import Input
+from parcelflow.model.statuses import INPUT_MOVES, InputStatus
+
+_i = Inputs.c
+_STATUS = {status.value: status for status in InputStatus}
+_COLUMNS = (
+    _i.InputID, _i.LFN, _i.LFNSize, sa.type_coerce(_i.Descriptor, sa.Text), _i.Status, _i.ErrorCount,
+    _i.Cause, _i.Detail, _i.Remedy, _i.StorageElements, _i.Appeared, _i.Since, _i.Due, _i.Checksum, _i.Refused,
+)  # fmt: skip
+_FED = ("InputID", "InputHash", "LFN", "LFNSize", "Descriptor", "Appeared", "Checksum", "Detail", "Remedy")
+
+
+class Member(NamedTuple):
+    """An input of a live parcel, with no more than it takes to finish it."""
+
+    id: Id
+    lfn: str
+    size: int
+    status: InputStatus = InputStatus.ASSIGNED
+    reason: Reason = NO_REASON
+
+
+def _record(row: Sequence[Any], parse: Callable[[str], Descriptor]) -> Input:
+    id_, lfn, size, descriptor, status, errors, cause, detail, remedy, ses, appeared, since, due, checksum, refused = (
+        row
+    )
+    reason = _reason(cause, detail, remedy, ses) if cause or detail else NO_REASON
+    return Input(
+        id_,
+        lfn,
+        size,
+        parse(descriptor),
+        _STATUS[status],
+        errors,
+        reason,
+        appeared,
+        since,
+        due,
+        checksum,
+        bool(refused),
+    )
+
+
+@lru_cache(maxsize=1024)
+def _reason(cause: str, detail: str, remedy: str, ses: str) -> Reason:
+    """A coded reason has its key in the place of the cause, and its fields in the place of the detail."""
+    coded = load(detail)
+    reason = coded if coded.coded and coded.key == cause else Reason(cause, detail, remedy)
+    return reason.at(*filter(None, ses.split(",")))
+
+
+def _select(
+    tx: Tx, tid: Id, *where: sa.ColumnElement[bool], order: Sequence[Any] = (), limit: int | None = None
+) -> list[Input]:
+    query = sa.select(*_COLUMNS).where(_i.TransformationID == tid, *where).order_by(*order).limit(limit)
+    parse = cache(json.loads)  # thousands of files share a descriptor
+    return [_record(row, parse) for row in tx.execute(query).all()]
+
+
+def lane_of(status: InputStatus, reason: Reason) -> Lane:
+    if not reason.cause:
+        return Lane(status)
+    ses = ",".join(reason.ses)
+    fitted = ses if len(ses) <= SES_BYTES else ses[:SES_BYTES].rpartition(",")[0]
+    return Lane(status, storable(reason.key, CAUSE_BYTES), fitted)
+
+
+def _in_lane(lane: Lane) -> tuple[sa.ColumnElement[bool], ...]:
+    return _i.Status == lane.status.value, _i.Cause == lane.cause, _i.StorageElements == lane.ses
+
+
+def _explanation(lane: Lane, reason: Reason) -> dict[str, str]:
+    return {
+        "Cause": lane.cause,
+        "StorageElements": lane.ses,
+        "Detail": reason.coded or reason.detail,
+        "Remedy": "" if reason.coded else reason.remedy,
+    }
+
+
+def _count(tx: Tx, tid: Id, lane: Lane, sizes: Sequence[int], sign: int) -> None:
+    TransformationCounters.add(
+        tx, (tid, INPUT, lane.status.value, lane.cause, lane.ses), (len(sizes), sum(sizes)), sign
+    )
+
+
+def head(tx: Tx, tid: Id, lane: Lane, limit: int = BATCH, after: Input | None = None) -> list[Input]:
+    """The inputs of a lane that are due first, or next after `after`."""
+    if after is None:
+        return _select(tx, tid, *_in_lane(lane), order=(_i.Due, _i.InputID), limit=limit)
+    # Two plain ranges, because no one spelling of a row comparison uses the index on every database.
+    tied = _select(
+        tx, tid, *_in_lane(lane), _i.Due == after.due, _i.InputID > after.id, order=[_i.InputID], limit=limit
+    )
+    return tied or _select(tx, tid, *_in_lane(lane), _i.Due > after.due, order=(_i.Due, _i.InputID), limit=limit)
+
+
+def example(tx: Tx, tid: Id, lane: Lane) -> Input | None:
+    """Return one input of a lane. Its reason has the words for them all."""
+    return next(iter(head(tx, tid, lane, limit=1)), None)
+
+
+def of_lane(tx: Tx, tid: Id, lane: Lane, after: Id, limit: int) -> list[Input]:
+    """For a lane whose inputs are not waiting, and so are all due alike."""
+    return _select(tx, tid, *_in_lane(lane), _i.Due == EPOCH, _i.InputID > after, order=[_i.InputID], limit=limit)
+
+
+def page(tx: Tx, tid: Id, after: Id = b"") -> list[Input]:
+    return _select(tx, tid, _i.InputID > after, order=[_i.InputID], limit=BATCH)
+
+
+def for_lfns(tx: Tx, tid: Id, lfns: Iterable[str]) -> list[Input]:
+    likely = (some for some in batched(lfns) if tx.may_have(_i.LFN, some, _i.TransformationID == tid))
+    found = [input_ for some in likely for input_ in _select(tx, tid, Among(_i.LFN, some))]
+    return sorted(found, key=lambda input_: input_.id)
+
+
+def members(tx: Tx, tid: Id, parcel_ids: Collection[Id]) -> dict[Id, list[Member]]:
+    link, found = ParcelInputs.c, {parcel_id: list[Member]() for parcel_id in parcel_ids}
+    query = sa.select(link.ParcelID, _i.InputID, _i.LFN, _i.LFNSize)
+    query = query.join_from(ParcelInputs, Inputs, (_i.TransformationID == tid) & (_i.InputID == link.InputID))
+    query = query.prefix_with("STRAIGHT_JOIN", dialect="mysql")  # stale statistics must not make it walk the inputs
+    query = query.where(link.TransformationID == tid, Among(link.ParcelID, parcel_ids))
+    for parcel_id, id_, lfn, size in tx.execute(query).all():
+        found[parcel_id].append(Member(id_, lfn, size))
+    return found
+
+
+def by_id(tx: Tx, tid: Id, ids: Iterable[Id]) -> dict[Id, Input]:
+    return {input_.id: input_ for some in batched(ids) for input_ in _select(tx, tid, Among(_i.InputID, some))}
+
+
+def unknown(
+    tx: Tx, tid: Id, candidates: Sequence[Candidate], described: Collection[str] = ()
+) -> dict[bytes, Candidate]:
+    """Those that are not inputs yet, each once, by hash.
+
+    `described` are the descriptor keys that patterns take, or once took, from the LFN. They do not tell two inputs
+    apart, or editing a pattern would feed every file again.
+    """
+    new = {identity(candidate): candidate for candidate in candidates}
+    names: set[str] = set()
+    for some in batched({candidate.lfn for candidate in candidates}):
+        if tx.may_have(_i.LFN, some, _i.TransformationID == tid):
+            query = sa.select(_i.LFN, _i.InputHash).where(_i.TransformationID == tid, Among(_i.LFN, some))
+            for lfn, digest in tx.execute(query).all():
+                names.add(lfn)
+                new.pop(digest, None)
+    if namesakes := for_lfns(tx, tid, {candidate.lfn for candidate in new.values() if candidate.lfn in names}):
+        known = {identity(input_, described) for input_ in namesakes}
+        return {digest: c for digest, c in new.items() if c.lfn not in names or identity(c, described) not in known}
+    return new
+
+
+def add(tx: Tx, tid: Id, candidates: Sequence[Candidate], described: Collection[str] = ()) -> list[Candidate]:
+    """Store the candidates that are new, and return them. Ids rise in commit order, so readers may page by id."""
+    new = unknown(tx, tid, candidates, described)
+    if not new:
+        return []
+    latest = sa.select(_i.InputID).where(_i.TransformationID == tid).order_by(_i.InputID.desc()).limit(1)
+    ids = clock.new_ids(len(new), after=tx.execute(latest).scalar())
+    by_lane: dict[Lane, list[tuple[Any, ...]]] = defaultdict(list)
+    for id_, (digest, (lfn, size, appeared, descriptor, problem, checksum)) in zip(ids, new.items(), strict=True):
+        lane = lane_of(InputStatus.PROBLEMATIC, problem) if problem else FRESH
+        words = itemgetter("Detail", "Remedy")(_explanation(lane, problem)) if problem else ("", "")
+        by_lane[lane].append((id_, digest, lfn, size, descriptor, appeared, checksum, *words))
+    for lane, rows in by_lane.items():
+        own = dict(zip(_FED, zip(*rows, strict=True), strict=True))
+        fresh = {"Status": lane.status.value, "ErrorCount": 0, "Since": clock.now(), "Due": EPOCH, "Receipt": 0}
+        shared = {"Cause": lane.cause, "StorageElements": lane.ses, "Refused": lane != FRESH}
+        tx.insert_columns(Inputs, own, TransformationID=tid, **fresh, **shared)
+        _count(tx, tid, lane, own["LFNSize"], +1)
+    return list(new.values())
+
+
+def describe(tx: Tx, tid: Id, changed: Sequence[Input]) -> None:
+    """Store what a feeder now says of inputs: the descriptor, the checksum, and whether it refuses them."""
+    if changed:
+        update = Inputs.update().where(_i.TransformationID == tid, _i.InputID == sa.bindparam("id", type_=ID))
+        rows = [{"id": i.id, "Descriptor": i.descriptor, "Checksum": i.checksum, "Refused": i.refused} for i in changed]
+        tx.execute(update, rows)
+
+
+def resize(tx: Tx, tid: Id, sizes: Mapping[Id, int]) -> None:
+    """Correct the sizes of inputs, and the counters with them."""
+    current = by_id(tx, tid, sizes)
+    repeats = [sizes[id_] - input_.size for id_, input_ in current.items() if is_from_round(input_)]
+    rounds.count(tx, tid, grown=sum(repeats))
+    update = Inputs.update().where(_i.TransformationID == tid, _i.InputID == sa.bindparam("id", type_=ID))
+    tx.execute(update, [{"id": id_, "LFNSize": size} for id_, size in sizes.items()])
+    for id_, input_ in current.items():
+        lane = lane_of(input_.status, input_.reason)
+        _count(tx, tid, lane, [input_.size], -1)
+        _count(tx, tid, lane, [sizes[id_]], +1)
+
+
+def move(
+    tx: Tx,
+    tid: Id,
+    inputs: Iterable[Input | Member],
+    *path: InputStatus,
+    reason: Reason = NO_REASON,
+    due: datetime = EPOCH,
+    reset_errors: bool = False,
+    receipt: int = 0,
+) -> None:
+    """Take inputs, which must still be as they were read, along `path`. Passing Failed charges an error."""
+    new = lane_of(path[-1], reason)
+    values: dict[str, Any] = {"Status": new.status.value, "Due": due, "Receipt": receipt}
+    if reset_errors or InputStatus.FAILED in path:
+        values["ErrorCount"] = 0 if reset_errors else _i.ErrorCount + 1
+    lanes = defaultdict(list)
+    for input_ in inputs:
+        lanes[input_.status, input_.reason.key, input_.reason.ses].append(input_)
+    for (status, cause, ses), alike in lanes.items():
+        old = lane_of(status, Reason(cause, ses=ses))
+        INPUT_MOVES.check(old.status, *path)
+        update = Inputs.update().values(values if old[:2] == new[:2] else values | {"Since": clock.now()})
+        if any(input_.reason != reason for input_ in alike):  # writing text that is there already is not free
+            update = update.values(_explanation(new, reason))
+        for some in batched(alike):
+            chosen = Among(_i.InputID, [input_.id for input_ in some])
+            # Hiding the status from the planner keeps it on the primary key: a lane may hold millions.
+            guard = sa.case((sa.and_(*_in_lane(old)), 1), else_=0) == 1
+            tx.expect(len(some), update.where(_i.TransformationID == tid, chosen, guard))
+        sizes = [input_.size for input_ in alike]
+        _count(tx, tid, old, sizes, -1)
+        _count(tx, tid, new, sizes, +1)
+
+
+def wake(tx: Tx, tid: Id, lfns: Iterable[str]) -> int:
+    """Make the waiting inputs for these files due at once."""
+    waiting = [input_.id for input_ in for_lfns(tx, tid, lfns) if input_.status is InputStatus.UNASSIGNED]
+    for some in batched(waiting):
+        tx.execute(Inputs.update().where(_i.TransformationID == tid, Among(_i.InputID, some)).values(Due=EPOCH))
+    return len(waiting)
+
+
+def purge(tx: Tx, tid: Id) -> int:
+    doomed = page(tx, tid)
+    ids = [input_.id for input_ in doomed]
+    receipts.keep_pointers(tx, tid, ids)
+    tx.expect(len(doomed), Inputs.delete().where(_i.TransformationID == tid, Among(_i.InputID, ids)))
+    for input_ in doomed:
+        _count(tx, tid, lane_of(input_.status, input_.reason), [input_.size], -1)
+    return len(doomed)

@@ -1,0 +1,43 @@
+"""Plugins' keyed state."""
+
+from collections.abc import Iterable, Mapping
+
+import sqlalchemy as sa
+import xxhash
+
+from parcelflow.database.schema import KEY_BYTES, PluginState
+from parcelflow.database.tx import Tx
+from parcelflow.model.batching import batched
+from parcelflow.model.clock import Id
+from parcelflow.model.descriptors import Json
+
+REASSIGNED = "parcelflow:reassigned"
+"""The engine's own key: when work was last reassigned from each storage element."""
+ANNOUNCED = "parcelflow:announced"
+"""And how things stood when Airflow was last told."""
+
+ROUNDS = "parcelflow:rounds"
+"""What rounds have fed again and restored."""
+RECHECK = "parcelflow:recheck"
+"""How far the feeder has got with offering retried inputs again."""
+
+_s = PluginState.c
+
+
+def _fitted(key: str) -> str:
+    raw = key.encode(errors="surrogatepass")
+    return key if len(raw) <= KEY_BYTES and key.isprintable() else xxhash.xxh3_128_hexdigest(raw)
+
+
+def recall(tx: Tx, tid: Id, keys: Iterable[str]) -> dict[str, Json]:
+    wanted = {_fitted(key): key for key in keys}
+    query = sa.select(_s.StateKey, _s.Value).where(_s.TransformationID == tid)
+    return {
+        wanted[key]: value for some in batched(wanted) for key, value in tx.execute(query.where(_s.StateKey.in_(some)))
+    }
+
+
+def remember(tx: Tx, tid: Id, values: Mapping[str, Json]) -> None:
+    for some in batched(values):
+        tx.execute(PluginState.delete().where(_s.TransformationID == tid, _s.StateKey.in_(map(_fitted, some))))
+        tx.insert(PluginState, [{"TransformationID": tid, "StateKey": _fitted(k), "Value": values[k]} for k in some])

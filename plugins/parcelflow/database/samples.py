@@ -1,0 +1,49 @@
+"""A transformation's progress over time, in a bounded number of points."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from parcelflow.database import counters, rounds, transformations
+from parcelflow.database.schema import Samples
+from parcelflow.database.tx import Tx
+from parcelflow.model import clock
+from parcelflow.model.clock import Id
+from parcelflow.model.statuses import InputStatus
+
+MOST = 200
+
+_s = Samples.c
+
+
+class Sample(NamedTuple):
+    at: datetime
+    files_fed: int
+    bytes_fed: int
+    files_processed: int
+    bytes_processed: int
+
+
+def current(tx: Tx, tid: Id) -> Sample:
+    """Each file counts once, however many rounds it has been in."""
+    census, repeats = counters.census(tx, tid), rounds.tally(tx, tid)
+    fed, processed = census.inputs(*InputStatus), census.inputs(InputStatus.PROCESSED)
+    return Sample(clock.now(), *fed.minus(repeats.fed), *processed.minus(repeats.processed))
+
+
+def read(tx: Tx, tid: Id) -> list[Sample]:
+    rows = tx.execute(sa.select(Samples).where(_s.TransformationID == tid).order_by(_s.At))
+    return [Sample(*row[1:]) for row in rows]
+
+
+def take(tx: Tx, tid: Id) -> None:
+    """Add a point if anything has changed. Beyond `MOST`, the one that is closest to its neighbours goes."""
+    transformations.lock(tx, tid)
+    new, old = current(tx, tid), read(tx, tid)
+    if old and (old[-1][1:] == new[1:] or old[-1].at >= new.at):
+        return
+    tx.insert(Samples, [dict(zip(_s.keys(), (tid, *new), strict=True))])
+    if len(old) >= MOST:
+        crowded = min(range(1, len(old) - 1), key=lambda index: old[index + 1].at - old[index - 1].at)
+        tx.execute(Samples.delete().where(_s.TransformationID == tid, _s.At == old[crowded].at))

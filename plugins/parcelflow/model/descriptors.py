@@ -1,0 +1,63 @@
+"""Descriptors, which tell two inputs for one file apart. The core stores them, and leaves their keys to this module."""
+
+import json
+from collections.abc import Collection, Mapping
+from functools import lru_cache
+from typing import Any, Protocol
+
+import xxhash
+
+Json = Any
+Descriptor = Mapping[str, Json]
+
+MAX_DESCRIPTOR_BYTES = 4096
+
+ROUND = "round"
+STAGING_REQUEST = "staging_request"
+RELEASED_REQUEST = "released_request"
+STAGED_BY = "staged_by"
+REWRITTEN = "rewritten_at"
+DELIVERED_AGAIN = "delivered_again_at"
+RESERVED_KEYS = (ROUND, STAGING_REQUEST, RELEASED_REQUEST, STAGED_BY, REWRITTEN, DELIVERED_AGAIN)
+
+_encode = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+
+
+def canonical(value: Json) -> str:
+    """One spelling for equal values. Most descriptors are a few words that thousands of files share."""
+    if type(value) is dict and all(type(item) is str for item in value.values()):
+        return _encode_words(tuple(value.items()))
+    return _encode(value)
+
+
+@lru_cache(maxsize=1024)
+def _encode_words(items: tuple[tuple[str, str], ...]) -> str:
+    return _encode(dict(items))
+
+
+class Described(Protocol):
+    """An input, or a candidate for one."""
+
+    @property
+    def lfn(self) -> str: ...
+
+    @property
+    def descriptor(self) -> Descriptor: ...
+
+
+def without(descriptor: Descriptor, keys: Collection[str]) -> dict[str, Json]:
+    return {key: value for key, value in descriptor.items() if key not in keys} if keys else dict(descriptor)
+
+
+def identity(item: Described, ignored: Collection[str] = ()) -> bytes:
+    """Return a hash that is equal for two inputs only if one is a repeat of the other."""
+    return xxhash.xxh3_128_digest(f"{item.lfn}\0{canonical(without(item.descriptor, ignored))}".encode())
+
+
+def is_from_round(item: Described) -> bool:
+    return ROUND in item.descriptor
+
+
+def for_round(item: Described, key: str) -> Descriptor:
+    """Return the descriptor under which an input comes round again. It does so once, however often it was delivered."""
+    return without(item.descriptor, (DELIVERED_AGAIN, REWRITTEN)) | {ROUND: key}

@@ -1,0 +1,255 @@
+"""Every reason that parcelflow gives, and the only place where a code becomes a sentence.
+
+A code has a cause, a remedy and perhaps a detail. The fields of the cause are shared by all the inputs that are counted
+together, and only the detail and the remedy may be about one file. Codes and the names of their fields are stored, so
+never rename one. The sentences may be changed freely.
+"""
+
+import json
+from datetime import datetime, timedelta
+from enum import Enum, unique
+from functools import lru_cache
+from string import Formatter
+from typing import Any
+
+from parcelflow.model.clock import show_time
+from parcelflow.model.reasons import MARK, Reason, parse
+from parcelflow.model.units import counted, show_duration, show_size
+
+_LONGEST_FIELD = 1000
+
+_RENAME = "rename the file or correct the list, and skip this input"
+_RESOLVE = "choose the right copy with `parcelflow resolve LIST --trust SE`"
+_RETIRE = "declare {se} again or, if it is gone for good, retire it with `parcelflow lost {se} --all`"
+_NEW_DISK = "if its disk is new or gone for good, run `parcelflow lost {se} --all`"
+_NEVER = "remove {name} from `wait_for` and retry, or skip this input"
+_AGAIN = "it is tried again by itself; see whether {se} is up and has room"
+_PUT_RIGHT = "put that right at {se}"
+_LISTS = "`parcelflow check --se {se}` lists them; "
+_ROUND = "a round (`parcelflow run NAME --round KEY`)"
+
+
+@unique
+class Why(Enum):
+    """Call a member with its fields to get a `Reason`."""
+
+    # Names and lists
+    RELATIVE_LFN = "an LFN must start with /", _RENAME
+    UNPRINTABLE_LFN = "an LFN must be UTF-8 text without control characters", _RENAME
+    LONG_LFN = "an LFN may have {limit:,} bytes at most", _RENAME
+    INDIRECT_LFN = "an LFN may not have an empty, . or .. part", _RENAME
+    RESERVED_LFN = "names that start with {prefix} are reserved", _RENAME
+    LFN_TOO_LONG_FOR_DIRAC = "DIRAC takes LFNs of {lfn:,} and file names of {name:,} characters at most", _RENAME
+    BAD_LINE = "{problem}", "{problem:remedy}", "{path}:{line}"
+    LINE_WITHOUT_LFN = "the line has no LFN", "correct the list"
+    LINE_WITHOUT_PREFIX = "the line does not start with `strip_prefix`", "correct the list, or `strip_prefix`"
+    LINE_TOO_WIDE = "the line has more cells than there are columns", "put a cell that holds the separator in quotes"
+    MIXED_SCOPES = "the list mixes Rucio scopes", "make one list for each scope"
+    MIXED_BUCKETS = "the inventory mixes buckets", "make one list for each bucket"
+    NOT_ADLER32 = "the checksum is not an adler32", "correct it, or rename the column"
+    OTHER_CHECKSUM = "the list's checksum is not the catalogue's", "see `parcelflow why LFN`, and correct the list"
+
+    # Feeding
+    NO_MATCH = "the LFN does not match the pattern for {key!r}", "correct `feeder.descriptor`", "{pattern}"
+    LONG_DESCRIPTOR = "a descriptor may have {limit:,} bytes at most", "feed the file with a shorter one"
+    REWRITTEN = "the file at {se} was rewritten after it was processed", _RESOLVE
+    UNREAD_FOLDER = "the folder {name} at {se} was not scanned: {problem}", "make it readable, or `exclude` all in it"
+    FUTURE_DATE = "{lfn} is dated {date:time}, so it is not fed before then", "correct its date at {se} with `touch`"
+    RETRIED = "it was retried, and is to be checked again", "the next run does that"
+    NOW_EXCLUDED = "the feeder's `include` or `exclude` now leaves it out", "skip this input"
+    NO_LONGER_OFFERED = "the feeder refused it, and no longer offers it", "put it back, corrected", "{error}"
+    SKIPPED = "skipped", "nothing: that is for good", "by {author}"
+
+    # Storage elements
+    UNDECLARED = "{se} is not in the installation file, so its copies do not count", _RETIRE
+    BANNED = "{se} is banned", "`parcelflow unban {se}` opens it, and `reassign` sends work elsewhere", "by {author}"
+    CLOSED = "{se} is closed ({access}: false)", "open it in the installation file"
+    NO_URL = "{se} has no url in the installation file", "give it one"
+    NO_ROOT = "the root directory of {se} is missing", "mount {root}; " + _NEW_DISK
+    NO_ID = "{se} has no {file} in its root", "mount it, or write {id} in that file if it was deleted; " + _NEW_DISK
+    OTHER_ID = "{se} is not the storage that it was", "mount the right disk, or correct its url; " + _NEW_DISK
+    COPIES_ABSENT = "{se} does not hold the copies that the catalogue lists there", "mount it; " + _NEW_DISK
+    ONE_PLACE = (
+        "{se} and {other} are one place",
+        "if it is a copy of {other}, delete {file} at {se}; if it was renamed, `lost {other} --all` and `scan {se}`",
+    )
+    LOST_COPIES = "{se} is missing {count:#copy}", _LISTS + "a round restores them, or `lost {se} LIST` forgets them"
+    CORRUPT_COPIES = "{se} has {count:#corrupt copy}", _LISTS + "a round sets them aside and replaces them"
+    CONFLICTING_COPIES = "{se} has {count:#conflicting copy}", _LISTS + _RESOLVE
+    NO_ANSWER = "{se} did not answer within {seconds:g}s", _AGAIN
+    STORAGE_FAILED = "cannot {action} {se}: {error}", _AGAIN, "{message}"
+    STORAGE_REFUSED = "cannot {action} {se}: {error}", _PUT_RIGHT, "{message}"
+    UNUSABLE_CHARACTER = "the server of {se} may mistake a name that has {characters:or} in it", "rename the file"
+    OUTSIDE_PREFIX = "the LFN is outside the lfn_prefix of {se}", "choose another storage element"
+    TOO_DEEP = "it lies deeper than the {limit:,} bytes of an LFN allow", "move it up"
+    NOT_A_FILE = "a link or directory has this name at {se}", _PUT_RIGHT
+    LINKED_DIRECTORY = "a directory on the way is a symbolic link at {se}", _PUT_RIGHT, "{path}"
+
+    # Packing
+    NOT_PACKED = "not packed yet", "the next run of {name} packs it", "{last}"
+    NOT_ACTIVE = "{name} is {status}", "`parcelflow resume {name}`", "{note}"
+    UNDECIDED = "the packer has not decided on it", "it is offered to the packer again in every cycle"
+    CLAIMED = "{holder} has the file in a parcel", "it goes on when that parcel ends"
+    GROWING = "the file has grown, so it is perhaps still being written", "it goes on once `min_age` has passed"
+    UNCATALOGUED = "the catalogue does not know the file", "unless it is misspelt, register it, as with `scan SE`"
+    NO_COPY = "the file has no copy at any storage element of the installation", "restore it, or declare its SE"
+    NO_GROUP = "its descriptor has no {key!r} to group by", "correct `group_by` or the feeder"
+    SHORT_PARCEL = "its parcel is not full yet", "it goes with more files, after `parcel.max_wait`, or on `flush`"
+    GRACE = "its grace of {seconds:duration} is not over", "it goes on by itself after that"
+    NO_COPY_YET = "it has no copy at {ses:or} yet", "it goes on when there is one"
+    NO_COPY_TO_READ = "it has no copy at {ses:or} to be read from", "correct `from`"
+    NO_COPY_BESIDE = "it has no copy at {ses:or} to be beside", "it goes on when there is one"
+    NONE_AT_SITE = "too few destinations of the goal {goal} are at the right site", "add one, or an `overflow`"
+    NO_DESTINATION = "no destination of {goal} can take it ({causes:;})", "open one, give it a share, or make room"
+    NOT_CHOSEN_YET = "{name} has not chosen for the group yet", "run {name}", "{group}"
+    NEVER_CHOSEN = "{name} is {status}, and has no choice for the group", "pick another way, and retry", "{group}"
+    TOO_LARGE = "the file could never fit at {se}", "raise {key}", "it has {size:size}, and {key} allows {limit:size}"
+    FULL = "{se} is full", "free space there, or send the files elsewhere with `parcelflow reassign`"
+    QUOTA = "limits.total is reached at {se}", "raise it, or send the files elsewhere with `parcelflow reassign`"
+    IN_FLIGHT = "{key} is reached at {se}", "they will be packed when the parcels now going to {se} have landed"
+    REMOVAL_LIMIT = "limits.remove_at_most is reached", "if more should go, raise it and `resume`"
+    KEEP = "freeing it would not leave {copies:#copy}", "make another good copy, or loosen `keep`"
+    KEEP_IN = "freeing it would not leave {copies:#copy} in {ses}", "make another good copy there, or loosen `keep`"
+    HELD = "the staging request {request} holds the copy at {se}", "release the request, or let it expire"
+    RELIES_ON_BANNED = "it relies on a copy at {se}, which is banned", "`parcelflow unban {se}`"
+    STILL_LISTED = "the catalogue lists a copy at {se} that is not there", "if it is lost, `parcelflow lost {se} LIST`"
+    LIST_BEING_FED = "the list is still being fed", "the next run goes on"
+    NOT_CONFIRMED = "the inputs are not the confirmed list", "cancel, and start again", "{problem}"
+    DERIVED_FROM_DERIVED = "it is itself under {under}", "keep the feeder out of there with `exclude`"
+    DERIVED_UNNAMED = "its derived file cannot be named: {problem}", "choose a shorter `under`"
+    DERIVED_NAME_TAKEN = (
+        "a file that this query did not make has its name in {sink}",
+        "destroy {lfn}, or change `under`",
+    )
+
+    # Waiting for other transformations
+    NOT_PROCESSED_YET = "{name} has not processed it yet", "run {name}, or `resume` it if it is paused"
+    NOT_MARKED_YET = "{name} has not processed it yet", "`parcelflow mark {name} LIST`, or a MarkOperator, says it has"
+    NOT_STAGED_YET = "{name} has not finished with the file", "run {name}"
+    OTHER_QUARANTINED = "{name} has the file in quarantine", "`parcelflow retry {name} LFN`"
+    OTHER_CANCELLED = "{name} was cancelled, and will never process the file", _NEVER
+    OTHER_SKIPPED = "{name} skipped the file, and will never process it", _NEVER
+    OTHER_ARCHIVED = "{name} is archived, and no longer knows what it processed", _NEVER
+    OTHER_NEVER_FED = "{name} has stopped feeding, and never had the file", _NEVER
+    AFTER = "waiting for {name} to complete", "run {name}"
+    AFTER_CANCELLED = "{name} was cancelled and will never complete", "take it out of `after` and `resume`, or `cancel`"
+    UNATTENDED = "nobody is working on the parcel of {name} that it waits for", "`parcelflow run {name}`"
+
+    # Copying and removing
+    MISSING = "the file is missing from {se}", "restore it there, or `parcelflow lost {se} LIST`"
+    CHANGED = "the file at {se} is corrupt or was rewritten", "restore it, move it away, or " + _RESOLVE
+    OTHER_SIZE = CHANGED[0], CHANGED[1], "it has {found:,} bytes, not {expected:,}"
+    OTHER_BYTES = CHANGED[0], CHANGED[1], "its adler32 is {found:08x}, not {expected:08x}"
+    CONFLICT = "its copies differ, and only a person can say which is right", _RESOLVE + ", or move one away"
+    NAME_TAKEN = "a different file has this name at {se}", "move it away, since it is never overwritten"
+    APPEARED = "a file appeared at {se} during the copy", "the next attempt takes it on, if it is the same"
+    CHANGING = "the file changed while it was being read or removed at {se}", "see what is writing to it"
+    NOT_AS_PACKED = "the file does not have the size or checksum that it was packed with", "it is packed again"
+    NOT_STORED = "{se} did not store what was written", _AGAIN, "{size:,} of {expected:,} bytes, adler32 {found:08x}"
+    NO_SOURCE = "no copy can be read", "restore one"
+    LAST_COPY = "the copy at {se} is the last good one", "make another copy first"
+    SURVIVOR_ABSENT = "the removal relies on a copy at {se} that is not there", "it is packed again"
+    ONE_FILE = "the copies at {ses} are names for one file", "replace the link with a real copy"
+    LEASE_LOST = "the worker stalled, and may have lost its lease", "another worker goes on with it"
+    NOT_REGISTERED = "{error}", "the next attempt takes the copy on; see whether the database is up"
+    NO_TEMPORARY_SPACE = "the worker cannot use its temporary directory: {error}", "make room in TMPDIR"
+    UNSUITABLE = "{problem}", "correct the query, or skip this input", "{message}"
+    DERIVED_DIFFERS = "the file made now differs from its other copies", "restore {lfn} from {se} with `place`"
+
+    # Parcels
+    IN_QUEUED_PARCEL = "in parcel {id} (Unassigned)", "the next run of {name} submits it", "{notes:;}"
+    IN_PARCEL = "in parcel {id} ({state})", "wait for the backend, or call it back with `reassign`", "{notes:;}"
+    JUST_SETTLED = "its parcel has just settled", "ask again"
+    ALARM = "{kind} alarm, {times:#time} since {since:time}: {reason}", "{reason:remedy}"
+    DEADLINE = "its deadline is {at:time}", "`parcelflow extend` gives it more time"
+    PARTLY_DONE = "", "the next run packs the rest", "its last parcel did as much as could be done"
+    FAILED_BEFORE = "", "the next run packs it again", "the last attempt failed: {failure}"
+    REFUSED = "the backend refused the request", "correct the packer or the backend, and retry", "{message}"
+    UNREACHABLE = "{message}", "it is tried again by itself; see whether the backend is up"
+    BACKEND_SAYS = "{message}", "see the request at the backend, or call it back with `parcelflow reassign`"
+    REQUEST_LOST = "the backend lost the request {times} times", "see the backend's log"
+    FORGOTTEN = "the backend no longer has the request; its outcome was worked out from the catalogue", "see its log"
+    OVERDUE = "its request outlived the deadline", "allow a longer `deadline`", "{alarm}"
+    REQUEST_FAILED = "DIRAC failed the request", "see the request in DIRAC", "request {number}"
+    OPERATION_FAILED = "{type} failed in DIRAC: {message}", "put the file or its entry right", "request {number}"
+
+    # Transformations
+    PAUSED = "an operator paused it", "`parcelflow resume {name}`"
+    MOSTLY_FAILING = "{failures:,} of the latest {files:,} files failed", "see `parcelflow alarms`, and then `resume`"
+    BROKEN_DEFINITION = "{error}", "correct or restore its YAML file, or `parcelflow cancel {name}`"
+    STEP_FAILED = "{step} failed: {error}", "put that right, and the next run tries again"
+    WAITS = "{what} waits: {reason}", "{reason:remedy}"
+    ROUND_WAITS = "the round {key} waits: {name} is {status}", "it goes on once {name} is resumed or starts"
+    PARCELS_STOPPING = "waiting for {count:#parcel} to stop", "a run, or housekeeping, goes on with it"
+    DELETING_ROWS = "deleting its rows", "a run, or housekeeping, goes on with it"
+    ACTION = "{action}: {message}", "put that right and `parcelflow retry NAME`, or else `force` it"
+    CHECKING = "checking", "the next run goes on"
+    NEVER_FED = "{lfn} was never fed; " + _ROUND + " feeds it, and any others", "run a round"
+    TOO_FEW_COPIES = "{lfn} has {have} of {wanted} wanted at {ses}", _ROUND + " restores it"
+    GOAL_BROKEN = "{problem}; " + _ROUND + " restores what is missing", "run a round"
+    GOALS_UNCHECKED = "{lfn} has lost a copy, and cannot be checked: {error}", "correct the packer"
+    GOALS_BROKEN = "its goals no longer hold for {count:#file}: {example}", _ROUND + " restores them, or `skip` them"
+    LOSS_UNREVIEWED = "one of its files has lost a copy", "the next run checks its goals"
+    REQUESTS_HOLD = "waiting for the release of {requests}", "release them, or let them expire"
+    DEPENDANTS = "waiting for {names} to complete or be cancelled", "run or cancel them"
+
+    def __call__(self, **fields: object) -> Reason:
+        stored = {name: _storable(value) for name, value in fields.items()}
+        shared = {name: stored.pop(name) for _, name, _, _ in _SENTENCES.parse(self.value[0]) if name in stored}
+        return _render(MARK + json.dumps([self.name, shared, stored], sort_keys=True))
+
+    @staticmethod
+    def from_code(coded: str) -> Reason:
+        """Return the reason whose `coded` this is."""
+        return _render(coded)
+
+
+def dump(reason: Reason) -> str:
+    """Return the text under which a reason is stored. Its `ses` are not part of it."""
+    return reason.coded or (MARK + json.dumps(["", {}, {"text": _storable(reason[:3])}]) if any(reason[:3]) else "")
+
+
+def load(stored: str) -> Reason:
+    """Turn stored text into a reason. Text that is no code, as earlier releases stored, becomes the cause."""
+    try:
+        return _render(stored) if stored.startswith(MARK) else Reason(stored)
+    except (ValueError, KeyError, TypeError):
+        return Reason(stored)
+
+
+@lru_cache(maxsize=4096)
+def _render(stored: str) -> Reason:
+    code, shared, own = parse(stored)
+    if not code:
+        return Reason(*own["text"])
+    cause, remedy, detail, *_ = (_SENTENCES.format(text, **shared, **own) for text in (*Why[code].value, ""))
+    return Reason(cause, detail, remedy, coded=stored)
+
+
+def _storable(value: Any) -> Any:
+    if isinstance(value, Reason):
+        return {"reason": dump(value)}
+    if isinstance(value, list | tuple):
+        return [*map(_storable, value)]
+    return value if isinstance(value, int | float) else str(value)[:_LONGEST_FIELD]
+
+
+class _Sentences(Formatter):
+    """Adds the formats `size`, `time`, `duration` and `#noun`. A list takes `or` or `;`, and a reason `remedy`."""
+
+    def format_field(self, value: Any, spec: str) -> str:
+        if isinstance(value, list):
+            return {"or": " or ", ";": "; ", "": ", "}[spec].join(self.format_field(item, "") for item in value)
+        if isinstance(value, dict):
+            return load(value["reason"]).remedy if spec == "remedy" else str(load(value["reason"]))
+        match spec:
+            case "size":
+                return show_size(value)
+            case "time":
+                return show_time(datetime.fromisoformat(value))
+            case "duration":
+                return show_duration(timedelta(seconds=value))
+        return counted(value, spec[1:]) if spec.startswith("#") else format(value, spec)
+
+
+_SENTENCES = _Sentences()

@@ -1,0 +1,94 @@
+"""Opening the installation's storage elements."""
+
+import os
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import TypeVar
+
+from parcelflow.config.installation import overlap_message, overlapping, root_of
+from parcelflow.model.elements import Credentials, Element, Resolver
+from parcelflow.model.errors import ConfigError, StorageError
+from parcelflow.model.reason_codes import Why
+from parcelflow.protocols.base import Storage
+from parcelflow.protocols.directory import Directory
+
+T = TypeVar("T")
+
+_Remote = Callable[[str, Element, str, Credentials], Storage]
+_REMOTE = {
+    "s3": ("s3", "S3"),
+    "dav": ("webdav", "WebDav"),
+    "davs": ("webdav", "WebDav"),
+    "root": ("xrootd", "XRootD"),
+    "roots": ("xrootd", "XRootD"),
+}
+"""By protocol. Each is imported only when it is used, because its library may be slow to load, or absent."""
+
+
+class Storages:
+    def __init__(self, elements: Mapping[str, Element], folder: Path, resolve: Resolver) -> None:
+        self.elements = elements
+        self._folder = folder
+        self._resolve = resolve
+        self._open: dict[str, Storage] = {}
+        self._connecting = threading.Lock()
+
+    def __getitem__(self, se: str) -> Storage:
+        if se not in self._open:
+            with self._connecting:
+                self._open[se] = self._open.get(se) or self._connect(se)
+        return self._open[se]
+
+    def in_time(self, se: str, call: Callable[[Storage], T], seconds: float | None = None) -> T:
+        """Give up on a call that hangs, as one on a dead mount does. Its thread is left behind."""
+        storage, limit, result = self[se], seconds or self.elements[se].timeout.total_seconds(), Future[T]()
+
+        def run() -> None:
+            try:
+                result.set_result(call(storage))
+            except BaseException as error:  # noqa: BLE001 - raised again in the caller's thread
+                result.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        try:
+            return result.result(limit)
+        except TimeoutError:
+            raise StorageError(se, Why.NO_ANSWER(se=se, seconds=limit), outage=True) from None
+
+    def used_for(self, *verbs: str) -> list[str]:
+        return [se for se, storage in self._open.items() if not storage.used_for.isdisjoint(verbs)]
+
+    def close(self) -> None:
+        for storage in self._open.values():
+            storage.close()
+
+    def require_distinct(self) -> None:
+        """Refuse elements that links or mounts make one, which their urls alone do not show."""
+        local = {se: root for se, root in self.roots.items() if "://" not in root}
+        inodes = {
+            se: "/{0.st_dev}/{0.st_ino}".format(os.stat(root)) for se, root in local.items() if os.path.isdir(root)
+        }
+        if pair := overlapping(local) or overlapping(inodes):
+            raise ConfigError(overlap_message(*pair))
+
+    @cached_property
+    def roots(self) -> dict[str, str]:
+        roots = {se: root_of(element.url, self._folder) for se, element in self.elements.items() if element.url}
+        return {se: root if "://" in root else os.path.realpath(root) for se, root in roots.items()}
+
+    def _connect(self, se: str) -> Storage:
+        if se not in self.roots:
+            raise StorageError(se, Why.NO_URL(se=se), permanent=True)
+        element, root = self.elements[se], self.roots[se]
+        if "://" not in root:
+            return Directory(se, element, root)
+        module, name = _REMOTE.get(root.partition("://")[0], ("generic", "Fsspec"))
+        try:
+            kind: _Remote = getattr(import_module(f"{__package__}.{module}"), name)
+        except ImportError as error:
+            raise ConfigError(f"storage element {se}: {error}; install parcelflow's `{module}` extra") from None
+        return kind(se, element, root, self._resolve(element.conn_id) if element.conn_id else Credentials(""))

@@ -1,0 +1,1 @@
+"""A private Airflow and an example project, for `parcelflow ui`, `init` and `demo`."""

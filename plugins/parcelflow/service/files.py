@@ -1,0 +1,143 @@
+"""Questions about files: where one is, why it waits, and which ones a transformation has."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+
+from parcelflow.contracts.settings import expand
+from parcelflow.core.runtime import Runtime
+from parcelflow.core.wake import wake_waiters
+from parcelflow.database import alarms, claims, counters, inputs, marks, parcels, transformations
+from parcelflow.model import clock
+from parcelflow.model.batching import batched
+from parcelflow.model.clock import Id, show_id
+from parcelflow.model.descriptors import Descriptor
+from parcelflow.model.errors import UsageError
+from parcelflow.model.lfn import as_stored, show_checksum
+from parcelflow.model.reason_codes import Why
+from parcelflow.model.reasons import Reason
+from parcelflow.model.records import Input, Transformation
+from parcelflow.model.settings import unknown
+from parcelflow.model.statuses import InputStatus, ParcelStatus, Status
+from parcelflow.service import status
+
+
+@dataclass(frozen=True)
+class CopyState:
+    se: str
+    state: str
+    held_by: str | None
+    temporary: bool
+
+
+@dataclass(frozen=True)
+class InputState:
+    transformation: str
+    status: str
+    descriptor: Descriptor
+    errors: int
+    since: datetime
+    reason: str
+    remedy: str
+
+
+@dataclass(frozen=True)
+class FileState:
+    lfn: str
+    size: int | None  # None if the catalogue does not know it
+    checksum: str | None
+    replicas: list[CopyState]
+    inputs: list[InputState]
+
+
+def why(runtime: Runtime, text: str) -> FileState:
+    lfn, read = as_stored(text), runtime.db.read
+    file = runtime.catalogue.files([lfn]).get(lfn)
+    holds, temporary = read(runtime.holds.live_holds, [lfn], clock.now()), read(runtime.holds.temporary, [lfn])
+    replicas = sorted(file.replicas.items() if file else ())
+    return FileState(
+        lfn,
+        file.size if file else None,
+        show_checksum(file.checksum) if file and file.checksum is not None else None,
+        [CopyState(se, one.state.value, holds.get((lfn, se)), (lfn, se) in temporary) for se, one in replicas],
+        [_explain(runtime, t, one) for t in read(transformations.every) for one in read(inputs.for_lfns, t.id, [lfn])],
+    )
+
+
+def lfns(runtime: Runtime, name: str, wanted: InputStatus | None) -> Iterator[str]:
+    """Yield one LFN for each input."""
+    tid = status.find(runtime, name).id
+    for lane in runtime.db.read(counters.census, tid).lanes:
+        last = None
+        while wanted in (None, lane.status) and (page := runtime.db.read(inputs.head, tid, lane, after=last)):
+            yield from (input_.lfn for input_ in page)
+            last = page[-1]
+
+
+def quarantined(
+    runtime: Runtime, name: str, lane: int, after: Id, size: int
+) -> tuple[list[Input], tuple[int, Id] | None]:
+    """Return a page of the quarantine, cause by cause, and where the next page starts."""
+    tid = status.find(runtime, name).id
+    lanes = sorted(one for one in runtime.db.read(counters.census, tid).lanes if one.status is InputStatus.PROBLEMATIC)
+    found: list[tuple[int, Input]] = []
+    for index in range(lane, len(lanes)):
+        if len(found) <= size:
+            some = runtime.db.read(inputs.of_lane, tid, lanes[index], after if index == lane else b"", size + 1)
+            found += [(index, input_) for input_ in some]
+    following = (found[size - 1][0], found[size - 1][1].id) if len(found) > size else None
+    return [input_ for _, input_ in found[:size]], following
+
+
+def absent(runtime: Runtime, wanted: Iterable[str], at: Iterable[str]) -> list[str]:
+    """Return the first few of these files that have no good copy at any of those storage elements or groups."""
+    try:
+        ses = set(expand(at, runtime.installation.scope(None)))
+    except ValueError as error:
+        raise UsageError(f"at: {error}") from None
+    batches = ((some, runtime.catalogue.files(some)) for some in batched(wanted))
+    lacking = (lfn for some, known in batches for lfn in some if lfn not in known or ses.isdisjoint(known[lfn].good))
+    return list(islice(lacking, 3))
+
+
+def mark(runtime: Runtime, consumer: str, processed: Iterable[str]) -> int:
+    """Record that `consumer` has processed these files, and count those that are new."""
+    if consumer not in runtime.installation.consumers:
+        raise UsageError(unknown("consumer", consumer, runtime.installation.consumers))
+    count = 0
+    for some in batched(processed):
+        count += runtime.db.write(marks.add, consumer, some)
+        wake_waiters(runtime, some)
+    return count
+
+
+def _explain(runtime: Runtime, transformation: Transformation, input_: Input) -> InputState:
+    name, reason = transformation.name, input_.reason
+    if input_.status is InputStatus.ASSIGNED:
+        reason = _in_parcel(runtime, transformation, input_.lfn)
+    elif input_.status is InputStatus.UNASSIGNED and transformation.status is not Status.ACTIVE:
+        reason = Why.NOT_ACTIVE(name=name, status=transformation.status, note=transformation.reason)
+    elif input_.status is InputStatus.UNASSIGNED and not reason.cause:
+        reason = Why.NOT_PACKED(name=name, last=reason)
+    remedy = reason.remedy
+    if input_.status is InputStatus.PROBLEMATIC:
+        remedy = "; ".join(filter(None, (remedy, f"`parcelflow retry {name} LFN` or `parcelflow skip {name} LFN`")))
+    return InputState(name, input_.status.value, input_.descriptor, input_.errors, input_.since, str(reason), remedy)
+
+
+def _in_parcel(runtime: Runtime, transformation: Transformation, lfn: str) -> Reason:
+    claim = runtime.db.read(claims.on, [lfn]).get(lfn)
+    for parcel in runtime.db.read(parcels.by_id, [claim.parcel] if claim else []):
+        standing = runtime.db.read(alarms.latest, transformation.id, [parcel.id])
+        notes: list[object] = [
+            Why.ALARM(kind=alarm.kind, times=alarm.times, since=alarm.first_seen, reason=alarm.reason)
+            for alarm in standing
+        ]
+        if parcel.status is ParcelStatus.UNASSIGNED:
+            return Why.IN_QUEUED_PARCEL(id=show_id(parcel.id), name=transformation.name, notes=notes)
+        notes = notes or [runtime.backend.explain(parcel)]
+        notes += [Why.DEADLINE(at=parcel.deadline)] if parcel.deadline else []
+        state = parcel.status + (f", request {parcel.request_id}" if parcel.request_id else "")
+        return Why.IN_PARCEL(id=show_id(parcel.id), state=state, notes=notes)
+    return Why.JUST_SETTLED()

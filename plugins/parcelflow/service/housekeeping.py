@@ -1,0 +1,68 @@
+"""Looking after what no DAG of its own does. It starts no work."""
+
+import logging
+from datetime import timedelta
+from typing import NamedTuple
+
+from parcelflow.core.goals import review_everything_unmet
+from parcelflow.core.recount import fold
+from parcelflow.core.runtime import STEP_SECONDS, Runtime
+from parcelflow.core.steps.close import close
+from parcelflow.core.steps.poll import poll
+from parcelflow.database import alarms, counters, transformations
+from parcelflow.model import clock
+from parcelflow.model.clock import Timer
+from parcelflow.model.errors import ParcelflowError
+from parcelflow.model.statuses import BLOCKED_TWIN, LIVE_PARCELS
+from parcelflow.service import health
+from parcelflow.service.space import look_at_all
+
+log = logging.getLogger(__name__)
+
+_FATAL_ALARMS_LAST = timedelta(days=1)
+
+
+class Holding(NamedTuple):
+    status: str
+    parcels: int
+    bytes: dict[str, int]  # on their way to each storage element
+
+
+class Housekeeping(NamedTuple):
+    folded: int  # rows of the counters' journals
+    holding: dict[str, Holding]  # the transformations that still have live parcels
+    errors: dict[str, str]
+    ailing: dict[str, str]  # the storage elements that need a person, and why
+
+
+def keep_house(runtime: Runtime) -> Housekeeping:
+    """Fold the counters, settle every parcel that has ended, and report what is still held.
+
+    Polling is safe beside a transformation's own DAG, so there is no need to know whose is paused or gone.
+    """
+    folded, errors = fold(runtime, Timer(STEP_SECONDS)), {}
+    runtime.db.write(alarms.expire_fatal, clock.now() - _FATAL_ALARMS_LAST)
+    look_at_all(runtime, [se for se, element in runtime.installation.storage.items() if not element.queue])
+    runtime.backend.worker.tidy()
+    review_everything_unmet(runtime)
+    censuses = runtime.db.read(counters.censuses)
+    everyone = runtime.db.read(transformations.every)
+    for transformation in everyone:
+        try:
+            if censuses[transformation.id].live_parcels:
+                log.info("%s: %s", transformation.name, " ".join(poll(runtime, transformation.name).sentences()))
+            if transformation.status in BLOCKED_TWIN:
+                close(runtime, transformation.name)
+        except ParcelflowError as error:  # one transformation's trouble must not starve the others
+            errors[transformation.name] = str(error)
+
+    censuses, traffic = runtime.db.read(counters.censuses), runtime.db.read(counters.traffic)
+    holding = {
+        t.name: Holding(
+            t.status.value, live, {se: d.bytes_added for se, d in traffic.by_se(LIVE_PARCELS, t.id).items()}
+        )
+        for t in everyone
+        if (live := censuses[t.id].live_parcels)
+    }
+    ailing = {se: verdict.cause for se, verdict in health.of_elements(runtime).items() if not verdict.healthy}
+    return Housekeeping(folded, holding, errors, ailing)

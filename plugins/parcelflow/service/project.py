@@ -1,0 +1,106 @@
+"""The one module that wires the layers together: from files and connections to a Runtime."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from types import SimpleNamespace
+
+from parcelflow.config.definition import Definition
+from parcelflow.config.edits import Edits
+from parcelflow.config.folder import HOUSEKEEPING, Folder
+from parcelflow.config.installation import Installation, load_installation
+from parcelflow.contracts.resources import Resources
+from parcelflow.core.runtime import Runtime
+from parcelflow.database import migrate, urls
+from parcelflow.database.connection import Database
+from parcelflow.database.transformations import SYSTEM
+from parcelflow.model.elements import Resolver
+from parcelflow.model.errors import ConfigError
+from parcelflow.protocols.storages import Storages
+from parcelflow.staging import queries
+
+__all__ = ["HOUSEKEEPING", "SYSTEM", "Definition", "Edits", "Project", "Runtime"]
+
+INSTALLATION = Path("include/installation.yaml")
+TRANSFORMATIONS = Path("dags/transformations")
+STATE = Path(".parcelflow")
+
+
+@dataclass(frozen=True)
+class Project:
+    """Where the files are. Nothing is read until it is needed."""
+
+    folder: Path
+    installation_file: Path
+    transformations_folder: Path
+
+    @classmethod
+    def find(
+        cls, transformations: str | Path | None = None, installation: str | Path | None = None, default: Path = Path()
+    ) -> "Project":
+        """From the arguments, else the environment, else the `default` folder."""
+        installation = installation or os.environ.get("PARCELFLOW_INSTALLATION")
+        transformations = transformations or os.environ.get("PARCELFLOW_TRANSFORMATIONS")
+        if installation:
+            file = Path(installation).absolute()
+            folder = file.parent.parent if file.parent.name == INSTALLATION.parent.name else file.parent
+        else:
+            folder = Path(os.environ.get("PARCELFLOW_PROJECT") or default).absolute()
+            file = folder / INSTALLATION
+        return cls(folder, file, Path(transformations).absolute() if transformations else folder / TRANSFORMATIONS)
+
+    @cached_property
+    def installation(self) -> Installation:
+        if not self.installation_file.exists():
+            raise ConfigError(
+                f"there is no {self.installation_file}; go to a project's folder, set PARCELFLOW_PROJECT, "
+                "or start one with `parcelflow init DIR`"
+            )
+        return load_installation(self.installation_file, self.folder)
+
+    @cached_property
+    def definitions(self) -> Folder:
+        return Folder(self.transformations_folder, self.installation)
+
+    @property
+    def uses_implicit_sqlite(self) -> bool:
+        return not (os.environ.get("PARCELFLOW_DATABASE_URL") or self.installation.database)
+
+    def database(self, resolve: Resolver) -> Database:
+        """Whatever the state of its schema."""
+        if url := os.environ.get("PARCELFLOW_DATABASE_URL"):
+            return urls.from_url(url, self.folder)
+        if self.installation.database:
+            return urls.from_connection(resolve(self.installation.database.conn_id))
+        try:
+            (self.folder / STATE).mkdir(exist_ok=True)
+        except OSError as error:
+            raise ConfigError(
+                f"cannot keep SQLite in {self.folder / STATE}: {error.strerror}; name a `database` instead"
+            ) from None
+        return urls.embedded(self.folder / STATE / "parcelflow.db")
+
+    @contextmanager
+    def open(self, resolve: Resolver, author: str = SYSTEM) -> Iterator[Runtime]:
+        """Connect to the database, the catalogue and the backend. `author` is who the log and receipts will name."""
+        installation, outdated = self.installation, Edits(self.installation_file).happened
+        storages = Storages(installation.storage, self.folder, resolve)
+        with closing(self.database(resolve)) as db, closing(storages):
+            migrate.require_current(db)
+            parts = installation.storage, installation.links, storages.roots, storages.__getitem__, resolve
+            resources = Resources(installation.backend, *parts, SimpleNamespace(db=db, storages=storages))
+            with (
+                closing(installation.catalogue_class(resources)) as catalogue,
+                closing(installation.backend.open(resources, catalogue)) as backend,
+            ):
+                opened = db, storages, backend, catalogue, queries, self.definitions
+                yield Runtime(self.folder, installation, *opened, author, outdated)
+
+    def upgrade_database(self, resolve: Resolver) -> tuple[str, str]:
+        """Create or migrate the tables. Return the database's name and its revision."""
+        with closing(self.database(resolve)) as db:
+            migrate.upgrade(db)
+        return db.label, migrate.REVISION

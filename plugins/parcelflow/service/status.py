@@ -1,0 +1,133 @@
+"""How transformations stand. The fields of each result are the keys that `--json` prints."""
+
+from dataclasses import dataclass
+
+from parcelflow.core.runtime import Runtime
+from parcelflow.database import actions, counters, parcels, rounds, samples, transformations
+from parcelflow.database.transformations import LogEntry
+from parcelflow.model import clock
+from parcelflow.model.errors import UsageError
+from parcelflow.model.records import Delta, Transformation
+from parcelflow.model.settings import unknown
+from parcelflow.model.statuses import BLOCKED_TWIN, LIVE_PARCELS, InputStatus, ParcelStatus
+from parcelflow.service import health
+from parcelflow.service.health import Cause, Problem, Verdict
+
+
+@dataclass(frozen=True)
+class Movement:
+    """What the parcels of one status add to a storage element, and free there."""
+
+    se: str
+    status: str
+    files_added: int
+    bytes_added: int
+    files_freed: int
+    bytes_freed: int
+
+
+@dataclass(frozen=True)
+class FileCounts:
+    """Unlike the inputs, these count a file once however many rounds it has been in."""
+
+    fed: int
+    bytes_fed: int
+    processed: int
+    bytes_processed: int
+    checked_again: int
+    copies_restored: int
+
+
+@dataclass(frozen=True)
+class ActionResult:
+    phase: str
+    name: str
+    status: str
+    message: str
+
+
+@dataclass(frozen=True)
+class TransformationStatus:
+    name: str
+    status: str
+    note: str
+    feeder: str
+    health: Verdict
+    files: FileCounts
+    inputs: dict[str, int]
+    bytes: dict[str, int]
+    parcels: dict[str, int]
+    storage: list[Movement]
+    waiting: list[Cause]
+    quarantine: list[Cause]
+    actions: list[ActionResult]
+
+
+def find(runtime: Runtime, name: str) -> Transformation:
+    """Return it as it is stored or, if it has never run, as it would begin. Nothing is written."""
+    if stored := runtime.db.read(transformations.find, name):
+        return stored
+    if name not in runtime.definitions.files:
+        raise UsageError(unknown("transformation", name, names(runtime)))
+    return transformations.unborn(name, "", ())
+
+
+def names(runtime: Runtime) -> list[str]:
+    return sorted({*runtime.definitions.files, *(other.name for other in runtime.db.read(transformations.every))})
+
+
+def status(runtime: Runtime, name: str) -> TransformationStatus:
+    transformation, read = find(runtime, name), runtime.db.read
+    tid, order = transformation.id, list(ParcelStatus)
+    census, repeats = read(counters.census, tid), read(rounds.tally, tid)
+    rows = sorted(read(counters.traffic, tid).rows.items(), key=lambda row: (row[0][2], order.index(row[0][1])))
+    restored = sum(amount.files for amount in repeats.restored_at().values())
+    return TransformationStatus(
+        name,
+        transformation.status.value,
+        transformation.note,
+        transformation.feeder.value,
+        health.of_transformation(runtime, transformation),
+        FileCounts(*read(samples.current, tid)[1:], repeats.fed.files, restored),
+        census.inputs_by_status,
+        {one: census.inputs(InputStatus(one)).bytes for one in census.inputs_by_status},
+        {one.value: census.parcels[one] for one in ParcelStatus if one in census.parcels},
+        [Movement(se, one.value, *delta) for (_, one, se), delta in rows],
+        health.causes(runtime, transformation, census, InputStatus.UNASSIGNED),
+        health.causes(runtime, transformation, census, InputStatus.PROBLEMATIC),
+        [
+            ActionResult(phase.value, action, result.status.value, str(result.message))
+            for phase in BLOCKED_TWIN
+            for action, result in read(actions.results, tid, phase).items()
+        ],
+    )
+
+
+def problems(runtime: Runtime, name: str | None) -> list[Problem]:
+    """Return all that is wrong with one transformation, or else with any transformation or storage element."""
+    verdicts = [health.of_transformation(runtime, find(runtime, one)) for one in ([name] if name else names(runtime))]
+    verdicts += () if name else health.of_elements(runtime).values()
+    return [problem for verdict in verdicts for problem in verdict.problems]
+
+
+def log(runtime: Runtime, name: str | None, limit: int, offset: int = 0) -> list[LogEntry]:
+    """Return the newest entries first. Without a name, they are those about storage elements."""
+    tid = find(runtime, name).id if name else transformations.INSTALLATION
+    return runtime.db.read(transformations.read_log, tid, limit, offset)
+
+
+def done(runtime: Runtime, name: str) -> dict[str, Delta]:
+    """What has really been added and freed, by storage element."""
+    return runtime.db.read(counters.traffic, runtime.transformation(name).id).by_se([ParcelStatus.DONE])
+
+
+def metrics(runtime: Runtime, transformation: Transformation) -> dict[str, float]:
+    read, tid, now = runtime.db.read, transformation.id, clock.now()
+    census, flying = read(counters.census, tid), read(counters.traffic, tid).by_se(LIVE_PARCELS)
+    oldest = [parcel.id for status in LIVE_PARCELS for parcel in read(parcels.page, tid, status, limit=1)]
+    return {
+        **{f"inputs.{status}": census.inputs(status).files for status in InputStatus},
+        **{f"parcels.{status}": census.parcels.get(status, 0) for status in ParcelStatus},
+        **{f"bytes_in_flight.{se}": flying.get(se, Delta()).bytes_added for se in runtime.installation.storage},
+        "oldest_parcel_seconds": (now - clock.time_of(min(oldest))).total_seconds() if oldest else 0,
+    }

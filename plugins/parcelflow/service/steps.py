@@ -1,0 +1,45 @@
+"""The steps of the cycle, one at a time, as Airflow's tasks and `parcelflow run` take them."""
+
+from parcelflow.core.remaining_work import RemainingWork, remaining_work
+from parcelflow.core.rounds import round_for
+from parcelflow.core.runtime import Runtime
+from parcelflow.core.steps import feed as feeding
+from parcelflow.core.steps import pack as packing
+from parcelflow.core.steps.close import close
+from parcelflow.core.steps.dispatch import dispatch
+from parcelflow.core.steps.poll import anything_ended, poll
+from parcelflow.core.steps.transfer import transfer
+from parcelflow.database import step_alarms
+from parcelflow.model.records import Round
+from parcelflow.model.results import StepResult
+from parcelflow.model.statuses import Status
+from parcelflow.service import health
+from parcelflow.service.announcements import unannounced
+from parcelflow.staging import requests
+
+__all__ = ["RemainingWork", "anything_ended", "close", "dispatch", "poll", "remaining_work", "round_for", "transfer"]
+
+
+def feed(runtime: Runtime, name: str, round_: Round | None = None, *, rounds_only: bool = False) -> StepResult:
+    result = feeding.feed(runtime, name, runtime.definition(name), round_, rounds_only=rounds_only)
+    if runtime.definition(name).feeder.takes_requests:
+        requests.clear_quarantine(runtime, runtime.transformation(name))
+    return result
+
+
+def pack(runtime: Runtime, name: str) -> StepResult:
+    return packing.pack(runtime, name, runtime.definition(name))
+
+
+def is_idle(runtime: Runtime, name: str, *, packed: bool) -> bool:
+    """Say whether the rest of a run would find nothing to do, nothing to announce, and no alarm to clear."""
+    ahead = remaining_work(runtime, name)
+    to_pack = not packed and ahead.transformation.status is Status.ACTIVE and ahead.census.waiting
+    alarms = runtime.db.read(step_alarms.standing, ahead.transformation.id)
+    to_clear = any(alarm.step not in ("feed", feeding.ROUNDS) for alarm in alarms)
+    return not (to_pack or to_clear or ahead.busy or unannounced(runtime, name))
+
+
+def why_rounds_wait(runtime: Runtime, name: str) -> list[health.Problem]:
+    problems = health.of_transformation(runtime, runtime.transformation(name)).problems
+    return [problem for problem in problems if problem.kind == feeding.ROUNDS]

@@ -1,0 +1,1 @@
+"""Staging on request: its tables, its plugins and its operations."""

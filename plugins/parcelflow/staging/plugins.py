@@ -1,0 +1,80 @@
+"""The feeders that offer the files of requests as those begin and end, and the action that waits for their end."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import ClassVar
+
+from parcelflow.contracts.action import Action, Job, Result
+from parcelflow.contracts.context import Context
+from parcelflow.contracts.feeder import Feeder, Page, catalogued
+from parcelflow.contracts.settings import Plugin, TransformationName
+from parcelflow.model.descriptors import RELEASED_REQUEST, STAGED_BY, STAGING_REQUEST, Descriptor, Json
+from parcelflow.model.reason_codes import Why
+from parcelflow.model.records import Round
+from parcelflow.model.statuses import ActionStatus
+
+
+class RequestsFeeder(Feeder):
+    repeatable: ClassVar[bool] = False
+    makes_checks: ClassVar[bool] = False
+    takes_requests: ClassVar[bool] = True
+
+    def feed(self, context: Context, bookmark: Json, round_: Round | None) -> Iterator[Page]:
+        requests = context.staging_requests()
+        progress = context.recall([_key(request.name) for request in requests])
+        ended = [_key(request.name) for request in requests if not request.holds(context.now)]
+        if unfed := [key for key in ended if progress.get(key) is not True]:
+            yield Page(remember=dict.fromkeys(unfed, True))
+        yield from _pages(context, {r.name: {STAGING_REQUEST: r.name} for r in requests if r.holds(context.now)}, None)
+
+
+class ReleasesFeeder(Feeder):
+    of: TransformationName
+
+    repeatable: ClassVar[bool] = False
+    makes_checks: ClassVar[bool] = False
+
+    def depends_on(self) -> Iterable[str]:
+        return [self.of]
+
+    def check_against(self, other: str, feeder: Plugin, packer: Plugin) -> None:
+        if not (isinstance(feeder, Feeder) and feeder.takes_requests):
+            raise ValueError(
+                f"`of` must name a transformation whose feeder is requests; that of {other} is {feeder.type}"
+            )
+
+    def feed(self, context: Context, bookmark: Json, round_: Round | None) -> Iterator[Page]:
+        upstream = context.other(self.of)
+        over = upstream is not None and not upstream.may_feed
+        requests = context.staging_requests(self.of)
+        progress = context.recall([_key(request.name) for request in requests], self.of)
+        # A release that overtook its request would find nothing to free, and leave the copy for ever.
+        ended = {
+            request.name: {RELEASED_REQUEST: request.name, STAGED_BY: self.of}
+            for request in requests
+            if not request.holds(context.now) and (over or progress.get(_key(request.name)) is True)
+        }
+        yield from _pages(context, ended, self.of)
+        if over and len(ended) == len(requests):
+            yield Page(last=True)
+
+
+def _key(request: str) -> str:
+    """Under it is the last LFN fed, or True once all have been."""
+    return f"fed:{request}"
+
+
+def _pages(context: Context, requests: Mapping[str, Descriptor], of: str | None) -> Iterator[Page]:
+    progress = context.recall([_key(name) for name in requests])
+    for name, descriptor in requests.items():
+        if (after := progress.get(_key(name), "")) is not True:
+            for lfns in context.staging_files(name, of, after):
+                yield Page(catalogued(context, lfns, descriptor), remember={_key(name): lfns[-1]})
+            yield Page(remember={_key(name): True})
+
+
+class WaitForHolds(Action):
+    def run(self, job: Job) -> Result:
+        live = [request.name for request in job.context.staging_requests() if request.holds(job.context.now)]
+        if live:
+            return Result(ActionStatus.PENDING, Why.REQUESTS_HOLD(requests=live[:10]))
+        return Result(ActionStatus.PASSED, "no staging request holds anything")

@@ -1,0 +1,128 @@
+"""Staging requests, the copies that they hold, and the copies that they placed."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from parcelflow.contracts.packer import DataParcel
+from parcelflow.database.bulk import Among
+from parcelflow.database.schema import Inputs
+from parcelflow.database.tx import Tx
+from parcelflow.model import clock
+from parcelflow.model.batching import BATCH, batched
+from parcelflow.model.clock import Id
+from parcelflow.model.files import Copy
+from parcelflow.model.records import StagingRequest
+from parcelflow.model.statuses import InputStatus
+from parcelflow.staging.tables import Holds, StagingFiles, StagingRequests, TemporaryCopies
+
+TABLES: Sequence[sa.Table] = (Holds, StagingFiles, StagingRequests)
+
+_r, _f, _h, _t = StagingRequests.c, StagingFiles.c, Holds.c, TemporaryCopies.c
+
+
+_REQUESTS = sa.select(_r.Request, _r.Files, _r.Created, _r.Expires, _r.Released)
+
+
+def latest_requests(tx: Tx, tid: Id, limit: int, offset: int) -> list[StagingRequest]:
+    query = _REQUESTS.where(_r.TransformationID == tid).order_by(_r.Created.desc()).limit(limit).offset(offset)
+    return [StagingRequest(*row) for row in tx.execute(query)]
+
+
+def requests(tx: Tx, tid: Id, name: str | None = None) -> list[StagingRequest]:
+    query = _REQUESTS.where(_r.TransformationID == tid)
+    query = query if name is None else query.where(_r.Request == name)
+    return [StagingRequest(*row) for row in tx.execute(query.order_by(_r.Created))]
+
+
+def add_request(tx: Tx, tid: Id, name: str, lfns: Iterable[str], expires: datetime | None) -> int:
+    """Store a request for `lfns`, which are distinct, and count them."""
+    key, count = {"TransformationID": tid, "Request": name}, 0
+    for some in batched(lfns):
+        tx.insert(StagingFiles, [key | {"LFN": lfn} for lfn in some])
+        count += len(some)
+    tx.insert(StagingRequests, [{**key, "Files": count, "Created": clock.now(), "Expires": expires}])
+    return count
+
+
+def release_request(tx: Tx, tid: Id, name: str) -> None:
+    tx.execute(
+        StagingRequests.update().where(_r.TransformationID == tid, _r.Request == name).values(Released=clock.now())
+    )
+
+
+def files(tx: Tx, tid: Id, name: str, after: str = "") -> list[str]:
+    query = sa.select(_f.LFN).where(_f.TransformationID == tid, _f.Request == name, after < _f.LFN)
+    return list(tx.execute(query.order_by(_f.LFN).limit(BATCH)).scalars())
+
+
+def first_stranger(tx: Tx, tid: Id, name: str, lfns: Iterable[str]) -> str | None:
+    """One of `lfns` that the request did not ask for."""
+    query = sa.select(_f.LFN).where(_f.TransformationID == tid, _f.Request == name)
+    for some in batched(lfns):
+        if strangers := set(some).difference(tx.execute(query.where(Among(_f.LFN, some))).scalars()):
+            return min(strangers)
+    return None
+
+
+def note_packed(tx: Tx, tid: Id, parcels: Sequence[DataParcel]) -> None:
+    """Replace the holds of the parcels' inputs. They take effect when the input is Processed."""
+    unmark_temporary(tx, [copy for parcel in parcels for copy in parcel.keeps])
+    holds = [hold for parcel in parcels for hold in parcel.holds]
+    for some in batched({hold.input.id for hold in holds}):
+        tx.execute(Holds.delete().where(_h.TransformationID == tid, Among(_h.InputID, some)))
+    rows = [
+        {
+            "TransformationID": tid,
+            "InputID": h.input.id,
+            "StorageElement": h.se,
+            "LFN": h.input.lfn,
+            "Request": h.request,
+        }
+        for h in holds
+    ]
+    tx.insert(Holds, rows)
+
+
+def live_holds(tx: Tx, lfns: Collection[str], now: datetime) -> dict[Copy, str]:
+    if not tx.may_have(_h.LFN, lfns):
+        return {}
+    query = (
+        sa.select(_h.LFN, _h.StorageElement, _h.Request)
+        .join(Inputs, (Inputs.c.TransformationID == _h.TransformationID) & (Inputs.c.InputID == _h.InputID))
+        .join(StagingRequests, (_r.TransformationID == _h.TransformationID) & (_r.Request == _h.Request))
+        .where(Inputs.c.Status == InputStatus.PROCESSED.value, _r.Released.is_(None))
+        .where(_r.Expires.is_(None) | (_r.Expires > now))
+    )
+    return {(lfn, se): name for some in batched(lfns) for lfn, se, name in tx.execute(query.where(Among(_h.LFN, some)))}
+
+
+def held_by(tx: Tx, tid: Id, name: str, lfns: Collection[str]) -> list[Copy]:
+    query = sa.select(_h.LFN, _h.StorageElement).where(_h.TransformationID == tid, _h.Request == name)
+    return [(lfn, se) for lfn, se in tx.execute(query.where(Among(_h.LFN, lfns)))]
+
+
+def temporary(tx: Tx, lfns: Collection[str]) -> set[Copy]:
+    if not tx.may_have(_t.LFN, lfns):
+        return set()
+    query = sa.select(TemporaryCopies)
+    return {(lfn, se) for some in batched(lfns) for lfn, se in tx.execute(query.where(Among(_t.LFN, some)))}
+
+
+def note_settled(tx: Tx, temporary: Collection[Copy], lasting: Collection[Copy]) -> None:
+    """`lasting` are the copies that were freed, or added for good."""
+    unmark_temporary(tx, [*temporary, *lasting])
+    tx.insert(TemporaryCopies, [{"LFN": lfn, "StorageElement": se} for lfn, se in temporary])
+
+
+def unmark_temporary(tx: Tx, copies: Collection[Copy]) -> None:
+    if not tx.may_have(_t.LFN, {lfn for lfn, _ in copies}):
+        return
+    by_se = defaultdict(list)
+    for lfn, se in copies:
+        by_se[se].append(lfn)
+    for se, lfns in by_se.items():
+        for some in batched(lfns):
+            tx.execute(TemporaryCopies.delete().where(_t.StorageElement == se, Among(_t.LFN, some)))

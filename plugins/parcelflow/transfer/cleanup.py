@@ -1,0 +1,54 @@
+"""Deleting what was left on storage for later: copies set aside, emptied directories, and dead attempts' files."""
+
+import logging
+import posixpath
+from datetime import timedelta
+
+from parcelflow.core.identity import Identities
+from parcelflow.database import cleanups, elements
+from parcelflow.database.cleanups import Kind
+from parcelflow.model import clock
+from parcelflow.model.clock import Timer
+from parcelflow.model.errors import StorageError
+from parcelflow.protocols.base import Storage
+from parcelflow.transfer.access import CheckedStorages
+
+log = logging.getLogger(__name__)
+
+_SECONDS = 20.0
+
+
+def sweep(identities: Identities, queue: str | None) -> None:
+    """Do what is due at the storage elements with that queue, or at all. One that is closed or down is left."""
+    db, timer = identities.db, Timer(_SECONDS)
+    for (se, kind), oldest in db.read(cleanups.oldest).items():
+        element = identities.storages.elements.get(se)
+        if not element or queue not in (None, element.queue or ""):
+            continue
+        wait = {Kind.ASIDE: element.keep_aside, Kind.DIRECTORY: element.prune, Kind.LEFTOVER: timedelta(0)}[kind]
+        before = clock.now() - (wait or timedelta(0))
+        if oldest > before or ((known := db.read(elements.every).get(se)) and known.since):
+            continue
+        try:
+            while not timer.expired and (names := db.read(cleanups.due, se, kind, before)):
+                if not (storages := CheckedStorages(identities)).allows(
+                    se, None if kind is Kind.LEFTOVER else "remove"
+                ):
+                    break
+                for name in names if wait is not None else ():  # `prune` may have been taken out since
+                    _clean(storages[se], kind, name)
+                db.write(cleanups.drop, se, kind, names)
+        except StorageError as error:
+            log.warning("cleaning up at %s has to wait: %s", se, error)
+
+
+def _clean(storage: Storage, kind: Kind, name: str) -> None:
+    try:
+        if kind is not Kind.DIRECTORY:
+            storage.delete(name)
+        if kind is not Kind.LEFTOVER:
+            storage.prune(name if kind is Kind.DIRECTORY else posixpath.dirname(name))
+    except StorageError as error:
+        if error.outage:
+            raise
+        log.warning("%s stays at %s: %s", name, storage.name, error)

@@ -1,0 +1,190 @@
+"""The durable queue of requests. Workers take them by lease."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+
+from parcelflow.contracts.backend import AlarmKind
+from parcelflow.contracts.request import file_operations, lfns_of
+from parcelflow.database.bulk import Among
+from parcelflow.database.schema import Parcels, Requests
+from parcelflow.database.tx import Tx
+from parcelflow.model import clock
+from parcelflow.model.batching import batched
+from parcelflow.model.clock import EPOCH, Id
+from parcelflow.model.descriptors import Json
+from parcelflow.model.reason_codes import load
+from parcelflow.model.reasons import Reason
+from parcelflow.model.records import Parcel, Request
+from parcelflow.model.statuses import LIVE_PARCELS
+
+LONGEST_DELAY = timedelta(minutes=10)
+
+_q = Requests.c
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    reason: Reason
+    attempts: int
+    final: bool
+    kind: AlarmKind
+    outage: bool
+    strikes: int  # the attempts that were not in an outage
+
+
+_FAILURES = TypeAdapter(dict[str, Failure], config={"defer_build": True})
+
+
+class State(NamedTuple):
+    finished: bool
+    cancelled: bool
+    leased: bool
+    not_before: datetime
+    failures: dict[str, Failure]
+    queue: str
+    ended: datetime | None
+
+
+class Offer(NamedTuple):
+    """A request that is due, and whoever last took it."""
+
+    id: Id
+    files: int
+    size: int
+    lease: Id | None
+    lease_ends: datetime | None
+
+
+@dataclass
+class LeasedRequest:
+    """A leased request."""
+
+    id: Id
+    body: Request
+    cancelled: bool
+    failures: dict[str, Failure]
+    dead_leases: list[Id]  # whose drafts may still be lying about
+    queue: str  # that of its next step
+    finished: bool = False
+    not_before: datetime = field(default=EPOCH)
+
+
+def put(tx: Tx, requests: Mapping[Parcel, Request], queue_of: Callable[[Request], str]) -> None:
+    known = states(tx, requests)
+    blank = {"Failures": {}, "Finished": False, "Cancelled": False, "NotBefore": EPOCH, "DeadLeases": []}
+    rows = [
+        {
+            "ParcelID": p.id,
+            "TransformationID": p.transformation,
+            "Body": body,
+            "Files": len(lfns_of(body)),
+            "Size": sum({step.lfn: step.size for step in file_operations(body)}.values()),
+            "Queue": queue_of(body),
+            **blank,
+        }
+        for p, body in requests.items()
+        if p.id not in known
+    ]
+    tx.insert(Requests, rows)
+
+
+def states(tx: Tx, parcels: Collection[Parcel]) -> dict[Id, State]:
+    query = sa.select(_q.ParcelID, _q.Finished, _q.Cancelled, _q.Lease, _q.NotBefore, _q.Failures, _q.Queue, _q.Ended)
+    rows = tx.execute(query.where(Among(_q.ParcelID, [parcel.id for parcel in parcels])))
+    return {
+        id_: State(finished, cancelled, lease is not None, not_before, _failures(failures), *rest)
+        for id_, finished, cancelled, lease, not_before, failures, *rest in rows
+    }
+
+
+def offers(tx: Tx, tid: Id, queue: str | None = None, *, cancelled_only: bool) -> list[Offer]:
+    """Every leased request, since its holder may be dead, and then the first free ones."""
+    query = sa.select(_q.ParcelID, _q.Files, _q.Size, _q.Lease, _q.LeaseEnds).order_by(_q.ParcelID)
+    query = query.where(_q.TransformationID == tid, _q.Finished == sa.false())
+    # A wait that is longer than any that is ever set means that the clock has been set back.
+    due = (_q.NotBefore <= clock.now()) | (_q.NotBefore > clock.now() + LONGEST_DELAY)
+    query = query.where(_q.Cancelled if cancelled_only else _q.Cancelled | due)
+    query = query if queue is None else query.where(_q.Queue == queue)
+    leased, free = query.where(_q.Lease.is_not(None)), query.where(_q.Lease.is_(None)).limit(500)
+    return [Offer(*row) for part in (leased, free) for row in tx.execute(part)]
+
+
+def take(tx: Tx, wanted: Sequence[Offer], lease: Id, ends: datetime) -> list[LeasedRequest]:
+    """Lease those that nobody else has taken since they were offered."""
+    holders, jobs = {offer.id: offer.lease for offer in wanted}, []
+    query = sa.select(Requests).where(Among(_q.ParcelID, holders)).order_by(_q.ParcelID).with_for_update()
+    for row in tx.execute(query).all():
+        if not row.Finished and row.Lease in (holders[row.ParcelID], lease):
+            dead = row.DeadLeases
+            if row.Lease not in (None, lease):
+                dead = [*dead, row.Lease.hex()]
+                tx.execute(Requests.update().where(_q.ParcelID == row.ParcelID).values(DeadLeases=dead))
+            leases = [*map(bytes.fromhex, dead)]
+            jobs += [LeasedRequest(row.ParcelID, row.Body, row.Cancelled, _failures(row.Failures), leases, row.Queue)]
+    tx.execute(
+        Requests.update().where(Among(_q.ParcelID, [job.id for job in jobs])).values(Lease=lease, LeaseEnds=ends)
+    )
+    return jobs
+
+
+def held(tx: Tx, ids: Collection[Id], lease: Id, *, lock: bool = False) -> dict[Id, bool]:
+    """Those that are still under `lease`, and whether each has been cancelled."""
+    query = sa.select(_q.ParcelID, _q.Cancelled).where(Among(_q.ParcelID, ids), _q.Lease == lease).order_by(_q.ParcelID)
+    return dict(tx.execute(query.with_for_update() if lock else query).all())
+
+
+def renew(tx: Tx, ids: Collection[Id], lease: Id, ends: datetime) -> int:
+    return tx.execute(
+        Requests.update().where(Among(_q.ParcelID, ids), _q.Lease == lease).values(LeaseEnds=ends)
+    ).rowcount
+
+
+def hand_back(tx: Tx, jobs: Sequence[LeasedRequest], lease: Id) -> None:
+    update = Requests.update().where(_q.ParcelID == sa.bindparam("id"), _q.Lease == lease)
+    rows = [
+        {
+            "id": job.id,
+            "Failures": {lfn: _stored(failure) for lfn, failure in job.failures.items()},
+            "Finished": job.finished,
+            "Ended": clock.now() if job.finished else None,
+            "Queue": job.queue,
+            "DeadLeases": [dead.hex() for dead in job.dead_leases],
+            "NotBefore": job.not_before,
+        }
+        for job in jobs
+    ]
+    tx.execute(update.values(Lease=None, LeaseEnds=None), rows)
+
+
+def cancel(tx: Tx, parcels: Collection[Parcel]) -> None:
+    chosen = Among(_q.ParcelID, [parcel.id for parcel in parcels])
+    tx.execute(Requests.update().where(chosen, ~_q.Finished).values(Cancelled=True))
+
+
+def settled(tx: Tx, tid: Id) -> list[Id]:
+    live = sa.exists().where(Parcels.c.ParcelID == _q.ParcelID, Parcels.c.Status.in_([s.value for s in LIVE_PARCELS]))
+    query = sa.select(_q.ParcelID).where(_q.TransformationID == tid, _q.Finished == sa.true(), ~live)
+    return list(tx.execute(query).scalars())
+
+
+def delete(tx: Tx, ids: Collection[Id]) -> None:
+    for some in batched(ids):
+        tx.execute(Requests.delete().where(Among(_q.ParcelID, some)))
+
+
+def _stored(failure: Failure) -> Json:
+    reason = failure.reason
+    return asdict(failure) | {"reason": Reason(ses=reason.ses, coded=reason.coded) if reason.coded else reason}
+
+
+def _failures(stored: Json) -> dict[str, Failure]:
+    failures = _FAILURES.validate_python(stored) if stored else {}
+    return {
+        lfn: replace(f, reason=load(f.reason.coded).at(*f.reason.ses)) if f.reason.coded else f
+        for lfn, f in failures.items()
+    }

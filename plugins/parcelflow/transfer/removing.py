@@ -1,0 +1,80 @@
+"""Proving, just before a removal, that the file lives on elsewhere."""
+
+from parcelflow.contracts.request import REMOVE_FILE
+from parcelflow.model.errors import StorageError
+from parcelflow.model.files import Stat
+from parcelflow.model.reason_codes import Why
+from parcelflow.protocols.base import Storage
+from parcelflow.transfer.access import CheckedStorages
+from parcelflow.transfer.attempt import Attempt, refusal
+from parcelflow.transfer.lease import Lease
+
+
+def survivors(attempt: Attempt) -> list[str]:
+    """The copies that a removal relies on. One that names none still may not take the last."""
+    others = [se for se in attempt.file.good if se not in attempt.step.targets]
+    return list(attempt.step.relies_on) or others[:1]
+
+
+def verify(attempt: Attempt, storages: CheckedStorages) -> dict[str, Stat | None]:
+    """Raise unless the survivors, and the copies to be removed, are all the same good file.
+
+    Returns how each copy to be removed looked. None: it is gone already.
+    """
+    lfn, kept = attempt.file.lfn, survivors(attempt)
+    victims = [se for se in attempt.step.targets if se in attempt.file.replicas]
+    if not kept or not set(kept).isdisjoint(victims):
+        raise refusal(victims[0], Why.LAST_COPY)
+    stats = {}
+    for se in kept:
+        if se not in attempt.file.good:
+            raise refusal(se, Why.SURVIVOR_ABSENT)
+        stats[se] = attempt.look(storages[se])
+    present = {se: stat for se in victims if (stat := storages[se].look(lfn))}
+    rejected = {se: stat for se, stat in present.items() if is_rejected(attempt, se, stat)}
+    stats |= {se: attempt.look(storages[se]) for se in present if se not in rejected}
+
+    names = [stat.identity for stat in stats.values() if stat.identity]
+    if len(set(names)) < len(names):
+        raise refusal(victims[0], Why.ONE_FILE, ses=list(stats))
+
+    replicas = attempt.file.replicas
+    for se in [se for se, stat in stats.items() if not (replicas[se].verified and replicas[se].stamp == stat.stamp)]:
+        stats[se] = _read(attempt, storages[se])
+    return {se: stats.get(se) or rejected.get(se) for se in victims}
+
+
+def verify_all(attempt: Attempt, storages: CheckedStorages) -> dict[str, Stat | None]:
+    """For a file that is to lose every copy. If only the request knows its checksum, a copy is read to compare."""
+    file = attempt.file
+    stats = {se: storages[se].look(file.lfn) for se in file.replicas}
+    for se in [se for se in stats if stats[se]]:
+        if attempt.file.checksum is None and attempt.step.checksum:
+            stats[se] = _read(attempt, storages[se])
+        attempt.require_as_packed(se)
+    return stats
+
+
+def is_rejected(attempt: Attempt, se: str, stat: Stat | None) -> bool:
+    """Whether this is a corrupt copy that a person has ruled on. It is set aside, and not deleted."""
+    replica = attempt.file.replicas[se]
+    return attempt.step.type != REMOVE_FILE and replica.is_rejected and stat is not None and replica.stamp == stat.stamp
+
+
+def _read(attempt: Attempt, storage: Storage) -> Stat:
+    se, expected = storage.name, attempt.file.checksum
+    checksum, stat = storage.checksum(attempt.file.lfn)
+    attempt.see(se, stat, checksum)
+    attempt.require_as_packed(se)
+    if expected is not None and checksum != expected:
+        raise refusal(se, Why.OTHER_BYTES, found=checksum, expected=expected)
+    return stat
+
+
+def delete(lfn: str, se: str, verified: Stat | None, storages: CheckedStorages, lease: Lease) -> None:
+    """Delete a replica, provided that it is as it was when verified, and that nobody has taken over."""
+    if (current := storages[se].look(lfn)) is not None:
+        if current != verified:
+            raise storages[se].error(Why.CHANGING)
+        if not storages[se].delete_if(lfn, lease.id, lambda: lease.certain):
+            raise StorageError(se, Why.LEASE_LOST())

@@ -1,0 +1,121 @@
+"""The DAGs, on a real scheduler and triggerer."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+import psutil
+import pytest
+
+from parcelflow.transfer import queue
+from parcelflow.transfer.lease import Lease
+
+pytestmark = [pytest.mark.services, pytest.mark.xdist_group("airflow")]
+
+
+def test_one_trigger_carries_a_limited_campaign_to_the_end_and_then_it_idles(site):
+    world, rest = site.world, site.rest
+    lfns = world.fill(6, directory="limited")
+    first = rest.trigger("limited")
+    assert [run["state"] for run in rest.settle("limited")] == ["success"] * 3
+    assert world.status("limited")["status"] == "Completed"
+    assert all("A" in world.where(lfn) for lfn in lfns)
+
+    counts = rest.call("GET", f"/dags/limited/dagRuns/{first}/taskInstances/pack/xcomEntries/return_value")["value"]
+    assert counts == {"parcels packed": 1, "inputs packed": 2, "inputs waiting": 4}
+    events = rest.call("GET", "/assets/events?source_dag_id=limited")["asset_events"]
+    landed = [event["extra"] for event in events if event["name"] == "parcelflow/limited/landed"]
+    assert (landed, len(events)) == ([{"A": {"files": 2, "bytes": 2000}}] * 3, 4)
+    assert [run["run_type"] for run in rest.settle("on_completion")] == ["asset_triggered"]
+
+    gauges = {"inputs.Processed:2", "inputs.Processed:6", "bytes_in_flight.A:0", "oldest_parcel_seconds:0"}
+    assert {f"airflow.parcelflow.limited.{gauge}|g" for gauge in gauges} <= set(site.metrics)
+
+    assert first in world.json("history", lfns[0])["events"][0]["packed_by"]
+    lineage = map(json.loads, (world.folder / "lineage.jsonl").read_text().splitlines())
+    transfers = [e for e in lineage if (e["job"]["name"], e["eventType"]) == ("limited.transfer", "COMPLETE")]
+    used = [{side: [(d["namespace"], d["name"]) for d in e[side]] for side in ("inputs", "outputs")} for e in transfers]
+    buffer, disk = ("file", str(world.root("BUFFER"))), ("file", str(world.root("A")))
+    assert used == [{"inputs": [buffer], "outputs": [disk]}] * 3
+
+    idle = rest.trigger("limited")
+    rest.settle("limited")
+    assert {site.task("limited", idle, task)["state"] for task in ("feed", "transfer", "alert")} == {"skipped"}
+
+
+def test_the_steps_work_in_a_hand_written_dag_and_the_poll_defers(site):
+    world, rest = site.world, site.rest
+    world.fill(2, directory="handmade")
+    world.run("handmade", "--steps", "feed,pack,dispatch")
+    with world.runtime() as runtime:
+        offers = runtime.db.read(queue.offers, runtime.transformation("handmade").id, cancelled_only=False)
+        with Lease(runtime.db, timedelta(minutes=5)).on(offers):  # a worker that takes its time
+            site.wait_until_deferred("by_hand", rest.trigger("by_hand"), "PollSensor")
+    world.run("handmade", "--steps", "transfer")
+    assert [run["state"] for run in rest.settle("by_hand")] == ["success"]
+    assert world.status("handmade")["status"] == "Completed"
+
+
+def test_a_compute_dag_stages_waits_marks_and_releases(site):
+    world, rest = site.world, site.rest
+    world.listing(world.seed(1, at="TAPE", directory="staged"))
+    site.wait_until_deferred("analysis", rest.trigger("analysis"), "arrived")
+    world.run("stage")
+    assert [run["state"] for run in rest.settle("analysis")] == ["success"]
+    assert world.json("status", "stage", "--id", "analysis")["released"]
+    assert "0 files newly marked" in world.cli("mark", "reco", world.folder / "list.txt").out
+
+
+def test_a_backfill_makes_each_day_right_while_scheduled_runs_go_on(site):
+    world, rest = site.world, site.rest
+    days = {
+        day: world.write("BUFFER", f"/exp/daily/{day}", modified=datetime(2026, 6, day, 12, tzinfo=UTC).timestamp())
+        for day in (1, 2, 3, 4, 5, 10)
+    }
+
+    def backfill(reprocess):
+        dates = {"from_date": "2026-06-02T00:00:00Z", "to_date": "2026-06-04T00:00:00Z"}
+        rest.call("POST", "/backfills", {"dag_id": "daily", "reprocess_behavior": reprocess, **dates})
+        rest.wait(
+            "the backfill",
+            lambda: all(b["completed_at"] for b in rest.call("GET", "/backfills?dag_id=daily")["backfills"]),
+        )
+        assert [run["state"] for run in rest.runs("daily") if run["run_type"] == "backfill"] == ["success"] * 3
+
+    rest.unpause("daily")
+    backfill("none")
+    rest.wait("a scheduled run", lambda: "BUFFER" not in world.where(days[10]))
+    assert [day for day, lfn in days.items() if world.where(lfn) == {"TAPE", "A"}] == [2, 3, 4, 10]
+
+    world.path("A", days[3]).unlink()
+    backfill("completed")
+    rest.wait("the restored copy", lambda: world.status("daily")["inputs"] == {"Processed": 7})
+    rest.call("PATCH", "/dags/daily", {"is_paused": True})
+    assert world.where(days[3]) == {"TAPE", "A"}
+    assert {se: delta[0] for se, delta in world.deltas("daily").items()} == {"TAPE": 4, "A": 5, "BUFFER": 0}
+
+
+def test_a_round_of_a_paused_transformation_is_not_green(site):
+    world, rest = site.world, site.rest
+    world.cli("pause", "paused")
+    rest.trigger("paused", round="repair")
+    assert [run["state"] for run in rest.settle("paused")] == ["failed"]
+    assert "the round repair waits" in rest.http.get("/parcelflow/dags/paused/summary").text
+    assert "the round repair waits" in rest.http.get("/parcelflow/").text
+
+
+def test_a_broken_file_is_an_import_error_with_its_line(site):
+    (error,) = site.rest.wait("the error", lambda: site.rest.call("GET", "/importErrors")["import_errors"])
+    assert "broken.yaml:2: packer.copy[0].to: unknown storage element or group 'NOWHERE'" in error["stack_trace"]
+    assert not site.rest.call("GET", "/dags/limited")["is_stale"]
+
+
+def test_housekeeping_runs_by_itself(site):
+    assert site.rest.settle("parcelflow_housekeeping")[0]["state"] == "success"
+
+
+def test_nothing_listens_beyond_loopback(site):
+    family = {
+        member.pid for process in site.airflow.processes.values() for member in (process, *process.children(True))
+    }
+    listening = [c for c in psutil.net_connections() if c.pid in family and c.status == psutil.CONN_LISTEN]
+    assert {connection.laddr.ip for connection in listening} == {"127.0.0.1"}

@@ -1,0 +1,72 @@
+"""Each service starts when a test first needs it. One that cannot start fails the test."""
+
+import pytest
+
+from tests.servers import databases, storage_servers
+from tests.servers.dirac.stack import Dirac, DiracWorld
+
+
+def on_service(name, group=None):
+    """A test parameter that names a service. Tests of one service share a worker, and so a server."""
+    return pytest.param(name, marks=[pytest.mark.services, pytest.mark.xdist_group(group or name)])
+
+
+SERVERS = [on_service(name) for name in ("mariadb", "mysql", "postgresql")]
+
+
+def _database_fixture(kind):
+    @pytest.fixture(scope="session", name=kind)
+    def server():
+        with databases.running(kind) as database:
+            yield database
+
+    return server
+
+
+_mariadb, _mysql, _postgresql = map(_database_fixture, ("mariadb", "mysql", "postgresql"))
+
+
+@pytest.fixture(scope="session")
+def dirac(tmp_path_factory, mariadb):
+    with Dirac(tmp_path_factory.mktemp("dirac"), mariadb).running() as stack:
+        yield stack
+
+
+@pytest.fixture
+def dirac_world(tmp_path, monkeypatch, dirac):
+    world = DiracWorld(tmp_path, dirac)
+    monkeypatch.setenv("PARCELFLOW_PROJECT", str(tmp_path))
+    monkeypatch.setenv("AIRFLOW_CONN_DIRAC_DEFAULT", world.connection())
+    monkeypatch.chdir(tmp_path)
+    yield world
+    world.cli("check")
+
+
+@pytest.fixture(params=["sqlite", *SERVERS])
+def on_any_empty_database(request, world, monkeypatch):
+    if request.param != "sqlite":
+        monkeypatch.setenv("PARCELFLOW_DATABASE_URL", request.getfixturevalue(request.param).new_database())
+    return world
+
+
+@pytest.fixture
+def on_any_database(on_any_empty_database):
+    on_any_empty_database.cli("db", "upgrade")
+    return on_any_empty_database
+
+
+@pytest.fixture(params=["builtin", on_service("dirac")])
+def on_any_backend(request):
+    return request.getfixturevalue("world" if request.param == "builtin" else "dirac_world")
+
+
+def _storage_fixture(kind):
+    @pytest.fixture(scope="session", name=kind)
+    def server(tmp_path_factory):
+        with getattr(storage_servers, kind)(tmp_path_factory.mktemp(kind)) as running:
+            yield running
+
+    return server
+
+
+_s3, _webdav, _xrootd = map(_storage_fixture, ("s3", "webdav", "xrootd"))
