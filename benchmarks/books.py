@@ -13,12 +13,13 @@ import time
 from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
+from typing import ClassVar
 
 import sqlalchemy as sa
 
 from parcelflow.config.definition import Definition
 from parcelflow.config.installation import Installation
-from parcelflow.contracts.backend import Accepted, Backend, Outcome, Progress
+from parcelflow.contracts.backend import Accepted, Backend, BackendSettings, Outcome, Progress
 from parcelflow.contracts.catalogue import Catalogue
 from parcelflow.contracts.request import achieved, lfns_of
 from parcelflow.core import recount
@@ -84,10 +85,17 @@ class Acknowledging(Backend):
         return outcomes
 
 
+class AcknowledgingSettings(BackendSettings):
+    checks_before_removing: ClassVar[bool] = True
+
+    def open(self, resources, catalogue):
+        return Acknowledging()
+
+
 def campaign(url, folder, count, per_parcel, waiting):
-    storage = {se: {"url": se} for se in ("BUFFER", "TAPE", "A", "B")}
-    storage["TAPE"]["write"] = not waiting
-    installation = Installation.model_validate({"storage": storage})
+    storage = {"BUFFER": {}, "TAPE": {"write": not waiting}, "A": {}, "B": {}}
+    installation = Installation.model_validate({"backend": {"type": "dirac"}, "storage": storage})
+    installation = installation.model_copy(update={"backend": AcknowledgingSettings(type="benchmark")})
     body = {
         "finalize": [],  # the computed catalogue learns of no copies
         "feeder": {"type": "catalogue", "descriptor": {"run": r"/raw/(\d+)/"}},

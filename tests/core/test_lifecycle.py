@@ -7,7 +7,7 @@ import pytest
 
 from parcelflow.database.schema import metadata
 from parcelflow.service.announcements import acknowledge, unannounced
-from parcelflow.service.housekeeping import keep_house
+from parcelflow.service.housekeeping import Holding, keep_house
 from tests.world import content_of
 
 WATCH = "{type: scan, at: BUFFER, min_age: 0s, watch: true}"
@@ -192,7 +192,7 @@ def test_housekeeping_settles_the_work_of_a_file_that_is_gone_and_starts_none(wo
     with world.runtime() as runtime:
         assert keep_house(runtime).holding == {}
         world.run("u", "--steps", "pack")
-        assert keep_house(runtime).holding == {"u": {"status": "Active", "parcels": 2, "bytes": {"B": 4000}}}
+        assert keep_house(runtime).holding == {"u": Holding(status="Active", parcels=2, bytes={"B": 4000})}
     assert world.status("t")["inputs"] == {"Processed": 2, "Unassigned": 2}
 
 

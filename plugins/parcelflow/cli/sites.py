@@ -96,6 +96,11 @@ def resolve(
     say(
         f"trusted {trusted} for {counted(result.resolved, 'file')}" + (f"; left {result.left:,}" if result.left else "")
     )
+    if result.condemned:
+        say(
+            f"this makes {counted(result.condemned, 'verified copy')} corrupt; "
+            "if that is a mistake, trust one of them before the next round"
+        )
     if result.retried:
         say(f"{counted(result.retried, 'input')} in quarantine will be tried again at the next run")
     for line in _broken_goals(result.broken):

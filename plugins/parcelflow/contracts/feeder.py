@@ -30,7 +30,7 @@ from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Input, Round
 from parcelflow.model.settings import Listed, Text
-from parcelflow.model.statuses import INPUT_MOVES
+from parcelflow.model.statuses import INPUT_MOVES, InputStatus
 
 _SLOWEST_MATCH = 0.5
 """In seconds. Patterns are matched by the `regex` package because `re` cannot be given a limit."""
@@ -170,7 +170,13 @@ def earliest(since: datetime | None, round_: Round | None) -> datetime | None:
 
 
 def delivered_again(candidate: Candidate, arrived: datetime, inputs: Sequence[Input]) -> Candidate | None:
-    """A candidate of its own for a file that arrived after the transformation had finished with that name."""
+    """Return a new candidate for a file that arrived after the transformation had finished with that name.
+
+    A skipped file that has only been registered again stays skipped.
+    """
+    skipped = {(i.size, i.appeared) for i in inputs if i.status is InputStatus.NOT_PROCESSED}
+    if (candidate.size, candidate.appeared) in skipped:
+        return None
     if inputs and all(INPUT_MOVES.is_final(i.status) and i.since < arrived for i in inputs):
         return candidate._replace(descriptor={DELIVERED_AGAIN: arrived.isoformat()})
     return None

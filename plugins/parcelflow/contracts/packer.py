@@ -122,6 +122,9 @@ class Packer(Plugin):
     def approve(self, context: Context, feeder: Feeder, round_: Round | None) -> None:
         """Raise a ParcelflowError to stop a feed, or a round, before it starts."""
 
+    def approve_packing(self, context: Context, feeder: Feeder) -> None:
+        """Raise a ParcelflowError to stop a pack step that has inputs, before its first batch."""
+
     def remarks(self, context: Context, feeder: Feeder) -> Mapping[str, Json]:
         """What `plan` should say beside its table. A list is printed as lines."""
         return {}

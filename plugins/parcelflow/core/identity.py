@@ -37,7 +37,10 @@ class Identities:
             return
         everyone = self.db.read(elements.every)
         known = everyone.get(se, ElementRecord())
+        prefix = self.storages.elements[se].lfn_prefix
         try:
+            if known.prefix and known.prefix != prefix:
+                self._require_same_files(se, known.prefix, seconds)
             if known.id:
                 self._require_id(se, known.id, seconds)
             else:
@@ -46,8 +49,18 @@ class Identities:
             if known.outage.key != error.reason.key:
                 self._save(se, Outage=error.reason, Since=known.since or clock.now())
             raise StorageError(se, error.reason, outage=True) from error
-        if known.since:
-            self._save(se, Outage=NO_REASON, Since=None)
+        if known.since or known.prefix != prefix:
+            self._save(se, Outage=NO_REASON, Since=None, Prefix=prefix)
+
+    def _require_same_files(self, se: str, before: str, seconds: float | None) -> None:
+        """Under a new lfn_prefix, every catalogued copy must still have a name, and a few must be found by it."""
+        element, changed = self.storages.elements[se], StorageError(se, Why.OTHER_PREFIX(se=se, before=before))
+        if not all(element.can_hold(file.lfn) for files in self.catalogue.find(before, [se]) for file in files):
+            raise changed
+        try:
+            self._witnesses(se, seconds)
+        except StorageError as error:
+            raise changed if error.reason.code == Why.COPIES_ABSENT.name else error from None
 
     def _require_id(self, se: str, expected: str, seconds: float | None) -> None:
         found = self.storages.in_time(se, Storage.read_id, seconds)

@@ -2,16 +2,18 @@
 
 import logging
 from dataclasses import replace
+from typing import Literal
 
 from parcelflow.config.definition import Definition
-from parcelflow.contracts.feeder import Feeder
+from parcelflow.core import predecessors
 from parcelflow.core.runtime import Runtime
-from parcelflow.database import actions, damage, plugin_state, rounds, transformations
+from parcelflow.database import actions, counters, damage, plugin_state, rounds, transformations
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
 from parcelflow.model.errors import ConfigError
 from parcelflow.model.records import Transformation
-from parcelflow.model.statuses import MOVES, WORKING, FeederStatus, Status
+from parcelflow.model.statuses import MOVES, WORKING, FeederStatus, InputStatus, Status
+from parcelflow.model.units import counted
 from parcelflow.receipts import versions
 
 log = logging.getLogger(__name__)
@@ -22,19 +24,35 @@ def register(runtime: Runtime, name: str, definition: Definition) -> Transformat
     known = runtime.db.read(transformations.find, name)
     if known and known.definition == definition.hash:
         return known
-    refeed = known is not None and not has_feeder(runtime, known, definition.feeder)
+    refeed = known is not None and not is_unedited(runtime, known.definition, definition, "feeder")
     runtime.db.write(_register, name, definition, refeed)
+    if known and not is_unedited(runtime, known.definition, definition, "packer"):
+        _warn_of_finished_files(runtime, known)
     if known and refeed and known.feeder is FeederStatus.DRAINED:
         log.warning("the edit to the feeder of %s has no effect: it was drained, which is for good", name)
     return runtime.transformation(name)
 
 
-def has_feeder(runtime: Runtime, transformation: Transformation, feeder: Feeder) -> bool:
-    """The stored feeder is read back first, so that a new key's default does not pass for an edit."""
+def is_unedited(runtime: Runtime, stored: str, definition: Definition, part: Literal["feeder", "packer"]) -> bool:
+    """Compare a part of the definition with that of the stored one that has this hash.
+
+    The stored one is read back first, so that a new key's default does not pass for an edit.
+    """
     try:
-        return runtime.stored_definition(transformation).feeder.model_dump() == feeder.model_dump()
+        return bool(
+            getattr(runtime.definition_by_hash(stored), part).model_dump() == getattr(definition, part).model_dump()
+        )
     except ConfigError:
         return False
+
+
+def _warn_of_finished_files(runtime: Runtime, transformation: Transformation) -> None:
+    if finished := runtime.db.read(counters.census, transformation.id).inputs(InputStatus.PROCESSED).files:
+        log.warning(
+            "the edit to the packer does not reach the %s that %s has finished; a round (`--round KEY`) applies it",
+            counted(finished, "file"),
+            transformation.name,
+        )
 
 
 def _register(tx: Tx, name: str, definition: Definition, refeed: bool) -> None:
@@ -54,6 +72,7 @@ def _register(tx: Tx, name: str, definition: Definition, refeed: bool) -> None:
         what = ", ".join(changed) or "a plugin's version"
         transformations.log(tx, known.id, f"definition is now {definition.hash[:12]}: {what} changed")
         damage.queue_unmet(tx, known.id)
+        predecessors.note_added(tx, known.id, set(definition.after) - set(before.get("after", ())))
         if refeed:
             _feed_again(tx, known)
 

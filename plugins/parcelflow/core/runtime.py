@@ -77,12 +77,17 @@ class Runtime:
         return self.definitions.load(name)
 
     def stored_definition(self, transformation: Transformation) -> Definition:
-        body = self.db.read(transformations.definition, transformation.definition)
+        try:
+            return self.definition_by_hash(transformation.definition)
+        except ConfigError as error:
+            raise ConfigError(f"the stored definition of {transformation.name} no longer fits: {error}") from None
+
+    def definition_by_hash(self, digest: str) -> Definition:
+        body = self.db.read(transformations.definition, digest)
         try:
             return Definition.model_validate(body, context=self.installation.stored_scope)
         except ValidationError as error:
-            problem = error.errors()[0]["msg"]
-            raise ConfigError(f"the stored definition of {transformation.name} no longer fits: {problem}") from None
+            raise ConfigError(error.errors()[0]["msg"]) from None
 
     def stored_policy(self, definition: str) -> FailurePolicy:
         """Only the policy is read back, so that parcels settle whatever became of the rest."""

@@ -1,9 +1,11 @@
 """Calling parcels back, with no error charged to their inputs."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 from parcelflow.contracts.backend import Outcome
 from parcelflow.core import paging
+from parcelflow.core.registration import is_unedited
 from parcelflow.core.runtime import Runtime
 from parcelflow.core.steps.settle import settle
 from parcelflow.database import bans, counters, parcels, transformations
@@ -12,7 +14,7 @@ from parcelflow.model.batching import by_weight
 from parcelflow.model.clock import Id
 from parcelflow.model.elements import Ban, Element, why_closed
 from parcelflow.model.reasons import Reason
-from parcelflow.model.records import Delta, Parcel
+from parcelflow.model.records import Delta, Parcel, Transformation
 from parcelflow.model.results import StepResult
 from parcelflow.model.statuses import ParcelStatus
 
@@ -37,6 +39,26 @@ def withdraw_forbidden(runtime: Runtime, tid: Id, status: ParcelStatus) -> StepR
         for page in paging.pages(runtime, tid, status):
             deltas = runtime.db.read(parcels.deltas, [parcel.id for parcel in page])
             result += withdraw(runtime, [p for p in page if why_forbidden(deltas[p.id], elements, banned)])
+    return result
+
+
+def withdraw_outdated(runtime: Runtime, transformation: Transformation) -> StepResult:
+    """Withdraw the unsent parcels that would remove something, if their packer or feeder has been edited since."""
+
+    @cache
+    def is_outdated(digest: str) -> bool:
+        if digest == transformation.definition:
+            return False
+        current = runtime.stored_definition(transformation)
+        return not (is_unedited(runtime, digest, current, "feeder") and is_unedited(runtime, digest, current, "packer"))
+
+    tid, result = transformation.id, StepResult()
+    unsent = runtime.db.read(counters.traffic, tid).by_se([ParcelStatus.UNASSIGNED])
+    if any(delta.files_freed for delta in unsent.values()):
+        for page in paging.pages(runtime, tid, ParcelStatus.UNASSIGNED):
+            if outdated := [parcel for parcel in page if is_outdated(parcel.definition)]:
+                deltas = runtime.db.read(parcels.deltas, [parcel.id for parcel in outdated])
+                result += withdraw(runtime, [p for p in outdated if any(d.files_freed for d in deltas[p.id].values())])
     return result
 
 

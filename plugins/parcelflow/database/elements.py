@@ -18,10 +18,11 @@ class ElementRecord(NamedTuple):
     witnesses: Sequence[str] = ()  # catalogued files that were found there, where it has no id
     outage: Reason = NO_REASON
     since: datetime | None = None
+    prefix: str | None = None  # its lfn_prefix when it last answered as itself
 
 
 def every(tx: Tx) -> dict[str, ElementRecord]:
-    query = sa.select(_e.StorageElement, _e.ElementID, _e.Witnesses, _e.Outage, _e.Since)
+    query = sa.select(_e.StorageElement, _e.ElementID, _e.Witnesses, _e.Outage, _e.Since, _e.Prefix)
     return {se: ElementRecord(id_, tuple(witnesses), *rest) for se, id_, witnesses, *rest in tx.execute(query)}
 
 

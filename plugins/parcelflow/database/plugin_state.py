@@ -12,10 +12,11 @@ from parcelflow.model.clock import Id
 from parcelflow.model.descriptors import Json
 
 REASSIGNED = "parcelflow:reassigned"
-"""The engine's own key: when work was last reassigned from each storage element."""
+"""The core's own keys begin here. This one says when work was last reassigned from each storage element."""
 ANNOUNCED = "parcelflow:announced"
-"""And how things stood when Airflow was last told."""
-
+"""How things stood when Airflow was last told."""
+ADDED_AFTER = "parcelflow:added-after"
+"""The names that edits have added to `after`."""
 ROUNDS = "parcelflow:rounds"
 """What rounds have fed again and restored."""
 RECHECK = "parcelflow:recheck"

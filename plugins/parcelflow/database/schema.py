@@ -196,6 +196,7 @@ StorageElements = table(
     "StorageElements",
     key("StorageElement", NAME),
     optional("ElementID", NAME),
+    optional("Prefix", LFN),
     column("Witnesses", JsonText),
     column("Outage", ReasonText),
     optional("Since", Utc),

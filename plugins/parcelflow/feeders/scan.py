@@ -70,7 +70,8 @@ class ScanFeeder(Feeder):
         root, progress = max(self.under, context.elements[self.at].lfn_prefix, key=len), _Progress(**bookmark or {})
         if not storage.has_directory(root):
             problem = f"there is no directory {root} at {self.at}"
-            if not (self.watch or round_ or next(context.inputs(), None)):  # with inputs, it was there and is pruned
+            pruned = (is_under(input_.lfn, root) for inputs in context.inputs() for input_ in inputs)
+            if not (self.watch or round_ or any(pruned)):
                 raise ConfigError(f"{problem}; correct `under`, or set `watch: true` to wait for it")
             yield Page(last=not self.watch, notes=[problem] if self.watch else [])
             return

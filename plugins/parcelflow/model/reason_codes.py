@@ -68,6 +68,10 @@ class Why(Enum):
     NO_ROOT = "the root directory of {se} is missing", "mount {root}; " + _NEW_DISK
     NO_ID = "{se} has no {file} in its root", "mount it, or write {id} in that file if it was deleted; " + _NEW_DISK
     OTHER_ID = "{se} is not the storage that it was", "mount the right disk, or correct its url; " + _NEW_DISK
+    OTHER_PREFIX = (
+        "the lfn_prefix of {se} was {before}, and its copies are not where the new one puts them",
+        "put it back, or change the url to match; to start afresh, `parcelflow lost {se} --all` and `scan {se}`",
+    )
     COPIES_ABSENT = "{se} does not hold the copies that the catalogue lists there", "mount it; " + _NEW_DISK
     ONE_PLACE = (
         "{se} and {other} are one place",

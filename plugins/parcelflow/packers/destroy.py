@@ -49,6 +49,11 @@ class Destroy(Packer):
         if problem := self._mismatch(_listed(context, feeder)):
             raise ConfigError(f"{context.transformation.name}: {problem}; nothing was fed")
 
+    def approve_packing(self, context: Context, feeder: Feeder) -> None:
+        """The list may have been corrected while its files were waiting, or in quarantine."""
+        if problem := self._mismatch(_listed(context, feeder)):
+            raise ConfigError(f"{context.transformation.name}: {problem}; nothing more is packed")
+
     def remarks(self, context: Context, feeder: Feeder) -> Mapping[str, Json]:
         tally = _listed(context, feeder)
         return {"expect": tally.files, "confirm": tally.digest}

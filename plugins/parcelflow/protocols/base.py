@@ -197,6 +197,10 @@ class Storage(ABC):
     def aside_name(self, lfn: str, attempt: Id) -> str:
         return f"{self._prefix}/{ASIDE}/{time_of(attempt):%Y-%m-%d}-{attempt.hex()[-12:]}{lfn[len(self._prefix) :]}"
 
+    def lfn_of_aside(self, name: str) -> str:
+        """Return the LFN that `aside_name` made this name for."""
+        return f"{self._prefix}/{name[len(self._prefix) :].split('/', 3)[3]}"
+
     def move(self, lfn: str, name: str) -> None:
         """Give a file a name that nothing else has or will be given."""
         with self._errors("remove from"):

@@ -5,12 +5,13 @@ import errno
 import os
 import shutil
 import stat
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from parcelflow.model.files import Stat
+from parcelflow.model.files import Omission, Stat
+from parcelflow.model.lfn import is_under
 from parcelflow.model.reason_codes import Why
 from parcelflow.protocols.base import BLOCK, Entry, Storage, Writer
 
@@ -23,6 +24,13 @@ _MANY = 32
 class Directory(Storage):
     def look_at_many(self, lfns: Collection[str], *, expected: bool) -> dict[str, Stat | None]:
         return {lfn: self.look(lfn) for lfn in lfns}  # a listing would have to look at each of its files too
+
+    def walk(
+        self, directory: str, after: str | None = None, omit: Callable[[Omission], None] | None = None
+    ) -> Iterator[tuple[str, Stat]]:
+        if is_under(directory, self.element.lfn_prefix):
+            self._require_inside(self._path(directory))
+        yield from super().walk(directory, after, omit)
 
     def as_file(self, lfn: str, folder: Path) -> Path:
         with self._errors("read from"), (path := Path(self._path(lfn))).open("rb"):

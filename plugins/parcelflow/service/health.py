@@ -25,7 +25,7 @@ from parcelflow.model.files import ReplicaState
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Transformation
-from parcelflow.model.statuses import CANCELLED, FeederStatus, InputStatus, Status
+from parcelflow.model.statuses import CANCELLED, FeederStatus, InputStatus, ParcelStatus, Status
 from parcelflow.model.units import counted
 
 NEEDS_PERSON, HAS_ALARMS = "Needs a person", "Has alarms"
@@ -196,7 +196,8 @@ def _parcel_alarms(runtime: Runtime, transformation: Transformation) -> Iterator
 def _losses(runtime: Runtime, transformation: Transformation) -> Iterator[Problem]:
     if departed := _departed(runtime):
         body = canonical(runtime.db.read(transformations.definition, transformation.definition))
-        yield from (_left(se) for se in departed if json.dumps(se) in body)
+        done = runtime.db.read(counters.traffic, transformation.id).by_se([ParcelStatus.DONE])
+        yield from (_left(se) for se in departed if json.dumps(se) in body or (se in done and done[se].files_added))
     if unmet := runtime.db.read(damage.unmet, transformation.id):
         yield _problem("goals", Why.GOALS_BROKEN(count=unmet.files, example=unmet.example), count=unmet.files)
     elif runtime.db.read(damage.has_unreviewed_loss, transformation.id):

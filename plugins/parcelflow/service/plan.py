@@ -9,7 +9,7 @@ from datetime import datetime
 from parcelflow.config.definition import Definition
 from parcelflow.contracts.packer import Batch, Reject, Space
 from parcelflow.core.context import RuntimeContext
-from parcelflow.core.registration import has_feeder, with_new_feeder
+from parcelflow.core.registration import is_unedited, with_new_feeder
 from parcelflow.core.runtime import Runtime
 from parcelflow.core.steps import batches
 from parcelflow.core.steps.decisions import Decisions, ask
@@ -61,7 +61,9 @@ def plan(runtime: Runtime, name: str) -> Plan:
     definition = runtime.definition(name)
     runtime.storages.require_distinct()
     transformation = runtime.db.read(transformations.find, name) or transformations.unborn(name, definition.hash, ())
-    if transformation.definition != definition.hash and not has_feeder(runtime, transformation, definition.feeder):
+    if transformation.definition != definition.hash and not is_unedited(
+        runtime, transformation.definition, definition, "feeder"
+    ):
         transformation = with_new_feeder(transformation)
     result = Plan(name)
     if transformation.status not in WORKING:
@@ -153,7 +155,7 @@ class _Simulation:
     def pack(self, some: list[tuple[Input, Sighting | None]]) -> None:
         files = self._with_sightings(self.context.catalogue.files({i.lfn for i, _ in some}), [s for _, s in some if s])
         waiting = [input_ for input_, _ in some if input_.status is InputStatus.UNASSIGNED]
-        usable, rejections = batches.screen(self.runtime, waiting, files)
+        usable, rejections = batches.screen(self.runtime, self.definition.feeder, waiting, files)
         batch = self._as_planned(batches.gather(self.runtime, self.context, usable, files))
         decisions = ask(self.definition.packer, batch)
         decisions.add(rejections)

@@ -9,7 +9,7 @@ from parcelflow.core import goals, quarantine
 from parcelflow.core.runtime import Runtime
 from parcelflow.core.steps import pack
 from parcelflow.core.wake import wake_waiters
-from parcelflow.database import claims, transformations
+from parcelflow.database import claims, marks, transformations
 from parcelflow.database.connection import Session
 from parcelflow.model import clock
 from parcelflow.model.batching import batched
@@ -25,6 +25,7 @@ _FILES_AT_ONCE = 100
 class Resolution(NamedTuple):
     resolved: int
     left: int
+    condemned: int  # copies that had been verified, and are corrupt now
     retried: int  # inputs that were in quarantine
     broken: dict[str, int]  # for how many files each transformation's goals no longer hold
 
@@ -32,7 +33,7 @@ class Resolution(NamedTuple):
 def resolve(runtime: Runtime, lfns: Iterable[str], trusted: str, leave: Callable[[str, str], None]) -> Resolution:
     """Every copy is read, and those unlike that at `trusted` become corrupt. `leave` gets each file left, and why."""
     runtime.require_se(trusted)
-    catalogue, resolved, left, retried = runtime.catalogue, 0, 0, 0
+    catalogue, resolved, left, condemned, retried = runtime.catalogue, 0, 0, 0, 0
     if not catalogue.registers_sightings:
         raise UsageError(
             f"on {runtime.installation.backend.type}, the catalogue's checksum decides; correct the entry there"
@@ -52,11 +53,12 @@ def resolve(runtime: Runtime, lfns: Iterable[str], trusted: str, leave: Callable
         if done := [lfn for lfn in entries if lfn not in problems]:
             message = f"trusted {trusted} for {counted(len(done), 'file')}, starting with {done[0]}"
             runtime.db.write(transformations.log, transformations.INSTALLATION, message, runtime.author)
+            condemned += sum(_condemned(files[lfn], entries[lfn]) for lfn in done)
             retried += _let_go_on(runtime, done)
         runtime.progress("files read", len(some))
         resolved, left = resolved + len(done), left + len(problems)
     goals.review(runtime)
-    return Resolution(resolved, left, retried, goals.broken(runtime))
+    return Resolution(resolved, left, condemned, retried, goals.broken(runtime))
 
 
 def _as_at(trusted: str, file: File, storage: Callable[[str], Storage]) -> File:
@@ -69,7 +71,17 @@ def _as_at(trusted: str, file: File, storage: Callable[[str], Storage]) -> File:
     for se, old in file.replicas.items():
         if se != trusted:
             replicas[se] = _judge(truth, file, se, old, storage)
+    if _is_new_version(file, truth):  # it counts as having arrived now
+        replicas |= {se: r._replace(registered=now) for se, r in replicas.items() if r.state is ReplicaState.GOOD}
     return truth._replace(replicas=replicas)
+
+
+def _is_new_version(old: File, new: File) -> bool:
+    return new.size != old.size or old.checksum not in (None, new.checksum)
+
+
+def _condemned(old: File, new: File) -> int:
+    return sum(old.replicas[se].verified and new.replicas[se].state is ReplicaState.CORRUPT for se in old.good)
 
 
 def _judge(truth: File, file: File, se: str, old: Replica, storage: Callable[[str], Storage]) -> Replica:
@@ -93,6 +105,8 @@ def _store(runtime: Runtime, read: Mapping[str, File], entries: Mapping[str, Fil
         for lfn, claim in session.read(claims.on, entries).items()
     }
     changes = [(read[lfn], entry) for lfn, entry in entries.items() if lfn not in problems]
+    renewed = [old.lfn for old, new in changes if _is_new_version(old, new)]
+    session.write(marks.forget, runtime.installation.consumers, renewed)
     stale = runtime.catalogue.replace(changes)
     return problems | dict.fromkeys(stale, "its entry changed while it was read; try again")
 

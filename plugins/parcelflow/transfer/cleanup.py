@@ -2,6 +2,7 @@
 
 import logging
 import posixpath
+from collections.abc import Collection
 from datetime import timedelta
 
 from parcelflow.core.identity import Identities
@@ -35,11 +36,20 @@ def sweep(identities: Identities, queue: str | None) -> None:
                     se, None if kind is Kind.LEFTOVER else "remove"
                 ):
                     break
+                kept = _last_bytes(identities, storages[se], names) if kind is Kind.ASIDE else set()
+                names = [name for name in names if name not in kept]
                 for name in names if wait is not None else ():  # `prune` may have been taken out since
                     _clean(storages[se], kind, name)
                 db.write(cleanups.drop, se, kind, names)
+                db.write(cleanups.add, se, kind, kept)
         except StorageError as error:
             log.warning("cleaning up at %s has to wait: %s", se, error)
+
+
+def _last_bytes(identities: Identities, storage: Storage, names: Collection[str]) -> set[str]:
+    """Return the copies set aside whose files have no good copy. They may be all that is left, so they wait again."""
+    files = identities.catalogue.files({storage.lfn_of_aside(name) for name in names})
+    return {name for name in names if (file := files.get(storage.lfn_of_aside(name))) and not file.good}
 
 
 def _clean(storage: Storage, kind: Kind, name: str) -> None:

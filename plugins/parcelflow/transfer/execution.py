@@ -284,7 +284,7 @@ class Execution:
         def delete(attempt: Attempt) -> None:
             lfn = attempt.step.lfn
             for se, stat in victims[lfn].items():
-                if removing.is_rejected(attempt, se, stat):
+                if attempt.step.type != REMOVE_FILE and stat and removing.is_rejected(attempt, se, stat):
                     self._set_aside(lfn, self.storages[se])
                 else:
                     removing.delete(lfn, se, stat, self.storages, self.lease)

@@ -1,8 +1,7 @@
 """Proving, just before a removal, that the file lives on elsewhere."""
 
-from parcelflow.contracts.request import REMOVE_FILE
 from parcelflow.model.errors import StorageError
-from parcelflow.model.files import Stat
+from parcelflow.model.files import DAMAGED, Stat
 from parcelflow.model.reason_codes import Why
 from parcelflow.protocols.base import Storage
 from parcelflow.transfer.access import CheckedStorages
@@ -45,20 +44,29 @@ def verify(attempt: Attempt, storages: CheckedStorages) -> dict[str, Stat | None
 
 
 def verify_all(attempt: Attempt, storages: CheckedStorages) -> dict[str, Stat | None]:
-    """For a file that is to lose every copy. If only the request knows its checksum, a copy is read to compare."""
-    file = attempt.file
-    stats = {se: storages[se].look(file.lfn) for se in file.replicas}
-    for se in [se for se in stats if stats[se]]:
-        if attempt.file.checksum is None and attempt.step.checksum:
+    """Raise unless each copy of a file that is to lose them all is the catalogued file, or was ruled corrupt."""
+    lfn, listed = attempt.file.lfn, attempt.file.replicas
+    stats = {se: storages[se].look(lfn) for se in listed}
+    for se in attempt.file.conflicting:
+        if not stats[se]:
+            attempt.see(se, None)
+    for se, stat in stats.items():
+        if not stat or is_rejected(attempt, se, stat):
+            continue
+        untouched = listed[se].stamp == stat.stamp and listed[se].state not in DAMAGED
+        if not untouched:
+            attempt.look(storages[se])
+        only_listed = attempt.file.checksum is None and attempt.step.checksum
+        if only_listed or (not untouched and attempt.file.checksum is not None):
             stats[se] = _read(attempt, storages[se])
         attempt.require_as_packed(se)
     return stats
 
 
 def is_rejected(attempt: Attempt, se: str, stat: Stat | None) -> bool:
-    """Whether this is a corrupt copy that a person has ruled on. It is set aside, and not deleted."""
+    """Say whether this is a corrupt copy that a person has ruled on."""
     replica = attempt.file.replicas[se]
-    return attempt.step.type != REMOVE_FILE and replica.is_rejected and stat is not None and replica.stamp == stat.stamp
+    return replica.is_rejected and stat is not None and replica.stamp == stat.stamp
 
 
 def _read(attempt: Attempt, storage: Storage) -> Stat:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from parcelflow.contracts.feeder import Feeder
 from parcelflow.contracts.packer import Batch, Reject, Space
 from parcelflow.core.context import RuntimeContext
 from parcelflow.core.runtime import Runtime
@@ -47,12 +48,16 @@ class SpaceMeter:
         return self._volumes[volume]
 
 
-def screen(runtime: Runtime, inputs: Sequence[Input], files: Mapping[str, File]) -> tuple[list[Input], list[Reject]]:
-    """The inputs that a packer may be given, and rejections for the rest."""
+def screen(
+    runtime: Runtime, feeder: Feeder, inputs: Sequence[Input], files: Mapping[str, File]
+) -> tuple[list[Input], list[Reject]]:
+    """Return the inputs that a packer may be given, and rejections for the rest."""
     usable, rejected = [], []
     for input_ in inputs:
         if problem := lfn_problem(input_.lfn) or runtime.backend.lfn_problem(input_.lfn):
             rejected.append(Reject([input_], problem))
+        elif not feeder.wants(input_.lfn):
+            rejected.append(Reject([input_], Why.NOW_EXCLUDED()))
         elif (
             input_.checksum is not None
             and (file := files.get(input_.lfn))

@@ -8,7 +8,7 @@ from parcelflow.core import paging, parcel_alarms
 from parcelflow.core.runtime import STEP_SECONDS, Runtime
 from parcelflow.core.step_alarms import recording_failure
 from parcelflow.core.steps.settle import settle
-from parcelflow.core.withdrawal import withdraw_forbidden
+from parcelflow.core.withdrawal import withdraw_forbidden, withdraw_outdated
 from parcelflow.database import alarms, parcels, transformations
 from parcelflow.database.connection import Session
 from parcelflow.database.tx import Tx
@@ -31,6 +31,7 @@ def dispatch(runtime: Runtime, name: str, seconds: float = STEP_SECONDS) -> Step
     def work(session: Session) -> StepResult:
         dispatcher = _Dispatcher(runtime, transformation, session, StepResult())
         dispatcher.submit(dispatcher.adopt())
+        dispatcher.result += withdraw_outdated(runtime, transformation)
         dispatcher.result += withdraw_forbidden(runtime, transformation.id, ParcelStatus.UNASSIGNED)
         for page in paging.pages(runtime, transformation.id, ParcelStatus.UNASSIGNED, size=size):
             if not dispatcher.submit(page) or timer.expired:

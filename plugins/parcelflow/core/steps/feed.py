@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from parcelflow.config.definition import Definition
 from parcelflow.contracts.feeder import Feeder, Page
+from parcelflow.core import predecessors
 from parcelflow.core import rounds as round_pages
 from parcelflow.core.context import RuntimeContext
 from parcelflow.core.registration import register
@@ -22,7 +23,7 @@ from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Round, Transformation
 from parcelflow.model.results import StepResult
-from parcelflow.model.statuses import CANCELLED, SUCCEEDED, FeederStatus, Status
+from parcelflow.model.statuses import FeederStatus, Status
 from parcelflow.receipts.versions import described_keys
 
 log = logging.getLogger(__name__)
@@ -49,7 +50,7 @@ def feed(
         if round_:
             round_pages.start(runtime, transformation, definition, round_)
         if transformation.status is Status.NEW:
-            runtime.db.write(_activate, transformation.id, definition.after)
+            runtime.db.write(predecessors.activate, transformation.id, definition.after)
         feeding = _Feeding(runtime, runtime.transformation(name), definition, Timer(seconds), StepResult())
         feeding.go_on_with_rounds()
         if not (round_ or rounds_only):
@@ -135,19 +136,6 @@ class _Feeding:
 def _admitted(context: RuntimeContext, feeder: Feeder) -> Iterator[Page]:
     for page in feeder.feed(context, context.transformation.bookmark, None):
         yield replace(page, candidates=feeder.admit(page.candidates))
-
-
-def _activate(tx: Tx, tid: Id, after: tuple[str, ...]) -> None:
-    transformation = transformations.lock(tx, tid)
-    if transformation.status is not Status.NEW:
-        return None
-    for name in after:
-        other = transformations.find(tx, name)
-        if other and other.status in CANCELLED:
-            return transformations.move(tx, transformation, Status.PAUSED, Why.AFTER_CANCELLED(name=name))
-        if not other or other.status not in SUCCEEDED:
-            return transformations.update(tx, tid, Note=Why.AFTER(name=name))
-    transformations.move(tx, transformation, Status.ACTIVE)
 
 
 def _advance_bookmark(tx: Tx, transformation: Transformation, page: Page) -> bool:

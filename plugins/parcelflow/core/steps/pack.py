@@ -9,6 +9,7 @@ from functools import partial
 from parcelflow.config.definition import Definition
 from parcelflow.contracts.backend import Outcome
 from parcelflow.contracts.packer import Delay
+from parcelflow.core import predecessors
 from parcelflow.core.context import RuntimeContext
 from parcelflow.core.registration import register
 from parcelflow.core.runtime import STEP_SECONDS, Runtime
@@ -60,6 +61,8 @@ def _pack_lanes(run: "_Pass", transformation: Transformation) -> None:
     runtime.db.write(transformations.mark_work, transformation.id, has_work=False)
     finished = False
     try:
+        if runtime.db.read(counters.census, transformation.id).inputs(InputStatus.UNASSIGNED).files:
+            run.definition.packer.approve_packing(RuntimeContext(runtime, transformation), run.definition.feeder)
         checked = recheck.recheck(runtime, transformation, run.definition.feeder, run.timer)
         lanes = (lane for lane in _lanes(runtime, transformation.id) if lane != recheck.LANE)
         finished = all(map(run.pack_lane, lanes)) and checked
@@ -106,11 +109,16 @@ class _Pass:
         if transformation.status is not Status.ACTIVE or not head:
             return False
 
+        if reason := session.read(predecessors.awaited, transformation.id, self.definition.after):
+            session.write(self._commit, transformation.id, Decisions(delays=[Delay(head, reason)]), {})
+            return head[-1].due <= self.started
+
         claimed = session.read(claims.on, {input_.lfn for input_ in head})
         # Only now are the replicas read: an unclaimed file cannot change until the lock is released.
         context = RuntimeContext(self.runtime, transformation, self.outages)
-        files = context.catalogue.files({input_.lfn for input_ in head if input_.lfn not in claimed})
-        usable, rejections = batches.screen(self.runtime, [i for i in head if i.lfn not in claimed], files)
+        unclaimed = [input_ for input_ in head if input_.lfn not in claimed]
+        files = context.catalogue.files({input_.lfn for input_ in unclaimed})
+        usable, rejections = batches.screen(self.runtime, self.definition.feeder, unclaimed, files)
         ready, growing = self._with_true_sizes(session, transformation.id, usable, files)
         decisions = ask(self.definition.packer, batches.gather(self.runtime, context, ready, files))
         decisions.add([*rejections, *growing])

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
 from parcelflow.contracts.packer import Batch
-from parcelflow.model.descriptors import DELIVERED_AGAIN, STAGED_BY
+from parcelflow.model.descriptors import DELIVERED_AGAIN, REWRITTEN, STAGED_BY
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.records import Input, Transformation
 from parcelflow.model.statuses import CANCELLED, INPUT_MOVES, InputStatus, Status
@@ -48,11 +48,11 @@ class Gates:
             yield min(times)
 
     def _for_this_file(self, input_: Input, theirs: Sequence[Input]) -> Sequence[Input]:
-        """What was finished before the oldest copy of a file that was delivered again may have been another file."""
+        """Leave out what they finished before the present bytes arrived, if the file was delivered again."""
         file = self._batch.files.get(input_.lfn)
-        if DELIVERED_AGAIN not in input_.descriptor or not file:
+        if input_.descriptor.keys().isdisjoint((DELIVERED_AGAIN, REWRITTEN)) or not file:
             return theirs
-        oldest = min((replica.registered or file.created for replica in file.replicas.values()), default=file.created)
+        oldest = min((file.replicas[se].registered or file.created for se in file.good), default=file.created)
         return [other for other in theirs if other.since >= oldest or not INPUT_MOVES.is_final(other.status)]
 
 

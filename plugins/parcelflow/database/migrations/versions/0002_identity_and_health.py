@@ -43,6 +43,7 @@ def upgrade() -> None:
         {"StorageElement": NAME},
         {"Witnesses": JsonText, "Outage": Prose},
         sa.Column("ElementID", NAME),
+        sa.Column("Prefix", LFN),
         sa.Column("Since", Utc),
         sa.UniqueConstraint("ElementID", name="StorageElementsByID"),
     )
