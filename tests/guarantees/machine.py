@@ -1,6 +1,6 @@
 """Several transformations over the same few files, while everything goes wrong.
 
-This file has what may happen. `tests/judge.py` has what must hold whatever does.
+This file has what may happen. `judge.py` has what must hold whatever does.
 """
 
 import errno
@@ -67,7 +67,7 @@ class Campaigns(RuleBasedStateMachine):
             storage_elements.scan(self.runtime, se)
         (world.folder / "doom").write_text(f"lfn,adler32\n{DOOMED},\n{SAVED},no checksum\n")
         world.define("doom", listed := "{type: list, path: doom}", "{type: destroy, expect: 2}")
-        digest = plan(self.runtime, "doom", world.project.definitions.load("doom")).remarks["confirm"]
+        digest = self._plan("doom").remarks["confirm"]
         world.define("doom", listed, f"{{type: destroy, expect: 2, confirm: {digest}}}")
         self._define()
         for name in ("_rename", "_move", "_unlink"):
@@ -79,6 +79,10 @@ class Campaigns(RuleBasedStateMachine):
         self.opened.close()
         self.runtime = self.judge.runtime = self.opened.enter_context(self.world.runtime())
         sa.event.listen(self.runtime.db.engine, "commit", lambda _: self._burn())
+
+    def _plan(self, name):
+        self._open()
+        return plan(self.runtime, name)
 
     def _define(self):
         world, has_b = self.world, "B" in self.world.storage
@@ -97,22 +101,29 @@ class Campaigns(RuleBasedStateMachine):
         world.define("stage", "{type: requests}", "{type: place, copy: [{to: A}]}")
         world.define("release", "{type: releases, of: stage}", "{type: place, free: {from: A}}")
         self._open()
-        self.definitions = {name: self.runtime.definitions.load(name) for name in NAMES}
-        for name, definition in self.definitions.items():
-            register(self.runtime, name, definition)
+        for name in NAMES:
+            register(self.runtime, name, self.runtime.definition(name))
 
     def teardown(self):
         self.opened.close()
         self.stack.close()
 
-    @initialize(start=st.sampled_from(["plain", "linked", "spread"]))
+    @initialize(start=st.sampled_from(["plain", "linked", "spread", "racing", "closing", "bereft"]))
     def begin(self, start):
+        """Most starts are situations that chance would take long to reach."""
         if start == "linked":
             self.damage(DOUBLE, "TAPE", "alias")
-        elif start == "spread":
+        elif start == "racing":
+            self.pack_at_once(("spread", "archive"))
+        elif start == "closing":
+            self.close_an_element_after_packing("TAPE", "write", "archive")
+        elif start != "plain":
             self.check_storage()
             for _ in range(3):
                 self._run("spread", cycle.STEPS)
+            if start == "bereft":
+                self.damage(SINGLE, "TAPE", "lose")
+                self.check_storage()
 
     @invariant()
     def all_is_well(self):
@@ -173,7 +184,7 @@ class Campaigns(RuleBasedStateMachine):
             if move in ("retry", "skip"):
                 getattr(quarantine, move)(self.runtime, name, quarantine.Selection(), "operator")
             elif move == "reassign":
-                storage_elements.reassign(self.runtime, name, se, "operator")
+                storage_elements.reassign(self.runtime, name, se)
             elif move == "round":
                 self.rounds += 1
                 self._run(name, cycle.STEPS, Round(str(self.rounds)))
@@ -188,12 +199,11 @@ class Campaigns(RuleBasedStateMachine):
 
     @rule(request=st.sampled_from("xy"))
     def stage_or_release(self, request):
-        definition = self.definitions["stage"]
         with suppress(UsageError):
-            if requests.stage(self.runtime, "stage", definition, request, lambda: [SINGLE, DOUBLE], None, "user"):
+            if requests.stage(self.runtime, "stage", request, lambda: [SINGLE, DOUBLE], None):
                 self._run("stage", cycle.STEPS)
             else:
-                requests.release(self.runtime, "stage", request, "user")
+                requests.release(self.runtime, "stage", request)
 
     @rule(lfn=lfns)
     def edit_the_confirmed_list(self, lfn):
@@ -228,7 +238,7 @@ class Campaigns(RuleBasedStateMachine):
         for lfn, file in self.runtime.catalogue.files(AT_FIRST).items():
             with suppress(StorageError), self.judge.watching("resolve"):
                 for se in self.judge.good_copies(lfn)[:1] if file.conflicting else ():
-                    resolution.resolve(self.runtime, [lfn], se, "operator", lambda *_: None)
+                    resolution.resolve(self.runtime, [lfn], se, lambda *_: None)
         self.operate(name, "round", None)
 
     # The site
@@ -288,14 +298,14 @@ class Campaigns(RuleBasedStateMachine):
 
     def _lose_all(self, se):
         with suppress(UsageError):
-            losses.lost(self.runtime, se, None, "operator", lambda _: None)
+            losses.lost(self.runtime, se, None, lambda _: None)
 
     def _run(self, name, steps, round_=None, fuse=None):
         with self.judge.watching(name):
             self.fuse, failed = fuse, False
             with suppress(Crash):
                 try:
-                    list(cycle.run_steps(self.runtime, name, self.definitions[name], steps, round_))
+                    list(cycle.run_steps(self.runtime, name, steps, round_))
                 except ConfigError:  # the edited list is refused
                     failed = True
             self.fuse = None

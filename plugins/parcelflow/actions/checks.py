@@ -1,8 +1,7 @@
 """The default finalizing actions."""
 
-from parcelflow.contracts.action import Action, Job, Result
-from parcelflow.model.reason_codes import Why
-from parcelflow.model.statuses import ActionStatus, FeederStatus, InputStatus
+from parcelflow.plugin import Action, ActionStatus, InputStatus, Job, Result
+from parcelflow.plugin.helpers import FeederStatus, Why
 
 
 class CheckFed(Action):

@@ -4,10 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from parcelflow.contracts.action import FailurePolicy
-from parcelflow.model.reasons import Reason
-from parcelflow.model.records import Input
-from parcelflow.model.settings import Count
+from parcelflow.plugin import FailurePolicy, Input, Reason
+from parcelflow.plugin.helpers import Count
 
 
 class RetryPolicy(FailurePolicy):

@@ -1,8 +1,7 @@
 """The default action before a transformation's rows are deleted."""
 
-from parcelflow.contracts.action import Action, Job, Result
-from parcelflow.model.reason_codes import Why
-from parcelflow.model.statuses import CANCELLED, SUCCEEDED, ActionStatus
+from parcelflow.plugin import Action, ActionStatus, Job, Result
+from parcelflow.plugin.helpers import CANCELLED, SUCCEEDED, Why
 
 
 class WaitForDependants(Action):

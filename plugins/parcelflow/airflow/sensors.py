@@ -11,11 +11,11 @@ from airflow.sdk.exceptions import AirflowSensorTimeout
 from parcelflow.airflow.base import ProjectOperator, TransformationOperator
 from parcelflow.airflow.requests import Files
 from parcelflow.airflow.triggers import ParcelTrigger, ReplicaTrigger
-from parcelflow.core.runtime import Runtime
 from parcelflow.model.results import StepResult
 from parcelflow.service import space, status, steps
 from parcelflow.service.files import absent
 from parcelflow.service.lists import lfns_in
+from parcelflow.service.project import Runtime
 
 
 class PollSensor(TransformationOperator):

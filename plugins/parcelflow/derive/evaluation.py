@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from parcelflow.derive.planner import Evaluate, Hop, Output, Rows
-from parcelflow.model.errors import ContentError
+from parcelflow.plugin.helpers import ContentError
 
 Fields = dict[str, pa.ChunkedArray]
 _PLAIN = (pa.types.is_primitive, pa.types.is_string, pa.types.is_binary)

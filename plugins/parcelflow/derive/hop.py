@@ -12,8 +12,7 @@ import pyarrow.parquet as pq
 from parcelflow.derive import planner, sql
 from parcelflow.derive.evaluation import evaluate, schemas
 from parcelflow.derive.planner import Node, Query
-from parcelflow.model.descriptors import Json
-from parcelflow.model.errors import ContentError
+from parcelflow.plugin.helpers import ContentError, Json
 
 ROWS = 65_536
 """In a batch, and in each row group written. With fixed groups, a sink's bytes do not depend on its route."""

@@ -6,24 +6,43 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 
-from parcelflow.contracts.context import Context
-from parcelflow.contracts.feeder import Feeder
-from parcelflow.contracts.packer import Batch, DataParcel, Packer, Proposal, Remember, Target
-from parcelflow.contracts.request import Derivation, Product, make, request_of
 from parcelflow.derive import routes
 from parcelflow.derive.planner import Node
 from parcelflow.derive.settings import Rules
-from parcelflow.model.batching import batched
-from parcelflow.model.descriptors import ROUND, Json, canonical
-from parcelflow.model.errors import StorageError
-from parcelflow.model.files import File, Sighting
-from parcelflow.model.lfn import is_under, lfn_problem, scratch_directory
-from parcelflow.model.reason_codes import Why
-from parcelflow.model.reasons import Reason
-from parcelflow.model.records import MAX_PARCEL_FILES, Delta, Input
 from parcelflow.packers.obstacles import Obstacle, closed, obstacle_of, refuse
 from parcelflow.packers.place.budget import Budget
 from parcelflow.packers.place.settings import Limits, limit_at
+from parcelflow.plugin import (
+    Batch,
+    Context,
+    DataParcel,
+    Delta,
+    Feeder,
+    File,
+    Input,
+    Packer,
+    Proposal,
+    Reason,
+    Remember,
+    Sighting,
+    StorageError,
+    Target,
+    request_of,
+)
+from parcelflow.plugin.helpers import (
+    MAX_PARCEL_FILES,
+    ROUND,
+    Derivation,
+    Json,
+    Product,
+    Why,
+    batched,
+    canonical,
+    is_under,
+    lfn_problem,
+    make,
+    scratch_directory,
+)
 
 OPERATION = "Derive"
 

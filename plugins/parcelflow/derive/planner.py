@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from parcelflow.derive.sql import Expression
-from parcelflow.model.errors import ContentError
+from parcelflow.plugin.helpers import ContentError
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,12 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from parcelflow.contracts.context import Context
-from parcelflow.contracts.feeder import Feeder
 from parcelflow.derive import hop, planner, routes, sql
 from parcelflow.derive.evaluation import schemas
 from parcelflow.derive.planner import Hop, Rows
 from parcelflow.derive.settings import Rules
-from parcelflow.model.descriptors import Json
-from parcelflow.model.errors import ConfigError, ContentError, StorageError
+from parcelflow.plugin import ConfigError, Context, Feeder, StorageError
+from parcelflow.plugin.helpers import ContentError, Json
 
 _SAMPLES = 5
 

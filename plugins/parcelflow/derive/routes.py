@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from parcelflow.contracts.context import Context
 from parcelflow.derive.planner import Node
 from parcelflow.derive.settings import Sink
 from parcelflow.packers.place.routes import Router
+from parcelflow.plugin import Context
 
 
 def tree(context: Context, source: str, sinks: Mapping[str, Sink]) -> Node:

@@ -7,13 +7,21 @@ from typing import Annotated, Self
 import xxhash
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, ValidationInfo, model_validator
 
-from parcelflow.contracts.settings import SEs, scope_of
 from parcelflow.derive import sql
-from parcelflow.model.descriptors import canonical
-from parcelflow.model.lfn import is_under
-from parcelflow.model.records import MAX_PARCEL_FILES
-from parcelflow.model.settings import Count, Directory, Name, Settings, Text, mistake
 from parcelflow.packers.place.settings import PerSE
+from parcelflow.plugin import SEs
+from parcelflow.plugin.helpers import (
+    MAX_PARCEL_FILES,
+    Count,
+    Directory,
+    Name,
+    Settings,
+    Text,
+    canonical,
+    is_under,
+    mistake,
+    scope_of,
+)
 
 
 def _scalar(text: str) -> str:

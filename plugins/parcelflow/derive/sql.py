@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import duckdb
 
-from parcelflow.model.descriptors import Json
-from parcelflow.model.settings import unknown
+from parcelflow.plugin.helpers import Json, unknown
 
 MAX_LENGTH = 10_000
 

@@ -5,12 +5,8 @@ from typing import ClassVar
 
 from pydantic import JsonValue, ValidationInfo, field_validator
 
-from parcelflow.contracts.context import Context
-from parcelflow.contracts.feeder import Candidate, Feeder, Page, delivered_again, earliest
-from parcelflow.contracts.settings import Moment, SEs, scope_of
-from parcelflow.model.descriptors import Json
-from parcelflow.model.records import Round
-from parcelflow.model.settings import Directory
+from parcelflow.plugin import Candidate, Context, Feeder, Page, Round, SEs
+from parcelflow.plugin.helpers import Directory, Json, Moment, delivered_again, earliest, scope_of
 
 
 class CatalogueFeeder(Feeder):

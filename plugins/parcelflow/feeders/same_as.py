@@ -2,14 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from parcelflow.contracts.context import Context
-from parcelflow.contracts.feeder import Candidate, Feeder, Page
-from parcelflow.contracts.settings import TransformationName
-from parcelflow.model.descriptors import DELIVERED_AGAIN, RESERVED_KEYS, Json
-from parcelflow.model.errors import ConfigError
-from parcelflow.model.lfn import lfn_problem
-from parcelflow.model.records import Round
-from parcelflow.model.statuses import Status
+from parcelflow.plugin import Candidate, ConfigError, Context, Feeder, Page, Round
+from parcelflow.plugin.helpers import DELIVERED_AGAIN, RESERVED_KEYS, Json, Status, TransformationName, lfn_problem
 
 _NOT_PASSED_ON = set(RESERVED_KEYS) - {DELIVERED_AGAIN}
 

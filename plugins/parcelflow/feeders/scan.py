@@ -7,20 +7,42 @@ from typing import ClassVar, Self
 
 from pydantic import ValidationInfo, model_validator
 
-from parcelflow.contracts.context import Context
-from parcelflow.contracts.feeder import Candidate, Feeder, Page, delivered_again, earliest
-from parcelflow.contracts.settings import SE, Moment, scope_of
-from parcelflow.model.batching import batched
-from parcelflow.model.descriptors import REWRITTEN, Json
-from parcelflow.model.errors import ConfigError, StorageError
-from parcelflow.model.files import File, Omission, Reader, ReplicaState, Sighting, Stat
-from parcelflow.model.lfn import is_under, lfn_problem
-from parcelflow.model.reason_codes import Why
-from parcelflow.model.reasons import Reason
-from parcelflow.model.records import Input, Round
-from parcelflow.model.settings import Directory, Duration, mistake
-from parcelflow.model.statuses import InputStatus
-from parcelflow.model.units import counted, show_duration
+from parcelflow.plugin import (
+    SE,
+    Candidate,
+    ConfigError,
+    Context,
+    Duration,
+    Feeder,
+    File,
+    Input,
+    InputStatus,
+    Page,
+    Reason,
+    ReplicaState,
+    Round,
+    Sighting,
+    Stat,
+    StorageError,
+)
+from parcelflow.plugin.helpers import (
+    REWRITTEN,
+    Directory,
+    Json,
+    Moment,
+    Omission,
+    Reader,
+    Why,
+    batched,
+    counted,
+    delivered_again,
+    earliest,
+    is_under,
+    lfn_problem,
+    mistake,
+    scope_of,
+    show_duration,
+)
 
 _DIFFERENT = (ReplicaState.CORRUPT, ReplicaState.CONFLICTING)
 _MOST_NAMED = 10

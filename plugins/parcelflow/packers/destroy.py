@@ -8,19 +8,27 @@ from typing import Annotated, NamedTuple
 import xxhash
 from pydantic import Field
 
-from parcelflow.contracts.context import Context
-from parcelflow.contracts.feeder import Feeder
-from parcelflow.contracts.packer import Batch, DataParcel, Delay, Packer, Pause, Proposal, Remember
-from parcelflow.contracts.request import remove_file, request_of
-from parcelflow.database.seen import Seen
-from parcelflow.model.batching import batched
-from parcelflow.model.descriptors import Json
-from parcelflow.model.errors import ConfigError, UsageError
-from parcelflow.model.files import File
-from parcelflow.model.reason_codes import Why
-from parcelflow.model.records import MAX_PARCEL_FILES, Delta, Input, Round
-from parcelflow.model.settings import Count, Settings, Text
 from parcelflow.packers.obstacles import Obstacle, closed, refuse
+from parcelflow.plugin import (
+    Batch,
+    ConfigError,
+    Context,
+    DataParcel,
+    Delay,
+    Delta,
+    Feeder,
+    File,
+    Input,
+    Packer,
+    Pause,
+    Proposal,
+    Remember,
+    Round,
+    UsageError,
+    remove_file,
+    request_of,
+)
+from parcelflow.plugin.helpers import MAX_PARCEL_FILES, Count, Json, Seen, Settings, Text, Why, batched
 
 _CHECKED = "destroy:checked"
 

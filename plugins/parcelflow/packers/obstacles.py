@@ -3,12 +3,8 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from parcelflow.contracts.context import Context
-from parcelflow.contracts.packer import Delay, Reject
-from parcelflow.model.elements import Access
-from parcelflow.model.errors import StorageError
-from parcelflow.model.reasons import Reason
-from parcelflow.model.records import Input
+from parcelflow.plugin import Context, Delay, Input, Reason, Reject, StorageError
+from parcelflow.plugin.helpers import Access
 
 
 class Obstacle(Exception):  # noqa: N818 - an ordinary outcome, which never leaves the packer

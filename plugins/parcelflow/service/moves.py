@@ -10,7 +10,7 @@ from parcelflow.core.registration import register
 from parcelflow.core.runtime import STEP_SECONDS, Runtime
 from parcelflow.core.steps.close import close
 from parcelflow.core.steps.poll import poll
-from parcelflow.core.withdrawal import withdraw
+from parcelflow.core.steps.withdrawal import withdraw
 from parcelflow.database import counters, inputs, parcels, plugin_state, transformations
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock

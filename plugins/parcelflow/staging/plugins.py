@@ -3,14 +3,18 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import ClassVar
 
-from parcelflow.contracts.action import Action, Job, Result
-from parcelflow.contracts.context import Context
-from parcelflow.contracts.feeder import Feeder, Page, catalogued
-from parcelflow.contracts.settings import Plugin, TransformationName
-from parcelflow.model.descriptors import RELEASED_REQUEST, STAGED_BY, STAGING_REQUEST, Descriptor, Json
-from parcelflow.model.reason_codes import Why
-from parcelflow.model.records import Round
-from parcelflow.model.statuses import ActionStatus
+from parcelflow.plugin import Action, ActionStatus, Context, Feeder, Job, Page, Result, Round
+from parcelflow.plugin.helpers import (
+    RELEASED_REQUEST,
+    STAGED_BY,
+    STAGING_REQUEST,
+    Descriptor,
+    Json,
+    Plugin,
+    TransformationName,
+    Why,
+    catalogued,
+)
 
 
 class RequestsFeeder(Feeder):

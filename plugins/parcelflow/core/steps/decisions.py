@@ -6,7 +6,7 @@ from typing import assert_never
 
 from parcelflow.contracts.packer import Batch, DataParcel, Delay, Packer, Pause, Proposal, Reject, Remember
 from parcelflow.core.context import RuntimeContext
-from parcelflow.core.withdrawal import why_forbidden
+from parcelflow.core.steps.withdrawal import why_forbidden
 from parcelflow.model.descriptors import Json
 from parcelflow.model.elements import why_closed
 from parcelflow.model.errors import ConfigError

@@ -8,7 +8,7 @@ from parcelflow.core import paging, parcel_alarms
 from parcelflow.core.runtime import STEP_SECONDS, Runtime
 from parcelflow.core.step_alarms import recording_failure
 from parcelflow.core.steps.settle import settle
-from parcelflow.core.withdrawal import withdraw_forbidden, withdraw_outdated
+from parcelflow.core.steps.withdrawal import withdraw_forbidden, withdraw_outdated
 from parcelflow.database import alarms, parcels, transformations
 from parcelflow.database.connection import Session
 from parcelflow.database.tx import Tx

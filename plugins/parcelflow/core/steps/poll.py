@@ -8,7 +8,7 @@ from parcelflow.core.runtime import STEP_SECONDS, Runtime
 from parcelflow.core.step_alarms import recording_failure
 from parcelflow.core.steps.dispatch import adopt_stranded
 from parcelflow.core.steps.settle import settle
-from parcelflow.core.withdrawal import withdraw, withdraw_forbidden
+from parcelflow.core.steps.withdrawal import withdraw, withdraw_forbidden
 from parcelflow.database import parcels
 from parcelflow.model import clock
 from parcelflow.model.batching import by_weight

@@ -5,17 +5,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 
-from parcelflow.contracts.context import Context
-from parcelflow.contracts.feeder import Candidate, Feeder, Page
-from parcelflow.database.seen import Seen
 from parcelflow.feeders.file_list.reader import Entry, ListFormat
-from parcelflow.model.batching import batched
-from parcelflow.model.descriptors import Json, canonical
-from parcelflow.model.files import File
-from parcelflow.model.lfn import quoted
-from parcelflow.model.reason_codes import Why
-from parcelflow.model.records import Round
-from parcelflow.model.settings import Text
+from parcelflow.plugin import Candidate, Context, Feeder, File, Page, Round
+from parcelflow.plugin.helpers import Json, Seen, Text, Why, batched, canonical, quoted
 
 _NOTES_PER_PAGE = 10
 

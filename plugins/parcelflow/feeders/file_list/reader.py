@@ -13,7 +13,6 @@ from typing import Annotated, Literal, NamedTuple, TextIO
 import ijson
 from pydantic import field_validator
 
-from parcelflow.database.seen import Seen
 from parcelflow.feeders.file_list.shapes import (
     CHECKSUM,
     LFN,
@@ -25,12 +24,19 @@ from parcelflow.feeders.file_list.shapes import (
     inventory_rows,
     rows,
 )
-from parcelflow.model.descriptors import RESERVED_KEYS, Descriptor
-from parcelflow.model.errors import ConfigError
-from parcelflow.model.lfn import lfn_problem, parse_checksum, quoted
-from parcelflow.model.reason_codes import Why
-from parcelflow.model.reasons import Reason
-from parcelflow.model.settings import Listed, Settings, Text
+from parcelflow.plugin import ConfigError, Reason
+from parcelflow.plugin.helpers import (
+    RESERVED_KEYS,
+    Descriptor,
+    Listed,
+    Seen,
+    Settings,
+    Text,
+    Why,
+    lfn_problem,
+    parse_checksum,
+    quoted,
+)
 
 _SAMPLE = 50
 _NO_CHECKSUM = ("", "-", "none", "null", "false", "n/a")

@@ -11,10 +11,8 @@ from urllib.parse import unquote_plus
 
 import ijson
 
-from parcelflow.model.descriptors import Json
-from parcelflow.model.lfn import is_shown
-from parcelflow.model.reason_codes import Why
-from parcelflow.model.reasons import Reason
+from parcelflow.plugin import Reason
+from parcelflow.plugin.helpers import Json, Why, is_shown
 
 Columns = Mapping[str, str] | tuple[str, ...] | None
 """Our name for each of the list's own headings, or for each position."""

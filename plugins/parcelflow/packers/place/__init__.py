@@ -2,18 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from parcelflow.contracts.context import Context
-from parcelflow.contracts.feeder import Feeder
-from parcelflow.contracts.packer import Batch, Packer, Proposal, Target
-from parcelflow.contracts.settings import Plugin
-from parcelflow.model.descriptors import STAGING_REQUEST
-from parcelflow.model.reason_codes import Why
-from parcelflow.model.reasons import Reason
-from parcelflow.model.records import Input
-from parcelflow.model.settings import unknown
 from parcelflow.packers.place import packing
 from parcelflow.packers.place.choice import replace_key
 from parcelflow.packers.place.settings import Rules, limit_at
+from parcelflow.plugin import Batch, Context, Feeder, Input, Packer, Proposal, Reason, Target
+from parcelflow.plugin.helpers import STAGING_REQUEST, Plugin, Why, unknown
 
 
 class Place(Packer, Rules):

@@ -4,13 +4,10 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from parcelflow.contracts.packer import Batch, Space
-from parcelflow.model.errors import StorageError
-from parcelflow.model.reason_codes import Why
-from parcelflow.model.records import Amount, Delta
-from parcelflow.model.units import parse_size
 from parcelflow.packers.obstacles import Obstacle, closed, obstacle_of, refuse
 from parcelflow.packers.place.settings import Limits, limit_at
+from parcelflow.plugin import Amount, Batch, Delta, Space, StorageError
+from parcelflow.plugin.helpers import Why, parse_size
 
 _NOTHING = Delta()
 

@@ -4,15 +4,12 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from parcelflow.contracts.packer import Batch, Remember
-from parcelflow.model.descriptors import ROUND, Json
-from parcelflow.model.files import ReplicaState
-from parcelflow.model.reason_codes import Why
-from parcelflow.model.records import Amount, Input
 from parcelflow.packers.obstacles import Obstacle, refuse
 from parcelflow.packers.place.budget import Budget
 from parcelflow.packers.place.settings import Goal, Rules
 from parcelflow.packers.place.survey import Whereabouts
+from parcelflow.plugin import Amount, Batch, Input, Remember, ReplicaState
+from parcelflow.plugin.helpers import ROUND, Json, Why
 
 
 class Subject(NamedTuple):

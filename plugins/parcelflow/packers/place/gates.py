@@ -3,13 +3,19 @@
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
-from parcelflow.contracts.packer import Batch
-from parcelflow.model.descriptors import DELIVERED_AGAIN, REWRITTEN, STAGED_BY
-from parcelflow.model.reason_codes import Why
-from parcelflow.model.records import Input, Transformation
-from parcelflow.model.statuses import CANCELLED, INPUT_MOVES, InputStatus, Status
 from parcelflow.packers.obstacles import Obstacle, refuse
 from parcelflow.packers.place.settings import WaitFor
+from parcelflow.plugin import Batch, Input, InputStatus
+from parcelflow.plugin.helpers import (
+    CANCELLED,
+    DELIVERED_AGAIN,
+    INPUT_MOVES,
+    REWRITTEN,
+    STAGED_BY,
+    Status,
+    Transformation,
+    Why,
+)
 
 
 class Gates:

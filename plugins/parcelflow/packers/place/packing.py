@@ -3,19 +3,6 @@
 import posixpath
 from collections.abc import Collection, Hashable, Iterator, Sequence
 
-from parcelflow.contracts.packer import Batch, DataParcel, Delay, Hold, Pause, Proposal
-from parcelflow.model.batching import batched
-from parcelflow.model.descriptors import (
-    RELEASED_REQUEST,
-    RESERVED_KEYS,
-    REWRITTEN,
-    ROUND,
-    STAGED_BY,
-    STAGING_REQUEST,
-    canonical,
-)
-from parcelflow.model.reason_codes import Why
-from parcelflow.model.records import MAX_PARCEL_FILES, Amount, Input
 from parcelflow.packers.obstacles import Obstacle, refuse
 from parcelflow.packers.place.budget import Budget
 from parcelflow.packers.place.choice import Chooser, Subject
@@ -25,6 +12,19 @@ from parcelflow.packers.place.removal import Remover
 from parcelflow.packers.place.routes import Router
 from parcelflow.packers.place.settings import Rules
 from parcelflow.packers.place.survey import Survey
+from parcelflow.plugin import Amount, Batch, DataParcel, Delay, Hold, Input, Pause, Proposal
+from parcelflow.plugin.helpers import (
+    MAX_PARCEL_FILES,
+    RELEASED_REQUEST,
+    RESERVED_KEYS,
+    REWRITTEN,
+    ROUND,
+    STAGED_BY,
+    STAGING_REQUEST,
+    Why,
+    batched,
+    canonical,
+)
 
 DIRECTORY = "directory"
 

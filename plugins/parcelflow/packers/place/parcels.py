@@ -4,12 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from parcelflow.contracts.packer import DataParcel, Hold
-from parcelflow.contracts.request import remove_replica, replicate, request_of
-from parcelflow.model.files import File
-from parcelflow.model.records import MAX_PARCEL_FILES, Delta, Input
 from parcelflow.packers.place.routes import Hops
 from parcelflow.packers.place.settings import ParcelSize
+from parcelflow.plugin import DataParcel, Delta, File, Hold, Input, remove_replica, replicate, request_of
+from parcelflow.plugin.helpers import MAX_PARCEL_FILES
 
 
 class Work(NamedTuple):

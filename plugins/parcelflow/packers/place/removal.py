@@ -2,13 +2,11 @@
 
 from collections.abc import Collection, Sequence
 
-from parcelflow.contracts.context import Context
-from parcelflow.model.descriptors import RELEASED_REQUEST
-from parcelflow.model.files import ReplicaState
-from parcelflow.model.reason_codes import Why
 from parcelflow.packers.obstacles import Obstacle, closed, refuse
 from parcelflow.packers.place.choice import Subject
 from parcelflow.packers.place.settings import Free, Keep
+from parcelflow.plugin import Context, ReplicaState
+from parcelflow.plugin.helpers import RELEASED_REQUEST, Why
 
 _ANY_ONE = Keep.model_construct()
 

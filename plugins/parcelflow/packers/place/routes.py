@@ -4,14 +4,12 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cache
 
-from parcelflow.contracts.context import Context
-from parcelflow.model.descriptors import ROUND
-from parcelflow.model.elements import link_between
-from parcelflow.model.reason_codes import Why
 from parcelflow.packers.obstacles import closed, refuse
 from parcelflow.packers.place.choice import Subject
 from parcelflow.packers.place.settings import Goal
 from parcelflow.packers.place.tree import Edge, cheapest_tree
+from parcelflow.plugin import Context
+from parcelflow.plugin.helpers import ROUND, Why, link_between
 
 Hops = tuple[tuple[str | None, tuple[str, ...]], ...]
 """Each source, or None for any copy, with its targets. A source is filled before its turn."""

@@ -6,10 +6,21 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from parcelflow.contracts.settings import SE, Moment, SEs, expand, scope_of
-from parcelflow.model.records import MAX_PARCEL_FILES
-from parcelflow.model.settings import Count, Duration, Listed, Name, Settings, Size, Text, mistake, unknown
-from parcelflow.model.units import parse_size
+from parcelflow.plugin import SE, Duration, SEs, Size
+from parcelflow.plugin.helpers import (
+    MAX_PARCEL_FILES,
+    Count,
+    Listed,
+    Moment,
+    Name,
+    Settings,
+    Text,
+    expand,
+    mistake,
+    parse_size,
+    scope_of,
+    unknown,
+)
 
 
 def _expand_known(names: Iterable[str], info: ValidationInfo) -> tuple[str, ...]:

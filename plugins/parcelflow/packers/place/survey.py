@@ -7,14 +7,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from parcelflow.contracts.packer import Batch
-from parcelflow.model.batching import batched
-from parcelflow.model.descriptors import ROUND, STAGING_REQUEST
-from parcelflow.model.errors import StorageError
-from parcelflow.model.files import File, ReplicaState, Sighting, Stat
-from parcelflow.model.reason_codes import Why
-from parcelflow.model.records import Input
 from parcelflow.packers.obstacles import Obstacle, closed, obstacle_of, refuse
+from parcelflow.plugin import Batch, File, Input, ReplicaState, Sighting, Stat, StorageError
+from parcelflow.plugin.helpers import ROUND, STAGING_REQUEST, Why, batched
 
 _LOOKS_PER_CALL, _READS_AT_ONCE = 500, 8
 

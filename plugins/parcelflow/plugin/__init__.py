@@ -1,0 +1,58 @@
+"""The public API for writing feeders, packers, actions, failure policies, backends and catalogues."""
+
+from parcelflow.contracts.action import Action, FailurePolicy, Job, Result
+from parcelflow.contracts.backend import (
+    Accepted,
+    AlarmKind,
+    Backend,
+    BackendSettings,
+    Effect,
+    Outcome,
+    Progress,
+    Refused,
+    Symptom,
+)
+from parcelflow.contracts.catalogue import Catalogue
+from parcelflow.contracts.context import Context
+from parcelflow.contracts.feeder import Candidate, Feeder, Page
+from parcelflow.contracts.packer import (
+    Batch,
+    DataParcel,
+    Delay,
+    Hold,
+    Packer,
+    Pause,
+    Proposal,
+    Reject,
+    Remember,
+    Space,
+    Target,
+)
+from parcelflow.contracts.request import (
+    FileOperation,
+    achieved,
+    file_operations,
+    remove_file,
+    remove_replica,
+    replicate,
+    request_of,
+)
+from parcelflow.contracts.resources import Resources
+from parcelflow.contracts.settings import SE, SEs
+from parcelflow.model.clock import Id
+from parcelflow.model.errors import ConfigError, StorageError, UnavailableError, UsageError
+from parcelflow.model.files import File, Replica, ReplicaState, Sighting, Stat
+from parcelflow.model.reasons import Reason
+from parcelflow.model.records import Amount, Delta, Input, Parcel, Request, Round
+from parcelflow.model.settings import Duration, Size
+from parcelflow.model.statuses import ActionStatus, InputStatus
+
+__all__ = [
+    "SE", "Accepted", "Action", "ActionStatus", "AlarmKind", "Amount", "Backend", "BackendSettings", "Batch",
+    "Candidate", "Catalogue", "ConfigError", "Context", "DataParcel", "Delay", "Delta", "Duration", "Effect",
+    "FailurePolicy", "Feeder", "File", "FileOperation", "Hold", "Id", "Input", "InputStatus", "Job", "Outcome",
+    "Packer", "Page", "Parcel", "Pause", "Progress", "Proposal", "Reason", "Refused", "Reject", "Remember",
+    "Replica", "ReplicaState", "Request", "Resources", "Result", "Round", "SEs", "Sighting", "Size", "Space",
+    "Stat", "StorageError", "Symptom", "Target", "UnavailableError", "UsageError", "achieved", "file_operations",
+    "remove_file", "remove_replica", "replicate", "request_of",
+]  # fmt: skip
