@@ -1,6 +1,8 @@
 """The manual's commands work, its listings are the shipped files, and its reference leaves nothing out."""
 
+import json
 import os
+import pkgutil
 import re
 import subprocess
 import sys
@@ -127,6 +129,34 @@ def test_the_example_packer_is_found_once_it_is_installed(tmp_path):
     world.define("t", packer="{type: mirror, to: TAPE}")
     shell("parcelflow run t", tmp_path, PYTHONPATH=install(DOCS / "examples/mirror", tmp_path / "site"))
     assert world.held("TAPE") == lfns
+
+
+def test_the_example_backend_hands_copies_to_an_agent(tmp_path):
+    world, spool = World(tmp_path), tmp_path / "spool"
+    spool.mkdir()
+    world.configure(backend={"type": "spool", "folder": str(spool)})
+    good, bad = world.fill(2)
+    world.define("t", packer="{type: place, copy: [{to: TAPE}]}")
+    site = install(DOCS / "examples/spool", tmp_path / "site")
+    shell("parcelflow run t --steps feed,pack,dispatch,poll", tmp_path, PYTHONPATH=site)
+
+    (request,) = spool.iterdir()
+    assert json.loads(request.read_text()) == [{"lfn": lfn, "to": ["TAPE"]} for lfn in (good, bad)]
+    world.write("TAPE", good)
+    world.write("TAPE", bad, b"x" * 1000)
+    request.with_suffix(".done").touch()
+    status = shell("parcelflow run t --steps poll >&2 || true; parcelflow status t --json", tmp_path, PYTHONPATH=site)
+    assert json.loads(status)["inputs"] == {"Processed": 1, "Unassigned": 1}
+
+
+def test_the_architecture_page_names_functions_that_exist():
+    places = re.findall(r"`([\w/]+)\.py(?::([\w.]+))?`", (DOCS / "architecture.md").read_text())
+    assert len(places) > 30
+    for path, name in places:
+        if path.startswith("tests/") or not name:
+            assert (CHECKOUT / f"{path}.py").exists() or (CHECKOUT / f"plugins/parcelflow/{path}.py").exists(), path
+        else:
+            assert callable(pkgutil.resolve_name(f"parcelflow.{path.replace('/', '.')}:{name}"))
 
 
 def test_a_built_package_carries_its_examples_templates_and_schema(tmp_path):

@@ -1,5 +1,7 @@
 """What is particular to a real DIRAC. `test_backends` has what it shares with the built-in backend."""
 
+from parcelflow.packers.place import Place
+from parcelflow.plugin import DataParcel, Delta, replicate, request_of
 import json
 import signal
 import subprocess
@@ -211,3 +213,16 @@ def test_lost_all_is_refused_while_the_element_answers(world):
     (lfn,) = world.seed(1, at="BUFFER A")
     assert "ban it first" in world.cli("lost", "A", "--all", code=2).err
     assert world.states(lfn) == {"A": "Good", "BUFFER": "Good"}
+
+
+def test_a_packer_may_use_any_operation_that_dirac_has(world, dirac, monkeypatch):
+    def move(self, batch):
+        (input_,) = batch.inputs
+        operation = replicate([batch.files[input_.lfn]], ["A"], "BUFFER") | {"Type": "MoveReplica"}
+        yield DataParcel([input_], request_of(operation), {"A": Delta(1, 1000), "BUFFER": Delta(0, 0, 1, 1000)})
+
+    monkeypatch.setattr(Place, "pack", move)
+    world.define("t", world.listing(lfns := world.seed(1)))
+    assert world.run("t")["status"] == "Completed"
+    assert world.deltas("t") == {"A": (1, 1000, 0, 0), "BUFFER": (0, 0, 1, 1000)}
+    assert (world.held("A"), world.held("BUFFER")) == (lfns, [])

@@ -139,6 +139,6 @@ class Judge:
     def _held(self):
         for request in "xy":
             with suppress(UsageError):
-                if requests.readiness(self.runtime, "stage", request)["ready"]:
+                if requests.readiness(self.runtime, "stage", request).ready:
                     return {SINGLE, DOUBLE}
         return set()

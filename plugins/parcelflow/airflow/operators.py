@@ -1,4 +1,4 @@
-"""Feed, pack, dispatch and transfer as tasks. Each calls the engine's step once."""
+"""Feed, pack, dispatch and transfer as tasks. Each runs its step once."""
 
 from collections.abc import Mapping
 from typing import Any

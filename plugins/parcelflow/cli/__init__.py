@@ -1,4 +1,4 @@
-"""The `parcelflow` command. It only translates: every decision is the engine's."""
+"""The `parcelflow` command. It only translates: every decision is made in `service` or below it."""
 
 import atexit
 import gc

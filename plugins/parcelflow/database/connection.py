@@ -27,7 +27,6 @@ logging.getLogger("sqlalchemy.pool.impl.QueuePool.parcelflow").setLevel(logging.
 _ATTEMPTS = 10
 _LOCK_WAIT = 900.0
 _PING = 1.0
-_MYSQL_DATETIME = 12  # in the wire protocol
 # An integrity error means that someone else inserted the row first; the next attempt will see it.
 _PASSING = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.IntegrityError, StaleError)
 
@@ -96,8 +95,6 @@ class Database:
             raise ConfigError(f"no driver for {self.label}: {error}; install parcelflow's `{extra}` extra") from None
         if self.embedded:
             sa.event.listen(self.engine, "connect", _configure_sqlite)
-        elif self.engine.driver == "mysqldb":
-            sa.event.listen(self.engine, "connect", _configure_mysqlclient)
 
     def read(self, query: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         return self._in_session(lambda session: session.read(query, *args, **kwargs))
@@ -166,10 +163,6 @@ class Database:
 
 def _is_read_only(error: Exception) -> bool:
     return getattr(getattr(error, "orig", None), "sqlite_errorname", "").startswith("SQLITE_READONLY")
-
-
-def _configure_mysqlclient(connection: Any, _record: object) -> None:
-    connection.converter[_MYSQL_DATETIME] = datetime.fromisoformat  # its own parser takes twenty times as long
 
 
 def _configure_sqlite(connection: Any, _record: object) -> None:

@@ -54,6 +54,11 @@ def identity(item: Described, ignored: Collection[str] = ()) -> bytes:
     return xxhash.xxh3_128_digest(f"{item.lfn}\0{canonical(without(item.descriptor, ignored))}".encode())
 
 
+def fed_identity(item: Described, ignored: Collection[str]) -> bytes:
+    """Return the identity under which the file was first fed, whatever has brought it back since."""
+    return identity(item, {*ignored, *RESERVED_KEYS})
+
+
 def is_from_round(item: Described) -> bool:
     return ROUND in item.descriptor
 

@@ -11,6 +11,7 @@ from parcelflow.contracts.backend import (
     Progress,
     Refused,
     Symptom,
+    Worker,
 )
 from parcelflow.contracts.catalogue import Catalogue
 from parcelflow.contracts.context import Context
@@ -39,11 +40,12 @@ from parcelflow.contracts.request import (
 )
 from parcelflow.contracts.resources import Resources
 from parcelflow.contracts.settings import SE, SEs
-from parcelflow.model.clock import Id
+from parcelflow.model.clock import Id, Timer
 from parcelflow.model.errors import ConfigError, StorageError, UnavailableError, UsageError
 from parcelflow.model.files import File, Replica, ReplicaState, Sighting, Stat
 from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Amount, Delta, Input, Parcel, Request, Round
+from parcelflow.model.results import StepResult
 from parcelflow.model.settings import Duration, Size
 from parcelflow.model.statuses import ActionStatus, InputStatus
 
@@ -53,6 +55,6 @@ __all__ = [
     "FailurePolicy", "Feeder", "File", "FileOperation", "Hold", "Id", "Input", "InputStatus", "Job", "Outcome",
     "Packer", "Page", "Parcel", "Pause", "Progress", "Proposal", "Reason", "Refused", "Reject", "Remember",
     "Replica", "ReplicaState", "Request", "Resources", "Result", "Round", "SEs", "Sighting", "Size", "Space",
-    "Stat", "StorageError", "Symptom", "Target", "UnavailableError", "UsageError", "achieved", "file_operations",
-    "remove_file", "remove_replica", "replicate", "request_of",
+    "Stat", "StepResult", "StorageError", "Symptom", "Target", "Timer", "UnavailableError", "UsageError", "Worker",
+    "achieved", "file_operations", "remove_file", "remove_replica", "replicate", "request_of",
 ]  # fmt: skip

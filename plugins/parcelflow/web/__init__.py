@@ -1,1 +1,1 @@
-"""The pages in Airflow's web UI. They read counters and indexes only, and call the same engine as the commands."""
+"""The pages in Airflow's web UI. They read counters and indexes only, and call the same service as the commands."""

@@ -12,7 +12,7 @@ from parcelflow.database import counters, inputs, plugin_state, transformations
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
 from parcelflow.model.clock import Id, Timer
-from parcelflow.model.descriptors import RESERVED_KEYS, Json, identity
+from parcelflow.model.descriptors import Json, fed_identity
 from parcelflow.model.errors import ConfigError, StorageError
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import NO_REASON
@@ -76,8 +76,8 @@ class _Pass:
         tid, offered = self.transformation.id, defaultdict(list)
         for candidate in self.feeder.admit(page.candidates):
             offered[candidate.lfn].append(candidate)
-        known, ignored = inputs.for_lfns(tx, tid, offered), {*self._described, *RESERVED_KEYS}
-        taken = {identity(input_, ignored) for input_ in known}
+        known, ignored = inputs.for_lfns(tx, tid, offered), self._described
+        taken = {fed_identity(input_, ignored) for input_ in known}
         verdicts = []
         for input_ in known:
             if (input_.status, input_.reason) == (InputStatus.UNASSIGNED, RETRIED) and (
@@ -105,9 +105,9 @@ def _counterpart(
     input_: Input, offered: Sequence[Candidate], taken: Collection[bytes], ignored: Collection[str]
 ) -> Candidate | None:
     """The candidate that it was fed as, or else one of its name that no input stands for, as after a correction."""
-    by_identity = {identity(candidate, ignored): candidate for candidate in offered}
+    by_identity = {fed_identity(candidate, ignored): candidate for candidate in offered}
     unclaimed = (candidate for digest, candidate in by_identity.items() if digest not in taken)
-    return by_identity.get(identity(input_, ignored)) or next(unclaimed, None)
+    return by_identity.get(fed_identity(input_, ignored)) or next(unclaimed, None)
 
 
 def _apply(tx: Tx, tid: Id, verdicts: Sequence[tuple[Input, Candidate]]) -> None:

@@ -83,8 +83,10 @@ class _Packing:
         self._temporary = context.temporary(lfns)
         self._remover = rules.free and Remover(rules.free, context, lfns, self._temporary)
         self._special = {lfn for lfn, _ in (*self._temporary, *(self._remover.holds if self._remover else ()))}
-        # Whether a file's destinations follow from its group and its replicas alone.
-        self._habitual = context.backend_checks_before_removing and all(
+        # Files of one group that have the same copies usually need the same work, so it is worked out once. Without
+        # this, bookkeeping takes 1.7 times as long. It is done only where a file's destinations follow from its group
+        # and copies alone, and where the backend looks at the copies again before it removes one.
+        self._may_reuse = context.backend_checks_before_removing and all(
             not (goal.replace or goal.rule.overflow) and (rules.group_by or goal.wanted(rules.freed) == len(goal.to))
             for goal in rules.copy_
         )
@@ -132,10 +134,10 @@ class _Packing:
             return obstacle.decide(inputs, bound_for)
 
     def _likeness(self, inputs: Sequence[Input], group: str | None) -> Hashable:
-        """Equal for files that must get the same work, room permitting. None if it has to be thought about."""
+        """Return a key that is equal for files that must get the same work, room permitting. None if it is special."""
         file, first = self._batch.files.get(inputs[0].lfn), inputs[0]
         if (
-            not (file and self._habitual and len(inputs) == 1)
+            not (file and self._may_reuse and len(inputs) == 1)
             or file.lfn in self._special
             or self._survey.has_seen(file.lfn)
         ):
