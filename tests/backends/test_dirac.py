@@ -1,7 +1,5 @@
 """What is particular to a real DIRAC. `test_backends` has what it shares with the built-in backend."""
 
-from parcelflow.packers.place import Place
-from parcelflow.plugin import DataParcel, Delta, replicate, request_of
 import json
 import signal
 import subprocess
@@ -9,6 +7,8 @@ import sys
 
 import pytest
 
+from parcelflow.packers.place import Place
+from parcelflow.plugin import DataParcel, Delta, replicate, request_of
 from tests.world import wait_for
 
 pytestmark = [pytest.mark.services, pytest.mark.xdist_group("dirac")]

@@ -66,7 +66,14 @@ def options(folder, port, database, ses):
         "ProcessPoolTimeout": 3,
     }.items():
         yield f"{_AGENT}/{key}", value
-    for kind in ("ReplicateAndRegister", "MoveReplica", "RemoveReplica", "RemoveFile", "RegisterReplica", "PhysicalRemoval"):
+    for kind in (
+        "ReplicateAndRegister",
+        "MoveReplica",
+        "RemoveReplica",
+        "RemoveFile",
+        "RegisterReplica",
+        "PhysicalRemoval",
+    ):
         yield (
             f"{_AGENT}/OperationHandlers/{kind}/Location",
             f"DIRAC/DataManagementSystem/Agent/RequestOperations/{kind}",
