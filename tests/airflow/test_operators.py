@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 from parcelflow import airflow
+from parcelflow.service.staging import latest_requests
 from tests.world import COPY, WATCH
 
 DAG = """
@@ -45,6 +46,6 @@ def test_every_operator_runs(world):
         assert done.returncode == 0, done.stdout + done.stderr
 
     assert world.status("t")["inputs"] == {"Processed": 2}
-    assert [(request["name"], request["state"]) for request in world.status("stage")["requests"]] == [("r", "released")]
+    assert [(r.name, bool(r.released)) for r in latest_requests(world.runtime, "stage", 9, 0)] == [("r", True)]
     world.run("clean")
     assert (world.held("A"), world.held("BUFFER")) == (lfns, [])

@@ -1,4 +1,4 @@
-"""Each page and form, served without Airflow's API server. `airflow/live` tests the login, and the pages in a browser."""
+"""Each page and form, served without Airflow's API server. `airflow/live` tests the login, and uses a browser."""
 
 import pytest
 
