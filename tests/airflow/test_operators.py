@@ -46,6 +46,7 @@ def test_every_operator_runs(world):
         assert done.returncode == 0, done.stdout + done.stderr
 
     assert world.status("t")["inputs"] == {"Processed": 2}
-    assert [(r.name, bool(r.released)) for r in latest_requests(world.runtime, "stage", 9, 0)] == [("r", True)]
+    with world.runtime() as runtime:
+        assert [(r.name, bool(r.released)) for r in latest_requests(runtime, "stage", 9, 0)] == [("r", True)]
     world.run("clean")
     assert (world.held("A"), world.held("BUFFER")) == (lfns, [])
