@@ -18,7 +18,10 @@ _NEWS = "news"
 
 
 def landed_asset(transformation: str) -> Asset:
-    """Updated when its files have landed. The event's extra has the files and bytes, by storage element."""
+    """Return the asset that is updated when the transformation's files have landed.
+
+    The event's extra has the files and bytes, by storage element.
+    """
     return Asset(f"parcelflow/{transformation}/landed")
 
 

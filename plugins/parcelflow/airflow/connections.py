@@ -14,7 +14,7 @@ _one_at_a_time = threading.Lock()  # parallel look-ups have been seen to miss a 
 
 
 def in_airflow(conn_id: str) -> Credentials:
-    """From a task, a trigger or the API server."""
+    """Look up a connection from a task, a trigger or the API server."""
     try:
         with _one_at_a_time:
             return _credentials(BaseHook.get_connection(conn_id))
@@ -23,7 +23,7 @@ def in_airflow(conn_id: str) -> Credentials:
 
 
 def from_outside(conn_id: str) -> Credentials:
-    """From the command line, where the Task SDK cannot see connections in Airflow's database."""
+    """Look up a connection from the command line, where the Task SDK cannot see those in Airflow's database."""
     from airflow.models import Connection
 
     try:

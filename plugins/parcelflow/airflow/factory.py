@@ -47,7 +47,7 @@ def load_dags(namespace: Namespace, transformations: Location = None, installati
 
 
 def check_dags(namespace: Namespace, transformations: Location = None, installation: Location = None) -> None:
-    """For a DAG file of its own, where Airflow shows what it raises as an import error."""
+    """Raise the definitions' errors. Call it in a DAG file of its own, where Airflow shows them as an import error."""
     project = _project(namespace, transformations, installation)
     if errors := [str(built) for _, built in _build_all(project, None) if not isinstance(built, DAG)]:
         raise ConfigError("\n" + "\n".join(errors))
@@ -139,7 +139,7 @@ def _paths(project: Project) -> dict[str, Any]:
 
 
 def _documentation(definition: Definition, path: Path) -> str:
-    """The whole file is in it, so that any edit makes a new version of the DAG."""
+    """Return the DAG's documentation. It quotes the whole file, so that any edit makes a new version of the DAG."""
     text = path.read_text(encoding="utf-8-sig")
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     description = re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", definition.description)  # text, not Markdown

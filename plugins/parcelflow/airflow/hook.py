@@ -39,7 +39,7 @@ class ParcelflowHook(BaseHook):
             yield runtime
 
     def status(self, transformation: str) -> dict[str, Json]:
-        """What `parcelflow status NAME --json` prints."""
+        """Return what `parcelflow status NAME --json` prints."""
         with self.open() as runtime:
             return asdict(status(runtime, transformation))
 

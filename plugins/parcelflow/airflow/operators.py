@@ -101,7 +101,7 @@ def run_options(context: Context) -> Mapping[str, Any]:
 
 
 def round_of(context: Context, timezone: str) -> Round | None:
-    """Clearing a run changes its own key, and a task's retry does not."""
+    """Return the round that this DAG run asks for. Clearing a run gives it a new key, and retrying a task does not."""
     run, options = context["dag_run"], run_options(context)
     own_key = f"{run.run_id}#{run.clear_number}"
     if run.run_type == "backfill":

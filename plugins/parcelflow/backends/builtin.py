@@ -64,7 +64,7 @@ class BuiltinBackend(Backend):
         }
 
     def outcomes(self, requests: Mapping[Parcel, Request]) -> dict[Id, Outcome]:
-        """The catalogue says what happened: it is right even if a worker died before it could report."""
+        """Work out each outcome from the catalogue, which is right even if a worker died before it could report."""
         states, now, outcomes = self._db.read(queue.states, requests), clock.now(), {}
         files = self._catalogue.files(
             [lfn for request in requests.values() for lfn in lfns_of(request) + products_of(request)]

@@ -91,14 +91,17 @@ class DiracBackend(Backend):
         return "DIRAC no longer knows the request"
 
     def symptoms(self, parcels: Sequence[Parcel], late: Collection[Id]) -> dict[Id, list[Symptom]]:
-        """Only a peek shows an error, and peeks are dear."""
+        """Check only the late requests, because DIRAC shows errors only in `peekRequest`, which is slow."""
         return {
             id_: list({(t.kind, t.se): t for t in self._symptoms(statuses)}.values())
             for id_, statuses in self._statuses([parcel for parcel in parcels if parcel.id in late]).items()
         }
 
     def cancel(self, parcels: Sequence[Parcel]) -> None:
-        """Cancelling does not stop a running request, and overwrites a finished one, so both are left alone."""
+        """Cancel the waiting requests.
+
+        In DIRAC, a cancel does not stop a running one, and overwrites a finished one.
+        """
         for statuses in self._statuses(parcels).values():
             for number, status in statuses.items():
                 if status not in (*_ENDED, *_RUNNING) and self._client.rms("getRequestStatus", number) == status:
@@ -145,7 +148,7 @@ class DiracBackend(Backend):
         return found | self._by_name([parcel for parcel in parcels if parcel.request_id not in numbers])
 
     def _by_name(self, parcels: Sequence[Parcel]) -> dict[Id, Statuses]:
-        """Names have no index in DIRAC, and need not be unique: for recovery only."""
+        """Look requests up by name, after a crash. DIRAC has no index on names, and several requests may share one."""
         if not parcels:  # an empty selection would match every request
             return {}
         ids = {parcel.name: parcel.id for parcel in parcels}
@@ -172,7 +175,7 @@ class DiracBackend(Backend):
         return Outcome(done, failed, effects, _CANCELED in statuses.values(), error, alarm, files)
 
     def _errors(self, number: int, *, failed_only: bool) -> Iterator[tuple[Json, str | None, str]]:
-        """Each error of a request, with its operation and, if it is one file's, the LFN."""
+        """Yield each error of a request, with its operation and, if it is one file's error, the LFN."""
         for operation in json.loads(self._client.rms("peekRequest", number))["Operations"]:
             if operation.get("Error") and not failed_only:
                 yield operation, None, operation["Error"]

@@ -35,7 +35,7 @@ def _plain_data(value: object) -> Json:
 
 
 def plain(value: object) -> str:
-    """With no character that could steer a terminal."""
+    """Return `value` as text, without any character that could steer a terminal."""
     text = "" if value is None else show_time(value) if isinstance(value, datetime) else str(value)
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
@@ -95,7 +95,7 @@ def status(report: TransformationStatus) -> None:
 
 
 def stream_json(values: Iterable[Json]) -> None:
-    """An array of any length."""
+    """Print a JSON array without holding it in memory."""
     print("[", end="")
     for index, value in enumerate(values):
         print("," if index else "", "\n  ", json.dumps(value, default=_plain_data), sep="", end="")

@@ -87,7 +87,7 @@ class Definition(Settings):
 
     @cached_property
     def body(self) -> dict[str, Any]:
-        """Validated, with the defaults filled in. It reads back as an equal definition."""
+        """Return the validated definition with its defaults filled in. It reads back as an equal definition."""
         return self.model_dump(mode="json", exclude_none=True)
 
     @cached_property

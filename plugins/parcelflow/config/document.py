@@ -77,7 +77,7 @@ class Document:
             raise ConfigError("\n".join(dict.fromkeys(lines))) from None
 
     def describe(self, location: Location, message: str) -> str:
-        """`message`, behind the file, line and key that it is about."""
+        """Put the file, line and key in front of `message`."""
         node, line = self._root, 0
         for part in location:
             if isinstance(node, MappingNode):
@@ -96,7 +96,7 @@ class Document:
         return f"{self.path}:{line + 1}: " + (f"{key}: {message}" if key else message)
 
     def _hidden_character(self, numbers: Sequence[int]) -> str | None:
-        """A message for the last of these lines that has a character which only looks like a space, or like nothing."""
+        """Return a message for the last of these lines that has an invisible character, or one that looks like a space."""
         lines = self._text.split("\n")
         for number in reversed(numbers):
             if number < len(lines) and (match := _HIDDEN_IN_SYNTAX.search(lines[number].partition("#")[0])):

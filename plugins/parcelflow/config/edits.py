@@ -14,7 +14,7 @@ class Edits:
         self._edited = False
 
     def happened(self) -> bool:
-        """Cheap enough to ask for every file, because it reads only a few times a second."""
+        """Say whether the file has changed. It is read only a few times a second, so this is cheap to call."""
         if not self._edited and time.monotonic() - self._checked > _INTERVAL:
             self._edited, self._checked = self._read() != self._contents, time.monotonic()
         return self._edited

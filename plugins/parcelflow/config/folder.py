@@ -23,7 +23,7 @@ class Folder:
 
     @cached_property
     def files(self) -> dict[str, list[Path]]:
-        """By transformation name. Editors' hidden files are passed over."""
+        """Return the YAML files by transformation name. Editors' hidden files are passed over."""
         if not self.path.is_dir():
             raise ConfigError(f"{self.path}: no such folder of transformations")
         files = defaultdict(list)
@@ -33,7 +33,7 @@ class Folder:
         return dict(files)
 
     def load(self, name: str) -> Definition:
-        """One definition. A mistake in a file that it refers to is that file's alone."""
+        """Load one definition. A mistake in a file that it refers to does not stop it from loading."""
         document, definition = self._parse(name)
         graph = self._graph(name)
         try:
@@ -52,7 +52,7 @@ class Folder:
         return definition
 
     def load_all(self) -> tuple[dict[str, Definition], dict[str, ConfigError]]:
-        """The good definitions, each after those it depends on, and the errors of the others."""
+        """Return the good definitions, each after those it depends on, and the errors of the others."""
         good, errors = {}, {}
         for name in self.files:
             try:

@@ -87,7 +87,10 @@ class Installation(Settings):
 
     @property
     def stored_scope(self) -> Scope:
-        """For reading a stored definition back. It was checked when it was stored, and its SEs may have left since."""
+        """The scope for reading a stored definition.
+
+        It accepts any SE, because one may have left since it was stored.
+        """
         return replace(self.scope(None), elements=_AnyElement(), groups={})
 
 
@@ -111,7 +114,7 @@ def load_installation(path: Path, folder: Path) -> Installation:
 
 
 def root_of(url: str, folder: Path) -> str:
-    """`url` in one spelling: an absolute path, or a remote URL without its last slash."""
+    """Return `url` in one spelling: an absolute path, or a remote URL without its last slash."""
     protocol, separator, rest = url.partition("://")
     if separator and protocol not in ("file", "local"):
         return f"{protocol.lower()}://{re.sub('/+', '/', rest).rstrip('/')}"

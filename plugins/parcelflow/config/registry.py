@@ -44,7 +44,7 @@ def find_plugin(group: str, name: str, base: type[T]) -> type[T]:
 
 
 def plugin_reader(group: str, base: type[Plugin], default: str = "") -> Callable[[object, ValidationInfo], Plugin]:
-    """A validator for `{type: NAME, ...}`, or a bare NAME, that gives the plugin with its arguments."""
+    """Return a validator that turns `{type: NAME, ...}`, or a bare NAME, into the plugin with its arguments."""
 
     def read(value: object, info: ValidationInfo) -> Plugin:
         arguments = {"type": value} if isinstance(value, str) else value

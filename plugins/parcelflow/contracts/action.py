@@ -44,8 +44,8 @@ class Action(Plugin):
 class FailurePolicy(Plugin):
     @abstractmethod
     def gives_up(self, input_: Input, reason: Reason) -> bool:
-        """Whether to quarantine an input that has just failed. `input_.errors` counts earlier failures."""
+        """Say whether to quarantine an input that has just failed. `input_.errors` counts its earlier failures."""
 
     def excessive(self, files: int, failures: int) -> bool:
-        """Whether to pause, when `failures` of the latest `files` failed at their first attempt."""
+        """Say whether to pause, when `failures` of the latest `files` failed at their first attempt."""
         return False

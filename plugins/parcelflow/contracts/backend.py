@@ -107,7 +107,7 @@ class Backend(ABC):
     """How many parcels to reserve at once. A crash makes that many wait out `grace`."""
 
     def lfn_problem(self, lfn: str) -> Reason | None:
-        """Why it cannot handle a file of this name."""
+        """Say why the backend cannot handle a file of this name, if it cannot."""
         return None
 
     @abstractmethod
@@ -116,15 +116,15 @@ class Backend(ABC):
 
     @abstractmethod
     def find(self, parcels: Sequence[Parcel]) -> dict[Id, Accepted]:
-        """Those of `parcels` that it has a request for, looked up by name."""
+        """Look the parcels' requests up by name, and return those that the backend has."""
 
     @abstractmethod
     def progress(self, parcels: Sequence[Parcel]) -> dict[Id, Progress]:
-        """Cheap, and changes nothing."""
+        """Say how far each parcel's request is. This is called often, and must change nothing."""
 
     @abstractmethod
     def outcomes(self, requests: Mapping[Parcel, Request]) -> dict[Id, Outcome]:
-        """For parcels that are no longer running."""
+        """Say how each request ended. It is asked only about parcels that are no longer running."""
 
     def explain(self, parcel: Parcel) -> str:
         """Return its own status and error for a running request."""

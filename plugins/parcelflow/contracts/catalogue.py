@@ -23,20 +23,23 @@ class Catalogue(ABC):
 
     @abstractmethod
     def files(self, lfns: Collection[str]) -> dict[str, File]:
-        """Those of `lfns` that it knows, read afresh."""
+        """Read the entries of `lfns` afresh. Files that the catalogue does not know are left out."""
 
     @abstractmethod
     def find(
         self, under: str, at: Sequence[str] = (), metadata: Mapping[str, Json] = {}, after: str = ""
     ) -> Iterator[list[File]]:
-        """Batches, in LFN order, of the files beyond `after` that have a copy at any of `at`."""
+        """Yield batches, in LFN order, of the files beyond `after` that have a copy at any of `at`."""
 
     @abstractmethod
     def usage(self, se: str, lfn_prefix: str = "/") -> Amount:
-        """What it lists at `se`. A catalogue that others share leaves out what is not under the SE's `lfn_prefix`."""
+        """Sum the copies at `se`. A catalogue that others share leaves out what is not under the SE's `lfn_prefix`."""
 
     def elements(self) -> Collection[str]:
-        """The storage elements at which it lists copies for us, declared or not. A shared catalogue cannot tell."""
+        """Return the storage elements at which it lists our copies, declared or not.
+
+        A shared catalogue returns none.
+        """
         return ()
 
     @abstractmethod

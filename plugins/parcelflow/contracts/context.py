@@ -25,7 +25,7 @@ class Context(Protocol):
 
     @property
     def folder(self) -> Path:
-        """Where relative paths start."""
+        """The project's folder, where relative paths start."""
 
     @property
     def elements(self) -> Mapping[str, Element]: ...
@@ -38,7 +38,7 @@ class Context(Protocol):
 
     @property
     def reassigned(self) -> Mapping[str, datetime]:
-        """When an operator last asked for this transformation's work to leave each storage element."""
+        """When an operator last asked for this transformation's work to leave each storage element, by its name."""
 
     @property
     def catalogue(self) -> Catalogue: ...
@@ -47,10 +47,13 @@ class Context(Protocol):
     def backend_checks_before_removing(self) -> bool: ...
 
     def closed(self, se: str, access: Access | None = None) -> Reason | None:
-        """Why `se` cannot be used like this now: it is banned, closed, down, or not the place that it was."""
+        """Say why `se` cannot be used like this now: it is banned, closed, down, or not the place that it was."""
 
     def storage(self, se: str) -> Reader:
-        """Each call makes sure afresh that it may be read and answers as itself, or raises StorageError."""
+        """Return a reader for `se`.
+
+        Each call checks that it may be read and answers as itself, or raises StorageError.
+        """
 
     def look(self, se: str, lfns: Sequence[str], *, expected: bool = True) -> dict[str, Stat | None]:
         """Look at many files at once, and give up in time, as a packer must. Raises StorageError.
@@ -62,35 +65,35 @@ class Context(Protocol):
         """Read a file whole, giving up in time. Raises StorageError."""
 
     def recall(self, keys: Collection[str], of: str | None = None) -> dict[str, Json]:
-        """What was proposed with `Remember`."""
+        """Return the values that the packer stored with `Remember`."""
 
     def other(self, name: str) -> Transformation | None:
-        """None until it has first run."""
+        """Return another transformation, or None if it has never run."""
 
     def dependants(self) -> list[Transformation]: ...
 
     def inputs(self, of: str | None = None, after: Id = b"") -> Iterator[list[Input]]:
-        """Batches of all inputs, in the order fed. Later ones always have higher ids."""
+        """Yield all inputs in batches, in the order fed. Later ones always have higher ids."""
 
     def inputs_for(self, lfns: Collection[str], of: str | None = None) -> dict[str, list[Input]]: ...
 
     def marks(self, consumer: str, lfns: Collection[str]) -> dict[str, datetime]: ...
 
     def added_since(self, moment: datetime) -> dict[str, Amount]:
-        """What the live and Done parcels packed since then add, per storage element."""
+        """Return what the live and Done parcels packed since `moment` add to each storage element."""
 
     def restored(self, since: datetime | None = None) -> dict[str, Amount]:
-        """What its rounds have added, per storage element. `since` is taken to the day."""
+        """Return what the transformation's rounds have added to each storage element. `since` is taken to the day."""
 
     def freed_by_others(self, lfns: Collection[str]) -> dict[str, set[str]]:
-        """For each LFN, where the other transformations that have taken it on free files."""
+        """Return, for each LFN, the SEs at which other transformations that have taken it on free files."""
 
     def staging_requests(self, of: str | None = None) -> list[StagingRequest]: ...
 
     def staging_files(self, request: str, of: str | None = None, after: str = "") -> Iterator[list[str]]: ...
 
     def holds(self, lfns: Collection[str]) -> dict[tuple[str, str], str]:
-        """A staging request that holds each (LFN, SE) that is held."""
+        """Return the name of a staging request for each (LFN, SE) copy that is held."""
 
     def temporary(self, lfns: Collection[str]) -> set[tuple[str, str]]:
-        """The (LFN, SE) copies that staging placed and that nobody has come to rely on."""
+        """Return the (LFN, SE) copies that staging placed and that nobody has come to rely on."""

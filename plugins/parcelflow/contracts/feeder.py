@@ -94,7 +94,7 @@ class Feeder(Plugin):
 
     @property
     def quiet_period(self) -> timedelta:
-        """How long a file must be left unchanged before it counts as complete."""
+        """Return how long a file must be left unchanged before it counts as complete."""
         return timedelta(0)
 
     @field_validator("descriptor")
@@ -119,7 +119,7 @@ class Feeder(Plugin):
         return bool(self._globs[1].match(f"{directory}/"))
 
     def admit(self, candidates: Sequence[Candidate]) -> list[Candidate]:
-        """The wanted candidates as they are to be stored: described, and marked if they are unusable."""
+        """Return the wanted candidates, with their descriptors filled in and the unusable ones marked."""
         return [self._describe(candidate) for candidate in candidates if self.wants(candidate.lfn)]
 
     def admit_again(self, input_: Input, described: Collection[str]) -> Candidate:
@@ -154,7 +154,7 @@ class Feeder(Plugin):
 
 
 def catalogued(context: Context, lfns: Sequence[str], descriptor: Descriptor) -> list[Candidate]:
-    """Candidates with the catalogue's sizes and dates. The packer reports the files that it lacks."""
+    """Make candidates with the catalogue's sizes and dates. The packer reports the files that the catalogue lacks."""
     files = context.catalogue.files(lfns)
     return [
         Candidate(lfn, file.size, file.created, descriptor)
@@ -165,7 +165,7 @@ def catalogued(context: Context, lfns: Sequence[str], descriptor: Descriptor) ->
 
 
 def earliest(since: datetime | None, round_: Round | None) -> datetime | None:
-    """A feeder's `since`, which gives way to a round that has dates of its own."""
+    """Return the earliest date to feed: the round's, if it has dates, or else the feeder's `since`."""
     return round_.since if round_ and (round_.since or round_.until) else since
 
 
@@ -194,7 +194,7 @@ def _extract(key: str, pattern: "regex.Pattern[str]", lfn: str) -> str | None:
 
 
 def _any_glob(globs: Sequence[str]) -> re.Pattern[str]:
-    """A glob with a slash is matched against the whole LFN, one without against the file name."""
+    """Compile the globs into one pattern. One with a slash matches the whole LFN, and one without the file name."""
     at_name = r"(?s:.*/)?(?=[^/]*\Z)"
     patterns = [("" if "/" in glob else at_name) + fnmatch.translate(glob) for glob in globs]
     return re.compile("|".join(patterns) or "(?!)")

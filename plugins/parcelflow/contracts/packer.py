@@ -126,20 +126,20 @@ class Packer(Plugin):
         """Raise a ParcelflowError to stop a pack step that has inputs, before its first batch."""
 
     def remarks(self, context: Context, feeder: Feeder) -> Mapping[str, Json]:
-        """What `plan` should say beside its table. A list is printed as lines."""
+        """Return what `plan` should say beside its table. A list is printed as lines."""
         return {}
 
     def audit(self, context: Context, inputs: Sequence[Input]) -> Iterable[str]:
-        """What no longer holds for these Processed inputs, a line each."""
+        """Yield a line for each goal that no longer holds for these Processed inputs."""
         return ()
 
     def unmet_goals(self, context: Context, inputs: Sequence[Input]) -> Iterable[tuple[str, str | Reason]]:
-        """The lines of `audit`, each behind its input's LFN. A packer may override this to do it in bulk."""
+        """Yield the lines of `audit`, each with its input's LFN. A packer may override this to work in bulk."""
         if any(self.audit(context, inputs)):
             yield from ((input_.lfn, line) for input_ in inputs for line in self.audit(context, [input_]))
 
     def sources_of(self, lfn: str) -> Iterable[str]:
-        """The LFNs of the inputs that it would make this file for."""
+        """Yield the LFNs of the inputs from which the packer would make this file."""
         return [lfn]
 
     def target(self, se: str) -> Target:

@@ -57,7 +57,7 @@ class Derivation(NamedTuple):
 
 
 def make(kind: str, source: str, arguments: str, files: Sequence[File], derivations: Sequence[Derivation]) -> Operation:
-    """An operation of the built-in backend that reads at `source`. `derivations` run parallel to `files`."""
+    """Return an operation that makes files from those at `source`. There is one derivation for each of `files`."""
     targets = dict.fromkeys(se for derivation in derivations for product in derivation.products for se in product.ses)
     entries = [e | {"Reads": m.reads, "Makes": m.products} for e, m in zip(_entries(files), derivations, strict=True)]
     return {"Type": kind, "SourceSE": source, "TargetSE": ",".join(targets), "Arguments": arguments, "Files": entries}
@@ -110,7 +110,7 @@ def _derivation(entry: Json, arguments: str) -> Derivation:
 
 
 def request_problem(request: Request, ses: Collection[str], kinds: Collection[str] | None) -> str | None:
-    """Why no backend should be given `request`. DIRAC accepts some such requests and never ends them.
+    """Say why `request` is malformed, if it is. DIRAC accepts some such requests and never ends them.
 
     `kinds` are the types of operation that the backend knows, or None if it checks them itself.
     """
@@ -147,7 +147,7 @@ def products_of(request: Request) -> list[str]:
 def achieved(
     request: Request, files: Mapping[str, File], ended: datetime, *, succeeded: bool = False
 ) -> tuple[set[str], list[Effect]]:
-    """The LFNs that are as `request` wanted them, and what it changed.
+    """Return the LFNs that are as `request` wanted them, and the effects that it had.
 
     `files` is the catalogue now, which decides unless the whole request is known to have `succeeded`.
     A packer asks only for what is missing, and nobody else touches a claimed file, so whatever is now
@@ -186,7 +186,7 @@ def achieved(
 
 
 def _made(step: FileOperation, derivation: Derivation, files: Mapping[str, File]) -> Iterator[Effect | None]:
-    """For each lasting copy that it should have made. None: it has not."""
+    """Yield an effect for each lasting copy that the derivation should have made, or None where it is missing."""
     for lfn, ses in derivation.products:
         for se in () if is_scratch(lfn) else ses:
             if (file := files.get(lfn)) and se in file.good:

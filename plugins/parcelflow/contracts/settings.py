@@ -20,7 +20,7 @@ class Plugin(Settings):
     type: str
 
     def depends_on(self) -> Iterable[str]:
-        """The transformations whose records it reads. They are not archived until this one ends."""
+        """Name the transformations whose records it reads. They are not archived until this one ends."""
         return ()
 
     def check_against(self, other: str, feeder: Plugin, packer: Plugin) -> None:
@@ -53,7 +53,7 @@ def _known_se(name: str, info: ValidationInfo) -> str:
 
 
 def expand(names: Iterable[str], scope: Scope) -> tuple[str, ...]:
-    """Storage elements and groups as storage elements, in order, each once."""
+    """Replace groups by their storage elements. The order is kept, and each is named once."""
     ses: list[str] = []
     for name in names:
         if name not in scope.elements and name not in scope.groups:

@@ -27,7 +27,10 @@ class RuntimeContext:
     def __init__(
         self, runtime: Runtime, transformation: Transformation, outages: dict[str, Reason] | None = None
     ) -> None:
-        """`outages` collects the storage elements that do not answer. Views that share it wait for each only once."""
+        """`outages` collects the storage elements that do not answer.
+
+        Contexts that share it wait for each only once.
+        """
         self.outages = {} if outages is None else outages
         self._identities = runtime.identities
         self._confirmed: set[str] = set()
@@ -152,6 +155,6 @@ class RuntimeContext:
         return self._read(self._holds.temporary, lfns)
 
     def _id(self, of: str | None) -> Id:
-        """One that has not run yet has an id that nothing is stored under."""
+        """Return a transformation's id. One that has not run yet gets an id under which nothing is stored."""
         found = self.transformation if of is None else self.other(of)
         return found.id if found else bytes(16)

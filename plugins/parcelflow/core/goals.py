@@ -49,7 +49,7 @@ def review_under_lock(runtime: Runtime, session: Session, timer: Timer) -> None:
 
 
 def review_everything_unmet(runtime: Runtime) -> None:
-    """In case a goal has come to hold again without anything saying so."""
+    """Check every unmet goal again, in case one has come to hold without our being told."""
     if not runtime.db.read(damage.queued):
         for transformation in runtime.db.read(transformations.every):
             if runtime.db.read(damage.unmet, transformation.id):
@@ -58,7 +58,7 @@ def review_everything_unmet(runtime: Runtime) -> None:
 
 
 def broken(runtime: Runtime) -> dict[str, int]:
-    """For how many files each transformation's goals no longer hold."""
+    """Count, for each transformation, the files whose goals no longer hold."""
     everyone: list[Transformation] = runtime.db.read(transformations.every)
     return {t.name: unmet.files for t in everyone if (unmet := runtime.db.read(damage.unmet, t.id))}
 
@@ -66,7 +66,7 @@ def broken(runtime: Runtime) -> dict[str, int]:
 def _audit(
     context: RuntimeContext, packer: Packer | ConfigError, changed: Collection[str]
 ) -> tuple[list[str], dict[str, Reason | str]]:
-    """The transformation's own files among those that changed, and what is wrong with each."""
+    """Return the transformation's own files among those that changed, and what is wrong with each."""
     lfns = set(changed) if isinstance(packer, ConfigError) else {s for lfn in changed for s in packer.sources_of(lfn)}
     known, standing = context.inputs_for(lfns), []
     for inputs in known.values():

@@ -53,7 +53,7 @@ class Identities:
             self._save(se, Outage=NO_REASON, Since=None, Prefix=prefix)
 
     def _require_same_files(self, se: str, before: str, seconds: float | None) -> None:
-        """Under a new lfn_prefix, every catalogued copy must still have a name, and a few must be found by it."""
+        """Check a new lfn_prefix: every catalogued copy must still have a name under it, and a few must be found there."""
         element, changed = self.storages.elements[se], StorageError(se, Why.OTHER_PREFIX(se=se, before=before))
         if not all(element.can_hold(file.lfn) for files in self.catalogue.find(before, [se]) for file in files):
             raise changed
@@ -71,7 +71,7 @@ class Identities:
             raise StorageError(se, Why.OTHER_ID(se=se))
 
     def _recognise(self, se: str, everyone: Mapping[str, ElementRecord], seconds: float | None) -> None:
-        """No id is stored yet. Take on the one in its root, or a new one, if it holds what the catalogue says."""
+        """Give an id to an SE that has none stored, if it holds what the catalogue says. An id in its root is kept."""
         element, found = self.storages.elements[se], None
         try:
             found = self.storages.in_time(se, Storage.read_id, seconds)
@@ -88,7 +88,7 @@ class Identities:
             self._save(se, ElementID=found or None, Witnesses=list(witnesses))
 
     def _witnesses(self, se: str, seconds: float | None) -> Sequence[str]:
-        """A few catalogued copies that are there. Raises if too few are."""
+        """Return a few catalogued copies that are really at `se`, or raise if too few are."""
         prefix, unread = self.storages.elements[se].lfn_prefix, list[Omission]()
         if not (listed := self.catalogue.usage(se, prefix).files):
             return ()
@@ -131,7 +131,10 @@ def _there(lfns: Sequence[str], storage: Storage) -> list[str]:
 
 
 def _new_id(storage: Storage) -> str | None:
-    """None if the file cannot be written. If another process writes it first, its id holds."""
+    """Write an id file and return the id, or None if it cannot be written.
+
+    If another process is first, its id holds.
+    """
     with suppress(StorageError):
         storage.write_id(clock.new_id())
     with suppress(StorageError):

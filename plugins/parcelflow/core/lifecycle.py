@@ -17,7 +17,7 @@ _PHASE_OF = {blocked: phase for phase, blocked in BLOCKED_TWIN.items()}
 
 
 def apply(runtime: Runtime, name: str, move: Move, author: str) -> None:
-    """Repeating a move changes nothing."""
+    """Make an operator's move, such as a pause. Repeating a move changes nothing."""
     tid = runtime.transformation(name).id
     runtime.db.write(_apply, tid, move, author)
 
@@ -94,7 +94,7 @@ BY_NAME: dict[str, Move] = {
 
 
 def open_to(transformation: Transformation) -> list[str]:
-    """The moves that would change it now."""
+    """Return the moves that would change the transformation now."""
     status, paused = transformation.status, transformation.status is Status.PAUSED
     useful = {
         "pause": transformation.may_work and not paused,

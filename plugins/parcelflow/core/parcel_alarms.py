@@ -67,7 +67,7 @@ def allowance(tx: Tx, transformation: Transformation, key: str) -> timedelta | N
 
 
 def note_outage(tx: Tx, some: Sequence[Parcel], message: str) -> None:
-    """The backend itself cannot be reached."""
+    """Raise an alarm on these parcels, because the backend itself cannot be reached."""
     for parcel in _still_as_read(tx, some):
         alarms.sound(tx, parcel, Symptom(AlarmKind.SUBMIT, Why.UNREACHABLE(message=message), outage=True))
 
@@ -118,7 +118,7 @@ def _record(
 
 
 def _update_alarms(tx: Tx, parcel: Parcel, symptoms: list[Symptom] | None, standing: Sequence[Alarm]) -> None:
-    """`symptoms` is None if the backend was not asked about this parcel, though it did answer."""
+    """Raise and clear a parcel's alarms. `symptoms` is None if the backend answered, but did not check this parcel."""
     known = {(alarm.kind, alarm.se): alarm for alarm in standing}
     for symptom in symptoms or ():
         alarm = known.pop((symptom.kind, symptom.se), None)

@@ -87,7 +87,7 @@ def _move(tx: Tx, tid: Id, some: list[Input], status: InputStatus, author: str) 
 
 
 def _note_released(tx: Tx, tid: Id, count: int) -> None:
-    """Inputs have left the quarantine, so a person is told again if as many come back."""
+    """Note that inputs have left the quarantine, so that a person is told again if as many come back."""
     before = plugin_state.recall(tx, tid, [plugin_state.ANNOUNCED]).get(plugin_state.ANNOUNCED)
     if before and before["quarantined"]:
         plugin_state.remember(

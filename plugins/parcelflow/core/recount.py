@@ -31,7 +31,7 @@ def fold(runtime: Runtime, timer: Timer) -> int:
 
 
 def check(runtime: Runtime, *, repair: bool = False) -> list[Drift]:
-    """Where a counter differs from a recount. Safe while work goes on."""
+    """Return each counter that differs from a recount. This is safe while work goes on."""
     names = {transformation.id: transformation.name for transformation in runtime.db.read(transformations.every)}
     ses, drifts = sorted({*runtime.installation.storage, *runtime.catalogue.elements()}), []
     for counter in Counter.instances:

@@ -78,7 +78,7 @@ def _register(tx: Tx, name: str, definition: Definition, refeed: bool) -> None:
 
 
 def with_new_feeder(transformation: Transformation) -> Transformation:
-    """As it is once its feeder has been edited: the feeder starts again, even if it had finished."""
+    """Return the transformation as it is after an edit of its feeder, which starts again even if it had finished."""
     reopens = transformation.status not in WORKING and MOVES.allows(transformation.status, Status.ACTIVE)
     if transformation.feeder is FeederStatus.DRAINED or not (reopens or transformation.may_work):
         return transformation

@@ -30,7 +30,7 @@ class RemainingWork:
 
 
 def remaining_work(runtime: Runtime, name: str, *, rounds_only: bool = False) -> RemainingWork:
-    """`rounds_only` is for a caller that will not feed from the bookmark."""
+    """Say what each step has left to do. `rounds_only` is for a caller that will not feed from the bookmark."""
     # The census comes first: a parcel that settles in between then shows as live or as a stir, or both.
     census = runtime.db.read(counters.census, runtime.transformation(name).id)
     transformation = runtime.transformation(name)

@@ -19,7 +19,7 @@ from parcelflow.model.statuses import MOVES, WORKING, InputStatus, Status
 
 
 def round_for(key: str | None, since: datetime | None, until: datetime | None) -> Round | None:
-    """The round that these options ask for, if any. Dates without a key make a new one each time."""
+    """Return the round that these options ask for, if any. Dates without a key make a new round each time."""
     if not (key or since or until):
         return None
     if since and until and since >= until:
@@ -54,7 +54,7 @@ def _start(tx: Tx, tid: Id, round_: Round) -> None:
 
 
 def pages(context: RuntimeContext, feeder: Feeder, round_: Round, bookmark: Json) -> Iterator[Page]:
-    """Processed inputs first, so that the missed files fed afterwards do not come round as well.
+    """Yield a round's pages. Processed inputs come first, so that the missed files are not fed twice.
 
     Skipped inputs stay skipped: that was an operator's decision. If the feeder could not see everything,
     the round stays open, and its next feed makes another pass.

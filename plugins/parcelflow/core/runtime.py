@@ -47,7 +47,7 @@ class Runtime:
         return Identities(self.db, self.storages, self.catalogue)
 
     def open_storage(self, se: str, seconds: float | None = None) -> Storage:
-        """For a command that is about to look at it. Raises StorageError if it is banned, down, or not itself."""
+        """Return the client of `se`. Raises StorageError if it is banned, down, or not the place that it was."""
         if reason := why_closed(se, None, self.installation.storage, self.db.read(bans.current)):
             raise StorageError(se, reason, outage=True)
         self.identities.confirm(se, seconds)
@@ -64,7 +64,7 @@ class Runtime:
             raise UsageError(unknown("storage element", se, self.installation.storage))
 
     def require_se_ever(self, se: str) -> None:
-        """One that has left the installation will do too, as long as anything still refers to it."""
+        """Raise unless `se` is declared, or has left the installation while something still refers to it."""
         if se not in self.installation.storage:
             read, catalogue = self.db.read, self.catalogue
             bound_for = (name for census in read(counters.censuses).values() for name in census.bound_for)
@@ -90,6 +90,6 @@ class Runtime:
             raise ConfigError(error.errors()[0]["msg"]) from None
 
     def stored_policy(self, definition: str) -> FailurePolicy:
-        """Only the policy is read back, so that parcels settle whatever became of the rest."""
+        """Read only the failure policy of a stored definition, so that parcels settle even if the rest is invalid."""
         arguments = self.db.read(transformations.definition, definition)["on_failure"]
         return TypeAdapter[FailurePolicy](AnyPolicy).validate_python(arguments, context=self.installation.stored_scope)

@@ -35,7 +35,7 @@ def clear_failure(runtime: Runtime, name: str, step: str) -> None:
 
 
 def record_findings(runtime: Runtime, tid: Id, step: str, findings: Sequence[Reason]) -> None:
-    """`findings` are all that the step could not see or do this time. They replace the last time's."""
+    """Store all that the step could not see or do this time, in place of the last time's findings."""
     standing = runtime.db.read(step_alarms.standing, tid)
     if [dump(a.reason) for a in standing if a.step == step and a.number != FAILURE] != [*map(dump, findings)]:
         runtime.db.write(step_alarms.set_findings, tid, step, findings)

@@ -10,7 +10,7 @@ from parcelflow.model.clock import Id
 
 
 def wake_waiters(runtime: Runtime, lfns: Collection[str]) -> None:
-    """Only a short cut: an input that is not woken is still packed again when it is due."""
+    """Make the inputs that wait for these files due now. An input that is missed is still packed when it falls due."""
     if lfns:
         if runtime.db.read(damage.may_be_unmet, lfns):
             runtime.db.write(damage.queue_changes, lfns)

@@ -50,12 +50,12 @@ def clear(tx: Tx, tid: Id, parcel_ids: Collection[Id]) -> None:
 
 
 def expire_fatal(tx: Tx, before: datetime) -> None:
-    """Their parcels have settled, so nothing else would clear them."""
+    """Delete old fatal alarms. Their parcels have settled, so nothing else would clear them."""
     tx.execute(Alarms.delete().where(_a.Kind == AlarmKind.FATAL.value, _a.LastSeen < before))
 
 
 def parcels_alarmed_before(tx: Tx, tid: Id, moment: datetime) -> int:
-    """An alarm that is dated ahead counts too, because the clock has been set back."""
+    """Count the parcels with an alarm from before `moment`. One dated ahead counts too: the clock has been set back."""
     old = (_a.FirstSeen <= moment) | (_a.FirstSeen > clock.now() + _CLOCK_SKEW)
     live = (_a.TransformationID == tid, _a.Kind != AlarmKind.FATAL.value, old)
     return int(tx.execute(sa.select(sa.func.count(_a.ParcelID.distinct())).where(*live)).scalar_one())

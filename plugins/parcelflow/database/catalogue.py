@@ -52,7 +52,7 @@ def read(tx: Tx, lfns: Collection[str]) -> dict[str, File]:
 
 
 def record(tx: Tx, sightings: Sequence[Sighting], *, own: bool = False) -> None:
-    """`own`: the caller holds the lease on these files, so a copy that it has verified ends a removal."""
+    """Apply sightings. With `own`, the caller holds the files' lease, so a copy that it has verified ends a removal."""
     before, now = _lock(tx, {sighting.lfn for sighting in sightings}), clock.now()
     after: dict[str, File | None] = dict(before)
     for sighting in sightings:
@@ -101,7 +101,7 @@ def _names(tx: Tx, after: str, before: str) -> list[str]:
 
 
 def _lock(tx: Tx, lfns: Collection[str]) -> dict[str, File]:
-    """A file's row guards its replicas' rows too."""
+    """Lock and read the files' entries. The lock on a file's row guards its replicas' rows too."""
     query = sa.select(_f.LFN).order_by(_f.LFN).with_for_update()
     return read(
         tx, [lfn for some in batched(sorted(lfns)) for lfn in tx.execute(query.where(Among(_f.LFN, some))).scalars()]

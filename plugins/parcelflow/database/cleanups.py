@@ -22,7 +22,7 @@ class Kind(StrEnum):
 
 
 def add(tx: Tx, se: str, kind: Kind, names: Collection[str]) -> None:
-    """A name that is listed already starts its wait again."""
+    """List names to be cleaned up later. A name that is listed already starts its wait again."""
     drop(tx, se, kind, names)
     tx.insert_columns(Cleanups, {"Name": sorted(set(names))}, StorageElement=se, Kind=kind.value, At=clock.now())
 

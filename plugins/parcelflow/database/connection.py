@@ -56,7 +56,10 @@ class Session:
 
     @contextmanager
     def kept_alive(self) -> Iterator[None]:
-        """Servers and firewalls drop a connection that is idle, and its locks would go with it."""
+        """Ping the connection during the block.
+
+        Servers and firewalls drop an idle one, and its locks would go with it.
+        """
         over = threading.Event()
 
         def ping() -> None:
@@ -99,7 +102,7 @@ class Database:
         return self._in_session(lambda session: session.read(query, *args, **kwargs))
 
     def write(self, work: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """One transaction. `work` may run again, even after a commit whose reply was lost."""
+        """Run `work` in one transaction. It may run again, even after a commit whose reply was lost."""
         return self._in_session(lambda session: session.write(work, *args, **kwargs))
 
     def locked(self, name: str, work: Callable[[Session], T]) -> T:
@@ -117,7 +120,7 @@ class Database:
         return self.retrying(attempt)
 
     def if_free(self, name: str, work: Callable[[Session], T]) -> T | None:
-        """Like `locked`, but leaves the work to whoever holds the lock already."""
+        """Run `work` under the lock, or return None at once if someone else holds it."""
 
         def attempt() -> T | None:
             with self.try_lock(name) as session:

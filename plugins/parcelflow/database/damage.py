@@ -43,7 +43,7 @@ def _damage(file: File | None) -> dict[str, str]:
 
 
 def states(tx: Tx, ses: Collection[str], lfns: Collection[str]) -> dict[tuple[str, str], ReplicaState]:
-    """By LFN and storage element."""
+    """Return the states of the damaged copies, by LFN and storage element."""
     query = sa.select(DamagedCopies).where(_d.StorageElement.in_(ses))
     rows = (row for some in batched(lfns) for row in tx.execute(query.where(Among(_d.LFN, some))))
     return {(lfn, se): ReplicaState(state) for se, lfn, state in rows}
@@ -76,7 +76,7 @@ def may_be_unmet(tx: Tx, lfns: Collection[str]) -> bool:
 
 
 def queue_changes(tx: Tx, lfns: Collection[str]) -> None:
-    """Something has happened to these files that may have put a goal right."""
+    """Queue these files for a check of their goals, because something has happened to them."""
     tx.insert_columns(Reviews, {"LFN": lfns}, Loss=False)
 
 
@@ -99,7 +99,7 @@ def has_unreviewed_loss(tx: Tx, tid: Id) -> bool:
 
 
 def set_unmet(tx: Tx, tid: Id, lfns: Collection[str], problems: Mapping[str, Reason | str]) -> None:
-    """Of `lfns`, only those in `problems` have an unmet goal."""
+    """Store the unmet goals of `lfns`. Those that are not in `problems` have none."""
     for some in batched(lfns):
         tx.execute(UnmetGoals.delete().where(_u.TransformationID == tid, Among(_u.LFN, some)))
     tx.insert_columns(UnmetGoals, {"LFN": problems, "Problem": problems.values()}, TransformationID=tid)

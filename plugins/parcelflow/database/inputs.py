@@ -68,7 +68,7 @@ def _record(row: Sequence[Any], parse: Callable[[str], Descriptor]) -> Input:
 
 @lru_cache(maxsize=1024)
 def _reason(cause: str, detail: str, remedy: str, ses: str) -> Reason:
-    """A coded reason has its key in the place of the cause, and its fields in the place of the detail."""
+    """Read a stored reason. A coded one has its key in the cause's column, and its fields in the detail's."""
     coded = load(detail)
     reason = coded if coded.coded and coded.key == cause else Reason(cause, detail, remedy)
     return reason.at(*filter(None, ses.split(",")))
@@ -110,7 +110,7 @@ def _count(tx: Tx, tid: Id, lane: Lane, sizes: Sequence[int], sign: int) -> None
 
 
 def head(tx: Tx, tid: Id, lane: Lane, limit: int = BATCH, after: Input | None = None) -> list[Input]:
-    """The inputs of a lane that are due first, or next after `after`."""
+    """Return the inputs of a lane that are due first, or next after `after`."""
     if after is None:
         return _select(tx, tid, *_in_lane(lane), order=(_i.Due, _i.InputID), limit=limit)
     # Two plain ranges, because no one spelling of a row comparison uses the index on every database.
@@ -126,7 +126,7 @@ def example(tx: Tx, tid: Id, lane: Lane) -> Input | None:
 
 
 def of_lane(tx: Tx, tid: Id, lane: Lane, after: Id, limit: int) -> list[Input]:
-    """For a lane whose inputs are not waiting, and so are all due alike."""
+    """Return a page of a lane whose inputs are not waiting, and so have no order of due times."""
     return _select(tx, tid, *_in_lane(lane), _i.Due == EPOCH, _i.InputID > after, order=[_i.InputID], limit=limit)
 
 
@@ -158,7 +158,7 @@ def by_id(tx: Tx, tid: Id, ids: Iterable[Id]) -> dict[Id, Input]:
 def unknown(
     tx: Tx, tid: Id, candidates: Sequence[Candidate], described: Collection[str] = ()
 ) -> dict[bytes, Candidate]:
-    """Those that are not inputs yet, each once, by hash.
+    """Return the candidates that are not inputs yet, each once, by hash.
 
     `described` are the descriptor keys that patterns take, or once took, from the LFN. They do not tell two inputs
     apart, or editing a pattern would feed every file again.

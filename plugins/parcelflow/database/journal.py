@@ -52,18 +52,21 @@ class Counter:
         tx.journal(self._journal, key, [sign * value for value in values])
 
     def read(self, tx: Tx, scope: object = None) -> Totals:
-        """The totals that are not zero, for one value of the first key column or for all.
+        """Return the totals that are not zero, for one value of the first key column or for all.
 
         One statement sees one snapshot, so a fold that commits meanwhile is seen whole or not at all.
         """
         return self._sum(tx, self._stored(scope, 1))
 
     def drift(self, tx: Tx, scope: object) -> Totals:
-        """The recount less the counter, in one snapshot. Empty unless something is wrong."""
+        """Return the recount less the counter, from one snapshot. It is empty unless something is wrong."""
         return self._sum(tx, [*self._stored(scope, -1), *self._recount(scope)])
 
     def rebuild(self, tx: Tx, scope: object) -> Totals:
-        """Journal the drift. Safe beside writers and folds, but not beside another rebuild."""
+        """Correct the counter by journalling its drift.
+
+        This is safe beside writers and folds, but not another rebuild.
+        """
         drift = self.drift(tx, scope)
         for key, values in drift.items():
             self.add(tx, key, values)

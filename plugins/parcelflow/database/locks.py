@@ -15,7 +15,7 @@ from parcelflow.model.errors import ConfigError
 
 @contextmanager
 def try_lock(connection: sa.Connection, name: str) -> Iterator[bool]:
-    """Whether the lock was free, and so is held for the block."""
+    """Hold the lock for the block if it is free, and yield whether it was."""
     database = connection.engine.url.database
     digest = xxhash.xxh3_64(f"{database}\0{name}".encode())  # MySQL's locks span all databases of a server
     if connection.dialect.name == "sqlite":

@@ -110,7 +110,7 @@ def by_id(tx: Tx, ids: Collection[Id]) -> list[Parcel]:
 
 
 def unchanged(tx: Tx, parcels: Collection[Parcel]) -> list[Parcel]:
-    """Those that nobody has moved since they were read."""
+    """Return the parcels that nobody has moved since they were read."""
     query = sa.select(_p.ParcelID, _p.Status, _p.Submissions, _p.Deadline).where(
         Among(_p.ParcelID, [p.id for p in parcels])
     )
@@ -165,7 +165,7 @@ def save_request_ids(tx: Tx, request_ids: Mapping[Id, int | None]) -> None:
 
 
 def note_stopped(tx: Tx, ids: Collection[Id]) -> None:
-    """A time that lies ahead is replaced, because the clock has been set back."""
+    """Note when these parcels' requests stopped. A time that lies ahead is replaced: the clock has been set back."""
     unset = _p.Stopped.is_(None) | (_p.Stopped > clock.now())
     tx.execute(Parcels.update().where(Among(_p.ParcelID, ids), unset).values(Stopped=clock.now()))
 

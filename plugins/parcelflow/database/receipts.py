@@ -29,7 +29,7 @@ def _key(tid: Id, part: Part, number: int) -> sa.ColumnElement[bool]:
 
 
 def get(tx: Tx, tid: Id, part: Part, number: int = 0) -> bytes:
-    """Empty if there is none."""
+    """Return a stored part of the receipts, or empty bytes if there is none."""
     body = tx.execute(sa.select(_r.Body).where(_key(tid, part, number))).scalar()
     return zlib_ng.decompress(body) if body else b""
 
@@ -53,13 +53,13 @@ def index(tx: Tx, tid: Id, entries: Collection[tuple[str, int]]) -> None:
 
 
 def keep_pointers(tx: Tx, tid: Id, input_ids: Collection[Id]) -> None:
-    """Of inputs that are about to be deleted."""
+    """Keep the links from LFNs to receipts, for inputs that are about to be deleted."""
     query = sa.select(_i.LFN, _i.Receipt).where(_i.TransformationID == tid, Among(_i.InputID, input_ids))
     index(tx, tid, [(lfn, number) for lfn, number in tx.execute(query) if number])
 
 
 def chunks_naming(tx: Tx, lfn: str) -> set[tuple[Id, int]]:
-    """The inputs are read first, so a pointer that moves meanwhile is seen twice rather than never."""
+    """Find the chunks that name `lfn`. Inputs are read first, so a pointer that moves is seen twice, not missed."""
     everyone = tx.execute(sa.select(Transformations.c.TransformationID)).scalars().all()
     live = sa.select(_i.TransformationID, _i.Receipt).where(Among(_i.TransformationID, everyone), Among(_i.LFN, [lfn]))
     kept = sa.select(_x.TransformationID, _x.Number).where(Among(_x.LFN, [lfn]))

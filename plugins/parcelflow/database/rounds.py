@@ -41,7 +41,7 @@ def advance(tx: Tx, tid: Id, key: str, bookmark: Json, *, finished: bool) -> Non
 
 
 def restart_feeders(tx: Tx, tid: Id) -> None:
-    """The feeder was edited, so its bookmarks in unfinished rounds may mean nothing to it."""
+    """Drop the bookmarks of unfinished rounds, because an edited feeder may not understand them."""
     for round_, bookmark in unfinished(tx, tid):
         if "feeder" in bookmark:
             advance(tx, tid, round_.key, {"feeder": None}, finished=False)

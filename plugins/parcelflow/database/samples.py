@@ -26,7 +26,7 @@ class Sample(NamedTuple):
 
 
 def current(tx: Tx, tid: Id) -> Sample:
-    """Each file counts once, however many rounds it has been in."""
+    """Return the progress so far. Each file counts once, however many rounds it has been in."""
     census, repeats = counters.census(tx, tid), rounds.tally(tx, tid)
     fed, processed = census.inputs(*InputStatus), census.inputs(InputStatus.PROCESSED)
     return Sample(clock.now(), *fed.minus(repeats.fed), *processed.minus(repeats.processed))

@@ -13,7 +13,7 @@ class Seen:
         self._db.execute("CREATE TABLE seen (digest BLOB PRIMARY KEY) WITHOUT ROWID")
 
     def add(self, text: str) -> bool:
-        """Whether `text` is new."""
+        """Remember `text`, and say whether it is new."""
         digest = xxhash.xxh3_128_digest(text.encode(errors="surrogatepass"))
         return self._db.execute("INSERT OR IGNORE INTO seen VALUES (?)", (digest,)).rowcount == 1
 

@@ -44,7 +44,7 @@ def clear(tx: Tx, tid: Id, steps: Sequence[str]) -> None:
 
 
 def _replace(tx: Tx, tid: Id, step: str, which: sa.ColumnElement[bool], reasons: dict[int, Reason]) -> None:
-    """An alarm that stood already keeps its date."""
+    """Replace a step's alarms. One that stood already keeps its date."""
     transformations.lock(tx, tid)
     dates = {alarm.reason.key: alarm.first_seen for alarm in standing(tx, tid) if alarm.step == step}
     tx.execute(StepAlarms.delete().where(_s.TransformationID == tid, _s.Step == step, which))

@@ -65,7 +65,7 @@ def lock(tx: Tx, tid: Id) -> Transformation:
 
 
 def unborn(name: str, definition: str, depends_on: tuple[str, ...]) -> Transformation:
-    """A transformation as it is before it first runs."""
+    """Return a transformation as it is before its first run. Nothing is stored."""
     return Transformation(
         clock.new_id(), name, Status.NEW, NO_REASON, clock.now(), definition, depends_on, FeederStatus.ON,
         bookmark=None, fed_at=None, flush=False, has_work=False, recent_files=0, recent_failures=0,
@@ -116,7 +116,7 @@ def log(tx: Tx, tid: Id, message: str, author: str = SYSTEM) -> None:
 
 
 def read_log(tx: Tx, tid: Id, limit: int, offset: int = 0) -> list[LogEntry]:
-    """Newest first."""
+    """Return a page of the log, newest first."""
     entry = TransformationLog.c
     query = sa.select(entry.At, entry.Author, entry.Message).where(entry.TransformationID == tid)
     return [LogEntry(*row) for row in tx.execute(query.order_by(entry.LogID.desc()).limit(limit).offset(offset))]

@@ -21,16 +21,16 @@ class Tx:
         return self._connection.execute(statement, rows)
 
     def insert(self, table: sa.Table, rows: Sequence[Mapping[str, Any]], /, **shared: object) -> None:
-        """`shared` are the columns that are the same in every row."""
+        """Insert rows in bulk. `shared` are the columns that are the same in every row."""
         if rows:
             self.insert_columns(table, {name: map(itemgetter(name), rows) for name in rows[0]}, **shared)
 
     def insert_columns(self, table: sa.Table, columns: Mapping[str, Iterable[Any]], /, **shared: object) -> None:
-        """Like `insert`, without a mapping for each row. The columns run parallel."""
+        """Insert rows that are given as columns of equal length, which saves a mapping for each row."""
         bulk.insert(self._connection, table, columns, shared)
 
     def may_have(self, column: sa.Column[str], values: Collection[str], *where: sa.ColumnElement[bool]) -> bool:
-        """False if no row lies between the least and the greatest of `values`. One look-up may so spare thousands."""
+        """Return False if no row lies between the least and greatest of `values`. One look-up can so save thousands."""
         if not values:
             return False
         query = sa.select(column).where(*where, column >= min(values), column <= max(values))

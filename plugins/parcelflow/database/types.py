@@ -41,7 +41,7 @@ def _text() -> sa.Text:
 
 
 def exact(size: int) -> sa.types.TypeEngine[str]:
-    """Text of up to `size` bytes that compares and sorts byte for byte.
+    """Return a type for text of up to `size` bytes that compares and sorts byte for byte.
 
     Even MySQL's binary collation pads with spaces, so there it is stored as bytes.
     """
@@ -49,7 +49,7 @@ def exact(size: int) -> sa.types.TypeEngine[str]:
 
 
 def one_of(*words: str) -> sa.types.TypeEngine[str]:
-    """A status that changes in bulk. InnoDB updates a row in place, at half the cost, only if it keeps its length."""
+    """Return a fixed-length type for a status. InnoDB updates a row in place, at half the cost, if its length stays."""
     return _text().with_variant(mysql.ENUM(*words), *_MYSQL)
 
 
@@ -66,7 +66,7 @@ def serial() -> sa.types.TypeEngine[int]:
 
 
 def storable(text: str, size: int) -> str:
-    """Anyone's message, cut to `size` bytes and without what some database would refuse."""
+    """Cut a message to `size` bytes, and take out the characters that some database would refuse."""
     return text.replace("\0", " ").encode(errors="backslashreplace")[:size].decode(errors="ignore")
 
 

@@ -18,7 +18,7 @@ _PLAIN = (pa.types.is_primitive, pa.types.is_string, pa.types.is_binary)
 def schemas(
     connection: duckdb.DuckDBPyConnection, hops: Iterable[Hop], source: pa.Schema
 ) -> dict[str, list[pa.Schema]]:
-    """Of each hop's outputs, found by running the whole tree on no rows. So every type error shows here."""
+    """Find the schemas of each hop's outputs by running the whole tree on no rows. Every type error shows here."""
     found: dict[str, list[pa.Schema]] = {}
     inputs: dict[str, pa.Table] = {}
     for hop in hops:
@@ -34,7 +34,7 @@ def schemas(
 
 
 def evaluate(connection: duckdb.DuckDBPyConnection, hop: Hop, table: pa.Table) -> Iterator[pa.Table]:
-    """A table for each of the hop's outputs."""
+    """Yield a table for each of the hop's outputs."""
     fields: Fields = {field: table[column] for field, column in hop.reads.items()}
     for step in hop.steps:
         fields[step.field] = _step(connection, step, fields, len(table))
@@ -73,7 +73,7 @@ def _output(output: Output, fields: Fields) -> pa.Table:
 
 
 def _takes_nulls(kind: pa.DataType) -> bool:
-    """Whether a null in place of a value is sure to survive Parquet. In a struct or a fixed-size list, it may not."""
+    """Say whether a null of this type is sure to survive Parquet. In a struct or a fixed-size list, it may not."""
     return any(test(kind) for test in _PLAIN) or (pa.types.is_list(kind) and _takes_nulls(kind.value_type))
 
 

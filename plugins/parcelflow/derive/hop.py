@@ -26,7 +26,10 @@ def query_of(where: str | None, columns: Sequence[tuple[str, str]]) -> Query:
 
 
 def run(source: Path, given: str, targets: Sequence[Path]) -> None:
-    """`given` has the sinks' queries, the tree, and which node this is. `targets` are its sinks, then its children."""
+    """Run one hop.
+
+    `given` has the queries, the tree and this node's name. `targets` are its sinks, then its children.
+    """
     sinks, tree, at = (json.loads(given)[key] for key in ("sinks", "tree", "at"))
     queries, root = {sink: query_of(*query) for sink, query in sinks.items()}, _node(tree)
     with opened(source) as file, sql.connect() as connection, ExitStack() as stack:

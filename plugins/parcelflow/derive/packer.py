@@ -152,7 +152,7 @@ class _Packing:
         return routes.tree(self._context, source, sinks)
 
     def _estimates(self, file: File, source: str, wanted: Wanted) -> dict[str, Delta]:
-        """An intermediate holds no more than the sinks that it serves, and is freed again."""
+        """Estimate the deltas. An intermediate holds no more than the sinks that it serves, and is freed again."""
         sizes = {name: math.ceil(self._rules.sinks[name].estimate * file.size) for name, _ in wanted}
         deltas = defaultdict(list)
         for name, ses in wanted:
@@ -197,5 +197,5 @@ class _Packing:
 
 
 def _key(lfn: str) -> str:
-    """For the digest of the query that makes this file."""
+    """Return the key under which the digest of the query that makes this file is remembered."""
     return f"derive:{lfn}"

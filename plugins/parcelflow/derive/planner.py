@@ -67,7 +67,7 @@ class Hop(NamedTuple):
 
 
 def plan(queries: Mapping[str, Query], root: Node, source_columns: Sequence[str]) -> dict[str, Hop]:
-    """By storage element, each after the one that feeds it."""
+    """Return the hops by storage element, each after the one that feeds it."""
     return _Planner({sink: queries[sink] for sink in root.serves}, source_columns).plan(root)
 
 
@@ -84,7 +84,7 @@ class _Planner:
         self._wanted = {sink: self._resolve(sink, query) for sink, query in queries.items()}
 
     def _resolve(self, sink: str, query: Query) -> dict[str, str]:
-        """The field for each of a sink's columns."""
+        """Return the field for each of a sink's columns."""
         if query.columns is None:
             if len(set(self._source_columns)) < len(self._source_columns):
                 raise ContentError("two of the file's columns have the same name")
@@ -124,7 +124,7 @@ class _Planner:
         return {hop.se: hop for hop in self._hops(root, reads, filters)}
 
     def _guard(self, condition: Expression) -> Rows:
-        """The rows that have passed, for some sink that tests it, the conditions tested before."""
+        """Return the rows that have passed the earlier conditions of some sink that tests this one."""
         order = list(self._fields)
         before = order[: order.index(condition)]
         users = [where for where in self._filters.values() if condition in where]
@@ -134,7 +134,7 @@ class _Planner:
         present = {*reads, *(step.field for step in filters)}
 
         def rows(sinks: Iterable[str]) -> Rows:
-            """A flag that was not carried here holds for every row that was."""
+            """Return the rows that these sinks want. A flag that was not carried here holds for every row that was."""
             return _simplified([f for c in self._filters[s] if (f := self._fields[c]) in present] for s in sinks)
 
         outputs = [Output(sink, True, rows([sink]), self._wanted[sink]) for sink in node.sinks]
@@ -159,12 +159,12 @@ class _Planner:
         return list(dict.fromkeys(field for sink in sinks for field in self._wanted[sink].values()))
 
     def _used(self, sink: str) -> set[str]:
-        """The fields that a sink needs, and those that they are computed from."""
+        """Return the fields that a sink needs, and those that they are computed from."""
         needed = self._needed([sink])
         return {*needed, *(read for f in needed if f in self._values for read in self._reads(self._values[f]).values())}
 
     def _carried(self, sinks: Sequence[str], computed: set[str]) -> list[str]:
-        """What `sinks` need, less what can be computed further on from columns that they need as they are."""
+        """Return the fields to send on to `sinks`, less those that can be computed later from fields that are sent."""
         needed = self._needed(sinks)
         plain = {field for field in needed if field not in self._values}
 
@@ -176,7 +176,7 @@ class _Planner:
         return [field for field in needed if not can_wait(field)]
 
     def _flags(self, sinks: Sequence[str], present: set[str]) -> list[str]:
-        """Those that tell these sinks' rows apart."""
+        """Return the flag columns that tell these sinks' rows apart."""
         users = {
             field: [condition in self._filters[sink] for sink in sinks] for condition, field in self._fields.items()
         }
@@ -184,7 +184,7 @@ class _Planner:
 
 
 def _in_order(filters: Iterable[Sequence[Expression]]) -> Iterator[Expression]:
-    """Each condition once, and in each sink's own order, unless two sinks disagree about that."""
+    """Yield each condition once, in each sink's own order unless two sinks disagree about that."""
     queues = [list(where) for where in filters]
     while queues := [queue for queue in queues if queue]:
         ready = (queue[0] for queue in queues if not any(queue[0] in other[1:] for other in queues))
@@ -193,6 +193,6 @@ def _in_order(filters: Iterable[Sequence[Expression]]) -> Iterator[Expression]:
 
 
 def _simplified(groups: Iterable[Sequence[str]]) -> Rows:
-    """Without the groups that another one covers."""
+    """Drop the groups that another group covers."""
     distinct = {frozenset(group) for group in groups}
     return tuple(sorted(tuple(sorted(group)) for group in distinct if not any(other < group for other in distinct)))

@@ -19,7 +19,7 @@ _SAMPLES = 5
 
 
 def preview(rules: Rules, context: Context, feeder: Feeder) -> Mapping[str, Json]:
-    """One odd file is not the definition's fault, so this raises ConfigError only if no sample fits."""
+    """Try the rules on sample files. One odd file is not the definition's fault, so this raises only if none fits."""
     queries, misfit = {name: hop.query_of(*sink.query) for name, sink in rules.sinks.items()}, None
     for lfn, se, schema in _samples(rules, context, feeder):
         try:

@@ -9,7 +9,7 @@ from parcelflow.plugin import Context
 
 
 def tree(context: Context, source: str, sinks: Mapping[str, Sink]) -> Node:
-    """Along the cheapest links. A sink with several storage elements is routed to its first."""
+    """Return the tree of the cheapest links to the sinks. A sink with several SEs is routed to its first."""
     here = {se: [name for name in sorted(sinks) if sinks[name].to[0] == se] for se in context.elements}
     targets = tuple(se for se in here if here[se] and se != source)
     children = dict(Router(context).tree((source,), targets, True)) if targets else {}

@@ -30,12 +30,12 @@ def _scalar(text: str) -> str:
 
 
 def _as_text(value: object) -> object:
-    """YAML reads the expressions `1` and `true` as values."""
+    """Turn a value back into an expression, because YAML reads `1` and `true` as values."""
     return str(value) if isinstance(value, int | float) else value
 
 
 def _as_mapping(columns: object) -> object:
-    """A list names columns to keep as they are. Pairs are how the order is stored."""
+    """Accept a list of columns to keep as they are, or the stored form, which is pairs so that the order lasts."""
     if not isinstance(columns, list):
         return columns
     pairs = [item if isinstance(item, list) else [item, '"' + str(item).replace('"', '""') + '"'] for item in columns]
@@ -74,7 +74,7 @@ class Sink(Settings):
 
     @cached_property
     def digest(self) -> str:
-        """Equal for sinks that select the same."""
+        """A hash that is equal for sinks that select the same."""
         columns = [(name, sql.expression(text).sql) for name, text in self.query[1]]
         return xxhash.xxh3_64_hexdigest(canonical([self.where and sql.expression(self.where).sql, columns]).encode())
 

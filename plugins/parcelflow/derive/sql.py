@@ -52,13 +52,13 @@ def connect() -> duckdb.DuckDBPyConnection:
 
 @lru_cache(maxsize=4096)
 def expression(text: str) -> Expression:
-    """Raises ValueError."""
+    """Parse one scalar SQL expression, or raise ValueError."""
     return _expression(_parse(text))
 
 
 @lru_cache(maxsize=4096)
 def conjuncts(text: str) -> tuple[Expression, ...]:
-    """The conditions that `text` joins with AND. Raises ValueError."""
+    """Split `text` into the conditions that it joins with AND, or raise ValueError."""
 
     def split(node: Json) -> Iterator[Json]:
         if node["type"] == "CONJUNCTION_AND":
@@ -104,7 +104,7 @@ def _clauses(select: Json) -> Json:
 
 
 def _columns(node: Json, bound: frozenset[str]) -> Iterator[str]:
-    """The columns that a syntax tree reads. Whatever is not known to be scalar is refused."""
+    """Yield the columns that a syntax tree reads. Whatever is not known to be scalar is refused."""
     kind = node.get("class") if isinstance(node, dict) else None
     if kind == "COLUMN_REF":
         yield from {node["column_names"][0].lower()} - bound

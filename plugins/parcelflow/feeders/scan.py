@@ -124,7 +124,7 @@ class ScanFeeder(Feeder):
         yield Page(last=not (self.watch or progress.young or missed), missed=missed, **page)
 
     def _told(self, links: list[str]) -> dict[str, Json]:
-        """The counts and notes for the links that have been met since the last page."""
+        """Return the counts and notes for the links that have been met since the last page."""
         notes = [f"{name} at {self.at} is a symbolic link, and was passed over" for name in links[:_MOST_NAMED]]
         told = {"counts": {"links passed over": len(links)}, "notes": notes}
         links.clear()
@@ -133,7 +133,10 @@ class ScanFeeder(Feeder):
     def _ripe(
         self, context: Context, listing: Mapping[str, Stat], round_: Round | None, progress: _Progress
     ) -> dict[str, Stat]:
-        """The wanted files that were left alone for `min_age`. With `min_age: 0s`, a wrong date holds none back."""
+        """Return the wanted files that were left alone for `min_age`.
+
+        With `min_age: 0s`, a wrong date holds none back.
+        """
         since, now, ripe = earliest(self.since, round_), datetime.now(UTC), {}
         for lfn, stat in listing.items():
             if (
@@ -153,7 +156,7 @@ class ScanFeeder(Feeder):
     def _sight(
         self, context: Context, storage: Reader, stats: Mapping[str, Stat]
     ) -> tuple[list[Sighting], dict[str, File]]:
-        """What the catalogue should learn, and its entries for the files that it knew, as they will be afterwards."""
+        """Return the sightings to record, and the entries of the known files as they will be afterwards."""
         if not context.catalogue.registers_sightings:
             return [], {}
         usable = {lfn: stat for lfn, stat in stats.items() if not lfn_problem(lfn)}
@@ -166,7 +169,7 @@ class ScanFeeder(Feeder):
         return sightings, files
 
     def _candidates(self, context: Context, stats: Mapping[str, Stat], files: Mapping[str, File]) -> list[Candidate]:
-        """One for each file, and a further one if it was delivered again or rewritten after it was processed."""
+        """Make a candidate for each file, and a further one if it was delivered again after it was processed."""
         candidates = {lfn: Candidate(lfn, stat.size, stat.modified) for lfn, stat in stats.items()}
         further = []
         for lfn, inputs in context.inputs_for([lfn for lfn in stats if not lfn_problem(lfn)]).items():

@@ -19,7 +19,7 @@ def batched(items: Iterable[T], size: int = BATCH) -> Iterator[list[T]]:
 
 
 def by_weight(some: Iterable[Parcel]) -> Iterator[list[Parcel]]:
-    """`some`, in runs whose inputs make about one batch."""
+    """Split parcels into lists whose inputs make about one batch."""
     run, weight = list[Parcel](), 0
     for parcel in some:
         if run and weight + parcel.inputs > BATCH:

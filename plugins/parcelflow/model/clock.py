@@ -26,7 +26,7 @@ def new_id() -> Id:
 
 
 def new_ids(count: int, after: Id | None = None) -> list[Id]:
-    """Consecutive ids that sort after `after`, even if another host's clock made that one."""
+    """Return consecutive ids that sort after `after`, even if another host's clock made that one."""
     first = max(int.from_bytes(new_id()), int.from_bytes(after or b"") + 1)
     return [(first + offset).to_bytes(16) for offset in range(count)]
 
@@ -51,7 +51,7 @@ class Timer:
     """The time that a step may still take. Steps consult it between batches."""
 
     def __init__(self, seconds: float, unless: Callable[[], bool] = bool) -> None:
-        """It expires early once `unless` is true."""
+        """The timer expires after `seconds`, or as soon as `unless` returns true."""
         self._end = time.monotonic() + seconds
         self._unless = unless
 

@@ -24,7 +24,7 @@ _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 
 def canonical(value: Json) -> str:
-    """One spelling for equal values. Most descriptors are a few words that thousands of files share."""
+    """Return JSON that is the same for equal values. Most descriptors are short, and shared by thousands of files."""
     if type(value) is dict and all(type(item) is str for item in value.values()):
         return _encode_words(tuple(value.items()))
     return _encode(value)

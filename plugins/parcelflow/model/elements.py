@@ -82,7 +82,7 @@ Access = Literal["read", "write", "remove"]
 def why_closed(
     se: str, access: Access | None, elements: Mapping[str, Element], bans: Mapping[str, Ban]
 ) -> Reason | None:
-    """Why the installation file or a ban forbids this use of `se`. With no `access`, the use is only to look."""
+    """Say why the installation file or a ban forbids this use of `se`. With no `access`, the use is only to look."""
     if se not in elements:
         return Why.UNDECLARED(se=se)
     if ban := bans.get(se):

@@ -55,11 +55,11 @@ class File(NamedTuple):
 
     @property
     def conflicting(self) -> list[str]:
-        """While there are any, the file is neither copied nor freed."""
+        """The SEs whose copies conflict. While there are any, the file is neither copied nor freed."""
         return [se for se, replica in self.replicas.items() if replica.state is ReplicaState.CONFLICTING]
 
     def after(self, sighting: "Sighting", now: datetime) -> "File":
-        """The entry as it should be, given what was seen."""
+        """Return the entry as it should be, given what was seen."""
         se, stat, old = sighting.se, sighting.stat, self.replicas.get(sighting.se)
         if (old and old.state is ReplicaState.REMOVING) or (sighting.listed and sighting.listed != old):
             return self
@@ -86,7 +86,7 @@ class File(NamedTuple):
         return self._replace(replicas={se: replica for se, replica in self.replicas.items() if se not in ses})
 
     def within(self, declared: Collection[str]) -> "File":
-        """The entry as the installation sees it: a copy at a storage element that it lacks does not count."""
+        """Return the entry as the installation sees it: a copy at an SE that is not declared does not count."""
         file = self
         for se, replica in self.replicas.items():
             if se not in declared:
@@ -102,7 +102,7 @@ class File(NamedTuple):
         return (old.modified != sighting.stat.modified) == (old.state is ReplicaState.GOOD)
 
     def _state_of_unlike(self, old: Replica | None, stat: "Stat") -> ReplicaState:
-        """A copy is corrupt only if it was once known to be right. If it never was, the catalogue may be wrong."""
+        """Judge a copy that differs. It is corrupt only if it was once right; otherwise the catalogue may be wrong."""
         if old and old.stamp is None:  # another system's catalogue, which has the last word
             return ReplicaState.CORRUPT
         if not old or old.state in (ReplicaState.CONFLICTING, ReplicaState.LOST) or stat.size > self.size:

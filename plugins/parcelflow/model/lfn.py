@@ -19,7 +19,7 @@ _NOT_A_NAME = re.compile(r"/\.{0,2}(/|\Z)")
 
 
 def lfn_problem(lfn: str) -> Reason | None:
-    """Why `lfn` cannot name a file, if it cannot. An LFN is never tidied into another name."""
+    """Say why `lfn` cannot name a file, if it cannot. An LFN is never tidied into another name."""
     if _PLAINLY_FINE.fullmatch(lfn):
         return None
     if not lfn.startswith("/"):
@@ -36,18 +36,18 @@ def lfn_problem(lfn: str) -> Reason | None:
 
 
 def quoted(text: str) -> str:
-    """A bad LFN in a form that can be stored and shown, and that names no file."""
+    """Put a bad LFN into a form that can be stored and shown, and that names no file."""
     return ascii(text)[:MAX_LFN_BYTES]
 
 
 def as_stored(text: str) -> str:
-    """The name that inputs for `text` have. A bad LFN may be given as it is, or as it is shown."""
+    """Return the name under which `text` is stored as an input. A bad LFN may be given as it is, or as it is shown."""
     in_quotes = text[:1] in ("'", '"') and text.isascii() and text.isprintable()
     return quoted(text) if lfn_problem(text) and not in_quotes else text
 
 
 def is_shown(name: str) -> bool:
-    """Whether an input's name is a bad LFN in quotes."""
+    """Say whether an input's name is a bad LFN in quotes."""
     return not name.startswith("/")
 
 
@@ -56,7 +56,7 @@ def is_under(lfn: str, directory: str) -> bool:
 
 
 def scratch_directory(lfn_prefix: str) -> str:
-    """Where a storage element keeps intermediates. No input can have a name in it."""
+    """Return the directory where a storage element keeps intermediates. No input can have a name in it."""
     return f"{lfn_prefix.rstrip('/')}/{_SCRATCH}"
 
 
@@ -65,7 +65,7 @@ def is_scratch(lfn: str) -> bool:
 
 
 def parse_checksum(text: str | None) -> int | None:
-    """An adler32 however it is spelt. None means unverified, and is equal to nothing."""
+    """Read an adler32, however it is spelt. None means that there is none, and matches no checksum."""
     digits = (text or "").strip().lower().removeprefix("ad:")
     return int(digits, 16) if re.fullmatch(r"[0-9a-f]{1,8}", digits) else None
 

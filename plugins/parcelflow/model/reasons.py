@@ -39,7 +39,7 @@ class Reason(NamedTuple):
 
     @property
     def key(self) -> str:
-        """What reasons with the same cause have in common."""
+        """The text that reasons with the same cause have in common."""
         return _key(self.coded) if self.coded and self.cause else self.cause
 
     def at(self, *ses: str) -> "Reason":

@@ -37,7 +37,7 @@ class Settings(BaseModel):
 
 
 def mistake(location: Iterable[str | int], message: str) -> ValidationError:
-    """For a validator to raise about one key below it, so that the report has that key's line."""
+    """Return an error for a validator to raise about one key below it, so that the report has that key's line."""
     return ValidationError.from_exception_data(
         "settings",
         [{"type": "value_error", "loc": tuple(location), "input": None, "ctx": {"error": ValueError(message)}}],
@@ -45,7 +45,7 @@ def mistake(location: Iterable[str | int], message: str) -> ValidationError:
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
-    """A message for a name that is not among `known`, with the likeliest correction."""
+    """Return a message for a name that is not among `known`, with the likeliest correction."""
     by_case = {option.lower(): option for option in sorted(known)}
     if close := difflib.get_close_matches(name.lower(), by_case, n=1):
         return f"unknown {kind} {name!r}; did you mean {by_case[close[0]]!r}?"

@@ -37,7 +37,7 @@ def parse_duration(value: object) -> timedelta:
 
 
 def parse_moment(value: object, timezone: str = "UTC") -> datetime:
-    """An ISO 8601 date or time. One that names no offset is in `timezone`."""
+    """Read an ISO 8601 date or time. One that names no offset is in `timezone`."""
     text = value.isoformat() if isinstance(value, date) else str(value).strip()
     try:
         moment = datetime.fromisoformat(text)
@@ -55,7 +55,7 @@ def show_size(size: float) -> str:
 
 
 def show_duration(duration: timedelta) -> str:
-    """The exact duration, in a form that `parse_duration` reads back."""
+    """Write the exact duration, in a form that `parse_duration` reads back."""
     seconds = duration.total_seconds()
     for unit in "dhm":
         if seconds and seconds % _SECONDS[unit] == 0:
@@ -64,7 +64,7 @@ def show_duration(duration: timedelta) -> str:
 
 
 def show_seconds(seconds: float) -> str:
-    """A measured time, to about two figures."""
+    """Write a measured time to about two figures."""
     for unit in "dhm":
         if seconds >= 2 * _SECONDS[unit]:
             return f"{seconds / _SECONDS[unit]:.1f} {unit.replace('m', 'min')}"

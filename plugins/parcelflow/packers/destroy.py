@@ -58,7 +58,7 @@ class Destroy(Packer):
             raise ConfigError(f"{context.transformation.name}: {problem}; nothing was fed")
 
     def approve_packing(self, context: Context, feeder: Feeder) -> None:
-        """The list may have been corrected while its files were waiting, or in quarantine."""
+        """Check the list again, because it may have been corrected while its files were waiting or in quarantine."""
         if problem := self._mismatch(_listed(context, feeder)):
             raise ConfigError(f"{context.transformation.name}: {problem}; nothing more is packed")
 
@@ -128,7 +128,7 @@ def _listed(context: Context, feeder: Feeder) -> Tally:
 
 
 def _tally(lfns: Iterable[str]) -> Tally:
-    """A sum of hashes, so that the order, repeats and the way the list was saved make no difference."""
+    """Count and sum the LFNs' hashes, so that the order, repeats and the way the list was saved make no difference."""
     count = total = 0
     with closing(Seen()) as seen:
         for lfn in filter(seen.add, lfns):

@@ -68,7 +68,9 @@ class Storage(ABC):
                 return None
 
     def look_at_many(self, lfns: Collection[str], *, expected: bool) -> dict[str, Stat | None]:
-        """One listing answers for many files of a directory, and the other files are looked at side by side.
+        """Look at many files.
+
+        One listing answers for a directory with many of them, and the rest are asked in parallel.
 
         A listing can be incomplete, so a file that is `expected` is looked at before it is called missing.
         """
@@ -89,13 +91,13 @@ class Storage(ABC):
             yield from self._read(self._path(lfn))
 
     def as_file(self, lfn: str, folder: Path) -> Path:
-        """A local path to read the file at. If need be, it is fetched into `folder`."""
+        """Return a local path at which to read the file. If need be, it is fetched into `folder`."""
         with (path := folder / "fetched").open("wb") as file:
             file.writelines(self.read(lfn))
         return path
 
     def checksum(self, lfn: str) -> tuple[int, Stat]:
-        """The adler32 of a file that did not change while it was read."""
+        """Read the file and return its adler32 and stat. Raises if it changes while it is read."""
         before = self.look(lfn)
         with self._errors("read from"):
             value = self._read_checksum(self._path(lfn))
@@ -110,7 +112,7 @@ class Storage(ABC):
     def walk(
         self, directory: str, after: str | None = None, omit: Callable[[Omission], None] | None = None
     ) -> Iterator[tuple[str, Stat]]:
-        """The regular files below `directory` and beyond `after`, always in the same order.
+        """Yield the regular files below `directory` and beyond `after`, always in the same order.
 
         `omit` is told of each link, and of each directory that cannot be read. Without it, the latter is an error.
         """
@@ -131,7 +133,7 @@ class Storage(ABC):
                 omit(Omission(name, None))
 
     def read_id(self) -> str | None:
-        """What the id file in its root says. None if there is none."""
+        """Return what the id file in the root says, or None if there is none."""
         with self._errors("look at"):
             try:
                 return next(self._read(self._path(self._id_file)), b"")[:100].decode(errors="replace").strip()
@@ -164,7 +166,7 @@ class Storage(ABC):
         """Make files durable. A server has done so before it acknowledges a write."""
 
     def delete(self, lfn: str) -> None:
-        """A file that is already gone is a success."""
+        """Delete a file. It is no error if the file is already gone."""
         with self._errors("remove from"):
             try:
                 self._unlink(self._path(lfn))
@@ -227,7 +229,7 @@ class Storage(ABC):
 
     @property
     def volume(self) -> object:
-        """Equal for elements that draw on the same free space."""
+        """Return a value that is equal for storage elements that draw on the same free space."""
         return self.name
 
     def close(self) -> None:  # noqa: B027
@@ -238,7 +240,7 @@ class Storage(ABC):
         return f"{self._prefix}/{ID_FILE}"
 
     def _children(self, directory: str, last: list[str]) -> list[Entry]:
-        """A directory's entries that come after the file `last`, under their whole names. Each file has its `stat`."""
+        """Return a directory's entries that come after the file `last`, under their whole names and with their stats."""
         if len(directory.encode(errors="surrogateescape")) >= MAX_LFN_BYTES:
             raise StorageError(self.name, Why.TOO_DEEP(limit=MAX_LFN_BYTES))
         children = []
@@ -274,7 +276,7 @@ class Storage(ABC):
         return False
 
     def _set_modified(self, path: str, moment: datetime) -> None:  # noqa: B027
-        """Most protocols cannot."""
+        """Set a file's modification time. This does nothing, because most protocols have no way to."""
 
     def _path(self, lfn: str) -> str:
         if not lfn.startswith(f"{self._prefix}/") or "/../" in f"{lfn}/":
@@ -285,7 +287,7 @@ class Storage(ABC):
         return (self._root + directory.removeprefix(self._prefix)).rstrip("/") or "/"
 
     def _require_root(self) -> None:
-        """An unmounted disk must not pass for one that has lost every file."""
+        """Raise if the root is missing, so that an unmounted disk does not pass for one that has lost every file."""
         if not self._is_directory(self._root or "/"):
             raise self.error(Why.NO_ROOT, root=self._root, outage=True)
 
@@ -312,11 +314,14 @@ class Storage(ABC):
         return value
 
     def _fresh_checksum(self, path: str) -> int:
-        """Of a file that was just written. Only then is a server's own trusted: later, it may be a remembered one."""
+        """Return the adler32 of a file that was just written.
+
+        Only then can a server's own be trusted not to be stale.
+        """
         return self._read_checksum(path)
 
     def _start_sync(self, path: str) -> None:  # noqa: B027
-        """A hint, so that the disk works on a large file while the next is copied."""
+        """Ask the disk to start syncing a large file, so that it works while the next file is copied."""
 
     @contextmanager
     def _errors(self, verb: str) -> Iterator[None]:
@@ -364,7 +369,7 @@ class Storage(ABC):
 
     @abstractmethod
     def _rename(self, draft: str, path: str) -> None:
-        """Without replacing anything."""
+        """Rename the draft to `path`, without replacing a file that is there."""
 
     @abstractmethod
     def _unlink(self, path: str) -> None: ...
@@ -402,7 +407,7 @@ class Draft:
             return storage._stat(path)
 
     def discard(self) -> None:
-        """As far as the storage allows: a leftover wastes space, but is never taken for a file."""
+        """Delete the draft. Errors are ignored: a leftover wastes space, but is never taken for a file."""
         with suppress(Exception):  # whatever made us give up may well strike again
             if self._writer:
                 self._writer.close()

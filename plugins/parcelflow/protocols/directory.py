@@ -59,7 +59,7 @@ class Directory(Storage):
             return self._nearest().stat().st_dev
 
     def _nearest(self) -> Path:
-        """The root, or where it will be made."""
+        """Return the root or, if it is not made yet, the nearest directory above it."""
         return next(path for path in Path(self._root, "_").parents if path.exists())
 
     def _stat(self, path: str) -> Stat:
@@ -143,7 +143,7 @@ class Directory(Storage):
         os.unlink(path)
 
     def _require_inside(self, directory: str) -> None:
-        """A link below the root could lead anywhere, another storage element included."""
+        """Raise if `directory` leads out of the root. A link could lead anywhere, even into another storage element."""
         while len(directory) > len(self._root) + 1:
             if os.path.islink(directory):
                 raise self.error(Why.LINKED_DIRECTORY, path=directory, permanent=True)

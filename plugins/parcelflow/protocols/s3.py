@@ -49,7 +49,7 @@ class S3(Storage):
         return _ObjectDraft(self, lfn, attempt, size)
 
     def clear_leftovers(self, lfn: str, attempts: Collection[Id]) -> None:
-        """An upload does not say whose it is. The caller holds the file's lease, so none of them is a live one."""
+        """Abort all unfinished uploads of the file. The caller holds its lease, so none of them is a live one."""
         with self._errors("write to"), suppress(PermissionError):  # not every key may list uploads
             key = self._path(lfn)[1:]
             for upload in self._call("list_multipart_uploads", Prefix=key).get("Uploads", ()):
@@ -57,7 +57,7 @@ class S3(Storage):
                     self._call("abort_multipart_upload", Key=key, UploadId=upload["UploadId"])
 
     def create_root(self) -> None:
-        """A prefix needs no making, and a bucket is not ours to make."""
+        """Do nothing, because a prefix needs no making and a bucket is not ours to make."""
 
     def close(self) -> None:
         self._client.close()
@@ -91,7 +91,7 @@ class S3(Storage):
             raise ConnectionError(0, "the connection was lost") from error
 
     def _make_directories(self, path: str) -> None:
-        """There are none."""
+        """Do nothing, because S3 has no directories."""
 
     def _create(self, path: str, size: int) -> Writer:
         return _Upload(self, path[1:], size)
@@ -141,7 +141,10 @@ class _Upload:
         self.size += len(block)
 
     def complete(self) -> str:
-        """The ETag that the object has if it is what was written, on a server that makes ETags from MD5."""
+        """Finish the upload.
+
+        Return the ETag that the right object would have, on a server that makes ETags from MD5.
+        """
         if not self._id:
             self._call("put_object", Key=self._key, IfNoneMatch="*", **self._body())
             return self._digests.hex()

@@ -68,7 +68,7 @@ class WebDav(Storage):
             yield from reply.iter_raw(BLOCK)
 
     def _fresh_checksum(self, path: str) -> int:
-        """RFC 3230, as dCache, EOS, StoRM and XRootD offer it."""
+        """Ask the server for the checksum by RFC 3230, which dCache, EOS, StoRM and XRootD offer."""
         digest = self._call("HEAD", path, headers={"Want-Digest": "adler32"}, follow_redirects=True).headers
         match = re.search(r"adler32=([0-9a-f]{8})\s*(,|$)", digest.get("Digest", "").lower())
         return int(match[1], 16) if match else self._read_checksum(path)

@@ -15,7 +15,7 @@ class Event(ParcelRecord, FileRecord):
 
 
 def history(tx: Tx, lfn: str) -> list[Event]:
-    """Oldest first. An operator's declaration of a loss has no transformation."""
+    """Return the file's events, oldest first. An operator's declaration of a loss has no transformation."""
     names, events = {other.id: other.name for other in transformations.every(tx)}, list[Event]()
     for tid, number in sorted(receipts.chunks_naming(tx, lfn)):
         chunk = pb.Processing.FromString(receipts.get(tx, tid, Part.PROCESSING, number))
@@ -35,7 +35,7 @@ def history(tx: Tx, lfn: str) -> list[Event]:
 
 
 def account(event: Event) -> list[tuple[datetime, str]]:
-    """What happened to the file, in words."""
+    """Say in words what happened to the file."""
     made = f"made from {event['source']} at" if event["source"] else "copied to"
     gone = "removed from" if event["transformation"] else "unregistered at"
     changes = [(change["at"], f"{made if change['added'] else gone} {change['se']}") for change in event["changes"]]

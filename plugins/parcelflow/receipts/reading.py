@@ -90,7 +90,7 @@ class Receipt:
                 yield {**parcel_record(chunk, parcel), "files": files}
 
     def export(self) -> Iterator[bytes]:
-        """The file that receipt.proto describes."""
+        """Yield the bytes of the file that receipt.proto describes."""
         schema = descriptor_pb2.FileDescriptorSet()
         pb.DESCRIPTOR.CopyToProto(schema.file.add())
         yield _framed(schema)

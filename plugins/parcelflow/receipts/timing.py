@@ -25,7 +25,7 @@ def from_ms(milliseconds: int) -> datetime:
 
 
 def observe(distribution: Distribution, durations: Iterable[int]) -> None:
-    """In milliseconds. One may be negative, if its two ends were timed on different hosts."""
+    """Add durations in milliseconds. One may be negative, if its two ends were timed on different hosts."""
     durations = [max(duration, 0) for duration in durations]
     for bucket, times in Counter(map(int.bit_length, durations)).items():
         distribution.counts.extend([0] * (bucket + 1 - len(distribution.counts)))
@@ -35,7 +35,7 @@ def observe(distribution: Distribution, durations: Iterable[int]) -> None:
 
 
 def describe(distribution: Distribution) -> dict[str, Json]:
-    """In seconds. The percentiles are upper bounds, at most twice the true value."""
+    """Summarise a distribution in seconds. The percentiles are upper bounds, at most twice the true value."""
     count = sum(distribution.counts)
 
     def within(share: float) -> float:

@@ -48,17 +48,17 @@ def adopt(tx: Tx, tid: Id, name: str, definition: Definition) -> None:
 
 
 def every(tx: Tx, tid: Id) -> list[pb.Definition]:
-    """Oldest first."""
+    """Return the versions of a definition, oldest first."""
     return [_numbered(tx, tid, number + 1) for number in range(summary_of(tx, tid).definitions)]
 
 
 def described_keys(tx: Tx, tid: Id) -> set[str]:
-    """The descriptor keys that the feeder's patterns have filled, in any version."""
+    """Return the descriptor keys that the feeder's patterns have filled, in any version."""
     return {key for version in every(tx, tid) for key in json.loads(version.json)["feeder"]["descriptor"]}
 
 
 def choose(versions: list[pb.Definition], wanted: str) -> pb.Definition:
-    """By its number, from 1, or by the start of its hash."""
+    """Pick a version by its number, from 1, or by the start of its hash."""
     numbered = {str(number): version for number, version in enumerate(versions, 1)}
     if wanted in numbered:
         return numbered[wanted]
@@ -70,7 +70,7 @@ def choose(versions: list[pb.Definition], wanted: str) -> pb.Definition:
 
 
 def as_yaml(version: pb.Definition) -> str:
-    """A file that loads as the same definition."""
+    """Return a YAML file that loads as the same definition."""
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     yaml.default_flow_style, yaml.width = False, 10**6
     text.writelines(f"# {plugin}: {provider}\n" for plugin, provider in sorted(version.plugins.items()))

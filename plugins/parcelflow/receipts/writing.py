@@ -43,7 +43,7 @@ def summary_of(tx: Tx, tid: Id) -> pb.Summary:
 
 
 def keep_input_counts(tx: Tx, tid: Id, counts: Mapping[str, int]) -> None:
-    """Before the rows, and so the counters, go."""
+    """Store the final counts of inputs, before their rows and counters are deleted."""
     summary = summary_of(tx, tid)
     summary.inputs.update(counts)
     receipts.set_summary(tx, tid, summary.SerializeToString())
@@ -119,7 +119,7 @@ class Chunk:
     def _by_fate(
         self, inputs: Collection[str], outcome: Outcome, partial: bool
     ) -> dict[_Fate, dict[str, list[Effect]]]:
-        """Each file's effects, with the files that fared alike together."""
+        """Group the files' effects, so that files which fared alike are together."""
         effects: dict[str, list[Effect]] = {lfn: [] for lfn in inputs}
         for effect in outcome.effects:
             effects.setdefault(effect.lfn, []).append(effect)

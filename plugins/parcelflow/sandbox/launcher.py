@@ -37,7 +37,7 @@ _STARTUP_SECONDS = 240
 
 
 def free_port(preferred: int = 0) -> int:
-    """`preferred`, or OSError if it is taken. 0 asks for any."""
+    """Return `preferred`, or raise OSError if it is taken. 0 asks for any free port."""
     with socket.create_server(("127.0.0.1", preferred)) as server:
         return int(server.getsockname()[1])
 

@@ -41,7 +41,7 @@ class Rest:
         return list(self.call("GET", f"/dags/{dag_id}/dagRuns?limit=100&order_by=-id")["dag_runs"])
 
     def settle(self, dag_id: str, seconds: float = 300) -> list[Json]:
-        """The DAG's latest runs, once none is queued or running."""
+        """Wait until none of the DAG's runs is queued or running, and return the latest ones."""
 
         def ended() -> list[Json]:
             runs = self.runs(dag_id)

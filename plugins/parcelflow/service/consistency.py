@@ -68,7 +68,7 @@ class _Comparison:
         return stat.size != file.size or replica.stamp not in (None, stat.stamp) or self._must_read(file, replica, stat)
 
     def _must_read(self, file: File, replica: Replica, stat: Stat) -> bool:
-        """A catalogue that keeps no stamps cannot tell a changed file, and reading them all must be asked for."""
+        """Say whether a copy has changed, and so must be read. A catalogue that keeps no stamps cannot tell."""
         if stat.size != file.size or replica.state is ReplicaState.REMOVING:
             return False
         if file.checksum is None:
@@ -115,7 +115,10 @@ class _Comparison:
         return Sighting(file.lfn, self.storage.name, stat, checksum, listed=replica)
 
     def _forget_unlisted_damage(self) -> None:
-        """Someone may have dealt with a copy in another system's catalogue, which does not tell us."""
+        """Forget the damage that the catalogue no longer lists.
+
+        Another system's catalogue does not tell us of repairs.
+        """
         se, db, after = self.storage.name, self.runtime.db, ""
         while lfns := db.read(damage.at, se, after):
             files, after = self.runtime.catalogue.files(lfns), lfns[-1]

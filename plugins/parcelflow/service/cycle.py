@@ -44,7 +44,7 @@ def run_steps(
 
 
 def run(runtime: Runtime, name: str, round_: Round | None = None) -> Iterator[StepResult]:
-    """Cycle, waiting for live parcels, until nothing more can move now."""
+    """Run the steps in a loop, waiting for live parcels, until nothing more can move now."""
     chosen: Collection[str] = STEPS
     nap, others = _FIRST_NAP, _Others(runtime)
     while True:
@@ -74,7 +74,10 @@ class _Others:
         self._named: set[str] = set()
 
     def worth_waiting_for(self, ahead: RemainingWork, *, settle: bool) -> bool:
-        """Until nobody has worked on their parcels for some time. With `settle`, those that have ended are settled."""
+        """Say whether anyone has worked on the parcels ahead lately.
+
+        With `settle`, those that have ended are settled.
+        """
         runtime, tid = self._runtime, ahead.transformation.id
         examples = filter(None, (runtime.db.read(inputs.example, tid, lane) for lane in ahead.census.waiting))
         holders = sorted({one.reason.fields["holder"] for one in examples if one.reason.code == Why.CLAIMED.name})

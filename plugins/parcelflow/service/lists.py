@@ -17,7 +17,7 @@ __all__ = ["as_line"]
 
 @contextmanager
 def listed(path: Path, *, of_inputs: bool = False) -> Iterator[Callable[[], Iterator[str]]]:
-    """A function that gives the LFNs of a list, as often as it is called. Inputs may have bad names too."""
+    """Yield a function that reads the LFNs of a list, as often as it is called. Inputs may have bad names too."""
     with tempfile.NamedTemporaryFile(prefix="standard-input-") as spool:
         if str(path) in ("-", "/dev/stdin") or path.is_fifo():  # a pipe can be read only once
             with path.open("rb") if str(path) != "-" else sys.stdin.buffer as pipe:
@@ -28,7 +28,7 @@ def listed(path: Path, *, of_inputs: bool = False) -> Iterator[Callable[[], Iter
 
 
 def lfns_in(files: str | Sequence[str], folder: Path) -> Iterator[str]:
-    """`files` are LFNs, or the path of a list."""
+    """Yield the LFNs in `files`, which are LFNs themselves or the path of a list."""
     if isinstance(files, str):
         return ListFormat().lfns(folder / files)
     for lfn in files:

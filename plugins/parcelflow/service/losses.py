@@ -61,7 +61,7 @@ def lost(runtime: Runtime, se: str, lfns: Iterable[str] | None, orphaned: Callab
 
 
 def _refuse_if_irreparable(runtime: Runtime, se: str) -> None:
-    """`scan` undoes a slip in our own catalogue, but nothing does in another system's."""
+    """Refuse to empty another system's catalogue of an SE that answers. A scan can undo that only in our own."""
     if not runtime.catalogue.registers_sightings and se in runtime.installation.storage:
         with suppress(StorageError):
             runtime.open_storage(se)

@@ -78,7 +78,7 @@ def reassign(runtime: Runtime, name: str, se: str) -> Reassigned:
 
 
 def _stored(runtime: Runtime, name: str) -> Transformation:
-    """One that has run is left as it is, so that it can be steered while its YAML file is broken or gone."""
+    """Return the stored transformation. Its YAML file is read only if it has never run, so it may be broken or gone."""
     found = status.find(runtime, name)
     return found if found.definition else register(runtime, name, runtime.definition(name))
 

@@ -114,7 +114,7 @@ class _Simulation:
     repacked: dict[str, Amount] = field(default_factory=lambda: defaultdict(Amount))
 
     def pool(self) -> Iterator[tuple[Input, Sighting | None]]:
-        """The inputs that wait now, then those that a feed would add."""
+        """Yield the inputs that wait now, and then those that a feed would add."""
         read, transformation = self.runtime.db.read, self.context.transformation
         for lane in (*read(counters.census, transformation.id).waiting, FRESH):
             last = None

@@ -47,7 +47,7 @@ def destinations(runtime: Runtime, name: str) -> list[Destination]:
 
 
 def over_time(runtime: Runtime, name: str) -> list[Sample]:
-    """The last sample is the present, unless the transformation has ended."""
+    """Return the samples of progress. The last one is the present, unless the transformation has ended."""
     transformation = status.find(runtime, name)
     points = runtime.db.read(samples.read, transformation.id)
     return (

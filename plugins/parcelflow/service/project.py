@@ -41,7 +41,7 @@ class Project:
     def find(
         cls, transformations: str | Path | None = None, installation: str | Path | None = None, default: Path = Path()
     ) -> "Project":
-        """From the arguments, else the environment, else the `default` folder."""
+        """Find the project from the arguments, or else the environment, or else the `default` folder."""
         installation = installation or os.environ.get("PARCELFLOW_INSTALLATION")
         transformations = transformations or os.environ.get("PARCELFLOW_TRANSFORMATIONS")
         if installation:
@@ -70,7 +70,7 @@ class Project:
         return not (os.environ.get("PARCELFLOW_DATABASE_URL") or self.installation.database)
 
     def database(self, resolve: Resolver) -> Database:
-        """Whatever the state of its schema."""
+        """Connect to the database, whatever the state of its schema."""
         if url := os.environ.get("PARCELFLOW_DATABASE_URL"):
             return urls.from_url(url, self.folder)
         if self.installation.database:

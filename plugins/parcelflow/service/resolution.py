@@ -31,7 +31,7 @@ class Resolution(NamedTuple):
 
 
 def resolve(runtime: Runtime, lfns: Iterable[str], trusted: str, leave: Callable[[str, str], None]) -> Resolution:
-    """Every copy is read, and those unlike that at `trusted` become corrupt. `leave` gets each file left, and why."""
+    """Read every copy, and mark those unlike the one at `trusted` as corrupt. `leave` gets each file left, and why."""
     runtime.require_se(trusted)
     catalogue, resolved, left, condemned, retried = runtime.catalogue, 0, 0, 0, 0
     if not catalogue.registers_sightings:
@@ -99,7 +99,7 @@ def _judge(truth: File, file: File, se: str, old: Replica, storage: Callable[[st
 
 
 def _store(runtime: Runtime, read: Mapping[str, File], entries: Mapping[str, File], session: Session) -> dict[str, str]:
-    """Under the pack lock, no parcel can be made from the old entries. Returns why each file was left as it was."""
+    """Store the entries under the pack lock, so that no parcel is made from the old ones. Return why any was left."""
     problems = {
         lfn: f"{claim.transformation} has it in a parcel; try again when that has ended"
         for lfn, claim in session.read(claims.on, entries).items()

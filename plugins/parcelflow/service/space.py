@@ -39,7 +39,7 @@ class ElementStatus:
 
 
 def space(runtime: Runtime, *, look: bool) -> list[ElementStatus]:
-    """Only with `look` are the verdicts brought up to date, which suits a host that can reach all the storage."""
+    """Return each SE's status. `look` brings the verdicts up to date, which suits a host that reaches all storage."""
     look_at_all(runtime, runtime.installation.storage if look else (), _PATIENCE)
     meter, banned = SpaceMeter(runtime, _PATIENCE), runtime.db.read(bans.current)
     return [_status(runtime, meter, se, verdict, banned.get(se)) for se, verdict in health.of_elements(runtime).items()]
@@ -70,7 +70,10 @@ def touched(runtime: Runtime) -> tuple[list[str], list[str]]:
 
 
 def _status(runtime: Runtime, meter: SpaceMeter, se: str, verdict: Verdict, ban: Ban | None) -> ElementStatus:
-    """An element that is banned, or is not itself, is not measured: the space might be another disk's."""
+    """Return one SE's status.
+
+    If it is banned or is not itself, it is not measured: the space might be another disk's.
+    """
     element, free, total = runtime.installation.storage.get(se, Element()), None, None
     error = next((problem.cause for problem in verdict.problems if problem.kind == health.OUTAGE), None)
     try:

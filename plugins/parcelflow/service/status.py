@@ -117,7 +117,7 @@ def log(runtime: Runtime, name: str | None, limit: int, offset: int = 0) -> list
 
 
 def done(runtime: Runtime, name: str) -> dict[str, Delta]:
-    """What has really been added and freed, by storage element."""
+    """Return what has really been added and freed, by storage element."""
     return runtime.db.read(counters.traffic, runtime.transformation(name).id).by_se([ParcelStatus.DONE])
 
 

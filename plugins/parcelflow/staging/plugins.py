@@ -63,7 +63,7 @@ class ReleasesFeeder(Feeder):
 
 
 def _key(request: str) -> str:
-    """Under it is the last LFN fed, or True once all have been."""
+    """Return the bookmark's key for a request. Its value is the last LFN fed, or True once all have been."""
     return f"fed:{request}"
 
 

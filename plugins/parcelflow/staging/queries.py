@@ -59,7 +59,7 @@ def files(tx: Tx, tid: Id, name: str, after: str = "") -> list[str]:
 
 
 def first_stranger(tx: Tx, tid: Id, name: str, lfns: Iterable[str]) -> str | None:
-    """One of `lfns` that the request did not ask for."""
+    """Return one of `lfns` that the request did not ask for, if there is one."""
     query = sa.select(_f.LFN).where(_f.TransformationID == tid, _f.Request == name)
     for some in batched(lfns):
         if strangers := set(some).difference(tx.execute(query.where(Among(_f.LFN, some))).scalars()):
@@ -112,7 +112,7 @@ def temporary(tx: Tx, lfns: Collection[str]) -> set[Copy]:
 
 
 def note_settled(tx: Tx, temporary: Collection[Copy], lasting: Collection[Copy]) -> None:
-    """`lasting` are the copies that were freed, or added for good."""
+    """Note which copies are temporary now. `lasting` are those that were freed, or added for good."""
     unmark_temporary(tx, [*temporary, *lasting])
     tx.insert(TemporaryCopies, [{"LFN": lfn, "StorageElement": se} for lfn, se in temporary])
 

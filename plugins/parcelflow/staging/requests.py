@@ -64,7 +64,7 @@ def release(runtime: Runtime, name: str, request: str) -> bool:
 
 
 def clear_quarantine(runtime: Runtime, transformation: Transformation) -> None:
-    """Nobody wants the files of a request that is over, so those that could not be staged need no person."""
+    """Skip the quarantined inputs of requests that are over. Nobody wants those files, so they need no person."""
     read, tid, now = runtime.db.read, transformation.id, clock.now()
     lanes = [lane for lane in read(counters.census, tid).lanes if lane.status is InputStatus.PROBLEMATIC]
     ended = {request.name for request in read(queries.requests, tid) if not request.holds(now)} if lanes else set()

@@ -33,7 +33,7 @@ class CheckedStorages:
         return self._identities.storages[se]
 
     def ask_again(self) -> dict[str, StorageError]:
-        """The storage elements that were used, and have stopped answering as themselves since."""
+        """Check the storage elements that were used, and return those that no longer answer as themselves."""
         answers = {se: self._ask(se) for se, outage in list(self._outages.items()) if not outage}
         self._outages |= answers
         return {se: outage for se, outage in answers.items() if outage}

@@ -39,7 +39,7 @@ class Attempt:
         self.file = self.file.after(sighting, clock.now())
 
     def look(self, storage: Storage) -> Stat:
-        """The registered replica there, if it is still plausibly the file. If not, it is flagged."""
+        """Look at the registered copy and return its stat. A copy that is missing or has changed is flagged."""
         se, stat = storage.name, storage.look(self.file.lfn)
         listed = self.file.replicas.get(se)
         self.see(se, stat)

@@ -17,7 +17,7 @@ SetAside = Callable[[str, Storage], None]
 
 
 def sources(attempt: Attempt, storages: CheckedStorages) -> list[str]:
-    """Best first: the one named, then trusted, then on disk, then at a target's site."""
+    """Return the sources, best first: the one named, then trusted ones, then those on disk, then at a target's site."""
     step, replicas, elements = attempt.step, attempt.file.replicas, storages.elements
     sites = {elements[target].site for target in step.targets} - {None}
     usable = [
@@ -39,7 +39,10 @@ def sources(attempt: Attempt, storages: CheckedStorages) -> list[str]:
 
 
 def copy(attempt: Attempt, storages: CheckedStorages, origins: list[str], lease: Id, set_aside: SetAside) -> None:
-    """A target that fails does not stop the others, and a bad source is flagged and the next one tried."""
+    """Copy the file to its targets.
+
+    One that fails stops no other, and a bad source is flagged and the next one tried.
+    """
     file = attempt.file
     attempt.require_as_packed(attempt.step.targets[0])
     empty, occupied = _targets(attempt, storages)
@@ -73,7 +76,7 @@ def adopt_landed(attempt: Attempt, storages: CheckedStorages) -> None:
 
 
 def needs_replacing(attempt: Attempt, target: Storage) -> bool:
-    """Whether the file at `target` is a copy of ours that is known to be corrupt, and still is."""
+    """Say whether the file at `target` is a copy of ours that is known to be corrupt, and still is."""
 
     def is_corrupt() -> bool:
         replica = attempt.file.replicas.get(target.name)
@@ -88,7 +91,7 @@ def needs_replacing(attempt: Attempt, target: Storage) -> bool:
 
 
 def _targets(attempt: Attempt, storages: CheckedStorages) -> tuple[list[str], list[str]]:
-    """Of the targets that lack a good copy, those that have nothing under the name, and those that have something."""
+    """Split the targets that lack a good copy into those with nothing under the name, and those with something."""
     empty, occupied = list[str](), list[str]()
     for se in attempt.step.targets:
         if se not in attempt.file.good:
@@ -98,7 +101,7 @@ def _targets(attempt: Attempt, storages: CheckedStorages) -> tuple[list[str], li
 
 
 def _from_any(attempt: Attempt, storages: CheckedStorages, origins: list[str], read: Callable[[Storage], None]) -> bool:
-    """Whether one of `origins` could be read."""
+    """Call `read` on each of `origins` until one works, and say whether any did."""
     errors = []
     for source in origins:
         try:
@@ -120,7 +123,7 @@ def _adopt_all(attempt: Attempt, storages: CheckedStorages, ses: Collection[str]
 
 
 def _stream(attempt: Attempt, source: Storage, drafts: dict[str, Draft], make_room: Callable[[str], None]) -> None:
-    """Raises for the source's faults. The targets' go to `attempt.errors`."""
+    """Stream the file into the drafts. The source's faults are raised, and the targets' go to `attempt.errors`."""
     file, writing, errors, checksum, size = attempt.file, dict(drafts), [], 1, 0
     try:
         before = attempt.look(source)

@@ -25,7 +25,7 @@ class Crew(ThreadPoolExecutor):
         self._hands = threads
 
     def share(self, attempts: Sequence[Attempt], work: Callable[[Attempt], None]) -> None:
-        """While small files keep the process busy, one thread leads and the others mostly rest."""
+        """Share the attempts among threads. While small files keep the process busy, one thread does most of them."""
         left, over, leader, led = iter(attempts), threading.Event(), -1, 0.0
 
         def hand(me: int) -> None:

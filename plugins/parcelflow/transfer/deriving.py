@@ -32,7 +32,7 @@ def operations() -> EntryPoints:
 def make(
     attempt: Attempt, storages: CheckedStorages, lease: Id, announce: Callable[[], None], set_aside: copying.SetAside
 ) -> None:
-    """Afterwards, `attempt.products` has an attempt for each file made. `announce` is called before any is stored."""
+    """Make the derived files, and put an attempt for each in `attempt.products`. `announce` precedes any storing."""
     step, derivation = attempt.step, attempt.step.derivation
     assert derivation
     assert step.source

@@ -51,7 +51,7 @@ class Execution:
     _leftovers: dict[tuple[Id, str], list[str]] = field(default_factory=lambda: defaultdict(list))
 
     def run(self) -> None:
-        """Afterwards, `failed` has the files that failed, and `todo` those that time ran out for.
+        """Execute the requests. Afterwards, `failed` has the files that failed, and `todo` those that time ran out for.
 
         Progress is kept nowhere but in the catalogue: a step whose result is there is passed over.
         """
@@ -69,7 +69,10 @@ class Execution:
         self._record_dead_workers_results()
 
     def postpone_leftovers(self, job: LeasedRequest) -> None:
-        """No further attempt at this request will clear what could not be cleared now."""
+        """List the drafts that could not be cleared, for housekeeping.
+
+        No further attempt at this request will clear them.
+        """
         for (id_, se), names in self._leftovers.items():
             if id_ == job.id:
                 self.db.write(cleanups.add, se, Kind.LEFTOVER, names)
@@ -78,7 +81,7 @@ class Execution:
         return self.queue is None or self.queue == queue_of(step, self.storages.elements)
 
     def _pass_over_done(self) -> None:
-        """Or a request would go back to the queue of a step that is over."""
+        """Skip the operations that are done, so that a request does not go back to the queue of one that is over."""
         if self.queue is not None:
             files = self._files(step for left in self.todo.values() for step in left)
             for lfn in list(self.todo):
@@ -116,7 +119,10 @@ class Execution:
             self._conclude(attempt)
 
     def _record_dead_workers_results(self) -> None:
-        """A request that is cancelled is not taken up again, so nothing else would notice what they had done."""
+        """Register what dead workers did for cancelled requests.
+
+        These are not taken up again, so nothing else would.
+        """
         orphaned = [left for lfn, left in self.todo.items() if (job := self.job_of[lfn]).cancelled and job.dead_leases]
         for some in batched(orphaned, 500):
             files, self.storages = self._files(step for left in some for step in left), CheckedStorages(self.identities)
@@ -228,7 +234,7 @@ class Execution:
         deriving.enter(tx, attempt.products)
 
     def _crossed(self, sources: Sequence[str], targets: Sequence[str]) -> dict[tuple[str, str], int]:
-        """The limit on each way between two sites that a copy takes."""
+        """Return the limit on each link between two sites that a copy crosses."""
         elements = self.storages.elements
         ways = (
             {(elements[a].site or "", elements[b].site or "") for a in sources for b in targets} if self.links else ()
@@ -250,7 +256,7 @@ class Execution:
                 )
 
     def _create_new_roots(self, ses: set[str]) -> None:
-        """An element that has been used before is not given out without its root."""
+        """Create the roots of SEs that were never used. One that was used before is not opened without its root."""
         for se in ses:
             try:
                 storage = self.storages[se]
@@ -346,7 +352,7 @@ class Execution:
 
 
 def queue_of(step: FileOperation, elements: Mapping[str, Element]) -> str:
-    """That of the storage element that a copy reads, or that a removal empties."""
+    """Return the queue of the storage element that a copy reads, or that a removal empties."""
     se = step.source if _written_by(step) else next(iter(step.targets), None)
     return (elements[se].queue or "") if se and se in elements else ""
 
@@ -356,7 +362,7 @@ def _read_by(step: FileOperation) -> str:
 
 
 def _written_by(step: FileOperation) -> Sequence[tuple[str, Sequence[str]]]:
-    """Each LFN, and where. Empty for a removal."""
+    """Return each LFN that the operation writes, and where. A removal writes none."""
     if step.derivation:
         return step.derivation.products
     return [(step.lfn, step.targets)] if step.type == REPLICATE else ()
@@ -375,7 +381,10 @@ def _is_done(step: FileOperation, files: Mapping[str, File]) -> bool:
 
 
 def _is_allowed(attempt: Attempt, storages: CheckedStorages) -> bool:
-    """Whether the installation and the bans still allow the step. They may have changed since it was packed."""
+    """Say whether the installation and the bans still allow the operation.
+
+    They may have changed since it was packed.
+    """
     step, file = attempt.step, attempt.file
     if not _written_by(step):
         victims = file.replicas if step.type == REMOVE_FILE else step.targets

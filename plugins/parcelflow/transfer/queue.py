@@ -103,7 +103,7 @@ def states(tx: Tx, parcels: Collection[Parcel]) -> dict[Id, State]:
 
 
 def offers(tx: Tx, tid: Id, queue: str | None = None, *, cancelled_only: bool) -> list[Offer]:
-    """Every leased request, since its holder may be dead, and then the first free ones."""
+    """Return the requests to try: every leased one, since its holder may be dead, and then the first free ones."""
     query = sa.select(_q.ParcelID, _q.Files, _q.Size, _q.Lease, _q.LeaseEnds).order_by(_q.ParcelID)
     query = query.where(_q.TransformationID == tid, _q.Finished == sa.false())
     # A wait that is longer than any that is ever set means that the clock has been set back.
@@ -133,7 +133,7 @@ def take(tx: Tx, wanted: Sequence[Offer], lease: Id, ends: datetime) -> list[Lea
 
 
 def held(tx: Tx, ids: Collection[Id], lease: Id, *, lock: bool = False) -> dict[Id, bool]:
-    """Those that are still under `lease`, and whether each has been cancelled."""
+    """Return the requests that are still under `lease`, and whether each has been cancelled."""
     query = sa.select(_q.ParcelID, _q.Cancelled).where(Among(_q.ParcelID, ids), _q.Lease == lease).order_by(_q.ParcelID)
     return dict(tx.execute(query.with_for_update() if lock else query).all())
 

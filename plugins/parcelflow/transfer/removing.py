@@ -10,7 +10,7 @@ from parcelflow.transfer.lease import Lease
 
 
 def survivors(attempt: Attempt) -> list[str]:
-    """The copies that a removal relies on. One that names none still may not take the last."""
+    """Return the copies that a removal relies on. A removal that names none still may not take the last copy."""
     others = [se for se in attempt.file.good if se not in attempt.step.targets]
     return list(attempt.step.relies_on) or others[:1]
 

@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 
 def sweep(identities: Identities) -> None:
-    """An intermediate is claimed before it is registered, and its name is never used again."""
+    """Delete intermediates that no parcel claims. Each is claimed before it is registered, and its name is unique."""
     db = identities.db
     for directory in {scratch_directory(element.lfn_prefix) for element in identities.storages.elements.values()}:
         for files in catalogue.below(db, directory):

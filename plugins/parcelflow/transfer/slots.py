@@ -12,7 +12,7 @@ from parcelflow.database.connection import Database
 
 @contextmanager
 def held(db: Database, limits: Mapping[tuple[str, str], int], worth_waiting: Callable[[], bool]) -> Iterator[bool]:
-    """Whether a slot was had on each way. They are taken in one order, so two copies never wait for each other."""
+    """Take a slot on each link, and yield whether that worked. They are taken in one order, which avoids deadlock."""
     with ExitStack() as slots:
         yield all(_take(db, slots, way, limits[way], worth_waiting) for way in sorted(limits))
 

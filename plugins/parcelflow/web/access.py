@@ -37,14 +37,14 @@ Visitor = Annotated[Visit, Depends(_visit)]
 
 
 def same_origin(request: Request) -> None:
-    """Airflow takes its login cookie from any page's form, so we have to look at where a change comes from."""
+    """Refuse a change that comes from another site's page. Airflow accepts its login cookie from any page's form."""
     site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
     if site != "same-origin" and (site or (origin and urlsplit(origin).netloc != request.headers.get("host"))):
         raise HTTPException(403, "a change must come from Airflow's own pages")
 
 
 def _hook() -> ParcelflowHook:
-    """The API server runs no DAG file, so it learns the loader's arguments from the housekeeping task."""
+    """Return the hook. The API server runs no DAG file, so it learns the project's paths from the housekeeping task."""
     if not (os.environ.get("PARCELFLOW_INSTALLATION") or os.environ.get("PARCELFLOW_PROJECT")):
         serialized = SerializedDagModel.get(HOUSEKEEPING)
         for task in serialized.dag.tasks if serialized else ():

@@ -35,7 +35,7 @@ class Pace(NamedTuple):
 
 
 def pace(points: Sequence[Sample], status: TransformationStatus) -> Pace | None:
-    """Over about the last hour. `points` ends with the present."""
+    """Return the rate of progress over about the last hour. `points` ends with the present."""
     now = points[-1]
     then = next((point for point in reversed(points) if point.at <= now.at - _RATE_WINDOW), points[0])
     files, seconds = now.files_processed - then.files_processed, (now.at - then.at).total_seconds()

@@ -70,7 +70,7 @@ class Client:
 
     @cached_property
     def _endpoint(self) -> Endpoint:
-        """It is looked up at the first call, because many commands make none."""
+        """Look up the server's address. This waits for the first call, because many commands make none."""
         return self._find_endpoint()
 
     def rms(self, method: str, *args: object) -> Json:
@@ -114,7 +114,7 @@ class Client:
             raise UnavailableError(f"{where} answered {method} with something that is not DIRAC's") from None
 
     def _connection(self) -> httpx.Client:
-        """Made anew when the credential's files change, as a proxy's does each time it is renewed."""
+        """Return the HTTP client. It is made anew when the credential's files change, as when a proxy is renewed."""
         cert, key, ca = self._endpoint.cert, self._endpoint.key, self._endpoint.ca
         try:
             versions = [(info.st_ino, info.st_mtime_ns) for info in map(os.stat, filter(None, (cert, key)))]

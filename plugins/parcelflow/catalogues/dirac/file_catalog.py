@@ -54,7 +54,7 @@ class FileCatalog(Catalogue):
     def find(
         self, under: str, at: Sequence[str] = (), metadata: Mapping[str, Json] = {}, after: str = ""
     ) -> Iterator[list[File]]:
-        """DIRAC answers a search in one piece, so the names (and only they) are all held in memory."""
+        """Yield the matching files. DIRAC answers a search in one piece, so all their names are held in memory."""
         for some in batched(sorted(lfn for lfn in self._search(under, metadata) if lfn > after)):
             yield [file for file in self.files(some).values() if not at or not file.replicas.keys().isdisjoint(at)]
 
@@ -107,7 +107,10 @@ class FileCatalog(Catalogue):
         )
 
     def _bulk(self, method: str, lfns: Collection[str], *args: object) -> dict[str, Json]:
-        """Any failure but "no such file" is an error: it must not pass for an absent file."""
+        """Call a method on many LFNs.
+
+        Any failure but "no such file" is raised, so it cannot pass for an absent file.
+        """
         answer = self._client.catalogue(method, lfns, *args)
         for lfn, why in answer["Failed"].items():
             if _ABSENT not in str(why) and "does not exist" not in str(why):

@@ -70,7 +70,7 @@ def screen(
 
 
 def gather(runtime: Runtime, context: RuntimeContext, inputs: Sequence[Input], files: Mapping[str, File]) -> Batch:
-    """Where only the feeder knows a file's checksum, the packer is given that one, so that the backend checks it."""
+    """Build the packer's batch. A checksum that only the feeder knows goes into it, so that the backend checks it."""
     transformation, meter = context.transformation, SpaceMeter(runtime)
     listed = {
         i.lfn: files[i.lfn]._replace(checksum=i.checksum) for i in inputs if i.checksum is not None and i.lfn in files

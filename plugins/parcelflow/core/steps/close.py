@@ -102,7 +102,7 @@ class _Phase:
         return True
 
     def _lock(self, tx: Tx) -> bool:
-        """Whether it is still in this phase, and has not been out of it."""
+        """Lock the transformation, and say whether it has stayed in this phase all along."""
         current = transformations.lock(tx, self.transformation.id)
         return (current.status, current.since) == (self.transformation.status, self.transformation.since)
 
@@ -153,7 +153,7 @@ class _Phase:
 
 
 def _run(action: Action, job: Job, unseen: list[Reason]) -> Result:
-    """A storage element that the action needs, and that is closed or down, is added to `unseen` and waited for."""
+    """Run an action. If it needs an SE that is closed or down, the reason is added to `unseen` and the action waits."""
     try:
         return action.run(job)
     except UnavailableError:

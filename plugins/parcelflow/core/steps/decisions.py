@@ -45,7 +45,7 @@ class Decisions:
 
 
 def ask(packer: Packer, batch: Batch) -> Decisions:
-    """Exactly one decision for each input of the batch."""
+    """Ask the packer, and check that it gives exactly one decision for each input of the batch."""
     decisions = Decisions()
     decisions.add(packer.pack(batch) if batch.inputs else ())
     undecided = {input_.id: input_ for input_ in batch.inputs}

@@ -81,7 +81,7 @@ class _Dispatcher:
         return absent
 
     def submit(self, some: Sequence[Parcel]) -> bool:
-        """Whether the transformation still wants parcels submitted."""
+        """Submit these parcels. Return False if the transformation is no longer active."""
         hopeless = Why.REQUEST_LOST(times=_MAX_SUBMISSIONS)
         self._fail({parcel: hopeless for parcel in some if parcel.submissions >= _MAX_SUBMISSIONS})
         for run in by_weight([p for p in some if p.submissions < _MAX_SUBMISSIONS]):
@@ -104,7 +104,7 @@ class _Dispatcher:
         return True
 
     def _wait_from_now(self, tx: Tx, some: Sequence[Parcel]) -> None:
-        """The clock has been set back, which must not add to their grace period."""
+        """Restart the grace period of parcels dated ahead, so that a clock that was set back does not add to it."""
         transformations.lock(tx, self.transformation.id)
         parcels.move(tx, parcels.unchanged(tx, some), ParcelStatus.RESERVED)
 

@@ -75,7 +75,7 @@ def _pack_lanes(run: "_Pass", transformation: Transformation) -> None:
 
 
 def _lanes(runtime: Runtime, tid: Id) -> Iterator[Lane]:
-    """Oldest first, so that a steady stream of new files cannot take every budget."""
+    """Yield the lanes, oldest first, so that a steady stream of new files cannot take every budget."""
     before = runtime.db.read(counters.census, tid)
     heads = [(i.id, lane) for lane in before.waiting for i in runtime.db.read(inputs.head, tid, lane, limit=1)]
     yield from (lane for _, lane in sorted(heads))
@@ -96,7 +96,7 @@ class _Pass:
     outages: dict[str, Reason] = field(default_factory=dict)
 
     def pack_lane(self, lane: Lane) -> bool:
-        """Whether the lane was dealt with in time."""
+        """Pack a lane's inputs. Return False if time ran out first."""
         while self.runtime.db.locked(LOCK, partial(self._batch, lane)):
             if self.timer.expired:
                 return False
@@ -207,7 +207,7 @@ def _resize(tx: Tx, tid: Id, sizes: Mapping[Id, int]) -> None:
 
 
 def _by_reason_and_time(delays: Iterable[Delay]) -> dict[tuple[Reason, datetime], list[Input]]:
-    """The longer an input has waited, the longer until it must be looked at again."""
+    """Group delays by reason and due time. The longer an input has waited, the later it is due again."""
     now, grouped = clock.now(), defaultdict(list)
     for delay in delays:
         for input_ in delay.inputs:

@@ -58,7 +58,7 @@ def _poll(runtime: Runtime, transformation: Transformation, timer: Timer) -> Ste
 
 
 def anything_ended(runtime: Runtime, transformation: Transformation) -> bool:
-    """Whether `poll` would find something to do. Only reads."""
+    """Say whether `poll` would find something to do. This changes nothing."""
     for page in paging.pages(runtime, transformation.id, *_SUBMITTED):
         progress = runtime.backend.progress(page)
         for parcel in page:

@@ -89,7 +89,7 @@ class _Pass:
         return True
 
     def _check_others(self, tx: Tx, failure: str) -> bool:
-        """Those that the feeder has not offered again. One that it refused cannot be cleared without it."""
+        """Check the inputs that the feeder has not offered again. Those that it had refused stay in quarantine."""
         some = inputs.head(tx, self.transformation.id, LANE) if self._lock(tx) else []
         verdicts = []
         for input_ in some:
@@ -104,7 +104,7 @@ class _Pass:
 def _counterpart(
     input_: Input, offered: Sequence[Candidate], taken: Collection[bytes], ignored: Collection[str]
 ) -> Candidate | None:
-    """The candidate that it was fed as, or else one of its name that no input stands for, as after a correction."""
+    """Return the candidate that the input was fed as, or else a corrected one of the same name that is no input yet."""
     by_identity = {fed_identity(candidate, ignored): candidate for candidate in offered}
     unclaimed = (candidate for digest, candidate in by_identity.items() if digest not in taken)
     return by_identity.get(fed_identity(input_, ignored)) or next(unclaimed, None)

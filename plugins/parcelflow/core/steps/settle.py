@@ -105,7 +105,7 @@ def _destroyed(outcome: Outcome) -> list[str]:
 
 
 def _blamed(outcome: Outcome, rest: Sequence[Input], parcel: Parcel, alarm: Alarm | None) -> Outcome:
-    """A failure that blames no file is everyone's, or the same request would be made for ever."""
+    """Charge a failure that names no file to all unfinished files. Otherwise the request would be repeated for ever."""
     if parcel.overdue:
         reason = Why.OVERDUE(alarm=alarm.reason if alarm else "").at(*([alarm.se] if alarm and alarm.se else []))
     elif outcome.error and not any(input_.lfn in outcome.failed for input_ in rest):
@@ -191,7 +191,7 @@ def _as_deltas(effects: Iterable[Effect]) -> dict[str, Delta]:
 
 
 def _watch_failure_rate(tx: Tx, transformation: Transformation, settlement: _Settlement, policy: FailurePolicy) -> None:
-    """Retries are left out of the rate, or a few bad files going round together would look like an outage."""
+    """Pause a transformation that mostly fails. Retries do not count, or a few bad files would look like an outage."""
     files = transformation.recent_files + settlement.first_attempts
     failures = transformation.recent_failures + settlement.first_failures
     if transformation.status is Status.ACTIVE and settlement.first_failures and policy.excessive(files, failures):

@@ -7,6 +7,6 @@ from parcelflow.model.results import StepResult
 
 
 def transfer(runtime: Runtime, name: str, queue: str | None = None, seconds: float = STEP_SECONDS) -> StepResult:
-    """It starts no further file once the installation file has been edited, since that may forbid it."""
+    """Execute queued requests. No further file is started after an edit of the installation, which may forbid it."""
     with recording_failure(runtime, name, f"transfer_{queue}" if queue else "transfer"):
         return runtime.backend.worker.work(runtime.transformation(name).id, Timer(seconds, runtime.outdated), queue)

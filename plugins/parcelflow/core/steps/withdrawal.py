@@ -20,7 +20,7 @@ from parcelflow.model.statuses import ParcelStatus
 
 
 def withdraw(runtime: Runtime, some: Sequence[Parcel]) -> StepResult:
-    """Those at the backend keep their claims until it has stopped."""
+    """Cancel parcels. Those that are at the backend keep their claims until it has stopped."""
     if submitted := [parcel for parcel in some if parcel.status is ParcelStatus.ASSIGNED]:
         runtime.db.write(_start_cancelling, submitted)
         runtime.backend.cancel(submitted)
@@ -65,7 +65,7 @@ def withdraw_outdated(runtime: Runtime, transformation: Transformation) -> StepR
 def why_forbidden(
     deltas: Mapping[str, Delta], elements: Mapping[str, Element], banned: Mapping[str, Ban]
 ) -> Reason | None:
-    """A parcel may always take away again what it adds itself."""
+    """Say why a parcel with these deltas may not run now. It may always remove what it adds itself."""
     for se, delta in deltas.items():
         if any(delta) and (reason := why_closed(se, "write" if delta.files_added else "remove", elements, banned)):
             return reason

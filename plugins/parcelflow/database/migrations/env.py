@@ -21,7 +21,7 @@ def _is_done(database: sa.Inspector, statement: object) -> bool:
 
 
 def _pass_over_if_done(connection: sa.Connection, statement: object, many: Any, parameters: Any, _options: Any) -> Any:
-    """MySQL cannot roll a change of schema back, so a migration that was killed has left some of them made."""
+    """Skip a change that is made already. MySQL cannot roll one back, so a killed migration leaves some behind."""
     done = isinstance(statement, sa.schema.BaseDDLElement) and _is_done(sa.inspect(connection), statement)
     return sa.select(1) if done else statement, many, parameters
 

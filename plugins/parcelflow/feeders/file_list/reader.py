@@ -74,7 +74,7 @@ class ListFormat(Settings):
         return encoding
 
     def read(self, path: Path) -> Iterator[Entry]:
-        """Every entry but blank lines, comments and directories."""
+        """Yield a list's entries, without its blank lines, comments and directories."""
         try:
             with self._open(path) as text:
                 entries = (self._entry(row) for row in self._rows(text) if not row.is_directory)
@@ -97,7 +97,7 @@ class ListFormat(Settings):
             raise ConfigError(f"{path}: {error}") from None
 
     def names(self, path: Path) -> Iterator[str]:
-        """The names of inputs: the LFNs, and the bad names that `as_line` wrote as comments."""
+        """Yield the names of inputs: the LFNs, and the bad names that `as_line` wrote as comments."""
         yield from self.lfns(path)
         with self._open(path) as text:
             yield from (line.rstrip().removeprefix(NO_LFN) for line in text if line.startswith(NO_LFN))
@@ -110,7 +110,7 @@ class ListFormat(Settings):
         )
 
     def lfns(self, path: Path) -> Iterator[str]:
-        """Each LFN once. The whole list is checked first, so that a bad line stops a command before it acts."""
+        """Yield each LFN once. The whole list is checked first, so that a bad line stops a command before it acts."""
         bad = list(islice((entry for entry in self.read(path) if entry.problem), 10))
         if bad:
             raise ConfigError("\n".join(f"{path}:{e.line}: {e.problem}: {quoted(e.lfn)}" for e in bad))

@@ -75,7 +75,7 @@ def rows(text: TextIO, columns: Columns) -> Iterator[Row]:
 
 
 def inventory_rows(text: TextIO) -> Iterator[Row]:
-    """An S3 Inventory has no header. Its first columns are the bucket and the key, which is URL-encoded."""
+    """Read an S3 Inventory. It has no header, and its first columns are the bucket and the URL-encoded key."""
     first, names = None, ["bucket", LFN, "version", "latest", "deleted"]
     for line, cells, _ in _table(_lines(text), ",", names):
         first, problem = first or cells["bucket"], None
@@ -88,7 +88,7 @@ def inventory_rows(text: TextIO) -> Iterator[Row]:
 
 
 def _unless_encoded(lines: Iterable[Line], columns: Columns) -> Iterator[Row]:
-    """A list that looks like an S3 Inventory can be read by its `columns` only while no key needs decoding."""
+    """Read a list that looks like an S3 Inventory by its `columns`, and raise at a key that would need decoding."""
     advice = "looks like an S3 Inventory, whose keys are URL-encoded; give the list feeder `format: s3-inventory`"
     if not isinstance(columns, tuple):
         raise ValueError(f"it {advice}")
@@ -125,7 +125,7 @@ def _heading(text: str) -> str:
 
 
 def _names(headings: Iterable[str], columns: Mapping[str, str]) -> list[str] | None:
-    """Our names for `headings`, if one of them is the LFN's."""
+    """Return our names for `headings`, or None if none of them is the LFN's."""
     ours = {_heading(theirs): _heading(name) for name, theirs in columns.items()}
     names = [_heading(heading) for heading in headings]
     if not ours.keys() <= set(names):
@@ -138,7 +138,7 @@ def _names(headings: Iterable[str], columns: Mapping[str, str]) -> list[str] | N
 
 
 def _header(sample: Sequence[Line], columns: Mapping[str, str]) -> tuple[int, str, list[str]] | None:
-    """Whatever stands above it is a title, unless that already names a file."""
+    """Find the header line. Whatever stands above it is a title, unless that already names a file."""
     for index, (number, line) in enumerate(sample):
         if re.search(r'(^|[,;\t|])[\s"]*(LFN:)?/', line):
             break
@@ -208,7 +208,7 @@ def _table(lines: Iterable[Line], delimiter: str, names: Sequence[str]) -> Itera
 
 
 def _one_scope(table: Iterable[Row]) -> Iterator[Row]:
-    """A Rucio scope is dropped, which is safe only while that cannot make two files one."""
+    """Drop the Rucio scope from each row, and raise if that could give two files one name."""
     first = None
     for row in table:
         scope, _, name = row.fields[LFN].partition(":")
@@ -244,7 +244,7 @@ def _json_rows(text: TextIO, columns: Columns, *, array: bool) -> Iterator[Row]:
 
 
 def as_line(lfn: str) -> str:
-    """`lfn` for a plain list: in quotes, if it would otherwise be trimmed or taken for a row of a table.
+    """Return `lfn` as a line of a plain list, in quotes if it would be trimmed or taken for a row of a table.
 
     A name that is no LFN becomes a comment, or it would have the whole list refused.
     """

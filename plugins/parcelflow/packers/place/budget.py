@@ -31,16 +31,16 @@ class Budget:
             self.promised[se] = self.promised[se].plus(files, size)
 
     def sent(self, se: str) -> Amount:
-        """By this transformation's live and Done parcels before this batch."""
+        """Return what this transformation's live and Done parcels sent to `se` before this batch."""
         live, done = self._batch.in_flight.get(se, _NOTHING), self._batch.done.get(se, _NOTHING)
         return Amount(live.files_added + done.files_added, live.bytes_added + done.bytes_added)
 
     def room(self, se: str) -> float:
-        """What is left once everything on its way has landed. What is about to be freed does not count."""
+        """Return the bytes left once everything on its way has landed. What is about to be freed does not count."""
         return min(self._space_left(se), self._quota_left(se))
 
     def shut(self, se: str, lfn: str, size: int) -> Obstacle | None:
-        """Why `se` cannot take this file, however long it waits its turn."""
+        """Say why `se` cannot take this file, even when its turn comes."""
         element = self._context.elements[se]
         if not element.can_hold(lfn):
             return refuse(Why.OUTSIDE_PREFIX(se=se), se)
@@ -64,7 +64,7 @@ class Budget:
         return None
 
     def check(self, lfn: str, size: int, targets: Sequence[str], removals: int) -> None:
-        """Raises an Obstacle unless all of it can be spent."""
+        """Raise an Obstacle unless the limits allow all these copies and removals."""
         for se in targets:
             if obstacle := self.shut(se, lfn, size):
                 raise obstacle
@@ -73,7 +73,7 @@ class Budget:
             self._check_pace(se, size)
 
     def surely_allows(self, lfn: str, size: int, targets: Sequence[str], removals: int) -> bool:
-        """A quick `check`, for targets that have passed one in this batch."""
+        """Do a quicker `check`, for targets that have already passed one in this batch."""
         if removals and self._limits.remove_at_most is not None:
             return False
         for se in targets:
@@ -83,7 +83,7 @@ class Budget:
         return True
 
     def _allowance(self, se: str) -> tuple[str, float]:
-        """The start of the LFNs that `se` takes, and the bytes that this batch may send there."""
+        """Return the prefix of the LFNs that `se` takes, and the bytes that this batch may send there."""
         paces = [limit - flying for _, limit, flying in self._paces(se)]
         prefix = self._context.elements[se].lfn_prefix.rstrip("/") + "/"
         self._allowances[se] = prefix, min([self.room(se) + self.packed[se].bytes, *paces])
@@ -101,7 +101,7 @@ class Budget:
                 raise Obstacle(Why.IN_FLIGHT(key=name, se=se))
 
     def _paces(self, se: str) -> Iterator[tuple[str, int, int]]:
-        """Each limit on bytes in flight, and how many count against it."""
+        """Yield each limit on bytes in flight, and how many bytes count against it."""
         space = self._space(se)
         assert isinstance(space, Space)
         if (own := limit_at(self._limits.in_flight, se)) is not None:

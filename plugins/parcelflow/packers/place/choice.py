@@ -27,12 +27,12 @@ class Choice(NamedTuple):
 
 
 def group_key(goal: str, group: str) -> str:
-    """Under it are a group's destinations, and when they were chosen."""
+    """Return the key under which a group's destinations, and when they were chosen, are remembered."""
     return f"group:{goal}:{group}"
 
 
 def replace_key(goal: Goal, lfn: str) -> str:
-    """Under it is how many copies the file is to have, so that a retry makes no further one."""
+    """Return the key that remembers how many copies the file is to have, so that a retry makes no further one."""
     return f"replace:{goal.key}:{lfn}"
 
 
@@ -58,7 +58,7 @@ class Chooser:
         return [Remember(key, value) for key, value in self._changed.items()]
 
     def choose(self, goal: Goal, subject: Subject, met: Mapping[str, Sequence[str]]) -> Choice:
-        """`met` has the destinations of the earlier goals."""
+        """Choose the file's destinations for one goal. `met` has those of the earlier goals."""
         pool = self._narrowed(goal, subject, met)
         spare = [se for se in goal.rule.overflow or () if se not in (*pool, *self._rules.freed, *(goal.replace or ()))]
         coming = {se for ses in met.values() for se in ses}
@@ -87,7 +87,7 @@ class Chooser:
     def _fill(
         self, goal: Goal, subject: Subject, count: int, pool: list[str], habit: list[str], shunned: set[str]
     ) -> Choice:
-        """`count` destinations. One that is full or closed is returned only to wait for it, or to overflow."""
+        """Pick `count` destinations. One that is full or closed is returned only to wait for it, or to overflow."""
         if count <= 0:
             return Choice([])
         share, file = goal.rule.share, subject.at.file
@@ -112,7 +112,7 @@ class Chooser:
         return Choice(new)
 
     def _rank(self, goal: Goal, se: str, subject: Subject) -> tuple[float, ...]:
-        """Lower is better."""
+        """Return the sort key of a destination. Lower is better."""
         budget, rule = self._budget, goal.rule
         promised, packed = budget.promised[se], budget.packed[se]
         room = budget.room(se) - promised.bytes

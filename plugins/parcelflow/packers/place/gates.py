@@ -30,7 +30,7 @@ class Gates:
         self._marks = {name: context.marks(name, lfns) for name in (wait_for.consumers if wait_for else ())}
 
     def check(self, input_: Input) -> None:
-        """Raises an Obstacle."""
+        """Raise an Obstacle unless all that the input has to wait for has happened."""
         if stager := input_.descriptor.get(STAGED_BY):
             _check_staged(stager, self._inputs[stager].get(input_.lfn, ()))
         if self._wait_for:
@@ -40,7 +40,7 @@ class Gates:
                 raise Obstacle(Why.GRACE(seconds=grace.total_seconds()), until)
 
     def _times(self, wait_for: WaitFor, input_: Input) -> Iterable[datetime]:
-        """When each condition came to hold."""
+        """Yield the time at which each condition came to hold."""
         for name in wait_for.transformations:
             yield _processed(
                 name, self._others[name], self._for_this_file(input_, self._inputs[name].get(input_.lfn, ()))
@@ -86,7 +86,7 @@ def _marked(consumer: str, marks: Mapping[str, datetime], lfn: str) -> datetime:
 
 
 def _check_staged(stager: str, inputs: Sequence[Input]) -> None:
-    """Besides its own request, a release lets any that is about to take hold go first."""
+    """Check a release. It waits for its own request, and for any other that is about to hold the file."""
     for input_ in inputs:
         if input_.status in (InputStatus.UNASSIGNED, InputStatus.ASSIGNED):
             raise Obstacle(Why.NOT_STAGED_YET(name=stager))

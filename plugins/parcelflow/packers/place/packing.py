@@ -54,7 +54,7 @@ def pack(rules: Rules, batch: Batch) -> Iterator[Proposal]:
 
 
 def _is_moot(input_: Input, batch: Batch, live_requests: Collection[str]) -> bool:
-    """Whether nothing is to be done: its request is over, or it is to check or release a file that no longer exists."""
+    """Say whether there is nothing to do: the request is over, or the file to check or release no longer exists."""
     descriptor = input_.descriptor
     if STAGING_REQUEST in descriptor:
         return descriptor[STAGING_REQUEST] not in live_requests
@@ -156,7 +156,7 @@ class _Packing:
         return Item(inputs, file, group, work)
 
     def _item(self, subject: Subject, met: dict[str, list[str]]) -> Item:
-        """All the file's work or, if something is in the way, the copies that can be made now. Fills in `met`."""
+        """Plan all the file's work or, if something is in the way, the copies that can be made now. Fills in `met`."""
         file, inputs = subject.at.file, subject.inputs
         requests = {i.id: i.descriptor[STAGING_REQUEST] for i in inputs if STAGING_REQUEST in i.descriptor}
         possible, obstacles = self._destinations(subject, met)
@@ -183,7 +183,7 @@ class _Packing:
         return Item(inputs, file, subject.group, work, holds, keeps)
 
     def _destinations(self, subject: Subject, met: dict[str, list[str]]) -> tuple[dict[str, list[str]], list[Obstacle]]:
-        """For each goal, the destinations that have the file or can get it now; and what holds back the rest."""
+        """Return each goal's destinations that have the file or can get it now, and what holds back the others."""
         at, possible, obstacles = subject.at, dict[str, list[str]](), list[Obstacle]()
         held_back: set[str] = set()
         for goal in self._rules.copy_:

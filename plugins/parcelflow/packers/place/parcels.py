@@ -35,7 +35,7 @@ class Item(NamedTuple):
 
 
 def cut(items: Iterable[Item], bounds: ParcelSize) -> Iterator[tuple[list[Item], bool]]:
-    """The items of each parcel, and whether it has room for more."""
+    """Yield the items of each parcel, and whether it has room for more."""
     alike = defaultdict(list)
     for item in items:
         alike[None if item.work.is_empty else item.group, item.work].append(item)

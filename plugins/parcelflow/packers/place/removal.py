@@ -18,7 +18,10 @@ class Remover:
         self.holds = context.holds(lfns)
 
     def decide(self, subject: Subject, goal_copies: Sequence[str]) -> tuple[list[str], list[str]]:
-        """The storage elements to free, and those that must be good first. Raises an Obstacle."""
+        """Return the SEs to free, and those whose copies the removal relies on.
+
+        Raises an Obstacle if it is not safe.
+        """
         at, lfn = subject.at, subject.at.file.lfn
         candidates = self._candidates(subject)
         remaining = list(dict.fromkeys([*goal_copies, *at.good]))
@@ -58,7 +61,7 @@ class Remover:
         return next((keep for keep in self._keeps if sum(map(keep.counts, ses)) < keep.copies), None)
 
     def _relied_on(self, lfn: str, remaining: Sequence[str], goal_copies: Sequence[str]) -> list[str]:
-        """The goals' copies and as few others as `keep` needs, so that an outage elsewhere holds nothing up."""
+        """Return the goals' copies and as few others as `keep` needs, so that an outage elsewhere holds nothing up."""
         elements, bans = self._context.elements, self._context.bans
         relied = [se for se in goal_copies if se not in bans]
         others = sorted(

@@ -26,7 +26,7 @@ class Router:
         self.tree = cache(self._work_out_tree)
 
     def route(self, subject: Subject, goals: Sequence[Goal], met: Mapping[str, Sequence[str]]) -> Hops:
-        """Raises an Obstacle."""
+        """Return the hops that bring the file to its destinations, or raise an Obstacle."""
         at, reached = subject.at, set(subject.at.good)
         free, fixed = list[str](), defaultdict[str | None, list[str]](list)
         for goal in goals:
@@ -60,7 +60,7 @@ class Router:
         raise refuse(Why.NO_COPY_TO_READ(ses=goal.from_))
 
     def _readable(self, ses: Sequence[str]) -> list[str]:
-        """Tape last."""
+        """Return the SEs that may be read, with tape last."""
         obstacles = [closed(self._context, se, "read") for se in ses]
         if all(obstacles):
             raise next(filter(None, obstacles))

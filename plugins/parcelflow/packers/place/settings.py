@@ -115,11 +115,11 @@ class Goal(Settings):
 
     @property
     def key(self) -> str:
-        """What its choices are stored under. A name lets them outlive an edit of `to`."""
+        """The key that the goal's choices are stored under. A name lets them outlive an edit of `to`."""
         return self.name or ",".join(self.to)
 
     def pool(self, freed: Iterable[str]) -> list[str]:
-        """Where a copy meets this goal, overflow aside."""
+        """Return the SEs at which a copy meets this goal, overflow aside."""
         leaving = {*freed, *(self.replace or ())}
         return [se for se in self.to if se not in leaving]
 

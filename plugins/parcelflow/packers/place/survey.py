@@ -54,7 +54,7 @@ class Survey:
         return lfn in self._stats or lfn in self._obstacles
 
     def whereabouts(self, lfn: str) -> Whereabouts:
-        """Raises an Obstacle."""
+        """Return where the file's copies are, or raise an Obstacle if that cannot be told."""
         context, listed = self.batch.context, self.batch.files.get(lfn)
         if not listed:
             raise refuse(Why.UNCATALOGUED())
@@ -83,7 +83,7 @@ class Survey:
         return Whereabouts(file, file.good, mended, corrupt - mended, list(stats) if believed else (), unseen)
 
     def require_clear(self, at: Whereabouts, targets: Sequence[str]) -> None:
-        """Raises an Obstacle if a copy would replace another file, or would not really be made."""
+        """Raise an Obstacle if a copy would replace another file, or would not really be made."""
         context = self.batch.context
         for se in targets:
             if se in at.bad and context.backend_checks_before_removing:  # that backend sets a corrupt copy aside
@@ -96,7 +96,7 @@ class Survey:
                 raise self._obstacles.get(at.file.lfn) or refuse(Why.NAME_TAKEN(se=se), se)
 
     def _would_be_overwritten(self, file: File, se: str) -> bool:
-        """DIRAC writes over whatever its catalogue does not list."""
+        """Say whether another file is in the way at `se`. DIRAC writes over whatever its catalogue does not list."""
         context = self.batch.context
         if context.backend_checks_before_removing or not context.elements[se].url:
             return False
@@ -128,7 +128,7 @@ class Survey:
         )
 
     def _look_at_all(self, se: str, lfns: Collection[str], *, expected: bool) -> dict[str, Stat | None]:
-        """A name that the storage refuses is found by halving, and holds back no other."""
+        """Look at many files. A name that the storage refuses is found by halving, so that it holds back no other."""
         stats: dict[str, Stat | None] = {}
         todo = list(batched(sorted(lfns), _LOOKS_PER_CALL))
         while todo:

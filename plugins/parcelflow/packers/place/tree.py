@@ -6,7 +6,10 @@ Edge = tuple[Hashable, Hashable]
 
 
 def cheapest_tree(costs: Mapping[Edge, float]) -> set[Edge]:
-    """The root is the node that no edge enters, and it must be able to reach all others. Ties go to earlier edges."""
+    """Return the cheapest tree from the root, which is the node that no edge enters and must reach all others.
+
+    Ties go to earlier edges.
+    """
     best: dict[Hashable, Edge] = {}
     for edge, cost in costs.items():
         if edge[1] not in best or cost < costs[best[edge[1]]]:

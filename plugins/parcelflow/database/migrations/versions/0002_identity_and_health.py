@@ -58,7 +58,9 @@ def upgrade() -> None:
 
 
 def _list_damaged_copies() -> None:
-    """Revision 0001 called any file corrupt that differed from the first one seen, even the only whole copy.
+    """List the damaged copies.
+
+    Revision 0001 called any file corrupt that differed from the first one seen, even the only whole copy.
 
     A corrupt copy may now be set aside, so those become conflicts for a person.
     """
@@ -72,7 +74,7 @@ def _list_damaged_copies() -> None:
 
 
 def _mark_refused_inputs() -> None:
-    """The remedies of feeders ended in these words."""
+    """Mark the inputs that a feeder refused. In revision 0001, only the wording of their remedy shows it."""
     inputs = _existing("Inputs", Status=sa.Text, Remedy=sa.Text, Refused=sa.Boolean)
     refused = (inputs.c.Status == "Problematic", inputs.c.Remedy.like("%; skip this input"))
     op.execute(inputs.update().where(*refused).values(Refused=True))
