@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from benchmarks.books import campaign, lfn, median_seconds, peak_megabytes
 from parcelflow.core import lifecycle
 from parcelflow.core.steps.close import close
-from parcelflow.model.collector import spare_the_collector
+from parcelflow.model.collector import collect_less_often
 from parcelflow.model.statuses import Status
 
 
@@ -37,6 +37,6 @@ def archive(runtime, _count):
 
 if __name__ == "__main__":
     url, count, work = sys.argv[1], int(sys.argv[2]), {"pages": pages, "archive": archive}[sys.argv[3]]
-    spare_the_collector()
+    collect_less_often()
     with tempfile.TemporaryDirectory() as folder:
         print(json.dumps(work(campaign(url, Path(folder), count, 100, waiting=False), count)))

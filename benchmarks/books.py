@@ -27,7 +27,7 @@ from parcelflow.core.runtime import Runtime
 from parcelflow.database import migrate, urls
 from parcelflow.model import clock
 from parcelflow.model.batching import BATCH, batched
-from parcelflow.model.collector import spare_the_collector
+from parcelflow.model.collector import collect_less_often
 from parcelflow.model.files import File, Replica
 from parcelflow.model.records import Amount
 from parcelflow.protocols.storages import Storages
@@ -157,7 +157,7 @@ def median_seconds(work):
 
 
 def measure(url, count, per_parcel, waiting=False):
-    spare_the_collector()
+    collect_less_often()
     with tempfile.TemporaryDirectory() as folder:
         runtime = campaign(url, Path(folder), count, per_parcel, waiting)
         in_server, in_receipts = time_in_server(runtime.db.engine), time_in_receipts()

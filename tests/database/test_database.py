@@ -24,7 +24,7 @@ from tests.killer import killing
 
 
 def create(runtime, name="t"):
-    runtime.db.write(transformations.create, new := transformations.unborn(name, "", ()))
+    runtime.db.write(transformations.create, new := transformations.not_yet_run(name, "", ()))
     return new.id
 
 

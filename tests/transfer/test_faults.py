@@ -179,7 +179,7 @@ def test_cancelling_after_forty_copies_records_them_and_removes_nothing(world, m
         published.append(1)
         if len(published) == 40:
             assert world.spawn("cancel", "t").wait() == 0
-            wait_for(lambda: leases[0].jobs[0].cancelled)
+            wait_for(lambda: leases[0].requests[0].cancelled)
 
     inject(monkeypatch, Draft, "publish", cancel_at_forty)
     world.define("t")

@@ -11,7 +11,7 @@ class SpoolSettings(plugin.BackendSettings):
     folder: Path
 
     def open(self, resources: Resources, catalogue: Catalogue) -> plugin.Backend:
-        return Spool(self.folder, resources, catalogue)
+        return Spool(resources.folder / self.folder, resources, catalogue)
 
 
 class Spool(plugin.Backend):

@@ -9,7 +9,7 @@ from airflow.sdk import BaseOperator, Context, get_current_context
 from airflow.sdk.exceptions import AirflowFailException
 
 from parcelflow.airflow.hook import ParcelflowHook
-from parcelflow.model.collector import spare_the_collector
+from parcelflow.model.collector import collect_less_often
 from parcelflow.model.errors import ConfigError, UsageError
 from parcelflow.model.results import StepResult
 from parcelflow.service import space
@@ -35,7 +35,7 @@ class ProjectOperator(BaseOperator):
 
     @contextmanager
     def runtime(self) -> Iterator[Runtime]:
-        spare_the_collector()
+        collect_less_often()
         try:
             with self.hook.open(author(get_current_context())) as runtime:
                 try:

@@ -14,7 +14,7 @@ from parcelflow.model.units import counted
 from parcelflow.service import status, steps
 from parcelflow.service.announcements import Announcement, acknowledge, unannounced
 
-_NEWS = "news"
+_ANNOUNCEMENT_KEY = "news"
 
 
 def landed_asset(transformation: str) -> Asset:
@@ -64,7 +64,7 @@ class CloseOperator(TransformationOperator):
             events.add(landed_asset(self.transformation), {se: dict(a._asdict()) for se, a in latest.landed.items()})
         if latest.completed:
             events.add(completed_asset(self.transformation))
-        context["ti"].xcom_push(_NEWS, {"trouble": latest.trouble, "mark": latest.mark})
+        context["ti"].xcom_push(_ANNOUNCEMENT_KEY, {"trouble": latest.trouble, "mark": latest.mark})
 
 
 class AlertOperator(TransformationOperator):
@@ -75,7 +75,7 @@ class AlertOperator(TransformationOperator):
 
     def execute(self, context: Context) -> None:
         for task_id in self.upstream_task_ids:
-            if latest := context["ti"].xcom_pull(task_ids=task_id, key=_NEWS):
+            if latest := context["ti"].xcom_pull(task_ids=task_id, key=_ANNOUNCEMENT_KEY):
                 with self.runtime() as runtime:
                     acknowledge(runtime, self.transformation, latest["mark"])
                 if latest["trouble"]:

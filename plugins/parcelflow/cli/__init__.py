@@ -9,7 +9,7 @@ from contextlib import redirect_stdout
 from typing import TextIO, cast
 
 from parcelflow.cli.stdout import Stdout
-from parcelflow.model.collector import spare_the_collector
+from parcelflow.model.collector import collect_less_often
 from parcelflow.model.errors import ConfigError, ParcelflowError, StorageError, UsageError
 
 
@@ -19,7 +19,7 @@ def main() -> None:
     from parcelflow.cli.common import NEEDS_PERSON, USAGE
 
     gc.freeze()
-    spare_the_collector()
+    collect_less_often()
     gc.enable()
 
     logger = logging.getLogger("parcelflow")

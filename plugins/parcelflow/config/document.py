@@ -96,7 +96,7 @@ class Document:
         return f"{self.path}:{line + 1}: " + (f"{key}: {message}" if key else message)
 
     def _hidden_character(self, numbers: Sequence[int]) -> str | None:
-        """Return a message for the last of these lines that has an invisible character, or one that looks like a space."""
+        """Return a message for the last of these lines with a character that is invisible or looks like a space."""
         lines = self._text.split("\n")
         for number in reversed(numbers):
             if number < len(lines) and (match := _HIDDEN_IN_SYNTAX.search(lines[number].partition("#")[0])):

@@ -30,7 +30,7 @@ def find_plugin(group: str, name: str, base: type[T]) -> type[T]:
     points = _installed(group)
     targets = {point.value: point for point in points if point.name == name}
     if not targets:
-        raise ValueError(unknown("type", name, points.names))
+        raise ValueError(unknown("type", name, points.names) + f" (types are the entry points of parcelflow.{group})")
     if len(targets) > 1:
         raise ValueError(f"several packages provide {name!r} ({', '.join(sorted(targets))}); uninstall one")
     (point,) = targets.values()

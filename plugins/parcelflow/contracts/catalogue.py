@@ -51,9 +51,10 @@ class Catalogue(ABC):
         """Forget replicas without touching storage."""
 
     def replace(self, changes: Sequence[tuple[File, File]]) -> list[str]:
-        """Replace entries, each given as it was read and as it is to be. Return the LFNs of those that have changed.
+        """Replace entries, each given as it was read and as it is to be.
 
-        Only a catalogue that registers sightings is asked to.
+        An entry that has changed since it was read is left alone, and its LFN is returned. Only a catalogue that
+        registers sightings is asked to do this.
         """
         raise NotImplementedError
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from parcelflow.model.elements import Element, Link, Resolver
@@ -11,6 +12,7 @@ from parcelflow.model.files import Reader
 @dataclass(frozen=True)
 class Resources:
     settings: Any  # the installation's `backend`, as its own BackendSettings class has read it
+    folder: Path  # the project's, where relative paths in the installation file start
     elements: Mapping[str, Element]
     links: Sequence[Link]
     roots: Mapping[str, str]  # each element's url, with a directory as an absolute path

@@ -53,7 +53,7 @@ class Identities:
             self._save(se, Outage=NO_REASON, Since=None, Prefix=prefix)
 
     def _require_same_files(self, se: str, before: str, seconds: float | None) -> None:
-        """Check a new lfn_prefix: every catalogued copy must still have a name under it, and a few must be found there."""
+        """Check a new lfn_prefix: every catalogued copy must have a name under it, and a few must be found."""
         element, changed = self.storages.elements[se], StorageError(se, Why.OTHER_PREFIX(se=se, before=before))
         if not all(element.can_hold(file.lfn) for files in self.catalogue.find(before, [se]) for file in files):
             raise changed

@@ -59,7 +59,7 @@ def _register(tx: Tx, name: str, definition: Definition, refeed: bool) -> None:
     transformations.save_definition(tx, definition.hash, definition.body)
     known = transformations.find(tx, name)
     if not known:
-        new = transformations.unborn(name, definition.hash, definition.depends_on)
+        new = transformations.not_yet_run(name, definition.hash, definition.depends_on)
         transformations.create(tx, new)
         versions.adopt(tx, new.id, name, definition)
         transformations.log(tx, new.id, f"created with definition {definition.hash[:12]}")

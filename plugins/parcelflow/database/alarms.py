@@ -7,7 +7,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from parcelflow.contracts.backend import AlarmKind, Symptom
-from parcelflow.database.bulk import Among
+from parcelflow.database.bulk import IsIn
 from parcelflow.database.schema import Alarms
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
@@ -46,7 +46,7 @@ def silence(tx: Tx, tid: Id, alarm: Alarm) -> None:
 
 
 def clear(tx: Tx, tid: Id, parcel_ids: Collection[Id]) -> None:
-    tx.execute(Alarms.delete().where(_a.TransformationID == tid, Among(_a.ParcelID, parcel_ids)))
+    tx.execute(Alarms.delete().where(_a.TransformationID == tid, IsIn(_a.ParcelID, parcel_ids)))
 
 
 def expire_fatal(tx: Tx, before: datetime) -> None:
@@ -63,5 +63,5 @@ def parcels_alarmed_before(tx: Tx, tid: Id, moment: datetime) -> int:
 
 def latest(tx: Tx, tid: Id, parcel_ids: Collection[Id] | None = None, limit: int | None = None) -> list[Alarm]:
     query = sa.select(Alarms).where(_a.TransformationID == tid)
-    query = query if parcel_ids is None else query.where(Among(_a.ParcelID, parcel_ids))
+    query = query if parcel_ids is None else query.where(IsIn(_a.ParcelID, parcel_ids))
     return [Alarm(*row[1:]) for row in tx.execute(query.order_by(_a.LastSeen.desc()).limit(limit))]

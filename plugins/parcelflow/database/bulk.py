@@ -50,7 +50,7 @@ def insert(
         connection.exec_driver_sql(f"{head}({'),('.join(texts[start : start + step])})")
 
 
-class Among(sa.ColumnElement[bool]):
+class IsIn(sa.ColumnElement[bool]):
     """`column IN (values)`, for ids and exact text."""
 
     inherit_cache = False
@@ -60,16 +60,16 @@ class Among(sa.ColumnElement[bool]):
     def __init__(self, column: sa.ColumnElement[Any], values: Collection[Any]) -> None:
         self.column, self.values = column, list(values)
 
-    def self_group(self, against: object = None) -> "Among":
+    def self_group(self, against: object = None) -> "IsIn":
         return self
 
 
-@compiles(Among)
-def _among(among: Among, compiler: SQLCompiler, **options: Any) -> str:
-    if compiler.dialect.name not in _MYSQL or not among.values:
-        return compiler.process(among.column.in_(among.values), **options)
-    name = compiler.process(among.column, **options)
-    return f"{name} IN ({','.join(_literals(compiler.dialect, among.column, among.values))})"
+@compiles(IsIn)
+def _compile(condition: IsIn, compiler: SQLCompiler, **options: Any) -> str:
+    if compiler.dialect.name not in _MYSQL or not condition.values:
+        return compiler.process(condition.column.in_(condition.values), **options)
+    name = compiler.process(condition.column, **options)
+    return f"{name} IN ({','.join(_literals(compiler.dialect, condition.column, condition.values))})"
 
 
 def _parameters(dialect: sa.Dialect, column: sa.ColumnElement[Any], values: list[Any]) -> list[Any]:

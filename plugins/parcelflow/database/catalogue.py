@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from parcelflow.database import damage
-from parcelflow.database.bulk import Among
+from parcelflow.database.bulk import IsIn
 from parcelflow.database.connection import Database
 from parcelflow.database.journal import Counter, Query
 from parcelflow.database.schema import NAME, Files, Replicas, metadata
@@ -43,7 +43,7 @@ def read(tx: Tx, lfns: Collection[str]) -> dict[str, File]:
     files: dict[str, File] = {}
     replicas: dict[str, dict[str, Replica]] = {}
     for some in batched(lfns):
-        for lfn, size, checksum, created, se, state, *rest in tx.execute(query.where(Among(_f.LFN, some))).all():
+        for lfn, size, checksum, created, se, state, *rest in tx.execute(query.where(IsIn(_f.LFN, some))).all():
             if lfn not in files:
                 files[lfn] = File(lfn, size, checksum, created, replicas.setdefault(lfn, {}))
             if se:
@@ -104,7 +104,7 @@ def _lock(tx: Tx, lfns: Collection[str]) -> dict[str, File]:
     """Lock and read the files' entries. The lock on a file's row guards its replicas' rows too."""
     query = sa.select(_f.LFN).order_by(_f.LFN).with_for_update()
     return read(
-        tx, [lfn for some in batched(sorted(lfns)) for lfn in tx.execute(query.where(Among(_f.LFN, some))).scalars()]
+        tx, [lfn for some in batched(sorted(lfns)) for lfn in tx.execute(query.where(IsIn(_f.LFN, some))).scalars()]
     )
 
 

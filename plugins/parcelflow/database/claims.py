@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from parcelflow.database.bulk import Among
+from parcelflow.database.bulk import IsIn
 from parcelflow.database.schema import FileClaims, Transformations
 from parcelflow.database.tx import Tx
 from parcelflow.model.batching import batched
@@ -29,7 +29,7 @@ def on(tx: Tx, lfns: Collection[str]) -> dict[str, Claim]:
     return {
         lfn: Claim(name, parcel)
         for some in batched(lfns)
-        for lfn, name, parcel in tx.execute(query.where(Among(_c.LFN, some)))
+        for lfn, name, parcel in tx.execute(query.where(IsIn(_c.LFN, some)))
     }
 
 
@@ -40,4 +40,4 @@ def take(tx: Tx, tid: Id, parcels: Mapping[str, Id]) -> None:
 
 def release(tx: Tx, lfns: Iterable[str]) -> None:
     for some in batched(sorted(lfns)):
-        tx.expect(len(some), FileClaims.delete().where(Among(_c.LFN, some)))
+        tx.expect(len(some), FileClaims.delete().where(IsIn(_c.LFN, some)))

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 import sqlalchemy as sa
 
-from parcelflow.database.bulk import Among
+from parcelflow.database.bulk import IsIn
 from parcelflow.database.schema import Cleanups
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
@@ -39,4 +39,4 @@ def due(tx: Tx, se: str, kind: Kind, before: datetime) -> list[str]:
 
 def drop(tx: Tx, se: str, kind: Kind, names: Collection[str]) -> None:
     for some in batched(names):
-        tx.execute(Cleanups.delete().where(_c.StorageElement == se, _c.Kind == kind.value, Among(_c.Name, some)))
+        tx.execute(Cleanups.delete().where(_c.StorageElement == se, _c.Kind == kind.value, IsIn(_c.Name, some)))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from parcelflow.database.bulk import Among
+from parcelflow.database.bulk import IsIn
 from parcelflow.database.schema import DamagedCopies, Inputs, Reviews, UnmetGoals
 from parcelflow.database.tx import Tx
 from parcelflow.model.batching import BATCH, batched
@@ -32,7 +32,7 @@ def note(tx: Tx, changes: Iterable[tuple[str, File | None, File | None]]) -> Non
         old, new = _damage(before), _damage(after)
         if old != new:
             (losses if new.keys() - old.keys() else repairs).append(lfn)
-            tx.execute(DamagedCopies.delete().where(_d.StorageElement.in_([*old, *new]), Among(_d.LFN, [lfn])))
+            tx.execute(DamagedCopies.delete().where(_d.StorageElement.in_([*old, *new]), IsIn(_d.LFN, [lfn])))
             tx.insert(DamagedCopies, [{"StorageElement": se, "State": state} for se, state in new.items()], LFN=lfn)
     queue_losses(tx, losses)
     queue_changes(tx, repairs)
@@ -45,7 +45,7 @@ def _damage(file: File | None) -> dict[str, str]:
 def states(tx: Tx, ses: Collection[str], lfns: Collection[str]) -> dict[tuple[str, str], ReplicaState]:
     """Return the states of the damaged copies, by LFN and storage element."""
     query = sa.select(DamagedCopies).where(_d.StorageElement.in_(ses))
-    rows = (row for some in batched(lfns) for row in tx.execute(query.where(Among(_d.LFN, some))))
+    rows = (row for some in batched(lfns) for row in tx.execute(query.where(IsIn(_d.LFN, some))))
     return {(lfn, se): ReplicaState(state) for se, lfn, state in rows}
 
 
@@ -56,7 +56,7 @@ def at(tx: Tx, se: str, after: str = "") -> list[str]:
 
 def forget(tx: Tx, se: str, lfns: Collection[str]) -> None:
     for some in batched(lfns):
-        tx.execute(DamagedCopies.delete().where(_d.StorageElement == se, Among(_d.LFN, some)))
+        tx.execute(DamagedCopies.delete().where(_d.StorageElement == se, IsIn(_d.LFN, some)))
 
 
 def counts(tx: Tx) -> dict[str, dict[ReplicaState, int]]:
@@ -90,7 +90,7 @@ def queued(tx: Tx) -> dict[int, str]:
 
 
 def dequeue(tx: Tx, ids: Collection[int]) -> None:
-    tx.execute(Reviews.delete().where(Among(_r.ReviewID, ids)))
+    tx.execute(Reviews.delete().where(IsIn(_r.ReviewID, ids)))
 
 
 def has_unreviewed_loss(tx: Tx, tid: Id) -> bool:
@@ -101,7 +101,7 @@ def has_unreviewed_loss(tx: Tx, tid: Id) -> bool:
 def set_unmet(tx: Tx, tid: Id, lfns: Collection[str], problems: Mapping[str, Reason | str]) -> None:
     """Store the unmet goals of `lfns`. Those that are not in `problems` have none."""
     for some in batched(lfns):
-        tx.execute(UnmetGoals.delete().where(_u.TransformationID == tid, Among(_u.LFN, some)))
+        tx.execute(UnmetGoals.delete().where(_u.TransformationID == tid, IsIn(_u.LFN, some)))
     tx.insert_columns(UnmetGoals, {"LFN": problems, "Problem": problems.values()}, TransformationID=tid)
 
 

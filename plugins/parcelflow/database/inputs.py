@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from parcelflow.contracts.feeder import Candidate
 from parcelflow.database import receipts, rounds
-from parcelflow.database.bulk import Among
+from parcelflow.database.bulk import IsIn
 from parcelflow.database.counters import FRESH, INPUT, Lane, TransformationCounters
 from parcelflow.database.schema import CAUSE_BYTES, ID, SES_BYTES, Inputs, ParcelInputs
 from parcelflow.database.tx import Tx
@@ -136,7 +136,7 @@ def page(tx: Tx, tid: Id, after: Id = b"") -> list[Input]:
 
 def for_lfns(tx: Tx, tid: Id, lfns: Iterable[str]) -> list[Input]:
     likely = (some for some in batched(lfns) if tx.may_have(_i.LFN, some, _i.TransformationID == tid))
-    found = [input_ for some in likely for input_ in _select(tx, tid, Among(_i.LFN, some))]
+    found = [input_ for some in likely for input_ in _select(tx, tid, IsIn(_i.LFN, some))]
     return sorted(found, key=lambda input_: input_.id)
 
 
@@ -145,14 +145,14 @@ def members(tx: Tx, tid: Id, parcel_ids: Collection[Id]) -> dict[Id, list[Member
     query = sa.select(link.ParcelID, _i.InputID, _i.LFN, _i.LFNSize)
     query = query.join_from(ParcelInputs, Inputs, (_i.TransformationID == tid) & (_i.InputID == link.InputID))
     query = query.prefix_with("STRAIGHT_JOIN", dialect="mysql")  # stale statistics must not make it walk the inputs
-    query = query.where(link.TransformationID == tid, Among(link.ParcelID, parcel_ids))
+    query = query.where(link.TransformationID == tid, IsIn(link.ParcelID, parcel_ids))
     for parcel_id, id_, lfn, size in tx.execute(query).all():
         found[parcel_id].append(Member(id_, lfn, size))
     return found
 
 
 def by_id(tx: Tx, tid: Id, ids: Iterable[Id]) -> dict[Id, Input]:
-    return {input_.id: input_ for some in batched(ids) for input_ in _select(tx, tid, Among(_i.InputID, some))}
+    return {input_.id: input_ for some in batched(ids) for input_ in _select(tx, tid, IsIn(_i.InputID, some))}
 
 
 def unknown(
@@ -167,7 +167,7 @@ def unknown(
     names: set[str] = set()
     for some in batched({candidate.lfn for candidate in candidates}):
         if tx.may_have(_i.LFN, some, _i.TransformationID == tid):
-            query = sa.select(_i.LFN, _i.InputHash).where(_i.TransformationID == tid, Among(_i.LFN, some))
+            query = sa.select(_i.LFN, _i.InputHash).where(_i.TransformationID == tid, IsIn(_i.LFN, some))
             for lfn, digest in tx.execute(query).all():
                 names.add(lfn)
                 new.pop(digest, None)
@@ -244,7 +244,7 @@ def move(
         if any(input_.reason != reason for input_ in alike):  # writing text that is there already is not free
             update = update.values(_explanation(new, reason))
         for some in batched(alike):
-            chosen = Among(_i.InputID, [input_.id for input_ in some])
+            chosen = IsIn(_i.InputID, [input_.id for input_ in some])
             # Hiding the status from the planner keeps it on the primary key: a lane may hold millions.
             guard = sa.case((sa.and_(*_in_lane(old)), 1), else_=0) == 1
             tx.expect(len(some), update.where(_i.TransformationID == tid, chosen, guard))
@@ -257,7 +257,7 @@ def wake(tx: Tx, tid: Id, lfns: Iterable[str]) -> int:
     """Make the waiting inputs for these files due at once."""
     waiting = [input_.id for input_ in for_lfns(tx, tid, lfns) if input_.status is InputStatus.UNASSIGNED]
     for some in batched(waiting):
-        tx.execute(Inputs.update().where(_i.TransformationID == tid, Among(_i.InputID, some)).values(Due=EPOCH))
+        tx.execute(Inputs.update().where(_i.TransformationID == tid, IsIn(_i.InputID, some)).values(Due=EPOCH))
     return len(waiting)
 
 
@@ -265,7 +265,7 @@ def purge(tx: Tx, tid: Id) -> int:
     doomed = page(tx, tid)
     ids = [input_.id for input_ in doomed]
     receipts.keep_pointers(tx, tid, ids)
-    tx.expect(len(doomed), Inputs.delete().where(_i.TransformationID == tid, Among(_i.InputID, ids)))
+    tx.expect(len(doomed), Inputs.delete().where(_i.TransformationID == tid, IsIn(_i.InputID, ids)))
     for input_ in doomed:
         _count(tx, tid, lane_of(input_.status, input_.reason), [input_.size], -1)
     return len(doomed)

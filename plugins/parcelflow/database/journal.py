@@ -5,7 +5,7 @@ from typing import Any, ClassVar, TypeAlias
 
 import sqlalchemy as sa
 
-from parcelflow.database.bulk import Among
+from parcelflow.database.bulk import IsIn
 from parcelflow.database.tx import Tx
 from parcelflow.database.types import TABLE_OPTIONS, serial
 from parcelflow.model.batching import BATCH
@@ -86,7 +86,7 @@ class Counter:
         for key, values in sums.items():
             if any(values):
                 self._add_folded(tx, key, values)
-        tx.expect(len(rows), self._journal.delete().where(Among(self._journal.c.JournalID, [row[0] for row in rows])))
+        tx.expect(len(rows), self._journal.delete().where(IsIn(self._journal.c.JournalID, [row[0] for row in rows])))
         return len(rows)
 
     def _add_folded(self, tx: Tx, key: Key, values: Sequence[int]) -> None:

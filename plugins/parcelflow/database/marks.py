@@ -5,7 +5,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from parcelflow.database.bulk import Among
+from parcelflow.database.bulk import IsIn
 from parcelflow.database.schema import Marks
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
@@ -16,7 +16,7 @@ _m = Marks.c
 
 def find(tx: Tx, consumer: str, lfns: Iterable[str]) -> dict[str, datetime]:
     query = sa.select(_m.LFN, _m.At).where(_m.Consumer == consumer)
-    return {lfn: at for some in batched(lfns) for lfn, at in tx.execute(query.where(Among(_m.LFN, some)))}
+    return {lfn: at for some in batched(lfns) for lfn, at in tx.execute(query.where(IsIn(_m.LFN, some)))}
 
 
 def add(tx: Tx, consumer: str, lfns: Collection[str]) -> int:
@@ -27,4 +27,4 @@ def add(tx: Tx, consumer: str, lfns: Collection[str]) -> int:
 
 def forget(tx: Tx, consumers: Collection[str], lfns: Collection[str]) -> None:
     for some in batched(lfns):
-        tx.execute(Marks.delete().where(_m.Consumer.in_(consumers), Among(_m.LFN, some)))
+        tx.execute(Marks.delete().where(_m.Consumer.in_(consumers), IsIn(_m.LFN, some)))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from parcelflow.contracts.packer import DataParcel
-from parcelflow.database.bulk import Among
+from parcelflow.database.bulk import IsIn
 from parcelflow.database.counters import PARCEL, DataParcelsCounters, TransformationCounters
 from parcelflow.database.schema import DELTA_COLUMNS, DataParcelDeltas, DataParcels, ParcelInputs, Parcels, RMSIDs
 from parcelflow.database.tx import Tx
@@ -47,7 +47,7 @@ def _count(tx: Tx, tid: Id, status: ParcelStatus, count: int, deltas: Mapping[st
 
 def _totals(tx: Tx, ids: Collection[Id]) -> dict[str, Delta]:
     query = sa.select(_d.StorageElement, *(sa.func.sum(_d[name]) for name in DELTA_COLUMNS))
-    rows = tx.execute(query.where(Among(_d.ParcelID, ids)).group_by(_d.StorageElement))
+    rows = tx.execute(query.where(IsIn(_d.ParcelID, ids)).group_by(_d.StorageElement))
     return {se: Delta(*map(int, sums)) for se, *sums in rows}
 
 
@@ -106,32 +106,32 @@ def page(tx: Tx, tid: Id, status: ParcelStatus, after: Id = b"", limit: int = BA
 
 
 def by_id(tx: Tx, ids: Collection[Id]) -> list[Parcel]:
-    return _select(tx, Among(_p.ParcelID, ids))
+    return _select(tx, IsIn(_p.ParcelID, ids))
 
 
 def unchanged(tx: Tx, parcels: Collection[Parcel]) -> list[Parcel]:
     """Return the parcels that nobody has moved since they were read."""
     query = sa.select(_p.ParcelID, _p.Status, _p.Submissions, _p.Deadline).where(
-        Among(_p.ParcelID, [p.id for p in parcels])
+        IsIn(_p.ParcelID, [p.id for p in parcels])
     )
     current = set(map(tuple, tx.execute(query).all()))
     return [p for p in parcels if (p.id, p.status, p.submissions, p.deadline) in current]
 
 
 def requests(tx: Tx, ids: Collection[Id]) -> dict[Id, Request]:
-    query = sa.select(DataParcels.c.ParcelID, DataParcels.c.Request).where(Among(DataParcels.c.ParcelID, ids))
+    query = sa.select(DataParcels.c.ParcelID, DataParcels.c.Request).where(IsIn(DataParcels.c.ParcelID, ids))
     return dict(tx.execute(query).all())
 
 
 def contents(tx: Tx, ids: Collection[Id]) -> dict[Id, Content]:
     query = sa.select(_p.ParcelID, DataParcels.c.Touches, _p.Temporary, DataParcels.c.PackedBy, _p.Partial)
-    rows = tx.execute(query.join_from(Parcels, DataParcels).where(Among(_p.ParcelID, ids)))
+    rows = tx.execute(query.join_from(Parcels, DataParcels).where(IsIn(_p.ParcelID, ids)))
     return {id_: Content(*content) for id_, *content in rows.all()}
 
 
 def deltas(tx: Tx, ids: Collection[Id]) -> dict[Id, dict[str, Delta]]:
     found: dict[Id, dict[str, Delta]] = defaultdict(dict)
-    for row in tx.execute(sa.select(DataParcelDeltas).where(Among(_d.ParcelID, ids))).all():
+    for row in tx.execute(sa.select(DataParcelDeltas).where(IsIn(_d.ParcelID, ids))).all():
         found[row[0]][row[1]] = Delta._make(row[2:])
     return found
 
@@ -143,7 +143,7 @@ def move(tx: Tx, parcels: Collection[Parcel], *path: ParcelStatus, **columns: ob
         alike[parcel.transformation, parcel.status].append(parcel.id)
     for (tid, old), ids in alike.items():
         PARCEL_MOVES.check(old, *path)
-        update = Parcels.update().where(Among(_p.ParcelID, ids), _p.Status == old.value)
+        update = Parcels.update().where(IsIn(_p.ParcelID, ids), _p.Status == old.value)
         tx.expect(len(ids), update.values(Status=path[-1].value, Since=now, **columns))
         totals = _totals(tx, ids)
         _count(tx, tid, old, len(ids), totals, -1)
@@ -167,11 +167,11 @@ def save_request_ids(tx: Tx, request_ids: Mapping[Id, int | None]) -> None:
 def note_stopped(tx: Tx, ids: Collection[Id]) -> None:
     """Note when these parcels' requests stopped. A time that lies ahead is replaced: the clock has been set back."""
     unset = _p.Stopped.is_(None) | (_p.Stopped > clock.now())
-    tx.execute(Parcels.update().where(Among(_p.ParcelID, ids), unset).values(Stopped=clock.now()))
+    tx.execute(Parcels.update().where(IsIn(_p.ParcelID, ids), unset).values(Stopped=clock.now()))
 
 
 def set_deadline(tx: Tx, ids: Collection[Id], deadline: datetime) -> None:
-    tx.execute(Parcels.update().where(Among(_p.ParcelID, ids)).values(Deadline=deadline))
+    tx.execute(Parcels.update().where(IsIn(_p.ParcelID, ids)).values(Deadline=deadline))
 
 
 def added_since(tx: Tx, tid: Id, moment: datetime) -> dict[str, Amount]:
@@ -191,6 +191,6 @@ def purge(tx: Tx, tid: Id) -> int:
     declared = deltas(tx, ids)
     for parcel in doomed:
         _count(tx, tid, parcel.status, 1, declared[parcel.id], -1)
-    tx.execute(ParcelInputs.delete().where(ParcelInputs.c.TransformationID == tid, Among(ParcelInputs.c.ParcelID, ids)))
-    tx.expect(len(ids), Parcels.delete().where(Among(_p.ParcelID, ids)))
+    tx.execute(ParcelInputs.delete().where(ParcelInputs.c.TransformationID == tid, IsIn(ParcelInputs.c.ParcelID, ids)))
+    tx.expect(len(ids), Parcels.delete().where(IsIn(_p.ParcelID, ids)))
     return len(ids)

@@ -9,7 +9,7 @@ from enum import StrEnum
 import sqlalchemy as sa
 from zlib_ng import zlib_ng
 
-from parcelflow.database.bulk import Among
+from parcelflow.database.bulk import IsIn
 from parcelflow.database.schema import Inputs, ReceiptIndex, Receipts, Transformations
 from parcelflow.database.tx import Tx
 from parcelflow.model.batching import batched
@@ -47,20 +47,20 @@ def set_summary(tx: Tx, tid: Id, body: bytes) -> None:
 def index(tx: Tx, tid: Id, entries: Collection[tuple[str, int]]) -> None:
     """Note that each LFN is in that chunk."""
     for some in batched(set(entries)):
-        query = sa.select(_x.LFN, _x.Number).where(Among(_x.LFN, {lfn for lfn, _ in some}), _x.TransformationID == tid)
+        query = sa.select(_x.LFN, _x.Number).where(IsIn(_x.LFN, {lfn for lfn, _ in some}), _x.TransformationID == tid)
         new = set(some).difference(map(tuple, tx.execute(query)))
         tx.insert(ReceiptIndex, [{"LFN": lfn, "Number": number} for lfn, number in sorted(new)], TransformationID=tid)
 
 
 def keep_pointers(tx: Tx, tid: Id, input_ids: Collection[Id]) -> None:
     """Keep the links from LFNs to receipts, for inputs that are about to be deleted."""
-    query = sa.select(_i.LFN, _i.Receipt).where(_i.TransformationID == tid, Among(_i.InputID, input_ids))
+    query = sa.select(_i.LFN, _i.Receipt).where(_i.TransformationID == tid, IsIn(_i.InputID, input_ids))
     index(tx, tid, [(lfn, number) for lfn, number in tx.execute(query) if number])
 
 
 def chunks_naming(tx: Tx, lfn: str) -> set[tuple[Id, int]]:
     """Find the chunks that name `lfn`. Inputs are read first, so a pointer that moves is seen twice, not missed."""
     everyone = tx.execute(sa.select(Transformations.c.TransformationID)).scalars().all()
-    live = sa.select(_i.TransformationID, _i.Receipt).where(Among(_i.TransformationID, everyone), Among(_i.LFN, [lfn]))
-    kept = sa.select(_x.TransformationID, _x.Number).where(Among(_x.LFN, [lfn]))
+    live = sa.select(_i.TransformationID, _i.Receipt).where(IsIn(_i.TransformationID, everyone), IsIn(_i.LFN, [lfn]))
+    kept = sa.select(_x.TransformationID, _x.Number).where(IsIn(_x.LFN, [lfn]))
     return {(tid, number) for query in (live, kept) for tid, number in tx.execute(query) if number}

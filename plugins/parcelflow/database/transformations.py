@@ -64,7 +64,7 @@ def lock(tx: Tx, tid: Id) -> Transformation:
     return _record(tx.execute(sa.select(Transformations).where(_t.TransformationID == tid).with_for_update()).one())
 
 
-def unborn(name: str, definition: str, depends_on: tuple[str, ...]) -> Transformation:
+def not_yet_run(name: str, definition: str, depends_on: tuple[str, ...]) -> Transformation:
     """Return a transformation as it is before its first run. Nothing is stored."""
     return Transformation(
         clock.new_id(), name, Status.NEW, NO_REASON, clock.now(), definition, depends_on, FeederStatus.ON,

@@ -108,14 +108,17 @@ class ScanFeeder(Feeder):
                 progress.miss(Why.UNREAD_FOLDER(name=shown, se=self.at, problem=problem))
 
         for listing in batched(storage.walk(root, progress.after, omit)):
-            ripe = self._ripe(context, dict(listing), round_, progress)
-            sightings, files = self._sight(context, storage, ripe)
+            old_enough = self._old_enough(context, dict(listing), round_, progress)
+            sightings, files = self._sightings(context, storage, old_enough)
             progress.after = listing[-1][0]
             yield Page(
-                self._candidates(context, ripe, files), asdict(progress), sightings=sightings, **self._told(links)
+                self._candidates(context, old_enough, files),
+                asdict(progress),
+                sightings=sightings,
+                **self._link_notes(links),
             )
         context.storage(self.at)  # this asks again, because a disk that has gone meanwhile looks empty
-        page = self._told(links)
+        page = self._link_notes(links)
         if progress.young:
             page["notes"].append(
                 f"left {counted(progress.young, 'file')} modified in the last {show_duration(self.min_age)} (min_age)"
@@ -123,21 +126,21 @@ class ScanFeeder(Feeder):
         missed = [Why.from_code(coded) for coded in progress.missed]
         yield Page(last=not (self.watch or progress.young or missed), missed=missed, **page)
 
-    def _told(self, links: list[str]) -> dict[str, Json]:
+    def _link_notes(self, links: list[str]) -> dict[str, Json]:
         """Return the counts and notes for the links that have been met since the last page."""
         notes = [f"{name} at {self.at} is a symbolic link, and was passed over" for name in links[:_MOST_NAMED]]
         told = {"counts": {"links passed over": len(links)}, "notes": notes}
         links.clear()
         return told
 
-    def _ripe(
+    def _old_enough(
         self, context: Context, listing: Mapping[str, Stat], round_: Round | None, progress: _Progress
     ) -> dict[str, Stat]:
         """Return the wanted files that were left alone for `min_age`.
 
         With `min_age: 0s`, a wrong date holds none back.
         """
-        since, now, ripe = earliest(self.since, round_), datetime.now(UTC), {}
+        since, now, old_enough = earliest(self.since, round_), datetime.now(UTC), {}
         for lfn, stat in listing.items():
             if (
                 not self.wants(lfn)
@@ -146,14 +149,14 @@ class ScanFeeder(Feeder):
             ):
                 continue
             if not self.min_age or stat.modified <= context.now - self.min_age:
-                ripe[lfn] = stat
+                old_enough[lfn] = stat
             elif stat.modified > now + _CLOCK_SKEW:
                 progress.miss(Why.FUTURE_DATE(lfn=lfn, date=stat.modified, se=self.at))
             else:
                 progress.young += 1
-        return ripe
+        return old_enough
 
-    def _sight(
+    def _sightings(
         self, context: Context, storage: Reader, stats: Mapping[str, Stat]
     ) -> tuple[list[Sighting], dict[str, File]]:
         """Return the sightings to record, and the entries of the known files as they will be afterwards."""
@@ -162,7 +165,7 @@ class ScanFeeder(Feeder):
         usable = {lfn: stat for lfn, stat in stats.items() if not lfn_problem(lfn)}
         files, sightings = context.catalogue.files(usable), []
         for lfn, stat in usable.items():
-            if sighting := self._news(storage, lfn, stat, files.get(lfn)):
+            if sighting := self._sighting_if_new(storage, lfn, stat, files.get(lfn)):
                 sightings.append(sighting)
                 if lfn in files:
                     files[lfn] = files[lfn].after(sighting, datetime.now(UTC))
@@ -189,7 +192,7 @@ class ScanFeeder(Feeder):
         problem = Why.REWRITTEN(se=self.at).at(self.at)
         return candidate._replace(descriptor={REWRITTEN: candidate.appeared.isoformat()}, problem=problem)
 
-    def _news(self, storage: Reader, lfn: str, stat: Stat, file: File | None) -> Sighting | None:
+    def _sighting_if_new(self, storage: Reader, lfn: str, stat: Stat, file: File | None) -> Sighting | None:
         replica = file.replicas.get(self.at) if file else None
         if replica and replica.is_present and replica.stamp == stat.stamp:
             return None

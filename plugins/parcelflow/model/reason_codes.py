@@ -173,6 +173,7 @@ class Why(Enum):
     BACKEND_SAYS = "{message}", "see the request at the backend, or call it back with `parcelflow reassign`"
     REQUEST_LOST = "the backend lost the request {times} times", "see the backend's log"
     FORGOTTEN = "the backend no longer has the request; its outcome was worked out from the catalogue", "see its log"
+    NO_OUTCOME = "the backend ended the request without saying what became of any file", "see the backend's log"
     OVERDUE = "its request outlived the deadline", "allow a longer `deadline`", "{alarm}"
     REQUEST_FAILED = "DIRAC failed the request", "see the request in DIRAC", "request {number}"
     OPERATION_FAILED = "{type} failed in DIRAC: {message}", "put the file or its entry right", "request {number}"

@@ -82,12 +82,12 @@ class Destroy(Packer):
         yield from self._parcels(batch)
 
     def _parcels(self, batch: Batch) -> Iterator[Proposal]:
-        masks: dict[str, list[Input]] = defaultdict(list)
+        by_lfn: dict[str, list[Input]] = defaultdict(list)
         alike: dict[tuple[str, ...], list[File]] = defaultdict(list)
         for input_ in batch.inputs:
-            masks[input_.lfn].append(input_)
-        holds = batch.context.holds(masks)
-        for lfn, inputs in masks.items():
+            by_lfn[input_.lfn].append(input_)
+        holds = batch.context.holds(by_lfn)
+        for lfn, inputs in by_lfn.items():
             if obstacle := _obstacle(batch.context, batch.files.get(lfn), holds):
                 yield obstacle.decide(inputs)
             else:
@@ -95,7 +95,7 @@ class Destroy(Packer):
         for ses, files in alike.items():
             for some in batched(files, self.parcel.files):
                 freed = Delta(files_freed=len(some), bytes_freed=sum(file.size for file in some))
-                inputs = [input_ for file in some for input_ in masks[file.lfn]]
+                inputs = [input_ for file in some for input_ in by_lfn[file.lfn]]
                 yield DataParcel(inputs, request_of(remove_file(some, ses)), dict.fromkeys(ses, freed))
 
     def _mismatch(self, tally: Tally) -> str | None:

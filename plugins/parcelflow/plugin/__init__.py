@@ -41,8 +41,9 @@ from parcelflow.contracts.request import (
 from parcelflow.contracts.resources import Resources
 from parcelflow.contracts.settings import SE, SEs
 from parcelflow.model.clock import Id, Timer
+from parcelflow.model.elements import Element
 from parcelflow.model.errors import ConfigError, StorageError, UnavailableError, UsageError
-from parcelflow.model.files import File, Replica, ReplicaState, Sighting, Stat
+from parcelflow.model.files import File, Reader, Replica, ReplicaState, Sighting, Stat
 from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Amount, Delta, Input, Parcel, Request, Round
 from parcelflow.model.results import StepResult
@@ -52,9 +53,9 @@ from parcelflow.model.statuses import ActionStatus, InputStatus
 __all__ = [
     "SE", "Accepted", "Action", "ActionStatus", "AlarmKind", "Amount", "Backend", "BackendSettings", "Batch",
     "Candidate", "Catalogue", "ConfigError", "Context", "DataParcel", "Delay", "Delta", "Duration", "Effect",
-    "FailurePolicy", "Feeder", "File", "FileOperation", "Hold", "Id", "Input", "InputStatus", "Job", "Outcome",
-    "Packer", "Page", "Parcel", "Pause", "Progress", "Proposal", "Reason", "Refused", "Reject", "Remember",
-    "Replica", "ReplicaState", "Request", "Resources", "Result", "Round", "SEs", "Sighting", "Size", "Space",
-    "Stat", "StepResult", "StorageError", "Symptom", "Target", "Timer", "UnavailableError", "UsageError", "Worker",
-    "achieved", "file_operations", "remove_file", "remove_replica", "replicate", "request_of",
+    "Element", "FailurePolicy", "Feeder", "File", "FileOperation", "Hold", "Id", "Input", "InputStatus", "Job",
+    "Outcome", "Packer", "Page", "Parcel", "Pause", "Progress", "Proposal", "Reader", "Reason", "Refused", "Reject",
+    "Remember", "Replica", "ReplicaState", "Request", "Resources", "Result", "Round", "SEs", "Sighting", "Size",
+    "Space", "Stat", "StepResult", "StorageError", "Symptom", "Target", "Timer", "UnavailableError", "UsageError",
+    "Worker", "achieved", "file_operations", "remove_file", "remove_replica", "replicate", "request_of",
 ]  # fmt: skip

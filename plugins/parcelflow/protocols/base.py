@@ -240,7 +240,7 @@ class Storage(ABC):
         return f"{self._prefix}/{ID_FILE}"
 
     def _children(self, directory: str, last: list[str]) -> list[Entry]:
-        """Return a directory's entries that come after the file `last`, under their whole names and with their stats."""
+        """Return a directory's entries after the file `last`, under their whole names and with their stats."""
         if len(directory.encode(errors="surrogateescape")) >= MAX_LFN_BYTES:
             raise StorageError(self.name, Why.TOO_DEEP(limit=MAX_LFN_BYTES))
         children = []

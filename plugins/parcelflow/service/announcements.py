@@ -17,7 +17,7 @@ class Announcement:
     landed: dict[str, Amount]
     completed: bool
     trouble: str | None
-    mark: Json  # for `acknowledge`. Until then the same news is given again, so a crash loses none
+    mark: Json  # for `acknowledge`. Until then the same announcement is given again, so a crash loses none
 
     def __bool__(self) -> bool:
         return bool(self.landed or self.completed or self.trouble)

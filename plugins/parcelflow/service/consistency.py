@@ -87,7 +87,7 @@ class _Comparison:
                 continue
             try:
                 if file and se in file.replicas:
-                    sightings.append(self._sight(file))
+                    sightings.append(self._read_copy(file))
                 elif self.storage.look(lfn):
                     faults[name] = Fault.UNCATALOGUED
             except StorageError as error:
@@ -104,7 +104,7 @@ class _Comparison:
             if se in file.replicas and (fault := _FAULTS.get(file.replicas[se].state)):
                 yield fault, lfn
 
-    def _sight(self, file: File) -> Sighting:
+    def _read_copy(self, file: File) -> Sighting:
         replica, stat, checksum = file.replicas[self.storage.name], self.storage.look(file.lfn), None
         if stat and self._must_read(file, replica, stat):
             try:

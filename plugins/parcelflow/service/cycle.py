@@ -46,7 +46,7 @@ def run_steps(
 def run(runtime: Runtime, name: str, round_: Round | None = None) -> Iterator[StepResult]:
     """Run the steps in a loop, waiting for live parcels, until nothing more can move now."""
     chosen: Collection[str] = STEPS
-    nap, others = _FIRST_NAP, _Others(runtime)
+    nap, others = _FIRST_NAP, _ParcelsAhead(runtime)
     while True:
         moved = False
         for result in run_steps(runtime, name, chosen, round_):
@@ -64,7 +64,7 @@ def run(runtime: Runtime, name: str, round_: Round | None = None) -> Iterator[St
             time.sleep(nap)
 
 
-class _Others:
+class _ParcelsAhead:
     """The other transformations whose live parcels have files that this one is waiting for."""
 
     def __init__(self, runtime: Runtime) -> None:

@@ -146,9 +146,9 @@ def _unhealthy(problems: Sequence[Problem]) -> Verdict:
     return Verdict(False, HAS_ALARMS if worst.may_pass else NEEDS_PERSON, worst.summary, worst.remedy, problems)
 
 
-def _problem(kind: str, reason: Reason, key: str = "", **facts: Any) -> Problem:
-    key = key or f"{kind} {facts.get('first_seen') or reason.key}"
-    return Problem(kind, str(reason), reason.remedy or "see `parcelflow log`", key, **facts)
+def _problem(kind: str, reason: Reason, key: str = "", **fields: Any) -> Problem:
+    key = key or f"{kind} {fields.get('first_seen') or reason.key}"
+    return Problem(kind, str(reason), reason.remedy or "see `parcelflow log`", key, **fields)
 
 
 def _problems(runtime: Runtime, transformation: Transformation, census: Census) -> Iterator[Problem]:

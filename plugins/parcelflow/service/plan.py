@@ -60,7 +60,9 @@ class Plan:
 def plan(runtime: Runtime, name: str) -> Plan:
     definition = runtime.definition(name)
     runtime.storages.require_distinct()
-    transformation = runtime.db.read(transformations.find, name) or transformations.unborn(name, definition.hash, ())
+    transformation = runtime.db.read(transformations.find, name) or transformations.not_yet_run(
+        name, definition.hash, ()
+    )
     if transformation.definition != definition.hash and not is_unedited(
         runtime, transformation.definition, definition, "feeder"
     ):

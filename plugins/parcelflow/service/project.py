@@ -90,8 +90,9 @@ class Project:
         storages = Storages(installation.storage, self.folder, resolve)
         with closing(self.database(resolve)) as db, closing(storages):
             migrate.require_current(db)
-            parts = installation.storage, installation.links, storages.roots, storages.__getitem__, resolve
-            resources = Resources(installation.backend, *parts, SimpleNamespace(db=db, storages=storages))
+            sites = installation.storage, installation.links, storages.roots, storages.__getitem__
+            internals = SimpleNamespace(db=db, storages=storages)
+            resources = Resources(installation.backend, self.folder, *sites, resolve, internals)
             with (
                 closing(installation.catalogue_class(resources)) as catalogue,
                 closing(installation.backend.open(resources, catalogue)) as backend,

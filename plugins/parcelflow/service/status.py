@@ -69,7 +69,7 @@ def find(runtime: Runtime, name: str) -> Transformation:
         return stored
     if name not in runtime.definitions.files:
         raise UsageError(unknown("transformation", name, names(runtime)))
-    return transformations.unborn(name, "", ())
+    return transformations.not_yet_run(name, "", ())
 
 
 def names(runtime: Runtime) -> list[str]:

@@ -7,7 +7,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from parcelflow.contracts.packer import DataParcel
-from parcelflow.database.bulk import Among
+from parcelflow.database.bulk import IsIn
 from parcelflow.database.schema import Inputs
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
@@ -58,12 +58,12 @@ def files(tx: Tx, tid: Id, name: str, after: str = "") -> list[str]:
     return list(tx.execute(query.order_by(_f.LFN).limit(BATCH)).scalars())
 
 
-def first_stranger(tx: Tx, tid: Id, name: str, lfns: Iterable[str]) -> str | None:
+def first_not_requested(tx: Tx, tid: Id, name: str, lfns: Iterable[str]) -> str | None:
     """Return one of `lfns` that the request did not ask for, if there is one."""
     query = sa.select(_f.LFN).where(_f.TransformationID == tid, _f.Request == name)
     for some in batched(lfns):
-        if strangers := set(some).difference(tx.execute(query.where(Among(_f.LFN, some))).scalars()):
-            return min(strangers)
+        if extras := set(some).difference(tx.execute(query.where(IsIn(_f.LFN, some))).scalars()):
+            return min(extras)
     return None
 
 
@@ -72,7 +72,7 @@ def note_packed(tx: Tx, tid: Id, parcels: Sequence[DataParcel]) -> None:
     unmark_temporary(tx, [copy for parcel in parcels for copy in parcel.keeps])
     holds = [hold for parcel in parcels for hold in parcel.holds]
     for some in batched({hold.input.id for hold in holds}):
-        tx.execute(Holds.delete().where(_h.TransformationID == tid, Among(_h.InputID, some)))
+        tx.execute(Holds.delete().where(_h.TransformationID == tid, IsIn(_h.InputID, some)))
     rows = [
         {
             "TransformationID": tid,
@@ -96,19 +96,19 @@ def live_holds(tx: Tx, lfns: Collection[str], now: datetime) -> dict[Copy, str]:
         .where(Inputs.c.Status == InputStatus.PROCESSED.value, _r.Released.is_(None))
         .where(_r.Expires.is_(None) | (_r.Expires > now))
     )
-    return {(lfn, se): name for some in batched(lfns) for lfn, se, name in tx.execute(query.where(Among(_h.LFN, some)))}
+    return {(lfn, se): name for some in batched(lfns) for lfn, se, name in tx.execute(query.where(IsIn(_h.LFN, some)))}
 
 
 def held_by(tx: Tx, tid: Id, name: str, lfns: Collection[str]) -> list[Copy]:
     query = sa.select(_h.LFN, _h.StorageElement).where(_h.TransformationID == tid, _h.Request == name)
-    return [(lfn, se) for lfn, se in tx.execute(query.where(Among(_h.LFN, lfns)))]
+    return [(lfn, se) for lfn, se in tx.execute(query.where(IsIn(_h.LFN, lfns)))]
 
 
 def temporary(tx: Tx, lfns: Collection[str]) -> set[Copy]:
     if not tx.may_have(_t.LFN, lfns):
         return set()
     query = sa.select(TemporaryCopies)
-    return {(lfn, se) for some in batched(lfns) for lfn, se in tx.execute(query.where(Among(_t.LFN, some)))}
+    return {(lfn, se) for some in batched(lfns) for lfn, se in tx.execute(query.where(IsIn(_t.LFN, some)))}
 
 
 def note_settled(tx: Tx, temporary: Collection[Copy], lasting: Collection[Copy]) -> None:
@@ -125,4 +125,4 @@ def unmark_temporary(tx: Tx, copies: Collection[Copy]) -> None:
         by_se[se].append(lfn)
     for se, lfns in by_se.items():
         for some in batched(lfns):
-            tx.execute(TemporaryCopies.delete().where(_t.StorageElement == se, Among(_t.LFN, some)))
+            tx.execute(TemporaryCopies.delete().where(_t.StorageElement == se, IsIn(_t.LFN, some)))

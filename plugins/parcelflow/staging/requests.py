@@ -42,8 +42,8 @@ def _stage(tx: Tx, tid: Id, request: str, lfns: Lfns, keep: timedelta | None, au
     for earlier in queries.requests(tx, tid, request):
         if not earlier.holds(clock.now()):
             raise UsageError(f"the request {request} is over, and holds nothing; staging again needs a new id")
-        if stranger := queries.first_stranger(tx, tid, request, lfns()):
-            raise UsageError(f"{request} was requested before, without {stranger}; choose another id")
+        if extra := queries.first_not_requested(tx, tid, request, lfns()):
+            raise UsageError(f"{request} was requested before, without {extra}; choose another id")
         return None
     if transformation.status not in WORKING or not transformation.feeder.on:
         raise UsageError(f"{transformation.name} is drained or over, and takes no more requests")

@@ -17,7 +17,7 @@ from parcelflow.protocols.base import Storage
 
 @dataclass
 class Attempt:
-    step: FileOperation
+    operation: FileOperation
     file: File  # with the sightings below applied
     sightings: list[Sighting] = field(default_factory=list)
     errors: list[StorageError] = field(default_factory=list)
@@ -55,11 +55,11 @@ class Attempt:
 
     def require_as_packed(self, se: str) -> None:
         """Raise unless the file is still the one that the packer decided on."""
-        file, step = self.file, self.step
+        file, operation = self.file, self.operation
         if file.conflicting:
             raise refusal(file.conflicting[0], Why.CONFLICT)
-        checksums = {file.checksum, parse_checksum(step.checksum)} - {None}
-        if file.lfn == step.lfn and (file.size != step.size or len(checksums) > 1):
+        checksums = {file.checksum, parse_checksum(operation.checksum)} - {None}
+        if file.lfn == operation.lfn and (file.size != operation.size or len(checksums) > 1):
             raise refusal(se, Why.NOT_AS_PACKED)
 
     def discount(self, error: StorageError) -> None:

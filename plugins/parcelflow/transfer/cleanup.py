@@ -36,12 +36,12 @@ def sweep(identities: Identities, queue: str | None) -> None:
                     se, None if kind is Kind.LEFTOVER else "remove"
                 ):
                     break
-                kept = _last_bytes(identities, storages[se], names) if kind is Kind.ASIDE else set()
-                names = [name for name in names if name not in kept]
+                relies_on = _last_bytes(identities, storages[se], names) if kind is Kind.ASIDE else set()
+                names = [name for name in names if name not in relies_on]
                 for name in names if wait is not None else ():  # `prune` may have been taken out since
                     _clean(storages[se], kind, name)
                 db.write(cleanups.drop, se, kind, names)
-                db.write(cleanups.add, se, kind, kept)
+                db.write(cleanups.add, se, kind, relies_on)
         except StorageError as error:
             log.warning("cleaning up at %s has to wait: %s", se, error)
 

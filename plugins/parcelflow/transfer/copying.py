@@ -18,18 +18,18 @@ SetAside = Callable[[str, Storage], None]
 
 def sources(attempt: Attempt, storages: CheckedStorages) -> list[str]:
     """Return the sources, best first: the one named, then trusted ones, then those on disk, then at a target's site."""
-    step, replicas, elements = attempt.step, attempt.file.replicas, storages.elements
-    sites = {elements[target].site for target in step.targets} - {None}
+    operation, replicas, elements = attempt.operation, attempt.file.replicas, storages.elements
+    sites = {elements[target].site for target in operation.targets} - {None}
     usable = [
         se
         for se, replica in replicas.items()
         if storages.allows(se, "read") and replica.state is not ReplicaState.REMOVING
-        if replica.state is ReplicaState.GOOD or se not in step.targets
+        if replica.state is ReplicaState.GOOD or se not in operation.targets
     ]
     return sorted(
         usable,
         key=lambda se: (
-            se != step.source,
+            se != operation.source,
             replicas[se].state is not ReplicaState.GOOD,
             elements[se].tape,
             elements[se].site not in sites,
@@ -44,7 +44,7 @@ def copy(attempt: Attempt, storages: CheckedStorages, origins: list[str], lease:
     One that fails stops no other, and a bad source is flagged and the next one tried.
     """
     file = attempt.file
-    attempt.require_as_packed(attempt.step.targets[0])
+    attempt.require_as_packed(attempt.operation.targets[0])
     empty, occupied = _targets(attempt, storages)
     corrupt = [se for se in occupied if needs_replacing(attempt, storages[se])]
 
@@ -93,7 +93,7 @@ def needs_replacing(attempt: Attempt, target: Storage) -> bool:
 def _targets(attempt: Attempt, storages: CheckedStorages) -> tuple[list[str], list[str]]:
     """Split the targets that lack a good copy into those with nothing under the name, and those with something."""
     empty, occupied = list[str](), list[str]()
-    for se in attempt.step.targets:
+    for se in attempt.operation.targets:
         if se not in attempt.file.good:
             with attempt.catching():
                 (occupied if storages[se].look(attempt.file.lfn) else empty).append(se)
@@ -109,10 +109,10 @@ def _from_any(attempt: Attempt, storages: CheckedStorages, origins: list[str], r
             return True
         except StorageError as error:
             errors.append(error)
-            if source == attempt.step.source and not error.permanent:
+            if source == attempt.operation.source and not error.permanent:
                 errors = [error]  # the route was chosen for a reason, so it is worth waiting for
                 break
-    attempt.errors += errors or [refusal(attempt.step.targets[0], Why.NO_SOURCE)]
+    attempt.errors += errors or [refusal(attempt.operation.targets[0], Why.NO_SOURCE)]
     return False
 
 

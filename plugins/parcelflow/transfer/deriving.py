@@ -33,21 +33,21 @@ def make(
     attempt: Attempt, storages: CheckedStorages, lease: Id, announce: Callable[[], None], set_aside: copying.SetAside
 ) -> None:
     """Make the derived files, and put an attempt for each in `attempt.products`. `announce` precedes any storing."""
-    step, derivation = attempt.step, attempt.step.derivation
+    operation, derivation = attempt.operation, attempt.operation.derivation
     assert derivation
-    assert step.source
-    source = storages[step.source]
-    operation: Operation = operations()[step.type].load()
+    assert operation.source
+    source = storages[operation.source]
+    transform: Operation = operations()[operation.type].load()
     try:
         with tempfile.TemporaryDirectory(prefix="parcelflow-") as folder:
             paths = [Path(folder, str(number)) for number in range(len(derivation.products))]
-            _read(attempt, source, Path(folder), lambda path: operation(path, derivation.arguments, paths))
+            _read(attempt, source, Path(folder), lambda path: transform(path, derivation.arguments, paths))
             for product, path in zip(derivation.products, paths, strict=True):
                 file = File(product.lfn, path.stat().st_size, _checksum(path), clock.now(), {})
-                attempt.products.append(Attempt(step._replace(targets=product.ses), file))
+                attempt.products.append(Attempt(operation._replace(targets=product.ses), file))
             announce()
             for part, path in zip(attempt.products, paths, strict=True):
-                for se in [se for se in part.step.targets if se not in part.file.good]:
+                for se in [se for se in part.operation.targets if se not in part.file.good]:
                     with part.catching():
                         _store(part, path, storages[se], lease, set_aside)
     except ContentError as error:
@@ -65,7 +65,7 @@ def enter(tx: Tx, products: Sequence[Attempt]) -> None:
             part.file = old
         elif old and old.good:
             raise refusal(old.good[0], Why.DERIVED_DIFFERS, lfn=old.lfn)
-    catalogue.expect(tx, [(part.file, part.step.targets) for part in products if not part.file.replicas])
+    catalogue.expect(tx, [(part.file, part.operation.targets) for part in products if not part.file.replicas])
 
 
 def _read(attempt: Attempt, source: Storage, folder: Path, use: Callable[[Path], None]) -> None:

@@ -27,7 +27,7 @@ _BEAT = 0.25
 class Lease:
     def __init__(self, db: Database, length: timedelta) -> None:
         self.id = clock.new_id()
-        self.jobs: list[LeasedRequest] = []
+        self.requests: list[LeasedRequest] = []
         self._db = db
         self._length = length
         self._renewed = 0.0
@@ -42,14 +42,14 @@ class Lease:
 
     def guard(self, tx: Tx) -> dict[Id, bool]:
         """Lock the requests that are still ours until `tx` ends, and say whether each is cancelled."""
-        return queue.held(tx, [job.id for job in self.jobs], self.id, lock=True)
+        return queue.held(tx, [request.id for request in self.requests], self.id, lock=True)
 
     @contextmanager
     def on(self, offers: Sequence[Offer]) -> Iterator[None]:
         with self._locks:
             self._hold_lock()
             self._renewed = time.time()
-            self.jobs = self._db.write(queue.take, offers, self.id, clock.now() + self._length)
+            self.requests = self._db.write(queue.take, offers, self.id, clock.now() + self._length)
             heart = threading.Thread(target=self._beat, daemon=True)
             heart.start()
             try:
@@ -57,8 +57,8 @@ class Lease:
             finally:
                 self._over.set()
                 heart.join()
-            if self.jobs:
-                self._db.write(queue.hand_back, self.jobs, self.id)
+            if self.requests:
+                self._db.write(queue.hand_back, self.requests, self.id)
 
     def _hold_lock(self) -> None:
         """Take the lock, again if its connection has been lost. Until then, others take this worker for dead."""
@@ -67,7 +67,7 @@ class Lease:
             self._session = self._db.retrying(lambda: self._locks.enter_context(self._db.try_lock(_lock(self.id))))
 
     def _beat(self) -> None:
-        ids = [job.id for job in self.jobs]
+        ids = [request.id for request in self.requests]
         while not self._over.wait(_BEAT):
             try:
                 started = time.time()
@@ -84,8 +84,8 @@ class Lease:
             if len(held) < len(ids):
                 self._over.set()
             self._renewed = renewed
-            for job in self.jobs:
-                job.cancelled = held.get(job.id, False)
+            for request in self.requests:
+                request.cancelled = held.get(request.id, False)
 
 
 def unheld(db: Database, offers: Sequence[Offer]) -> list[Offer]:

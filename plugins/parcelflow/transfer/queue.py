@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from parcelflow.contracts.backend import AlarmKind
 from parcelflow.contracts.request import file_operations, lfns_of
-from parcelflow.database.bulk import Among
+from parcelflow.database.bulk import IsIn
 from parcelflow.database.schema import Parcels, Requests
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
@@ -83,7 +83,7 @@ def put(tx: Tx, requests: Mapping[Parcel, Request], queue_of: Callable[[Request]
             "TransformationID": p.transformation,
             "Body": body,
             "Files": len(lfns_of(body)),
-            "Size": sum({step.lfn: step.size for step in file_operations(body)}.values()),
+            "Size": sum({operation.lfn: operation.size for operation in file_operations(body)}.values()),
             "Queue": queue_of(body),
             **blank,
         }
@@ -95,7 +95,7 @@ def put(tx: Tx, requests: Mapping[Parcel, Request], queue_of: Callable[[Request]
 
 def states(tx: Tx, parcels: Collection[Parcel]) -> dict[Id, State]:
     query = sa.select(_q.ParcelID, _q.Finished, _q.Cancelled, _q.Lease, _q.NotBefore, _q.Failures, _q.Queue, _q.Ended)
-    rows = tx.execute(query.where(Among(_q.ParcelID, [parcel.id for parcel in parcels])))
+    rows = tx.execute(query.where(IsIn(_q.ParcelID, [parcel.id for parcel in parcels])))
     return {
         id_: State(finished, cancelled, lease is not None, not_before, _failures(failures), *rest)
         for id_, finished, cancelled, lease, not_before, failures, *rest in rows
@@ -116,8 +116,8 @@ def offers(tx: Tx, tid: Id, queue: str | None = None, *, cancelled_only: bool) -
 
 def take(tx: Tx, wanted: Sequence[Offer], lease: Id, ends: datetime) -> list[LeasedRequest]:
     """Lease those that nobody else has taken since they were offered."""
-    holders, jobs = {offer.id: offer.lease for offer in wanted}, []
-    query = sa.select(Requests).where(Among(_q.ParcelID, holders)).order_by(_q.ParcelID).with_for_update()
+    holders, requests = {offer.id: offer.lease for offer in wanted}, []
+    query = sa.select(Requests).where(IsIn(_q.ParcelID, holders)).order_by(_q.ParcelID).with_for_update()
     for row in tx.execute(query).all():
         if not row.Finished and row.Lease in (holders[row.ParcelID], lease):
             dead = row.DeadLeases
@@ -125,44 +125,48 @@ def take(tx: Tx, wanted: Sequence[Offer], lease: Id, ends: datetime) -> list[Lea
                 dead = [*dead, row.Lease.hex()]
                 tx.execute(Requests.update().where(_q.ParcelID == row.ParcelID).values(DeadLeases=dead))
             leases = [*map(bytes.fromhex, dead)]
-            jobs += [LeasedRequest(row.ParcelID, row.Body, row.Cancelled, _failures(row.Failures), leases, row.Queue)]
+            requests += [
+                LeasedRequest(row.ParcelID, row.Body, row.Cancelled, _failures(row.Failures), leases, row.Queue)
+            ]
     tx.execute(
-        Requests.update().where(Among(_q.ParcelID, [job.id for job in jobs])).values(Lease=lease, LeaseEnds=ends)
+        Requests.update()
+        .where(IsIn(_q.ParcelID, [request.id for request in requests]))
+        .values(Lease=lease, LeaseEnds=ends)
     )
-    return jobs
+    return requests
 
 
 def held(tx: Tx, ids: Collection[Id], lease: Id, *, lock: bool = False) -> dict[Id, bool]:
     """Return the requests that are still under `lease`, and whether each has been cancelled."""
-    query = sa.select(_q.ParcelID, _q.Cancelled).where(Among(_q.ParcelID, ids), _q.Lease == lease).order_by(_q.ParcelID)
+    query = sa.select(_q.ParcelID, _q.Cancelled).where(IsIn(_q.ParcelID, ids), _q.Lease == lease).order_by(_q.ParcelID)
     return dict(tx.execute(query.with_for_update() if lock else query).all())
 
 
 def renew(tx: Tx, ids: Collection[Id], lease: Id, ends: datetime) -> int:
     return tx.execute(
-        Requests.update().where(Among(_q.ParcelID, ids), _q.Lease == lease).values(LeaseEnds=ends)
+        Requests.update().where(IsIn(_q.ParcelID, ids), _q.Lease == lease).values(LeaseEnds=ends)
     ).rowcount
 
 
-def hand_back(tx: Tx, jobs: Sequence[LeasedRequest], lease: Id) -> None:
+def hand_back(tx: Tx, requests: Sequence[LeasedRequest], lease: Id) -> None:
     update = Requests.update().where(_q.ParcelID == sa.bindparam("id"), _q.Lease == lease)
     rows = [
         {
-            "id": job.id,
-            "Failures": {lfn: _stored(failure) for lfn, failure in job.failures.items()},
-            "Finished": job.finished,
-            "Ended": clock.now() if job.finished else None,
-            "Queue": job.queue,
-            "DeadLeases": [dead.hex() for dead in job.dead_leases],
-            "NotBefore": job.not_before,
+            "id": request.id,
+            "Failures": {lfn: _stored(failure) for lfn, failure in request.failures.items()},
+            "Finished": request.finished,
+            "Ended": clock.now() if request.finished else None,
+            "Queue": request.queue,
+            "DeadLeases": [dead.hex() for dead in request.dead_leases],
+            "NotBefore": request.not_before,
         }
-        for job in jobs
+        for request in requests
     ]
     tx.execute(update.values(Lease=None, LeaseEnds=None), rows)
 
 
 def cancel(tx: Tx, parcels: Collection[Parcel]) -> None:
-    chosen = Among(_q.ParcelID, [parcel.id for parcel in parcels])
+    chosen = IsIn(_q.ParcelID, [parcel.id for parcel in parcels])
     tx.execute(Requests.update().where(chosen, ~_q.Finished).values(Cancelled=True))
 
 
@@ -174,7 +178,7 @@ def settled(tx: Tx, tid: Id) -> list[Id]:
 
 def delete(tx: Tx, ids: Collection[Id]) -> None:
     for some in batched(ids):
-        tx.execute(Requests.delete().where(Among(_q.ParcelID, some)))
+        tx.execute(Requests.delete().where(IsIn(_q.ParcelID, some)))
 
 
 def _stored(failure: Failure) -> Json:

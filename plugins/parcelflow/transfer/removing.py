@@ -9,10 +9,10 @@ from parcelflow.transfer.attempt import Attempt, refusal
 from parcelflow.transfer.lease import Lease
 
 
-def survivors(attempt: Attempt) -> list[str]:
+def relied_on(attempt: Attempt) -> list[str]:
     """Return the copies that a removal relies on. A removal that names none still may not take the last copy."""
-    others = [se for se in attempt.file.good if se not in attempt.step.targets]
-    return list(attempt.step.relies_on) or others[:1]
+    others = [se for se in attempt.file.good if se not in attempt.operation.targets]
+    return list(attempt.operation.relies_on) or others[:1]
 
 
 def verify(attempt: Attempt, storages: CheckedStorages) -> dict[str, Stat | None]:
@@ -20,27 +20,27 @@ def verify(attempt: Attempt, storages: CheckedStorages) -> dict[str, Stat | None
 
     Returns how each copy to be removed looked. None: it is gone already.
     """
-    lfn, kept = attempt.file.lfn, survivors(attempt)
-    victims = [se for se in attempt.step.targets if se in attempt.file.replicas]
-    if not kept or not set(kept).isdisjoint(victims):
-        raise refusal(victims[0], Why.LAST_COPY)
+    lfn, relies_on = attempt.file.lfn, relied_on(attempt)
+    to_remove = [se for se in attempt.operation.targets if se in attempt.file.replicas]
+    if not relies_on or not set(relies_on).isdisjoint(to_remove):
+        raise refusal(to_remove[0], Why.LAST_COPY)
     stats = {}
-    for se in kept:
+    for se in relies_on:
         if se not in attempt.file.good:
             raise refusal(se, Why.SURVIVOR_ABSENT)
         stats[se] = attempt.look(storages[se])
-    present = {se: stat for se in victims if (stat := storages[se].look(lfn))}
+    present = {se: stat for se in to_remove if (stat := storages[se].look(lfn))}
     rejected = {se: stat for se, stat in present.items() if is_rejected(attempt, se, stat)}
     stats |= {se: attempt.look(storages[se]) for se in present if se not in rejected}
 
     names = [stat.identity for stat in stats.values() if stat.identity]
     if len(set(names)) < len(names):
-        raise refusal(victims[0], Why.ONE_FILE, ses=list(stats))
+        raise refusal(to_remove[0], Why.ONE_FILE, ses=list(stats))
 
     replicas = attempt.file.replicas
     for se in [se for se, stat in stats.items() if not (replicas[se].verified and replicas[se].stamp == stat.stamp)]:
         stats[se] = _read(attempt, storages[se])
-    return {se: stats.get(se) or rejected.get(se) for se in victims}
+    return {se: stats.get(se) or rejected.get(se) for se in to_remove}
 
 
 def verify_all(attempt: Attempt, storages: CheckedStorages) -> dict[str, Stat | None]:
@@ -56,7 +56,7 @@ def verify_all(attempt: Attempt, storages: CheckedStorages) -> dict[str, Stat | 
         untouched = listed[se].stamp == stat.stamp and listed[se].state not in DAMAGED
         if not untouched:
             attempt.look(storages[se])
-        only_listed = attempt.file.checksum is None and attempt.step.checksum
+        only_listed = attempt.file.checksum is None and attempt.operation.checksum
         if only_listed or (not untouched and attempt.file.checksum is not None):
             stats[se] = _read(attempt, storages[se])
         attempt.require_as_packed(se)

@@ -81,31 +81,31 @@ class TransferWorker(Worker):
         with Crew(self.settings.threads) as crew, lease.on(offers):
             execution = Execution(self.db, self.identities, lease, crew, timer, result, self.links, on)
             execution.run()
-            for job in lease.jobs:
-                self._conclude(job, execution)
+            for request in lease.requests:
+                self._conclude(request, execution)
             result.attempts_failed += len(execution.failed)
 
-    def _conclude(self, job: LeasedRequest, execution: Execution) -> None:
-        lfns = lfns_of(job.body)
+    def _conclude(self, request: LeasedRequest, execution: Execution) -> None:
+        lfns = lfns_of(request.body)
         for lfn in lfns:
-            earlier = job.failures.get(lfn)
+            earlier = request.failures.get(lfn)
             if attempt := execution.failed.get(lfn):
-                job.failures[lfn] = self._failure(attempt, earlier)
+                request.failures[lfn] = self._failure(attempt, earlier)
             elif earlier and not earlier.final and lfn not in execution.todo:
-                del job.failures[lfn]
+                del request.failures[lfn]
 
         left = [execution.todo[lfn][0] for lfn in lfns if lfn in execution.todo]
-        retries = [failure.attempts for failure in job.failures.values() if not failure.final]
-        job.finished = job.cancelled or not (left or retries)
+        retries = [failure.attempts for failure in request.failures.values() if not failure.final]
+        request.finished = request.cancelled or not (left or retries)
         if left:
-            job.queue = queue_of(left[0], self.storages.elements)
+            request.queue = queue_of(left[0], self.storages.elements)
         elif retries:
             delay = self.settings.retry_delay * 2 ** min(min(retries) - 1, 20)
-            job.not_before = clock.now() + min(delay, queue.LONGEST_DELAY)
+            request.not_before = clock.now() + min(delay, queue.LONGEST_DELAY)
         if not retries:
-            execution.postpone_leftovers(job)
+            execution.postpone_leftovers(request)
         # A server that went down has kept this attempt's drafts. Later attempts, which found it down, left none.
-        job.dead_leases = [*job.dead_leases, execution.lease.id][:_MOST_DEAD_LEASES] if retries else []
+        request.dead_leases = [*request.dead_leases, execution.lease.id][:_MOST_DEAD_LEASES] if retries else []
 
     def _failure(self, attempt: Attempt, earlier: Failure | None) -> Failure:
         attempts, strikes = (earlier.attempts, earlier.strikes) if earlier else (0, 0)

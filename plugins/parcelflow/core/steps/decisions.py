@@ -93,8 +93,8 @@ def obey_closures(decisions: Decisions, context: RuntimeContext, files: Mapping[
     for parcel in proposed:
         reason = why_forbidden(parcel.deltas, context.elements, context.bans)
         for input_ in parcel.inputs if any(delta.files_added for delta in parcel.deltas.values()) else ():
-            holders = files[input_.lfn].good if input_.lfn in files else []
-            closures = [why_closed(se, "read", context.elements, context.bans) for se in holders]
+            sources = files[input_.lfn].good if input_.lfn in files else []
+            closures = [why_closed(se, "read", context.elements, context.bans) for se in sources]
             reason = reason or (closures[0] if closures and all(closures) else None)
         if reason:
             decisions.delays.append(Delay(parcel.inputs, reason))
@@ -102,9 +102,9 @@ def obey_closures(decisions: Decisions, context: RuntimeContext, files: Mapping[
             decisions.parcels.append(parcel)
 
 
-def one_parcel_per_file(decisions: Decisions, holders: Mapping[str, str], name: str) -> None:
+def one_parcel_per_file(decisions: Decisions, claimed_by: Mapping[str, str], name: str) -> None:
     """Turn into a delay each parcel that wants a file that is claimed, or is in an earlier one."""
-    taken, proposed, decisions.parcels = dict(holders), decisions.parcels, []
+    taken, proposed, decisions.parcels = dict(claimed_by), decisions.parcels, []
     for parcel in proposed:
         lfns = parcel.lfns
         if holder := next((taken[lfn] for lfn in lfns if lfn in taken), None):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from parcelflow.contracts.backend import Accepted, AlarmKind, Outcome, Refused, Symptom
 from parcelflow.core import paging, parcel_alarms
+from parcelflow.core.backend_answers import checked
 from parcelflow.core.runtime import STEP_SECONDS, Runtime
 from parcelflow.core.step_alarms import recording_failure
 from parcelflow.core.steps.settle import settle
@@ -72,7 +73,7 @@ class _Dispatcher:
         absent = []
         for page in paging.pages(self.runtime, self.transformation.id, ParcelStatus.RESERVED):
             overdue = clock.now() - self.runtime.backend.grace
-            found = self.runtime.backend.find(page)
+            found = checked("find", self.runtime.backend.find(page), page, Accepted)
             self.session.write(self._record, page, found)
             self.result.parcels_adopted += len(found)
             absent += [parcel for parcel in page if parcel.id not in found and parcel.since <= overdue]
@@ -93,6 +94,7 @@ class _Dispatcher:
             except UnavailableError as error:
                 self.session.write(parcel_alarms.note_outage, reserved, str(error))
                 raise
+            checked("submit", answers, reserved, Accepted, Refused, for_all=True)
             self.session.write(self._record, reserved, answers)
             refused = {p: answer for p in reserved if isinstance(answer := answers[p.id], Refused)}
             self.result.parcels_submitted += len(reserved) - len(refused)

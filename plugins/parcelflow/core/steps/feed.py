@@ -88,7 +88,7 @@ class _Feeding:
             if transformation.bookmark is None:
                 db.write(transformations.update, transformation.id, FedAt=clock.now())
             if (missed := self._take(_admitted(context, feeder), _advance_bookmark)) is not None:
-                db.write(_rest, transformation.id)
+                db.write(_mark_feeder_idle, transformation.id)
         if missed is not None:
             record_findings(self.runtime, transformation.id, "feed", missed)
 
@@ -149,6 +149,6 @@ def _advance_bookmark(tx: Tx, transformation: Transformation, page: Page) -> boo
     return True
 
 
-def _rest(tx: Tx, tid: Id) -> None:
+def _mark_feeder_idle(tx: Tx, tid: Id) -> None:
     if transformations.lock(tx, tid).feeder is FeederStatus.BUSY:
         transformations.update(tx, tid, FeederStatus=FeederStatus.ON.value)

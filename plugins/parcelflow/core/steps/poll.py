@@ -1,9 +1,10 @@
 """Poll: ask the backend about live parcels, and settle those that have ended."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from parcelflow.contracts.backend import Progress
+from parcelflow.contracts.backend import Outcome, Progress
 from parcelflow.core import paging, parcel_alarms
+from parcelflow.core.backend_answers import checked
 from parcelflow.core.runtime import STEP_SECONDS, Runtime
 from parcelflow.core.step_alarms import recording_failure
 from parcelflow.core.steps.dispatch import adopt_stranded
@@ -38,14 +39,14 @@ def _poll(runtime: Runtime, transformation: Transformation, timer: Timer) -> Ste
         try:
             if page[0].status is ParcelStatus.COMPLETING:
                 runtime.backend.cancel(page)
-            progress = runtime.backend.progress(page)
+            progress = _progress(runtime, page)
         except UnavailableError as error:
             runtime.db.write(parcel_alarms.note_outage, page, str(error))
             raise
         if abandoned := [p.id for p in page if progress[p.id] is Progress.ABANDONED and not _has_stopped(p)]:
             runtime.db.write(parcels.note_stopped, abandoned)
         for run in by_weight([parcel for parcel in page if _has_ended(runtime, parcel, progress)]):
-            outcomes = runtime.backend.outcomes(paging.requests(runtime, run))
+            outcomes = checked("outcomes", runtime.backend.outcomes(paging.requests(runtime, run)), run, Outcome)
             result += settle(runtime, {parcel: outcomes[parcel.id] for parcel in run if parcel.id in outcomes})
         result += parcel_alarms.check_running(
             runtime, transformation, [p for p in page if progress[p.id] is Progress.RUNNING]
@@ -60,12 +61,16 @@ def _poll(runtime: Runtime, transformation: Transformation, timer: Timer) -> Ste
 def anything_ended(runtime: Runtime, transformation: Transformation) -> bool:
     """Say whether `poll` would find something to do. This changes nothing."""
     for page in paging.pages(runtime, transformation.id, *_SUBMITTED):
-        progress = runtime.backend.progress(page)
+        progress = _progress(runtime, page)
         for parcel in page:
             newly_abandoned = progress[parcel.id] is Progress.ABANDONED and not _has_stopped(parcel)
             if _has_ended(runtime, parcel, progress) or newly_abandoned or parcel_alarms.is_past_deadline(parcel):
                 return True
     return False
+
+
+def _progress(runtime: Runtime, page: Sequence[Parcel]) -> Mapping[Id, Progress]:
+    return checked("progress", runtime.backend.progress(page), page, Progress, for_all=True)
 
 
 def _has_stopped(parcel: Parcel) -> bool:

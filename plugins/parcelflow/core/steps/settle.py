@@ -55,13 +55,13 @@ def _settle(
     members, declared, contents = (inputs.members(tx, tid, ids), parcels.deltas(tx, ids), parcels.contents(tx, ids))
     done = {parcel.id: set(outcomes[parcel].done) for parcel in current}
     undone = inputs.by_id(tx, tid, (m.id for id_ in ids for m in members[id_] if m.lfn not in done[id_]))
-    last_words = {alarm.parcel: alarm for alarm in alarms.latest(tx, tid, [p.id for p in current if p.overdue])}
+    last_alarms = {alarm.parcel: alarm for alarm in alarms.latest(tx, tid, [p.id for p in current if p.overdue])}
     alarms.clear(tx, tid, ids)
     chunk = Chunk(tx, tid, runtime.author)
     for parcel in current:
         finished = [member for member in members[parcel.id] if member.id not in undone]
         rest = [undone[member.id] for member in members[parcel.id] if member.id in undone]
-        outcome = _blamed(outcomes[parcel], rest, parcel, last_words.get(parcel.id))
+        outcome = _with_failures_assigned(outcomes[parcel], rest, parcel, last_alarms.get(parcel.id))
         partial = bool(contents[parcel.id].partial)
         settlement.judge_inputs(finished, rest, outcome, policies[parcel.definition], partial)
         status = settlement.judge_parcel(parcel, outcome, finished, declared[parcel.id], partial)
@@ -104,10 +104,12 @@ def _destroyed(outcome: Outcome) -> list[str]:
     return [] if outcome.files is None else [lfn for lfn in outcome.done if lfn not in outcome.files]
 
 
-def _blamed(outcome: Outcome, rest: Sequence[Input], parcel: Parcel, alarm: Alarm | None) -> Outcome:
+def _with_failures_assigned(outcome: Outcome, rest: Sequence[Input], parcel: Parcel, alarm: Alarm | None) -> Outcome:
     """Charge a failure that names no file to all unfinished files. Otherwise the request would be repeated for ever."""
     if parcel.overdue:
         reason = Why.OVERDUE(alarm=alarm.reason if alarm else "").at(*([alarm.se] if alarm and alarm.se else []))
+    elif outcome == Outcome() and parcel.status is ParcelStatus.ASSIGNED:
+        reason = Why.NO_OUTCOME()
     elif outcome.error and not any(input_.lfn in outcome.failed for input_ in rest):
         reason = outcome.error
     else:

@@ -69,34 +69,34 @@ class Chooser:
 
         stored = self._state.get(group_key(goal.key, subject.group)) if subject.group is not None else None
         chosen_at = datetime.fromisoformat(stored["at"]) if stored else subject.inputs[0].fed
-        shunned = {se for se, time in self._context.reassigned.items() if time > chosen_at}
-        habit = [se for se in (stored["ses"] if stored else ()) if se in pool and se not in shunned]
+        reassigned = {se for se, time in self._context.reassigned.items() if time > chosen_at}
+        chosen_before = [se for se in (stored["ses"] if stored else ()) if se in pool and se not in reassigned]
         new, shortfall = self._fill(
-            goal, subject, wanted - len(have), [se for se in pool if se not in have], habit, shunned
+            goal, subject, wanted - len(have), [se for se in pool if se not in have], chosen_before, reassigned
         )
 
         if subject.group is not None:
-            settled = list(dict.fromkeys([*habit, *(se for se in [*have, *new] if se in pool)]))
-            self._store_group(goal, subject.group, settled if goal.replace else settled[:wanted], stored)
+            remembered = list(dict.fromkeys([*chosen_before, *(se for se in [*have, *new] if se in pool)]))
+            self._store_group(goal, subject.group, remembered if goal.replace else remembered[:wanted], stored)
         for index, se in enumerate(new):
-            if spare and (se in shunned or self._shut(se, subject)):
+            if spare and (se in reassigned or self._shut(se, subject)):
                 open_ = [other for other in spare if other not in (*have, *new) and not self._shut(other, subject)]
                 new[index] = open_[0] if open_ else se
         return Choice([*have, *new], shortfall)
 
     def _fill(
-        self, goal: Goal, subject: Subject, count: int, pool: list[str], habit: list[str], shunned: set[str]
+        self, goal: Goal, subject: Subject, count: int, pool: list[str], chosen_before: list[str], reassigned: set[str]
     ) -> Choice:
         """Pick `count` destinations. One that is full or closed is returned only to wait for it, or to overflow."""
         if count <= 0:
             return Choice([])
         share, file = goal.rule.share, subject.at.file
-        pool = [se for se in pool if not share or share.get(se) or se in habit]
+        pool = [se for se in pool if not share or share.get(se) or se in chosen_before]
         if len(pool) == count:
             return Choice(pool)
-        if len(willing := [se for se in pool if se not in shunned]) >= count:
-            pool = willing
-        new = [se for se in habit if se in pool][:count]
+        if len(allowed := [se for se in pool if se not in reassigned]) >= count:
+            pool = allowed
+        new = [se for se in chosen_before if se in pool][:count]
         obstacles = {se: self._shut(se, subject) for se in pool if se not in new}
         earlier = {se for se, replica in file.replicas.items() if replica.state is ReplicaState.LOST}
         earlier.update(subject.inputs[0].reason.ses)

@@ -29,7 +29,7 @@ from parcelflow.plugin.helpers import (
 DIRECTORY = "directory"
 
 Groups = dict[str | None, dict[str, list[Input]]]
-"""Inputs by group and LFN. Masks of one file stay together, in the group of the first."""
+"""Inputs by group and LFN. Inputs with the same LFN stay together, in the group of the first."""
 
 
 def pack(rules: Rules, batch: Batch) -> Iterator[Proposal]:
@@ -150,9 +150,9 @@ class _Packing:
 
     def _as_before(self, inputs: Sequence[Input], group: str | None, work: Work) -> Item | None:
         file = self._batch.files[inputs[0].lfn]
-        if not self._budget.surely_allows(file.lfn, file.size, work.targets, len(work.victims)):
+        if not self._budget.surely_allows(file.lfn, file.size, work.targets, len(work.to_free)):
             return None
-        self._budget.spend(file.size, work.targets, len(work.victims))
+        self._budget.spend(file.size, work.targets, len(work.to_free))
         return Item(inputs, file, group, work)
 
     def _item(self, subject: Subject, met: dict[str, list[str]]) -> Item:
@@ -161,25 +161,25 @@ class _Packing:
         requests = {i.id: i.descriptor[STAGING_REQUEST] for i in inputs if STAGING_REQUEST in i.descriptor}
         possible, obstacles = self._destinations(subject, met)
         goal_copies = list(dict.fromkeys(se for ses in possible.values() for se in ses))
-        steps = self._router.route(subject, [goal for goal in self._rules.copy_ if goal.key in possible], possible)
-        victims, relied = list[str](), list[str]()
+        hops = self._router.route(subject, [goal for goal in self._rules.copy_ if goal.key in possible], possible)
+        to_free, relies_on = list[str](), list[str]()
         if self._remover and not obstacles:
             try:
-                victims, relied = self._remover.decide(subject, goal_copies)
+                to_free, relies_on = self._remover.decide(subject, goal_copies)
             except Obstacle as obstacle:
                 if obstacle.lasting:
                     raise
                 obstacles.append(obstacle)
-        if obstacles and not steps:
+        if obstacles and not hops:
             raise obstacles[0]
-        targets = tuple(se for _, some in steps for se in some)
-        work = Work(steps, tuple(victims), tuple(relied), bool(requests and steps), targets, bool(obstacles))
-        self._budget.check(file.lfn, file.size, work.targets, len(victims))
+        targets = tuple(se for _, some in hops for se in some)
+        work = Work(hops, tuple(to_free), tuple(relies_on), bool(requests and hops), targets, bool(obstacles))
+        self._budget.check(file.lfn, file.size, work.targets, len(to_free))
         self._survey.require_clear(subject.at, work.targets)
-        self._budget.spend(file.size, work.targets, len(victims))
+        self._budget.spend(file.size, work.targets, len(to_free))
         holds = [Hold(i, se, requests[i.id]) for i in inputs if i.id in requests for se in goal_copies]
         for_good = not requests and STAGED_BY not in inputs[0].descriptor
-        keeps = [(file.lfn, se) for se in {*goal_copies, *relied} if for_good and (file.lfn, se) in self._temporary]
+        keeps = [(file.lfn, se) for se in {*goal_copies, *relies_on} if for_good and (file.lfn, se) in self._temporary]
         return Item(inputs, file, subject.group, work, holds, keeps)
 
     def _destinations(self, subject: Subject, met: dict[str, list[str]]) -> tuple[dict[str, list[str]], list[Obstacle]]:

@@ -14,7 +14,7 @@ class Work(NamedTuple):
     """Every copy comes before any removal, an order that DIRAC leaves alone."""
 
     copies: Hops = ()
-    victims: tuple[str, ...] = ()
+    to_free: tuple[str, ...] = ()
     relies_on: tuple[str, ...] = ()
     temporary: bool = False
     targets: tuple[str, ...] = ()  # of all the copies
@@ -22,7 +22,7 @@ class Work(NamedTuple):
 
     @property
     def is_empty(self) -> bool:
-        return not (self.copies or self.victims)
+        return not (self.copies or self.to_free)
 
 
 class Item(NamedTuple):
@@ -59,9 +59,9 @@ def parcel_of(items: Sequence[Item]) -> DataParcel:
         inputs=[input_ for item in items for input_ in item.inputs],
         request=request_of(
             *(replicate(files, targets, source) for source, targets in work.copies),
-            *(remove_replica(files, se, work.relies_on) for se in work.victims),
+            *(remove_replica(files, se, work.relies_on) for se in work.to_free),
         ),
-        deltas={se: Delta(count, size) for se in work.targets} | {se: Delta(0, 0, count, size) for se in work.victims},
+        deltas={se: Delta(count, size) for se in work.targets} | {se: Delta(0, 0, count, size) for se in work.to_free},
         route="; ".join(f"{source or 'any copy'} -> {', '.join(targets)}" for source, targets in work.copies),
         temporary=work.temporary,
         partial=work.partial,

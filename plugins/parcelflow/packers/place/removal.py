@@ -30,22 +30,22 @@ class Remover:
         if candidates and (unmet := self._unmet(remaining)):
             raise Obstacle((Why.KEEP_IN if unmet.in_ else Why.KEEP)(copies=unmet.copies, ses=unmet.in_ or ()))
 
-        victims = []
+        to_free = []
         for se in candidates:
             if not self._unmet(rest := [other for other in remaining if other != se]):
-                victims.append(se)
+                to_free.append(se)
                 remaining = rest
-        for se in victims:
+        for se in to_free:
             if se in at.bad and not at.file.replicas[se].is_rejected:  # it may be a new version of the file
                 raise refuse(Why.CHANGED(se=se), se)
             if request := self.holds.get((lfn, se)):
                 raise Obstacle(Why.HELD(se=se, request=request))
             if obstacle := closed(self._context, se, "remove"):
                 raise obstacle
-        relied = self._relied_on(lfn, remaining, goal_copies) if victims else []
-        for se in at.unseen.keys() & {*victims, *relied}:
+        relies_on = self._relied_on(lfn, remaining, goal_copies) if to_free else []
+        for se in at.unseen.keys() & {*to_free, *relies_on}:
             raise at.unseen[se]
-        return victims, relied
+        return to_free, relies_on
 
     def _candidates(self, subject: Subject) -> list[str]:
         file = subject.at.file
@@ -63,17 +63,17 @@ class Remover:
     def _relied_on(self, lfn: str, remaining: Sequence[str], goal_copies: Sequence[str]) -> list[str]:
         """Return the goals' copies and as few others as `keep` needs, so that an outage elsewhere holds nothing up."""
         elements, bans = self._context.elements, self._context.bans
-        relied = [se for se in goal_copies if se not in bans]
+        relies_on = [se for se in goal_copies if se not in bans]
         others = sorted(
             remaining,
             key=lambda se: (bool(self._context.closed(se)), (lfn, se) in self._temporary, not elements[se].url, se),
         )
         for keep in self._keeps:
-            missing = keep.copies - sum(map(keep.counts, relied))
-            relied += [se for se in others if keep.counts(se) and se not in relied][: max(missing, 0)]
-        for se in relied:
+            missing = keep.copies - sum(map(keep.counts, relies_on))
+            relies_on += [se for se in others if keep.counts(se) and se not in relies_on][: max(missing, 0)]
+        for se in relies_on:
             if ban := bans.get(se):
                 raise Obstacle(Why.RELIES_ON_BANNED(se=se), ban.until)
             if obstacle := closed(self._context, se):
                 raise obstacle
-        return sorted(relied)
+        return sorted(relies_on)
