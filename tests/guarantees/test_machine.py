@@ -30,7 +30,7 @@ GUARDS = {
         (claims.release, "sorted(lfns)", "()"),
     ),
     "2 fresh facts": ("budget is exceeded", (Database.try_lock.__wrapped__, "if held", "if held or name == 'pack'")),
-    "3 look before removing": ("`keep` is broken", (removing.verify, "in kept:", "in ():")),
+    "3 look before removing": ("`keep` is broken", (removing.verify, "in relies_on:", "in ():")),
     "4 two names": ("`keep` is broken", (Directory._stat, "(info.st_dev, info.st_ino)", "None")),
     "5 verify a copy": ("bad copy", (Draft._verify, "(size, found) != (self._size, checksum)", "False")),
     "6 holds": ("held copy", (queries.live_holds, "batched(lfns)", "()")),

@@ -119,17 +119,17 @@ def request_problem(request: Request, ses: Collection[str], kinds: Collection[st
             op["Files"] for op in request["Operations"] if op["Type"] in BASIC_OPERATIONS
         ):
             return "an operation has no files"
-        for step in file_operations(request):
+        for operation in file_operations(request):
             if kinds is not None and (
-                step.type not in kinds or (step.type in BASIC_OPERATIONS) == bool(step.derivation)
+                operation.type not in kinds or (operation.type in BASIC_OPERATIONS) == bool(operation.derivation)
             ):
-                return f"unknown operation {step.type!r}"
-            if step.type in (REPLICATE, REMOVE_REPLICA) and not step.targets:
+                return f"unknown operation {operation.type!r}"
+            if operation.type in (REPLICATE, REMOVE_REPLICA) and not operation.targets:
                 return "an operation has no target"
-            for se in (*step.targets, *step.relies_on, *([step.source] if step.source else [])):
+            for se in (*operation.targets, *operation.relies_on, *([operation.source] if operation.source else [])):
                 if se not in ses:
                     return f"unknown storage element {se!r}"
-            if problem := lfn_problem(step.lfn):
+            if problem := lfn_problem(operation.lfn):
                 return str(problem)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         return f"malformed request ({type(error).__name__}: {error})"
@@ -155,42 +155,44 @@ def achieved(
     """
     wanted: dict[str, dict[str, bool]] = defaultdict(dict)
     last, effects, unmade = {}, list[Effect](), set()
-    for step in file_operations(request):
-        places, last[step.lfn] = wanted[step.lfn], step
-        if step.derivation:
-            made = list(_made(step, step.derivation, files))
+    for operation in file_operations(request):
+        places, last[operation.lfn] = wanted[operation.lfn], operation
+        if operation.derivation:
+            made = list(_made(operation, operation.derivation, files))
             effects += filter(None, made)
-            unmade.update([] if all(made) else [step.lfn])
+            unmade.update([] if all(made) else [operation.lfn])
             continue
-        if step.type not in (*_ADDING, *_FREEING):
-            unmade.update([] if succeeded else [step.lfn])
+        if operation.type not in (*_ADDING, *_FREEING):
+            unmade.update([] if succeeded else [operation.lfn])
             continue
-        changes = [(se, step.type in _ADDING) for se in step.targets]
-        for se, present in changes + ([(step.source, False)] if step.type == _MOVE and step.source else []):
+        present = operation.type in _ADDING
+        for se in operation.targets:
             if places.setdefault(se, present) != present:  # a stopover: made, then removed again
                 del places[se]
+        if operation.type == _MOVE and operation.source and places.setdefault(operation.source, False):
+            del places[operation.source]
 
     done = set()
     for lfn, places in wanted.items():
-        file, step, met = files.get(lfn), last[lfn], 0
-        checksum = file.checksum if file else int(step.checksum, 16) if step.checksum else None
+        file, operation, met = files.get(lfn), last[lfn], 0
+        checksum = file.checksum if file else int(operation.checksum, 16) if operation.checksum else None
         for se, present in places.items():
             replica = file.replicas.get(se) if file else None
             if succeeded or (replica and replica.state is ReplicaState.GOOD if present else not replica):
                 at = replica.registered if replica and replica.registered else ended
-                effects.append(Effect(lfn, se, present, step.size, checksum, at))
+                effects.append(Effect(lfn, se, present, operation.size, checksum, at))
                 met += 1
-        if succeeded or (met == len(places) and not (file and step.type == REMOVE_FILE)):
+        if succeeded or (met == len(places) and not (file and operation.type == REMOVE_FILE)):
             done.add(lfn)
     return done - unmade, effects
 
 
-def _made(step: FileOperation, derivation: Derivation, files: Mapping[str, File]) -> Iterator[Effect | None]:
+def _made(operation: FileOperation, derivation: Derivation, files: Mapping[str, File]) -> Iterator[Effect | None]:
     """Yield an effect for each lasting copy that the derivation should have made, or None where it is missing."""
     for lfn, ses in derivation.products:
         for se in () if is_scratch(lfn) else ses:
             if (file := files.get(lfn)) and se in file.good:
                 at = file.replicas[se].registered or file.created
-                yield Effect(lfn, se, True, file.size, file.checksum, at, step.lfn)
+                yield Effect(lfn, se, True, file.size, file.checksum, at, operation.lfn)
             else:
                 yield None
