@@ -72,6 +72,12 @@ def without(function, guard, replacement):
     return inspect.unwrap(namespace[function.__name__]).__code__
 
 
+@pytest.mark.parametrize("rule", GUARDS)
+def test_each_guard_is_still_where_the_long_run_takes_it_out(rule):
+    for function, guard, replacement in GUARDS[rule][1:]:
+        assert without(function, guard, replacement) != function.__code__
+
+
 @pytest.mark.parametrize("examples", [20, pytest.param(300, marks=pytest.mark.chaos)])
 def test_nothing_breaks_the_invariants(examples):
     explore(examples)

@@ -15,9 +15,12 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 
 from parcelflow.database.types import Utf8Bytes
+from parcelflow.model.clock import Id
 
 _MYSQL = ("mysql", "mariadb")
 _STATEMENT_BYTES = 1 << 20
+_RUN = 8
+"""Consecutive ids are asked for by range if their runs are this long on average."""
 
 _LITERALS: dict[type, Callable[[list[Any]], list[str]]] = {
     bytes: lambda values: [f"x'{value.hex()}'" for value in values],
@@ -69,7 +72,21 @@ def _compile(condition: IsIn, compiler: SQLCompiler, **options: Any) -> str:
     if compiler.dialect.name not in _MYSQL or not condition.values:
         return compiler.process(condition.column.in_(condition.values), **options)
     name = compiler.process(condition.column, **options)
+    if isinstance(condition.values[0], bytes) and len(runs := _runs(condition.values)) * _RUN <= len(condition.values):
+        return "(" + " OR ".join(f"{name} BETWEEN x'{first:032x}' AND x'{last:032x}'" for first, last in runs) + ")"
     return f"{name} IN ({','.join(_literals(compiler.dialect, condition.column, condition.values))})"
+
+
+def _runs(ids: Iterable[Id]) -> list[tuple[int, int]]:
+    """Return the first and last of each run of consecutive ids.
+
+    Ids are given out consecutively, and one range costs the server less than many look-ups. Without ranges,
+    bookkeeping with one file a parcel takes a seventh longer.
+    """
+    numbers = set(map(int.from_bytes, ids))
+    firsts = [number for number in numbers if number - 1 not in numbers]
+    lasts = [number for number in numbers if number + 1 not in numbers]
+    return list(zip(sorted(firsts), sorted(lasts), strict=True))
 
 
 def _parameters(dialect: sa.Dialect, column: sa.ColumnElement[Any], values: list[Any]) -> list[Any]:

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -26,6 +27,7 @@ logging.getLogger("sqlalchemy.pool.impl.QueuePool.parcelflow").setLevel(logging.
 _ATTEMPTS = 10
 _LOCK_WAIT = 900.0
 _PING = 1.0
+_MYSQL_DATETIME = 12  # the type's number in the wire protocol
 # An integrity error means that someone else inserted the row first; the next attempt will see it.
 _PASSING = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.IntegrityError, StaleError)
 
@@ -97,6 +99,8 @@ class Database:
             raise ConfigError(f"no driver for {self.label}: {error}; install parcelflow's `{extra}` extra") from None
         if self.embedded:
             sa.event.listen(self.engine, "connect", _configure_sqlite)
+        elif self.engine.driver == "mysqldb":
+            sa.event.listen(self.engine, "connect", _configure_mysqlclient)
 
     def read(self, query: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         return self._in_session(lambda session: session.read(query, *args, **kwargs))
@@ -165,6 +169,11 @@ class Database:
 
 def _is_read_only(error: Exception) -> bool:
     return getattr(getattr(error, "orig", None), "sqlite_errorname", "").startswith("SQLITE_READONLY")
+
+
+def _configure_mysqlclient(connection: Any, _record: object) -> None:
+    """Replace the driver's slow parser of dates. With that parser, bookkeeping takes a tenth to a sixth longer."""
+    connection.converter[_MYSQL_DATETIME] = datetime.fromisoformat
 
 
 def _configure_sqlite(connection: Any, _record: object) -> None:
