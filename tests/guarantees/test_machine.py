@@ -29,7 +29,10 @@ GUARDS = {
         (claims.take, "sorted(parcels)", "[]"),
         (claims.release, "sorted(lfns)", "()"),
     ),
-    "2 fresh facts": ("budget is exceeded", (Database.try_lock.__wrapped__, "if held", "if held or name == 'pack'")),
+    "2 fresh facts": (
+        "budget is exceeded",
+        (Database.try_lock.__wrapped__, "if held else", "if held or name == 'pack' else"),
+    ),
     "3 look before removing": ("`keep` is broken", (removing.verify, "in relies_on:", "in ():")),
     "4 two names": ("`keep` is broken", (Directory._stat, "(info.st_dev, info.st_ino)", "None")),
     "5 verify a copy": ("bad copy", (Draft._verify, "(size, found) != (self._size, checksum)", "False")),

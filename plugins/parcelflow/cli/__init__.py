@@ -8,26 +8,21 @@ import sys
 from contextlib import redirect_stdout
 from typing import TextIO, cast
 
+from parcelflow.cli.commands import app
+from parcelflow.cli.common import NEEDS_PERSON, USAGE
 from parcelflow.cli.stdout import Stdout
 from parcelflow.model.collector import collect_less_often
 from parcelflow.model.errors import ConfigError, ParcelflowError, StorageError, UsageError
 
 
 def main() -> None:
-    gc.disable()
-    from parcelflow.cli.commands import app  # deferred: the collector would slow these imports
-    from parcelflow.cli.common import NEEDS_PERSON, USAGE
-
-    gc.freeze()
     collect_less_often()
-    gc.enable()
-
+    atexit.register(gc.freeze)  # Python then skips its last collection, which would add a fifth to a short command
     logger = logging.getLogger("parcelflow")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)  # unwind, as for Ctrl-C
-    atexit.register(gc.freeze)  # or a quarter of a short command's time goes on tidying memory at exit
     try:
         with redirect_stdout(cast(TextIO, Stdout(sys.stdout))):
             try:
