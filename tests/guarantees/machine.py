@@ -41,6 +41,8 @@ from tests.guarantees.judge import (
 from tests.world import World
 
 NAMES = ["spread", "archive", "off_a", "off_b", "watch", "stage", "release", "doom"]
+STARTS = ["plain", "linked", "unnoticed loss", "short write", "racing", "closing", "spread", "bereft"]
+"""Most starts are situations that chance would take long to reach."""
 PATTERNS = ["", ", descriptor: {kind: '(s|d)'}", ", descriptor: {kind: '/exp/(.)'}", ", descriptor: {top: '/(e)'}"]
 
 names = st.sampled_from(NAMES)
@@ -53,8 +55,9 @@ class Crash(BaseException):
 
 
 class Campaigns(RuleBasedStateMachine):
-    def __init__(self):
+    def __init__(self, start):
         super().__init__()
+        self.start = start
         self.stack, self.opened = ExitStack(), ExitStack()
         self.world = world = World(Path(self.stack.enter_context(tempfile.TemporaryDirectory())))
         self.judge, self.fuse, self.settled, self.rounds, self.pattern = Judge(world), None, [], 0, ""
@@ -108,11 +111,18 @@ class Campaigns(RuleBasedStateMachine):
         self.opened.close()
         self.stack.close()
 
-    @initialize(start=st.sampled_from(["plain", "linked", "spread", "racing", "closing", "bereft"]))
-    def begin(self, start):
-        """Most starts are situations that chance would take long to reach."""
+    @initialize()
+    def begin(self):
+        start = self.start
         if start == "linked":
             self.damage(DOUBLE, "TAPE", "alias")
+            self._run("off_b", cycle.STEPS)
+            self._run("off_a", cycle.STEPS)
+        elif start == "unnoticed loss":
+            self.damage(STAR, "BUFFER", "lose")
+            self._run("off_a", cycle.STEPS)
+        elif start == "short write":
+            self.cycle_on_bad_storage("archive", ("short write", "TAPE"))
         elif start == "racing":
             self.pack_at_once(("spread", "archive"))
         elif start == "closing":

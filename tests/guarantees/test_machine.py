@@ -4,7 +4,7 @@ import inspect
 import textwrap
 
 import pytest
-from hypothesis import HealthCheck, Phase, settings
+from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
 from parcelflow.core.identity import Identities
@@ -20,7 +20,7 @@ from parcelflow.service.consistency import _Comparison
 from parcelflow.staging import queries
 from parcelflow.transfer import removing
 from parcelflow.transfer.access import CheckedStorages
-from tests.guarantees.machine import Campaigns
+from tests.guarantees.machine import STARTS, Campaigns
 
 # For each rule: what the machine should complain of, then each function, its guard, and what takes the guard's place.
 GUARDS = {
@@ -61,10 +61,11 @@ GUARDS = {
 
 
 def explore(examples):
+    """Try this many examples from each start."""
     limits = settings(max_examples=examples, stateful_step_count=30, report_multiple_bugs=False)
-    run_state_machine_as_test(
-        Campaigns, settings=settings(limits, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
-    )
+    limits = settings(limits, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+    for number, start in enumerate(STARTS):
+        run_state_machine_as_test(seed(1000 * examples + number)(lambda start=start: Campaigns(start)), settings=limits)
 
 
 def without(function, guard, replacement):
@@ -81,7 +82,7 @@ def test_each_guard_is_still_where_the_long_run_takes_it_out(rule):
         assert without(function, guard, replacement) != function.__code__
 
 
-@pytest.mark.parametrize("examples", [20, pytest.param(300, marks=pytest.mark.chaos)])
+@pytest.mark.parametrize("examples", [4, pytest.param(40, marks=pytest.mark.chaos)])
 def test_nothing_breaks_the_invariants(examples):
     explore(examples)
 
@@ -93,4 +94,5 @@ def test_the_machine_notices_a_missing_guard(monkeypatch, rule):
     for function, guard, replacement in edits:
         monkeypatch.setattr(function, "__code__", without(function, guard, replacement))
     with pytest.raises(AssertionError, match=complaint):
-        explore(1000)
+        for examples in (1, 5, 20, 100):
+            explore(examples)
