@@ -41,8 +41,22 @@ from tests.guarantees.judge import (
 from tests.world import World
 
 NAMES = ["spread", "archive", "off_a", "off_b", "watch", "stage", "release", "doom"]
-STARTS = ["plain", "linked", "unnoticed loss", "short write", "racing", "closing", "spread", "bereft"]
-"""Most starts are situations that chance would take long to reach."""
+SPREAD = [("check_storage",), *[("cycle", "spread", 6)] * 3]
+STARTS = {
+    "plain": [],
+    "spread": SPREAD,
+    "two names": [("damage", DOUBLE, "TAPE", "alias"), ("cycle", "off_b", 6), ("cycle", "off_a", 6)],
+    "a loss that is not known": [("damage", STAR, "BUFFER", "lose"), ("cycle", "off_a", 6)],
+    "a loss that is known": [*SPREAD, ("damage", SINGLE, "TAPE", "lose"), ("check_storage",)],
+    "rot": [*SPREAD, ("damage", DOUBLE, "TAPE", "rot"), ("repair", "spread")],
+    "a short write": [("cycle_on_bad_storage", "archive", ("short write", "TAPE"))],
+    "a race": [("pack_at_once", ("spread", "archive"))],
+    "a closure": [("close_an_element_after_packing", "TAPE", "write", "archive")],
+    "a hold": [("check_storage",), ("stage_or_release", "x"), ("cycle", "stage", 6), ("cycle", "off_a", 6)],
+    "an edited list": [("edit_the_confirmed_list", SINGLE), ("cycle", "doom", 6)],
+    "an empty mount point": [("cycle", "archive", 3), ("unmount_or_mount", "TAPE"), ("cycle", "archive", 6)],
+}
+"""The rules that an example begins with. Chance would take long to reach most of these situations."""
 PATTERNS = ["", ", descriptor: {kind: '(s|d)'}", ", descriptor: {kind: '/exp/(.)'}", ", descriptor: {top: '/(e)'}"]
 
 names = st.sampled_from(NAMES)
@@ -113,27 +127,8 @@ class Campaigns(RuleBasedStateMachine):
 
     @initialize()
     def begin(self):
-        start = self.start
-        if start == "linked":
-            self.damage(DOUBLE, "TAPE", "alias")
-            self._run("off_b", cycle.STEPS)
-            self._run("off_a", cycle.STEPS)
-        elif start == "unnoticed loss":
-            self.damage(STAR, "BUFFER", "lose")
-            self._run("off_a", cycle.STEPS)
-        elif start == "short write":
-            self.cycle_on_bad_storage("archive", ("short write", "TAPE"))
-        elif start == "racing":
-            self.pack_at_once(("spread", "archive"))
-        elif start == "closing":
-            self.close_an_element_after_packing("TAPE", "write", "archive")
-        elif start != "plain":
-            self.check_storage()
-            for _ in range(3):
-                self._run("spread", cycle.STEPS)
-            if start == "bereft":
-                self.damage(SINGLE, "TAPE", "lose")
-                self.check_storage()
+        for action, *arguments in STARTS[self.start]:
+            getattr(self, action)(*arguments)
 
     @invariant()
     def all_is_well(self):

@@ -2,6 +2,7 @@
 
 import inspect
 import textwrap
+from itertools import product
 
 import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
@@ -60,12 +61,13 @@ GUARDS = {
 }
 
 
-def explore(examples):
-    """Try this many examples from each start."""
-    limits = settings(max_examples=examples, stateful_step_count=30, report_multiple_bugs=False)
+def explore(*budgets):
+    """For each budget in turn, try that many examples from each start."""
+    limits = settings(stateful_step_count=30, report_multiple_bugs=False)
     limits = settings(limits, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
-    for number, start in enumerate(STARTS):
-        run_state_machine_as_test(seed(1000 * examples + number)(lambda start=start: Campaigns(start)), settings=limits)
+    for number, (examples, start) in enumerate(product(budgets, STARTS)):
+        machine = seed(number)(lambda start=start: Campaigns(start))
+        run_state_machine_as_test(machine, settings=settings(limits, max_examples=examples))
 
 
 def without(function, guard, replacement):
@@ -82,7 +84,7 @@ def test_each_guard_is_still_where_the_long_run_takes_it_out(rule):
         assert without(function, guard, replacement) != function.__code__
 
 
-@pytest.mark.parametrize("examples", [4, pytest.param(40, marks=pytest.mark.chaos)])
+@pytest.mark.parametrize("examples", [3, pytest.param(25, marks=pytest.mark.chaos)])
 def test_nothing_breaks_the_invariants(examples):
     explore(examples)
 
@@ -94,5 +96,4 @@ def test_the_machine_notices_a_missing_guard(monkeypatch, rule):
     for function, guard, replacement in edits:
         monkeypatch.setattr(function, "__code__", without(function, guard, replacement))
     with pytest.raises(AssertionError, match=complaint):
-        for examples in (1, 5, 20, 100):
-            explore(examples)
+        explore(1, 5, 20, 60)
