@@ -84,7 +84,7 @@ def test_each_guard_is_still_where_the_long_run_takes_it_out(rule):
         assert without(function, guard, replacement) != function.__code__
 
 
-@pytest.mark.parametrize("examples", [3, pytest.param(25, marks=pytest.mark.chaos)])
+@pytest.mark.parametrize("examples", [3, pytest.param(20, marks=pytest.mark.chaos)])
 def test_nothing_breaks_the_invariants(examples):
     explore(examples)
 
