@@ -22,7 +22,7 @@ from parcelflow.core.steps import pack, poll
 from parcelflow.model.errors import ConfigError, StorageError, UsageError
 from parcelflow.model.records import Round
 from parcelflow.protocols.directory import Directory
-from parcelflow.service import consistency, cycle, health, losses, resolution, storage_elements
+from parcelflow.service import consistency, cycle, health, losses, moves, resolution, storage_elements
 from parcelflow.service.housekeeping import keep_house
 from parcelflow.service.plan import plan
 from parcelflow.staging import requests
@@ -192,7 +192,7 @@ class Campaigns(RuleBasedStateMachine):
             if move in ("retry", "skip"):
                 getattr(quarantine, move)(self.runtime, name, quarantine.Selection(), "operator")
             elif move == "reassign":
-                storage_elements.reassign(self.runtime, name, se)
+                moves.reassign(self.runtime, name, se)
             elif move == "round":
                 self.rounds += 1
                 self._run(name, cycle.STEPS, Round(str(self.rounds)))
