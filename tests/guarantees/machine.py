@@ -291,6 +291,9 @@ class Campaigns(RuleBasedStateMachine):
         if replaced := [other for other, how in self.judge.strange.items() if how == "replaced"]:
             self._lose_all(replaced[0])
             del self.judge.strange[replaced[0]]
+            if replaced[0] in self.world.storage:  # first contact, without which no later disk could be told from it
+                with suppress(StorageError):
+                    self.runtime.identities.confirm(replaced[0])
         elif se not in self.judge.strange and self.judge.can_spare(se):
             shutil.rmtree(self.world.root(se))
             self.world.root(se).mkdir()
