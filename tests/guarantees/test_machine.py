@@ -61,13 +61,15 @@ GUARDS = {
 }
 
 
-def explore(*budgets):
-    """For each budget in turn, try that many examples from each start."""
-    limits = settings(stateful_step_count=30, report_multiple_bugs=False)
+def explore(start, examples, seed_number):
+    limits = settings(stateful_step_count=30, max_examples=examples, report_multiple_bugs=False)
     limits = settings(limits, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
-    for number, (examples, start) in enumerate(product(budgets, STARTS)):
-        machine = seed(number)(lambda start=start: Campaigns(start))
-        run_state_machine_as_test(machine, settings=settings(limits, max_examples=examples))
+    run_state_machine_as_test(seed(seed_number)(lambda: Campaigns(start)), settings=limits)
+
+
+def explore_ever_longer():
+    for number, (examples, start) in enumerate(product([1, 5, 20, 60], STARTS)):
+        explore(start, examples, number)
 
 
 def without(function, guard, replacement):
@@ -84,9 +86,10 @@ def test_each_guard_is_still_where_the_long_run_takes_it_out(rule):
         assert without(function, guard, replacement) != function.__code__
 
 
+@pytest.mark.parametrize("start", STARTS)
 @pytest.mark.parametrize("examples", [3, pytest.param(20, marks=pytest.mark.chaos)])
-def test_nothing_breaks_the_invariants(examples):
-    explore(examples)
+def test_nothing_breaks_the_invariants(start, examples):
+    explore(start, examples, list(STARTS).index(start))
 
 
 @pytest.mark.chaos
@@ -96,4 +99,4 @@ def test_the_machine_notices_a_missing_guard(monkeypatch, rule):
     for function, guard, replacement in edits:
         monkeypatch.setattr(function, "__code__", without(function, guard, replacement))
     with pytest.raises(AssertionError, match=complaint):
-        explore(1, 5, 20, 60)
+        explore_ever_longer()
