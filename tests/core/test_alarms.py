@@ -7,6 +7,7 @@ from datetime import timedelta
 import pytest
 
 from parcelflow.core import remaining_work
+from parcelflow.core.steps.transfer import transfer
 from parcelflow.database import catalogue
 from parcelflow.model.errors import UnavailableError
 from parcelflow.protocols.directory import Directory
@@ -37,6 +38,16 @@ def test_an_outage_raises_one_alarm_charges_nothing_and_clears(world, monkeypatc
     monkeypatch.setattr(remaining_work, "PATIENCE", timedelta(hours=1))
     assert world.run("t")["parcels"] == {"Done": 1}
     assert (world.json("alarms"), world.reason(lfns[0], "t")["errors"]) == ([], 0)
+
+
+def test_an_outage_is_not_retried_in_a_tight_loop_when_the_retry_delay_is_zero(world, monkeypatch):
+    world.configure(backend={"retry_delay": "0s"})
+    world.fill(1)
+    world.define("t")
+    world.run("t", *SUBMIT)
+    inject(monkeypatch, Directory, "_prepare_directory", failing(OSError(errno.ENOSPC, "No space left on device")))
+    with world.runtime() as runtime:
+        assert 1 <= transfer(runtime, "t", seconds=5).attempts_failed <= 10
 
 
 def test_a_failed_registration_has_an_alarm_of_its_own(world, monkeypatch):

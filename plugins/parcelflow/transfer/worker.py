@@ -30,6 +30,9 @@ _LIGHT = Amount(500, 64 << 20)
 
 _MOST_DEAD_LEASES = 10
 
+_LEAST_OUTAGE_DELAY = timedelta(milliseconds=10)
+"""Attempts in an outage have no limit, so their delay must grow even where `retry_delay` is zero."""
+
 
 class WorkerSettings(Settings):
     threads: Annotated[Count, Field(le=256)] = 4
@@ -95,17 +98,20 @@ class TransferWorker(Worker):
                 del request.failures[lfn]
 
         left = [execution.todo[lfn][0] for lfn in lfns if lfn in execution.todo]
-        retries = [failure.attempts for failure in request.failures.values() if not failure.final]
+        retries = [failure for failure in request.failures.values() if not failure.final]
         request.finished = request.cancelled or not (left or retries)
         if left:
             request.queue = queue_of(left[0], self.storages.elements)
         elif retries:
-            delay = self.settings.retry_delay * 2 ** min(min(retries) - 1, 20)
-            request.not_before = clock.now() + min(delay, queue.LONGEST_DELAY)
+            request.not_before = clock.now() + min(map(self._delay_after, retries))
         if not retries:
             execution.postpone_leftovers(request)
         # A server that went down has kept this attempt's drafts. Later attempts, which found it down, left none.
         request.dead_leases = [*request.dead_leases, execution.lease.id][:_MOST_DEAD_LEASES] if retries else []
+
+    def _delay_after(self, failure: Failure) -> timedelta:
+        first = max(self.settings.retry_delay, _LEAST_OUTAGE_DELAY) if failure.outage else self.settings.retry_delay
+        return min(first * (1 << min(failure.attempts - 1, 20)), queue.LONGEST_DELAY)
 
     def _failure(self, attempt: Attempt, earlier: Failure | None) -> Failure:
         attempts, strikes = (earlier.attempts, earlier.strikes) if earlier else (0, 0)
