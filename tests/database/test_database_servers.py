@@ -128,4 +128,4 @@ def test_a_worker_keeps_its_lease_through_a_long_copy(world, monkeypatch, server
                 assert rival.db.if_free("link", lambda _: "taken") is None
             else:
                 server.drop_connections()
-            assert wait_for(lambda: not rival.backend.has_work(tid), 30)
+            assert wait_for(lambda: not rival.backend.worker.has_work(tid), 30)

@@ -29,7 +29,7 @@ class Dirac:
             "cert": str(self.manager.save(folder / "manager.pem")),
             "ca": str(self.authority.file),
         }
-        self.client = Client(Endpoint(**self.extras), timeout=60)
+        self.client = Client(lambda: Endpoint(**self.extras), timeout=60)
         self._environment = {
             "PATH": os.environ["PATH"],
             "HOME": str(folder),
