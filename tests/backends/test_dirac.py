@@ -9,6 +9,7 @@ import pytest
 
 from parcelflow.packers.place import Place
 from parcelflow.plugin import DataParcel, Delta, replicate, request_of
+from tests.backends.test_backends import files, submit
 from tests.world import wait_for
 
 pytestmark = [pytest.mark.services, pytest.mark.xdist_group("dirac")]
@@ -226,3 +227,13 @@ def test_a_packer_may_use_any_operation_that_dirac_has(world, dirac, monkeypatch
     assert world.run("t")["status"] == "Completed"
     assert world.deltas("t") == {"A": (1, 1000, 0, 0), "BUFFER": (0, 0, 1, 1000)}
     assert (world.held("A"), world.held("BUFFER")) == (lfns, [])
+
+
+def test_an_operation_of_an_extension_is_submitted_once_the_installation_names_it(world):
+    lfns = world.seed(1)
+    world.configure(backend=world.settings["backend"] | {"extra_operations": ["Teleport"]})
+    with world.runtime() as runtime:
+        operation = replicate(files(world, lfns), ["A"]) | {"Type": "Teleport"}
+        parcel = submit(runtime.backend, request_of(operation))
+        assert list(runtime.backend.find([parcel])) == [parcel.id]
+        runtime.backend.cancel([parcel])

@@ -46,9 +46,10 @@ class BuiltinBackend(Backend):
         self.worker, self._catalogue, self._db = worker, catalogue, worker.db
 
     def submit(self, requests: Mapping[Parcel, Request]) -> dict[Id, Accepted | Refused]:
-        ses, kinds = self.worker.storages.elements, {*BASIC_OPERATIONS, *deriving.operations().names}
+        ses, makers = self.worker.storages.elements, deriving.operations().names
+        kinds = {*BASIC_OPERATIONS, *makers}
         ever = {*ses, *self._db.read(elements.every)}  # a worker hands back what needs one that has left since
-        problems = {parcel: request_problem(request, ever, kinds) for parcel, request in requests.items()}
+        problems = {parcel: request_problem(request, ever, kinds, makers) for parcel, request in requests.items()}
         good = {parcel: requests[parcel] for parcel, problem in problems.items() if not problem}
         self._db.write(queue.put, good, lambda request: queue_of(next(file_operations(request)), ses))
         return {p.id: Refused(problem, permanent=True) if problem else Accepted() for p, problem in problems.items()}

@@ -22,7 +22,7 @@ from parcelflow.contracts.backend import (
     Symptom,
 )
 from parcelflow.contracts.catalogue import Catalogue
-from parcelflow.contracts.request import achieved, file_operations, lfns_of, request_problem
+from parcelflow.contracts.request import BASIC_OPERATIONS, achieved, file_operations, lfns_of, request_problem
 from parcelflow.contracts.resources import Resources
 from parcelflow.model import clock
 from parcelflow.model.clock import Id
@@ -40,6 +40,12 @@ _FILE_NAME = 128
 # What DIRAC's request validator says. Any other refusal may be its database having a bad day.
 _INVALID = ("is missing", "not present", "not set", "no handlers defined", "hasn't got any files")
 _OUTAGE = re.compile("banned|no active replica|timed? ?out|connection|unavailable", re.IGNORECASE)
+_OPERATIONS = (
+    *BASIC_OPERATIONS,
+    *("ArchiveFiles", "CheckMigration", "ForwardDISET", "MoveReplica", "PhysicalRemoval", "PutAndRegister"),
+    *("ReTransfer", "RegisterFile", "RegisterReplica", "SetFileStatus", "StagingCallback"),
+)
+"""The types of operation that come with DIRAC. Its server also accepts a type that no agent can execute."""
 
 Statuses = dict[int, str]
 """Of a parcel's requests, by id. There are several if it was submitted again; none if DIRAC forgot it."""
@@ -49,18 +55,20 @@ class DiracSettings(BackendSettings):
     conn_id: Text = "dirac_default"
     timeout: Annotated[Duration, Field(gt=timedelta(0))] = timedelta(seconds=60)
     grace: Duration = timedelta(minutes=5)
+    extra_operations: tuple[Text, ...] = ()
 
     catalogue: ClassVar[str] = "dirac"
 
     def open(self, resources: Resources, catalogue: Catalogue) -> Backend:
-        return DiracBackend(resources, catalogue)
+        return DiracBackend(resources, catalogue, self.extra_operations)
 
 
 class DiracBackend(Backend):
     submit_batch = 1
 
-    def __init__(self, resources: Resources, catalogue: Catalogue) -> None:
+    def __init__(self, resources: Resources, catalogue: Catalogue, extra_operations: Collection[str]) -> None:
         self.grace = resources.settings.grace
+        self._operations = {*_OPERATIONS, *extra_operations}
         self._ses, self._catalogue, self._client = resources.elements, catalogue, client_for(resources)
 
     def lfn_problem(self, lfn: str) -> Reason | None:
@@ -124,7 +132,7 @@ class DiracBackend(Backend):
                 yield Symptom(kind, words, se, outage=bool(_OUTAGE.search(message)))
 
     def _put(self, parcel: Parcel, request: Request) -> Accepted | Refused:
-        if problem := request_problem(request, self._ses, None) or self._too_long(request):
+        if problem := request_problem(request, self._ses, self._operations) or self._too_long(request):
             return Refused(problem, permanent=True)
         try:
             return Accepted(int(self._client.rms("putRequest", json.dumps({**request, "RequestName": parcel.name}))))

@@ -109,21 +109,24 @@ def _derivation(entry: Json, arguments: str) -> Derivation:
     return Derivation(entry["Reads"], tuple(Product(lfn, tuple(ses)) for lfn, ses in entry["Makes"]), arguments)
 
 
-def request_problem(request: Request, ses: Collection[str], kinds: Collection[str] | None) -> str | None:
+def request_problem(
+    request: Request, ses: Collection[str], kinds: Collection[str], makers: Collection[str] = ()
+) -> str | None:
     """Say why `request` is malformed, if it is. DIRAC accepts some such requests and never ends them.
 
-    `kinds` are the types of operation that the backend knows, or None if it checks them itself.
+    `kinds` are the types of operation that the backend knows, and `makers` those of them that make new files.
     """
     try:
         if not lfns_of(request) or not all(
             op["Files"] for op in request["Operations"] if op["Type"] in BASIC_OPERATIONS
         ):
             return "an operation has no files"
+        for op in request["Operations"]:
+            if op["Type"] not in kinds:
+                return f"unknown operation {op['Type']!r}"
         for operation in file_operations(request):
-            if kinds is not None and (
-                operation.type not in kinds or (operation.type in BASIC_OPERATIONS) == bool(operation.derivation)
-            ):
-                return f"unknown operation {operation.type!r}"
+            if (operation.type in makers) != bool(operation.derivation):
+                return f"operation {operation.type!r} {'makes no files' if operation.derivation else 'has no products'}"
             if operation.type in (REPLICATE, REMOVE_REPLICA) and not operation.targets:
                 return "an operation has no target"
             for se in (*operation.targets, *operation.relies_on, *([operation.source] if operation.source else [])):
