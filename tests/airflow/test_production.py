@@ -6,7 +6,7 @@ It is also an "existing Airflow": its DAG folder has only the loader, and its co
 import json
 import shutil
 import subprocess
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 import sqlalchemy as sa
@@ -15,6 +15,7 @@ from parcelflow.database.schema import Requests
 from parcelflow.sandbox.launcher import LocalAirflow, free_port
 from parcelflow.sandbox.rest import Rest
 from parcelflow.service.project import Project
+from parcelflow.transfer import slots
 from tests.servers.dirac.stack import DiracWorld
 from tests.servers.process import INSTALLED, Server, is_listening, program
 from tests.servers.site import Site
@@ -100,11 +101,17 @@ def test_a_campaign_completes_on_two_workers_though_one_is_killed(cluster, mysql
     use_database(cluster, world, monkeypatch, mysql)
     lfns = world.fill(2000)
     world.define("shared", more="workers: 2")
-    cluster.rest.trigger("shared")
+    link = {"from": "here", "to": "there", "max_transfers": 2}
+    world.configure(BUFFER={"site": "here"}, A={"site": "there"}, links=[link])
 
-    with world.runtime() as runtime:
+    # The link is kept full until both workers have a lease. Otherwise one could finish before the other starts.
+    with world.runtime() as runtime, ExitStack() as full:
+        for _ in range(2):
+            full.enter_context(slots.held(runtime.db, {("here", "there"): 2}, lambda: True))
+        cluster.rest.trigger("shared")
         leases = sa.select(sa.func.count(Requests.c.Lease.distinct()))
         wait_for(lambda: runtime.db.read(lambda tx: tx.execute(leases).scalar()) == 2, 300)
+    wait_for(lambda: world.held("A"))
     victim = cluster.airflow.processes.pop("worker-1")
     for process in (victim, *victim.children(recursive=True)):
         process.kill()
