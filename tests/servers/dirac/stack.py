@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import subprocess
+import time
 import uuid
 import zlib
 from contextlib import closing, contextmanager
@@ -14,7 +15,7 @@ from parcelflow.sandbox.launcher import free_port
 from tests.servers.dirac.configuration import SERVICES, VO, as_cfg, options, service_url
 from tests.servers.pki import Authority
 from tests.servers.process import INSTALLED, Server, is_listening, program
-from tests.world import SITES, World
+from tests.world import SITES, World, wait_for
 
 
 class Dirac:
@@ -91,11 +92,19 @@ class Dirac:
 
     @contextmanager
     def agent_frozen(self):
-        self.agent.process.suspend()
         try:
+            wait_for(self._freeze_agent)
             yield
         finally:
             self.agent.process.resume()
+
+    def _freeze_agent(self):
+        """Freeze the agent, unless it is caught holding a lock, which would block every new request."""
+        self.agent.process.suspend()
+        time.sleep(0.2)  # its last statement may be on its way, and MariaDB caches INNODB_TRX for 0.1 s
+        if locks := self.mariadb.sql("SELECT 1 FROM information_schema.INNODB_TRX WHERE trx_rows_locked > 0"):
+            self.agent.process.resume()
+        return not locks
 
     def requests_for(self, lfn):
         """The id and status of each, straight from DIRAC's database."""
