@@ -5,6 +5,7 @@ This file has what may happen. `judge.py` has what must hold whatever does.
 
 import errno
 import os
+import re
 import shutil
 import tempfile
 import threading
@@ -14,7 +15,7 @@ from unittest import mock
 
 import sqlalchemy as sa
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from parcelflow.core import goals, lifecycle, quarantine
 from parcelflow.core.registration import register
@@ -172,10 +173,10 @@ class Campaigns(RuleBasedStateMachine):
             self._before(stack, pack, "ask", intrude)
             self._run(pair[0], ["feed", "pack"])
 
-    @precondition(lambda self: self.settled)
     @rule(back=st.integers(0, 3))
     def deliver_an_outcome_again(self, back):
-        poll.settle(self.runtime, self.settled[-1 - back % len(self.settled)])
+        if self.settled:
+            poll.settle(self.runtime, self.settled[-1 - back % len(self.settled)])
 
     @rule()
     def housekeeping(self):
@@ -336,12 +337,12 @@ class Campaigns(RuleBasedStateMachine):
             if storage.name == se:
                 raise OSError(errno.EIO if kind == "down" else errno.EACCES, kind)
 
-        def cut(storage, path):
-            if storage.name == se and ".parcelflow-" in path and "aside" not in path:
+        def cut(storage, path, *_):
+            if storage.name == se and re.search(r"/\.parcelflow-\w{32}-", path):
                 os.truncate(path, 10)
 
         if kind == "short write":
-            self._before(stack, Directory, "_stat", cut)
+            self._before(stack, Directory, "_read", cut)
         elif kind:
             self._before(stack, Directory, "_stat" if kind == "down" else "_unlink", fail)
 

@@ -15,8 +15,9 @@ from parcelflow.database.connection import Database
 from parcelflow.model.files import File
 from parcelflow.packers.destroy import Destroy
 from parcelflow.packers.place.budget import Budget
-from parcelflow.protocols.base import Draft, Storage
+from parcelflow.protocols.base import Storage
 from parcelflow.protocols.directory import Directory
+from parcelflow.protocols.drafts import Draft
 from parcelflow.service.consistency import _Comparison
 from parcelflow.staging import queries
 from parcelflow.transfer import removing

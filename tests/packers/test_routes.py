@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from parcelflow.core.steps.transfer import transfer
 from parcelflow.packers.place.tree import cheapest_tree
-from parcelflow.protocols.base import Draft
 from parcelflow.protocols.directory import Directory
+from parcelflow.protocols.drafts import Draft
 from tests.world import ID_FILE, SITES
 
 EVERYWHERE = "{type: place, copy: [{to: [A, A2, B, B2]}]}"
@@ -23,9 +23,9 @@ def traffic(monkeypatch):
     """Bytes by the site that they were read at and the site that they were written at."""
     counted, reading, read, write = Counter(), threading.local(), Directory.read, Draft.write
 
-    def note_source(storage, lfn):
+    def note_source(storage, *arguments):
         reading.site = SITES[storage.name]
-        return read(storage, lfn)
+        return read(storage, *arguments)
 
     def count(draft, block):
         if not draft._lfn.endswith(ID_FILE):

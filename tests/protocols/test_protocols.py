@@ -10,7 +10,7 @@ import pytest
 from parcelflow.model.clock import new_id
 from parcelflow.model.elements import Credentials, Element
 from parcelflow.model.errors import StorageError
-from parcelflow.protocols.base import BLOCK
+from parcelflow.protocols.primitives import BLOCK
 from parcelflow.protocols.storages import Storages
 from tests.servers.fixtures import on_service
 

@@ -5,7 +5,8 @@ import zlib
 import psutil
 import pytest
 
-from parcelflow.protocols.base import BLOCK, Draft
+from parcelflow.protocols.drafts import Draft
+from parcelflow.protocols.primitives import BLOCK
 from tests.world import content_of
 
 pytestmark = [pytest.mark.services, pytest.mark.xdist_group("storage")]

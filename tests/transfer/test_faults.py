@@ -11,8 +11,8 @@ from parcelflow.core.steps.settle import settle
 from parcelflow.core.steps.transfer import transfer
 from parcelflow.database.schema import Requests
 from parcelflow.model.statuses import ParcelStatus
-from parcelflow.protocols.base import Draft
 from parcelflow.protocols.directory import Directory
+from parcelflow.protocols.drafts import Draft
 from parcelflow.transfer import removing
 from parcelflow.transfer.lease import Lease
 from tests.world import content_of, wait_for
@@ -179,7 +179,7 @@ def test_cancelling_after_forty_copies_records_them_and_removes_nothing(world, m
         published.append(1)
         if len(published) == 40:
             assert world.spawn("cancel", "t").wait() == 0
-            wait_for(lambda: leases[0].requests[0].cancelled)
+            wait_for(lambda: all(request.cancelled for request in leases[0].requests.values()))
 
     inject(monkeypatch, Draft, "publish", cancel_at_forty)
     world.define("t")

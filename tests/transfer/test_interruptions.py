@@ -8,8 +8,9 @@ from datetime import timedelta
 import pytest
 
 from parcelflow.model import clock
-from parcelflow.protocols.base import Draft, Storage
+from parcelflow.protocols.base import Storage
 from parcelflow.protocols.directory import Directory
+from parcelflow.protocols.drafts import Draft
 from parcelflow.transfer.lease import Lease
 from tests.killer import killing
 from tests.transfer.test_faults import SUBMIT, failing, inject

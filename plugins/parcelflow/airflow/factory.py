@@ -110,7 +110,7 @@ def _campaign(project: Project, name: str, definition: Definition, path: Path) -
 def _transfers(project: Project, definition: Definition, shared: dict[str, Any]) -> Iterator[Any]:
     queues = project.installation.queues
     for queue in ("", *queues) if project.installation.backend.uses_our_workers else ():
-        arguments = {**shared, "task_id": "transfer", "serves": queue if queues else None}
+        arguments = {**shared, "task_id": "transfer", "serves": queue if queues else None, "keep_moving": True}
         arguments |= {"task_id": f"transfer_{queue}", "queue": queue} if queue else {}
         if definition.workers == 1:
             yield TransferOperator(**arguments)

@@ -11,7 +11,7 @@ from parcelflow.model.descriptors import Json
 from parcelflow.model.errors import UnavailableError, UsageError
 from parcelflow.model.records import Round
 from parcelflow.model.units import counted, parse_moment
-from parcelflow.service import moves, steps
+from parcelflow.service import flow, moves, steps
 from parcelflow.service.housekeeping import keep_house
 from parcelflow.service.project import Runtime
 from parcelflow.service.status import status
@@ -69,17 +69,24 @@ class DispatchOperator(TransformationOperator):
 class TransferOperator(TransformationOperator):
     """Works on the built-in backend's queue. Any number may run at once; `worker` only tells mapped ones apart.
 
-    `serves` limits it to the storage elements with that `queue`; "" is those with none.
+    `serves` limits it to the storage elements with that `queue`; "" is those with none. With `keep_moving`, it also
+    settles, packs and dispatches as parcels end, so that a limit on bytes in flight does not leave the links idle.
     """
 
-    def __init__(self, *, serves: str | None = None, worker: int = 0, **kwargs: Any) -> None:
+    def __init__(self, *, serves: str | None = None, worker: int = 0, keep_moving: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.serves = serves
         self.worker = worker
+        self.keep_moving = keep_moving
 
     def execute(self, context: Context) -> dict[str, int]:
         with self.runtime() as runtime:
-            return self.tell(steps.transfer(runtime, self.transformation, self.serves))
+            transfer = flow.keep_moving if self.keep_moving else steps.transfer
+            return self.tell(transfer(runtime, self.transformation, self.serves))
+
+    def on_kill(self) -> None:
+        """Stop as Ctrl-C does, so that finished copies are registered. Airflow calls this from its signal handler."""
+        raise KeyboardInterrupt
 
 
 class HousekeepingOperator(ProjectOperator):

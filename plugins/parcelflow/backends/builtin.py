@@ -22,8 +22,9 @@ from parcelflow.model.clock import Id, show_time
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.records import Parcel, Request
 from parcelflow.transfer import deriving, queue
-from parcelflow.transfer.execution import queue_of
-from parcelflow.transfer.worker import TransferWorker, WorkerSettings
+from parcelflow.transfer.operations import queue_of
+from parcelflow.transfer.settings import WorkerSettings
+from parcelflow.transfer.worker import TransferWorker
 
 
 class BuiltinSettings(BackendSettings, WorkerSettings):
@@ -76,7 +77,7 @@ class BuiltinBackend(Backend):
             done, effects = achieved(request, files, ended)
             if state:
                 failed = {lfn: failure.reason for lfn, failure in state.failures.items() if failure.final}
-                outcome = Outcome(done - failed.keys(), failed, effects, state.cancelled)
+                outcome = Outcome(done - failed.keys(), failed, effects, state.cancelled, notice=state.notice)
             else:
                 outcome = Outcome(done, {}, effects, alarm=Why.FORGOTTEN())
             outcomes[parcel.id] = outcome._replace(files=files, ended=ended)

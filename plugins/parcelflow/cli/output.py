@@ -17,6 +17,7 @@ from parcelflow.model.records import Delta
 from parcelflow.model.statuses import LIVE_PARCELS, ParcelStatus
 from parcelflow.model.units import counted, show_size
 from parcelflow.service.health import Cause
+from parcelflow.service.links import LinkStatus
 from parcelflow.service.plan import HeldBack
 from parcelflow.service.space import ElementStatus
 from parcelflow.service.status import Movement, TransformationStatus
@@ -76,6 +77,16 @@ def causes(heading: str, rows: Iterable[Cause | HeldBack], then: str = "") -> No
             say(f"  remedy: {remedy}")
 
 
+def links(rows: Iterable[LinkStatus]) -> None:
+    def files(row: LinkStatus) -> str:
+        return f"{row.files:,}" + (f" of {row.max_transfers:,}" if row.max_transfers else "")
+
+    def rate(row: LinkStatus) -> str:
+        return f"{show_size(row.bytes_per_second)}/s" + (f" of {show_size(row.rate)}/s" if row.rate else "")
+
+    table(["Link", "Files in flight", "Rate"], [(f"{r.source} -> {r.target}", files(r), rate(r)) for r in rows])
+
+
 def status(report: TransformationStatus) -> None:
     say(f"{report.name}: {report.status}" + (f" ({report.note})" if report.note else ""))
     health, files = report.health, report.files
@@ -90,6 +101,7 @@ def status(report: TransformationStatus) -> None:
     # The other final statuses hold what was asked for, not what happened. Only --json has them.
     rows = [row for row in report.storage if row.status in (*LIVE_PARCELS, ParcelStatus.DONE)]
     table(["SE", "Parcels", "Added", "Freed"], [(row.se, row.status, *deltas(row)) for row in rows])
+    links(report.links)
     causes("Waiting", report.waiting)
     causes("In quarantine", report.quarantine, "then `retry`, or else `skip`")
 

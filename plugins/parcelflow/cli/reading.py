@@ -17,6 +17,7 @@ from parcelflow.service import files as file_service
 from parcelflow.service import space as space_service
 from parcelflow.service import staging
 from parcelflow.service import status as status_service
+from parcelflow.service.links import LinkStatus, links
 from parcelflow.service.lists import as_line
 from parcelflow.service.status import TransformationStatus
 
@@ -40,12 +41,15 @@ def status(
             (show_json if as_json else output.status)(status_service.status(runtime, name))
         else:
             everyone = [status_service.status(runtime, other) for other in status_service.names(runtime)]
-            (show_json if as_json else _overview)(everyone)
+            if as_json:
+                return show_json(everyone)
+            _overview(everyone, links(runtime))
 
 
-def _overview(everyone: list[TransformationStatus]) -> None:
+def _overview(everyone: list[TransformationStatus], in_use: list[LinkStatus]) -> None:
     rows = [(one.name, one.status, one.health.state, tally(one.inputs), one.health.cause) for one in everyone]
     table(["Transformation", "Status", "Health", "Inputs", "Note"], rows)
+    output.links(in_use)
 
 
 def _readiness(request: staging.Readiness) -> None:

@@ -39,7 +39,8 @@ def init(
 def validate(as_json: AsJson = False) -> None:
     """Check every YAML file, without touching storage or the database."""
     try:
-        good, broken = Project.find().definitions.load_all()
+        good, broken = (project := Project.find()).definitions.load_all()
+        broken = {**project.unsupported_elements(), **broken}
     except ConfigError as error:
         good, broken = {}, {"installation": error}
     if as_json:

@@ -50,6 +50,7 @@ class Definition(Settings):
     deadline: Annotated[Duration, Field(gt=timedelta(0))] | None = None
     stuck_after: Duration = timedelta(hours=6)
     workers: Annotated[Count, Field(le=256)] = 1
+    priority: Annotated[Count, Field(le=10)] | None = None  # left unset, it keeps the hash of an older definition
     finalize: Actions = _CHECKS
     archive: Actions = _WAITS
     cancel: Actions = _WAITS

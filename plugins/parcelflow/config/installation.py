@@ -49,7 +49,7 @@ class Installation(Settings):
                 raise mistake(
                     ["storage", name], f"the {self.backend.type} backend needs a `url` for every storage element"
                 )
-            for key in element.model_fields_set & {"queue", "prune"}:
+            for key in element.model_fields_set & {"queue", "prune", "third_party"}:
                 self._require_our_workers(["storage", name, key])
         return self
 
@@ -66,8 +66,9 @@ class Installation(Settings):
                     raise mistake(["links", index, key], unknown("site", site, sites))
             if link.from_ == link.to or (link.from_, link.to) in seen:
                 raise mistake(["links", index], "a link joins two different sites, and is listed once")
-            if link.max_transfers:
-                self._require_our_workers(["links", index, "max_transfers"])
+            for key in ("max_transfers", "rate"):
+                if getattr(link, key):
+                    self._require_our_workers(["links", index, key])
             seen.add((link.from_, link.to))
         return self
 

@@ -56,6 +56,7 @@ class Outcome(NamedTuple):
     alarm: Reason | None = None  # something that a person should know, though the parcel settles
     files: Mapping[str, File] | None = None  # the catalogue's entries afterwards
     ended: datetime | None = None
+    notice: Reason | None = None  # the work was done, but not in the way that was asked for
 
 
 class AlarmKind(StrEnum):
@@ -65,6 +66,11 @@ class AlarmKind(StrEnum):
     REGISTRATION = "registration"
     STUCK = "stuck"
     FATAL = "fatal"  # the request is refused or forgotten
+    NOTICE = "notice"
+
+
+OF_SETTLED_PARCELS = (AlarmKind.FATAL.value, AlarmKind.NOTICE.value)
+"""The kinds of alarm that outlive their parcel, and expire by themselves."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from parcelflow.contracts.backend import AlarmKind, Symptom
+from parcelflow.contracts.backend import OF_SETTLED_PARCELS, Symptom
 from parcelflow.database.bulk import IsIn
 from parcelflow.database.schema import Alarms
 from parcelflow.database.tx import Tx
@@ -49,15 +49,15 @@ def clear(tx: Tx, tid: Id, parcel_ids: Collection[Id]) -> None:
     tx.execute(Alarms.delete().where(_a.TransformationID == tid, IsIn(_a.ParcelID, parcel_ids)))
 
 
-def expire_fatal(tx: Tx, before: datetime) -> None:
-    """Delete old fatal alarms. Their parcels have settled, so nothing else would clear them."""
-    tx.execute(Alarms.delete().where(_a.Kind == AlarmKind.FATAL.value, _a.LastSeen < before))
+def expire(tx: Tx, before: datetime) -> None:
+    """Delete the old alarms of parcels that have settled, which nothing else would clear."""
+    tx.execute(Alarms.delete().where(_a.Kind.in_(OF_SETTLED_PARCELS), _a.LastSeen < before))
 
 
 def parcels_alarmed_before(tx: Tx, tid: Id, moment: datetime) -> int:
     """Count the parcels with an alarm from before `moment`. One dated ahead counts too: the clock has been set back."""
     old = (_a.FirstSeen <= moment) | (_a.FirstSeen > clock.now() + _CLOCK_SKEW)
-    live = (_a.TransformationID == tid, _a.Kind != AlarmKind.FATAL.value, old)
+    live = (_a.TransformationID == tid, _a.Kind.not_in(OF_SETTLED_PARCELS), old)
     return int(tx.execute(sa.select(sa.func.count(_a.ParcelID.distinct())).where(*live)).scalar_one())
 
 

@@ -269,5 +269,10 @@ Requests = table(
     optional("Lease", ID),
     optional("LeaseEnds", Utc),
     column("DeadLeases", JsonText),
+    optional("Notice", Prose),
     sa.Index("RequestsByTransformation", "TransformationID", "Finished", "ParcelID"),
+)
+
+LinkUsers = table(
+    "LinkUsers", key("Lease", ID), column("TransformationID", ID), column("Seen", Utc), column("Links", JsonText)
 )

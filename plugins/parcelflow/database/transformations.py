@@ -126,6 +126,10 @@ def definition(tx: Tx, digest: str) -> Json:
     return tx.execute(sa.select(Definitions.c.Body).where(Definitions.c.DefinitionHash == digest)).scalar()
 
 
+def current_definition(tx: Tx, tid: Id) -> Json:
+    return definition(tx, tx.execute(sa.select(_t.DefinitionHash).where(_t.TransformationID == tid)).scalar_one())
+
+
 def save_definition(tx: Tx, digest: str, body: Json) -> None:
     if definition(tx, digest) is None:
         tx.insert(Definitions, [{"DefinitionHash": digest, "Body": body}])

@@ -103,6 +103,8 @@ class ScanFeeder(Feeder):
             name, problem = omission
             if not problem:
                 links.append(name)
+            elif problem.code == Why.BEING_WRITTEN.name:
+                progress.young += self.wants(name)
             elif not self.excludes_all_in(name):
                 shown = name if len(name) < 200 else f"{name[:200]}..."
                 progress.miss(Why.UNREAD_FOLDER(name=shown, se=self.at, problem=problem))

@@ -11,7 +11,15 @@ from pydantic import Field, ValidationInfo, field_validator
 from parcelflow.model.lfn import is_under
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
-from parcelflow.model.settings import Count, Directory, Duration, Name, Settings, Size, Text
+from parcelflow.model.settings import Count, Directory, Duration, Name, Rate, Settings, Size, Text
+
+_UNSUPPORTED = {
+    "http": "write dav:// if the server speaks WebDAV",
+    "https": "write davs:// if the server speaks WebDAV",
+    **dict.fromkeys(("gs", "gcs"), "mount the bucket, and give its directory"),
+    **dict.fromkeys(("abfs", "abfss", "az", "adl"), "mount the container, and give its directory"),
+}
+"""Plain HTTP cannot list or rename, and the clouds' file systems cannot rename without replacing."""
 
 
 class Element(Settings):
@@ -26,6 +34,7 @@ class Element(Settings):
     write: bool = True
     remove: bool = True
     tape: bool = False
+    third_party: bool = False
     queue: Name | None = None
     timeout: Annotated[Duration, Field(gt=timedelta(0))] = timedelta(seconds=60)
     prune: Duration | None = None
@@ -51,6 +60,12 @@ class Element(Settings):
     def can_hold(self, lfn: str) -> bool:
         return is_under(lfn, self.lfn_prefix)
 
+    def unsupported(self, se: str) -> Reason | None:
+        """Say why the url cannot be used, if its protocol is one that is known not to work."""
+        protocol, is_remote, _ = (self.url or "").lower().partition("://")
+        instead = _UNSUPPORTED.get(protocol) if is_remote else None
+        return Why.UNSUPPORTED_PROTOCOL(se=se, protocol=protocol, instead=instead) if instead else None
+
 
 class Link(Settings):
     """From one site to another, and back too, unless that way has a link of its own."""
@@ -59,11 +74,17 @@ class Link(Settings):
     to: Text
     cost: Annotated[float, Field(gt=0, le=1e9, strict=True)] = 1
     max_transfers: Annotated[Count, Field(le=1000)] | None = None
+    rate: Rate | None = None
 
 
 def link_between(links: Iterable[Link], source: str | None, target: str | None) -> Link | None:
     by_ends = {(link.from_, link.to): link for link in links}
     return by_ends.get((source or "", target or "")) or by_ends.get((target or "", source or ""))
+
+
+def place_of(se: str, elements: Mapping[str, Element]) -> str:
+    """Return the end of a link that `se` is at: its site or, if it has none, itself."""
+    return elements[se].site or se
 
 
 @dataclass(frozen=True, slots=True)

@@ -138,7 +138,7 @@ class Omission(NamedTuple):
     """What a walk left out."""
 
     name: str
-    problem: Reason | None  # why a directory could not be listed; None for a symbolic link
+    problem: Reason | None  # why a directory could not be listed, or a file not looked at; None for a symbolic link
 
 
 class Reader(Protocol):

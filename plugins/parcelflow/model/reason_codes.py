@@ -84,6 +84,37 @@ class Why(Enum):
     STORAGE_FAILED = "cannot {action} {se}: {error}", _AGAIN, "{message}"
     STORAGE_REFUSED = "cannot {action} {se}: {error}", _PUT_RIGHT, "{message}"
     UNUSABLE_CHARACTER = "the server of {se} may mistake a name that has {characters:or} in it", "rename the file"
+    NAME_BEYOND_DOOR = (
+        "the HTTP door of {se} would mistake a name that has %, a space at its end or a character outside ASCII",
+        "rename the file, or use the server's root:// address",
+    )
+    CLUSTER_OVER_HTTP = "over HTTP, {se} would list only one of its data servers", "use its root:// address"
+    PARTIAL_LISTING = "a data server of {se} does not answer, so its listings are incomplete", _AGAIN
+    BEING_WRITTEN = "the file is still being written at {se}", "it is looked at again by itself"
+    CREDENTIALS = "the credentials for {se} cannot be used: {problem}", "renew or correct those of its connection"
+    UNTRUSTED_REDIRECT = (
+        "{se} redirects to {host}, which asks for credentials",
+        "if that host may have them, name it in the extra `redirect_hosts` of the connection",
+    )
+    HOST_KEY = (
+        "the host key of {se} is unknown or has changed",
+        "check the key of {host}, and put it in ~/.ssh/known_hosts or the file that the extra `known_hosts` names",
+    )
+    UNSUPPORTED_PROTOCOL = "{se} has a {protocol}:// url, which is not supported", "{instead}"
+    VERSIONED = (
+        "the bucket of {se} keeps old versions, so a removal frees no space",
+        "give it a lifecycle rule that expires noncurrent versions",
+    )
+    NO_SERVER_CHECKSUM = "the server of {se} gives no adler32", "turn its checksums on"
+    CHECKSUMS_DIFFER = (
+        "the copy has another checksum than the original",
+        "see both servers",
+        "{found:08x}, not {expected:08x}",
+    )
+    STREAMED_INSTEAD = (
+        "third-party copy from {source} to {target} failed, so files went through the worker: {error}",
+        "put that right, or take `third_party` off one of them",
+    )
     OUTSIDE_PREFIX = "the LFN is outside the lfn_prefix of {se}", "choose another storage element"
     TOO_DEEP = "it lies deeper than the {limit:,} bytes of an LFN allow", "move it up"
     NOT_A_FILE = "a link or directory has this name at {se}", _PUT_RIGHT

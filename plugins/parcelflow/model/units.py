@@ -1,6 +1,7 @@
 """Sizes, durations and dates, as people write them."""
 
 import re
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
@@ -23,6 +24,15 @@ def parse_size(value: object) -> int:
         if size < 2**63 and (match[2] or "." not in match[1]):
             return int(size)
     raise ValueError(f"{value!r} is not a size; write it like 500 GB, 2 TiB or a whole number of bytes")
+
+
+def parse_rate(value: object) -> int:
+    """Read bytes a second. The unit must be given, since a bare number could as well be bits."""
+    size, per_second, rest = str(value).strip().rpartition("/s")
+    with suppress(ValueError):
+        if per_second and not rest and size.rstrip().endswith("B") and (rate := parse_size(size)) > 0:
+            return rate
+    raise ValueError(f"{value!r} is not a rate; write it in bytes a second, like 500 MB/s")
 
 
 def parse_duration(value: object) -> timedelta:

@@ -13,15 +13,21 @@ from pathlib import Path
 from parcelflow.model.files import Omission, Stat
 from parcelflow.model.lfn import is_under
 from parcelflow.model.reason_codes import Why
-from parcelflow.protocols.base import BLOCK, Entry, Storage, Writer
+from parcelflow.protocols import progress
+from parcelflow.protocols.base import Storage
+from parcelflow.protocols.primitives import BLOCK, Entry, Writer
 
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EXDEV)
 _SYNCFS = getattr(ctypes.CDLL(None, use_errno=True), "syncfs", None)
+_WRITE_BEHIND = 8 * BLOCK
 _MANY = 32
 """From this many files on, one sync of their file system costs less than one each, even though it flushes others'."""
 
 
 class Directory(Storage):
+    is_remote = has_timeouts = reads_ranges = False
+    write_buffer = 0
+
     def look_at_many(self, lfns: Collection[str], *, expected: bool) -> dict[str, Stat | None]:
         return {lfn: self.look(lfn) for lfn in lfns}  # a listing would have to look at each of its files too
 
@@ -41,12 +47,13 @@ class Directory(Storage):
         directories = {*map(os.path.dirname, paths)}
         parents = {str(parent) for path in directories for parent in Path(path, "_").parents}
         with self._errors("write to"):
-            whole = len(paths) >= _MANY and _SYNCFS
+            whole, own = len(paths) >= _MANY and _SYNCFS, progress.current()
             # Each file is synced in any case, to hear of its write errors. After syncfs, that costs no I/O.
             for path in {os.stat(directory).st_dev: directory for directory in directories}.values() if whole else ():
                 _flush(path, whole=True)
             for path in (*paths, *(parent for parent in parents if len(parent) >= len(self._root))):
                 _flush(path)
+                own.advance(0)
 
     def space(self) -> tuple[int, int]:
         with self._errors("measure"):
@@ -84,18 +91,13 @@ class Directory(Storage):
                 if (is_directory := entry.is_dir(follow_symlinks=False)) or entry.is_symlink() or entry.is_file()
             ]
 
-    def _read(self, path: str) -> Iterator[bytes]:
-        descriptor = os.open(path, os.O_RDONLY)
+    def _read(self, path: str, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe in the file's place would block for ever
         try:
             while block := os.read(descriptor, BLOCK):
                 yield block
         finally:
             os.close(descriptor)
-
-    def _start_sync(self, path: str) -> None:
-        if hasattr(os, "posix_fadvise"):
-            with open(path, "rb", buffering=0) as file:
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)  # Linux starts to write it out
 
     def _prepare_directory(self, path: str) -> None:
         self._require_inside(path)
@@ -105,7 +107,8 @@ class Directory(Storage):
         os.makedirs(path, exist_ok=True)
 
     def _create(self, path: str, size: int) -> Writer:
-        return open(path, "wb")
+        self._require_inside(os.path.dirname(path))
+        return _NewFile(path)
 
     def _rename(self, draft: str, path: str) -> None:
         try:
@@ -148,6 +151,31 @@ class Directory(Storage):
             if os.path.islink(directory):
                 raise self.error(Why.LINKED_DIRECTORY, path=directory, permanent=True)
             directory = directory.rpartition("/")[0]
+
+
+class _NewFile:
+    """Writes without Python's file objects, which make three further system calls for each file."""
+
+    def __init__(self, path: str) -> None:
+        self._descriptor: int | None = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
+        self._size = self._on_its_way = 0
+
+    def write(self, block: bytes) -> None:
+        assert self._descriptor is not None
+        self._size += len(block)
+        while block:
+            block = block[os.write(self._descriptor, block) :]
+        if self._size - self._on_its_way >= _WRITE_BEHIND and hasattr(os, "posix_fadvise"):
+            # Linux starts to write these bytes out, so the disk works meanwhile and the final sync is short.
+            os.posix_fadvise(self._descriptor, self._on_its_way, self._size - self._on_its_way, os.POSIX_FADV_DONTNEED)
+            self._on_its_way = self._size
+
+    def close(self) -> None:
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            os.close(descriptor)
+
+    abort = close
 
 
 def _flush(path: str, *, whole: bool = False) -> None:

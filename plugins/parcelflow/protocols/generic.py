@@ -6,16 +6,21 @@ Only its single-file calls are used: `rm`, `copy` and `mv` expand patterns, and 
 import posixpath
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from typing import BinaryIO
 
 import fsspec
 
 from parcelflow.model.elements import Credentials, Element
 from parcelflow.model.errors import ConfigError
 from parcelflow.model.files import Stat
-from parcelflow.protocols.base import BLOCK, Entry, Storage, Writer
+from parcelflow.protocols.base import Storage
+from parcelflow.protocols.primitives import BLOCK, Entry, Writer
 
 
 class Fsspec(Storage):
+    has_timeouts = reads_ranges = False
+    most_files = 4  # nothing is known of its server, or of its buffers
+
     def __init__(self, name: str, element: Element, url: str, credentials: Credentials) -> None:
         try:
             kind = fsspec.get_filesystem_class(url.partition("://")[0])
@@ -57,7 +62,7 @@ class Fsspec(Storage):
             or entry["type"] in ("file", "directory")
         ]
 
-    def _read(self, path: str) -> Iterator[bytes]:
+    def _read(self, path: str, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
         with self._fs.open(path, "rb") as source:
             while block := source.read(BLOCK):
                 yield block
@@ -66,8 +71,7 @@ class Fsspec(Storage):
         self._fs.makedirs(path, exist_ok=True)
 
     def _create(self, path: str, size: int) -> Writer:
-        writer: Writer = self._fs.open(path, "wb")
-        return writer
+        return _Upload(self._fs.open(path, "wb"))
 
     def _rename(self, draft: str, path: str) -> None:
         self._require_absent(path)
@@ -83,3 +87,16 @@ class Fsspec(Storage):
 
     def _unlink(self, path: str) -> None:
         self._fs.rm_file(path)
+
+
+class _Upload:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+
+    def write(self, block: bytes) -> None:
+        self._file.write(block)
+
+    def close(self) -> None:
+        self._file.close()
+
+    abort = close

@@ -3,28 +3,31 @@
 import os
 import threading
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future
+from concurrent.futures import wait
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from parcelflow.config.installation import overlap_message, overlapping, root_of
 from parcelflow.model.elements import Credentials, Element, Resolver
 from parcelflow.model.errors import ConfigError, StorageError
 from parcelflow.model.reason_codes import Why
+from parcelflow.protocols.background import in_background
 from parcelflow.protocols.base import Storage
 from parcelflow.protocols.directory import Directory
+from parcelflow.protocols.progress import Progress
 
 T = TypeVar("T")
 
-_Remote = Callable[[str, Element, str, Credentials], Storage]
-_REMOTE = {
+_KINDS = {
     "s3": ("s3", "S3"),
     "dav": ("webdav", "WebDav"),
     "davs": ("webdav", "WebDav"),
     "root": ("xrootd", "XRootD"),
     "roots": ("xrootd", "XRootD"),
+    "sftp": ("sftp", "Sftp"),
+    "ssh": ("sftp", "Sftp"),
 }
 """By protocol. Each is imported only when it is used, because its library may be slow to load, or absent."""
 
@@ -43,21 +46,27 @@ class Storages:
                 self._open[se] = self._open.get(se) or self._connect(se)
         return self._open[se]
 
-    def in_time(self, se: str, call: Callable[[Storage], T], seconds: float | None = None) -> T:
-        """Give up on a call that hangs, as one on a dead mount does. Its thread is left behind."""
-        storage, limit, result = self[se], seconds or self.elements[se].timeout.total_seconds(), Future[T]()
-
-        def run() -> None:
-            try:
-                result.set_result(call(storage))
-            except BaseException as error:  # noqa: BLE001 - raised again in the caller's thread
-                result.set_exception(error)
-
-        threading.Thread(target=run, daemon=True).start()
+    def kind(self, se: str) -> type[Storage]:
+        """Return the class that serves `se`, without connecting to it."""
+        protocol, is_remote, _ = self.roots.get(se, "").partition("://")
+        if not is_remote:
+            return Directory
+        module, name = _KINDS.get(protocol, ("generic", "Fsspec"))
         try:
-            return result.result(limit)
-        except TimeoutError:
-            raise StorageError(se, Why.NO_ANSWER(se=se, seconds=limit), outage=True) from None
+            kind: type[Storage] = getattr(import_module(f"{__package__}.{module}"), name)
+        except ImportError as error:
+            raise ConfigError(f"storage element {se}: {error}; install parcelflow's `{module}` extra") from None
+        return kind
+
+    def in_time(self, se: str, call: Callable[[Storage], T], seconds: float | None = None) -> T:
+        """Give up on a call that makes no progress, as one on a dead mount does. Its thread is left behind."""
+        storage, limit, progress = self[se], seconds or self.elements[se].timeout.total_seconds(), Progress()
+        result = in_background(lambda: progress.run(lambda: call(storage)))
+        while not wait([result], limit - progress.idle_seconds).done:
+            if progress.idle_seconds >= limit:
+                progress.abandoned = True
+                raise StorageError(se, Why.NO_ANSWER(se=se, seconds=limit), outage=True)
+        return result.result()
 
     def used_for(self, *verbs: str) -> list[str]:
         return [se for se, storage in self._open.items() if not storage.used_for.isdisjoint(verbs)]
@@ -86,9 +95,7 @@ class Storages:
         element, root = self.elements[se], self.roots[se]
         if "://" not in root:
             return Directory(se, element, root)
-        module, name = _REMOTE.get(root.partition("://")[0], ("generic", "Fsspec"))
-        try:
-            kind: _Remote = getattr(import_module(f"{__package__}.{module}"), name)
-        except ImportError as error:
-            raise ConfigError(f"storage element {se}: {error}; install parcelflow's `{module}` extra") from None
-        return kind(se, element, root, self._resolve(element.conn_id) if element.conn_id else Credentials(""))
+        if problem := element.unsupported(se):
+            raise StorageError(se, problem, permanent=True)
+        connect = cast(Callable[[str, Element, str, Credentials], Storage], self.kind(se))
+        return connect(se, element, root, self._resolve(element.conn_id) if element.conn_id else Credentials(""))

@@ -2,12 +2,8 @@
 
 import errno
 import posixpath
-import queue
 import re
-import ssl
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
@@ -18,38 +14,45 @@ import httpx
 from parcelflow.model.elements import Credentials, Element
 from parcelflow.model.files import Stat
 from parcelflow.model.reason_codes import Why
-from parcelflow.protocols.base import BLOCK, Entry, Storage, Writer
+from parcelflow.protocols.base import Storage
+from parcelflow.protocols.http import HttpSession
+from parcelflow.protocols.primitives import Entry, NoRangesError, Primitives, Writer
+from parcelflow.protocols.reading import in_blocks, range_header
+from parcelflow.protocols.webdav_writes import Uploads, pull
 
 _PROPFIND = (
-    '<?xml version="1.0"?><propfind xmlns="DAV:">'
-    "<prop><resourcetype/><getcontentlength/><getlastmodified/><getetag/></prop></propfind>"
+    b'<?xml version="1.0"?><propfind xmlns="DAV:">'
+    b"<prop><resourcetype/><getcontentlength/><getlastmodified/><getetag/></prop></propfind>"
 )
-_ERRNOS = {403: errno.EACCES, 404: errno.ENOENT, 412: errno.EEXIST, 414: errno.ENAMETOOLONG, 507: errno.ENOSPC}
-_OUTAGES = (401, 429, 502, 503, 504)  # an expired credential is no file's fault either
 
 
 class WebDav(Storage):
     def __init__(self, name: str, element: Element, url: str, credentials: Credentials) -> None:
-        parts, extra = urlsplit(url), credentials.extra
+        parts = urlsplit(url)
         super().__init__(name, element, unquote(parts.path))
         self._origin = f"{'https' if parts.scheme == 'davs' else 'http'}://{parts.netloc}"
         with self._errors("connect to"):
-            tls = ssl.create_default_context(cafile=extra.get("ca"), capath=extra.get("ca_path"))
-            if "cert" in extra:
-                tls.load_cert_chain(extra["cert"], extra.get("key"), password="")
-        headers = {"Accept-Encoding": "identity"}  # or a file named .gz could arrive unpacked
-        if credentials.password and not credentials.login:
-            headers["Authorization"] = f"Bearer {credentials.password}"
-        login = (credentials.login, credentials.password or "") if credentials.login else None
-        self._http = httpx.Client(auth=login, headers=headers, verify=tls, timeout=element.timeout.total_seconds())
+            self._http = HttpSession(name, element, self._origin, credentials)
+        self._uploads = Uploads(self._http)
+        self._offers_checksums = True
+
+    def can_copy_from(self, source: Storage) -> bool:
+        return isinstance(source, WebDav)
 
     def close(self) -> None:
         self._http.close()
 
+    @property
+    def _is_xrootd(self) -> bool:
+        """Whether this is XRootD's HTTP door, which neither encodes names in a listing nor decodes a `Destination`."""
+        return self._http.server.lower().startswith("xrootd")
+
     def _stat(self, path: str) -> Stat:
         (entry,) = self._properties(path, depth=0).values()
-        if not entry.stat:
+        if entry.is_directory:
             raise self._not_a_file()
+        if not entry.stat:
+            raise self.error(Why.BEING_WRITTEN)
         return entry.stat
 
     def _is_directory(self, path: str) -> bool:
@@ -63,19 +66,26 @@ class WebDav(Storage):
         del listing[min(listing, key=len)]  # the directory itself
         return list(listing.values())
 
-    def _read(self, path: str) -> Iterator[bytes]:
-        with self._request("GET", path, follow_redirects=True) as reply:
-            yield from reply.iter_raw(BLOCK)
+    def _read(self, path: str, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
+        wanted = range_header(start, stop)
+        with self._http.stream("GET", self._url(path), {"Range": wanted} if wanted else {}) as reply:
+            if wanted and not reply.headers.get("Content-Range", "").startswith(f"bytes {start}-"):
+                raise NoRangesError
+            yield from in_blocks(reply.iter_raw())
 
-    def _fresh_checksum(self, path: str) -> int:
-        """Ask the server for the checksum by RFC 3230, which dCache, EOS, StoRM and XRootD offer."""
-        digest = self._call("HEAD", path, headers={"Want-Digest": "adler32"}, follow_redirects=True).headers
-        match = re.search(r"adler32=([0-9a-f]{8})\s*(,|$)", digest.get("Digest", "").lower())
-        return int(match[1], 16) if match else self._read_checksum(path)
+    def _server_checksum(self, path: str) -> tuple[int, int] | None:
+        """Ask for it by RFC 3230, which dCache, EOS, StoRM and XRootD offer. A server without it is asked once."""
+        if self._offers_checksums:
+            headers = self._call("HEAD", path, {"Want-Digest": "adler32"}).headers
+            if match := re.search(r"adler32=([0-9a-f]{8})\s*(,|$)", headers.get("Digest", "").lower()):
+                return int(headers.get("Content-Length") or self._stat(path).size), int(match[1], 16)
+            self._offers_checksums = self._is_xrootd or self.element.third_party  # theirs may lack it for one file
+        return None
 
     def _make_directories(self, path: str) -> None:
-        if path != "/" and not self._is_directory(path):
-            self._make_directories(posixpath.dirname(path))
+        if path != "/":
+            if not self._is_directory(parent := posixpath.dirname(path)):
+                self._make_directories(parent)
             try:
                 self._call("MKCOL", path)
             except OSError:
@@ -83,70 +93,68 @@ class WebDav(Storage):
                     raise
 
     def _create(self, path: str, size: int) -> Writer:
-        return _Upload(self, path, size)
+        return self._uploads.start(self._url(path), size)
+
+    def _copy_from(self, source: Primitives, original: str, path: str) -> None:
+        assert isinstance(source, WebDav)
+        pull(self._http, self._url(path), source._http, source._url(original), self.element.timeout)
 
     def _rename(self, draft: str, path: str) -> None:
-        if re.search("[?#;]", path):
-            raise self.error(Why.UNUSABLE_CHARACTER, characters=list("?#;"), permanent=True)
+        self._require_nameable(path)
+        self._require_absent(path)  # some servers, such as XRootD, ignore `Overwrite`
+        self._send_move(draft, path)
+
+    def _move(self, path: str, new: str) -> None:
+        for name in (path, new):  # the file may have to be moved back
+            self._require_nameable(name)
+        self._send_move(path, new)
+
+    def _send_move(self, path: str, new: str) -> None:
         try:
-            self._call("MOVE", draft, headers={"Destination": self._origin + quote(path), "Overwrite": "F"})
+            self._call("MOVE", path, {"Destination": new if self._is_xrootd else quote(new), "Overwrite": "F"})
         except FileExistsError:
             raise self._name_taken() from None
 
     def _unlink(self, path: str) -> None:
-        self._stat(path)  # DELETE would take a whole directory
+        if self._is_directory(path):  # DELETE would take all of it
+            raise self._not_a_file()
         self._call("DELETE", path)
+
+    def _require_nameable(self, path: str) -> None:
+        """Refuse a name that the server would cut short or change, were a file renamed to it."""
+        if re.search("[?#;]", path):
+            raise self.error(Why.UNUSABLE_CHARACTER, characters=list("?#;"), permanent=True)
+        if self._is_xrootd and (re.search("[^ -~]| $", path) or "%" in path):
+            raise self.error(Why.NAME_BEYOND_DOOR, permanent=True)
 
     def _properties(self, path: str, depth: int) -> dict[str, Entry]:
         headers = {"Depth": str(depth), "Content-Type": "application/xml", "Cache-Control": "no-cache"}
-        reply, entries = self._call("PROPFIND", path, headers=headers, content=_PROPFIND, follow_redirects=True), {}
+        reply, entries = self._call("PROPFIND", path, headers, _PROPFIND), {}
+        if depth and reply.history and self._is_xrootd:
+            raise self.error(Why.CLUSTER_OVER_HTTP, permanent=True)
         for item in ElementTree.fromstring(reply.content).iter("{DAV:}response"):
-            href = unquote(urlsplit(item.findtext("{DAV:}href", "")).path).rstrip("/")
-            stat = None
-            if item.find(".//{DAV:}collection") is None:
-                size = int(item.findtext(".//{DAV:}getcontentlength", ""))
-                modified = parsedate_to_datetime(item.findtext(".//{DAV:}getlastmodified", ""))
-                stat = Stat(size, modified, f"{size}:{modified.timestamp()}:{item.findtext('.//{DAV:}getetag')}"[:200])
-            entries[href] = Entry(posixpath.basename(href), stat is None, stat)
+            href = item.findtext("{DAV:}href", "")
+            href = (href if self._is_xrootd else unquote(urlsplit(href).path)).rstrip("/")
+            is_directory = item.find(".//{DAV:}collection") is not None
+            entries[href] = Entry(posixpath.basename(href), is_directory, None if is_directory else _stat(item))
+        if not entries:
+            raise OSError(errno.EIO, "the server's listing is empty")
         return entries
 
-    def _call(self, method: str, path: str, **options: Any) -> httpx.Response:
-        with self._request(method, path, **options) as reply:
-            reply.read()
-            return reply
+    def _call(self, method: str, path: str, *details: Any) -> httpx.Response:
+        return self._http.call(method, self._url(path), *details)
 
-    @contextmanager
-    def _request(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
-        if "\\" in path:
-            raise self.error(Why.UNUSABLE_CHARACTER, characters=["\\"], permanent=True)
-        try:
-            with self._http.stream(method, self._origin + quote(path), **options) as reply:
-                words = f"HTTP {reply.status_code} {reply.reason_phrase}"
-                if reply.status_code in _OUTAGES:
-                    raise ConnectionError(0, words)
-                # To anything but a listing, "multi-status" reports a failure.
-                if not reply.is_success or (reply.status_code == httpx.codes.MULTI_STATUS and method != "PROPFIND"):
-                    raise OSError(_ERRNOS.get(reply.status_code, errno.EIO), words)
-                yield reply
-        except httpx.TransportError as error:
-            raise ConnectionError(0, str(error) or type(error).__name__) from error
+    def _url(self, path: str) -> httpx.URL:
+        unusable = "\\%?" if self._is_xrootd else "\\"  # its redirector decodes a name twice
+        if any(character in path for character in unusable):
+            raise self.error(Why.UNUSABLE_CHARACTER, characters=list(unusable), permanent=True)
+        return httpx.URL(self._origin + quote(path))
 
 
-class _Upload:
-    """One PUT. httpx wants to pull the body while we push it, so the request has a thread and a short queue."""
-
-    def __init__(self, storage: WebDav, path: str, size: int) -> None:
-        self._blocks: queue.Queue[bytes | None] = queue.Queue(2)
-        pool, body = ThreadPoolExecutor(1), iter(self._blocks.get, None)
-        self._reply = pool.submit(storage._call, "PUT", path, content=body, headers={"Content-Length": str(size)})
-        pool.shutdown(wait=False)
-
-    def write(self, block: bytes | None) -> None:
-        while not self._reply.done():
-            with suppress(queue.Full):
-                return self._blocks.put(block, timeout=0.1)
-        self._reply.result()
-
-    def close(self) -> None:
-        self.write(None)
-        self._reply.result()
+def _stat(item: ElementTree.Element) -> Stat | None:
+    """Return None for a file without a size, as dCache lists one that is being written."""
+    size, date = item.findtext(".//{DAV:}getcontentlength"), item.findtext(".//{DAV:}getlastmodified", "")
+    if not size:
+        return None
+    modified = parsedate_to_datetime(date)
+    return Stat(int(size), modified, f"{int(size)}:{modified.timestamp()}:{item.findtext('.//{DAV:}getetag')}"[:200])

@@ -1,32 +1,50 @@
 """XRootD: `root://host:port//path` and, over TLS, `roots://`."""
 
 import errno
+import itertools
+import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 from XRootD import client
-from XRootD.client.flags import AccessMode, DirListFlags, MkDirFlags, OpenFlags, QueryCode, StatInfoFlags
+from XRootD.client.flags import AccessMode, DirListFlags, HostTypes, MkDirFlags, OpenFlags, QueryCode, StatInfoFlags
 
 from parcelflow.model.elements import Credentials, Element
 from parcelflow.model.files import Stat
 from parcelflow.model.reason_codes import Why
-from parcelflow.protocols.base import BLOCK, Entry, Storage, Writer
+from parcelflow.protocols import progress
+from parcelflow.protocols.background import Pieces
+from parcelflow.protocols.base import Storage
+from parcelflow.protocols.primitives import BLOCK, Entry, Primitives, Writer
+from parcelflow.protocols.retries import BusyError
+from parcelflow.protocols.tokens import Token
 
-_SERVER_SAID_NO = 400
+# The client's codes
+_PARTIAL, _SERVER_SAID_NO, _AUTHENTICATION_FAILED = 3, 400, 204
+_TIMED_OUT, _DISCONNECTED = (103, 206), (102, 104, 107)
+# The server's numbers
+_OVERLOADED, _NOT_AUTHENTICATED = 3024, 3030
 _ERRNOS = {
     3002: errno.ENAMETOOLONG,
     3009: errno.ENOSPC,
     3010: errno.EACCES,
     3011: errno.ENOENT,
+    3014: errno.EHOSTUNREACH,  # no data server is available
     3016: errno.EISDIR,
     3018: errno.EEXIST,
     3021: errno.EDQUOT,
     3025: errno.EROFS,
+    3034: errno.ETIMEDOUT,
 }
 _FILE_MODE = AccessMode.UR | AccessMode.UW | AccessMode.GR | AccessMode.OR
+_CONNECTIONS = 16
+"""The client sends everything for a server through one connection, whose window would bound a long link."""
+_READ_SIZE = 4 * BLOCK
 
 # By default the client goes on reconnecting for ten minutes. The backend owns the retries.
 for _setting, _value in {
@@ -44,11 +62,27 @@ class XRootD(Storage):
     def __init__(self, name: str, element: Element, url: str, credentials: Credentials) -> None:
         parts = urlsplit(url)
         super().__init__(name, element, "/" + parts.path.lstrip("/"))
-        options = {**credentials.extra, **({"authz": credentials.password} if credentials.password else {})}
-        self._query = f"?{urlencode(options, safe='/,')}" if options else ""
+        self._token = Token.find(name, credentials, encrypted=parts.scheme == "roots")
+        self._options = {key: value for key, value in credentials.extra.items() if key != "token_file"}
+        self._opened = ExitStack()
+        if self._token:
+            self._options.setdefault("xrd.ztn", self._token.file or self._in_file(self._token.read()))
         self._origin = f"{parts.scheme}://{f'{credentials.login}@' if credentials.login else ''}{parts.netloc}/"
         self._timeout = min(max(round(element.timeout.total_seconds()), 1), 65535)
-        self._fs = client.FileSystem(self._origin + self._query)
+        self._fs = client.FileSystem(f"{self._origin}?{urlencode(self._options, safe='/,')}")
+        self._turns = itertools.cycle(range(_CONNECTIONS))
+
+    def can_copy_from(self, source: Storage) -> bool:
+        return isinstance(source, XRootD)
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def _in_file(self, token: str) -> str:
+        """Put the token in a private file, which is the only place where the client's login takes one from."""
+        file = self._opened.enter_context(tempfile.NamedTemporaryFile("w", prefix="parcelflow-"))  # noqa: SIM115
+        print(token, file=file, flush=True)
+        return file.name
 
     def _stat(self, path: str) -> Stat:
         info = self._ask(self._fs.stat, self._address(path))
@@ -63,38 +97,61 @@ class XRootD(Storage):
             return False
 
     def _list(self, path: str) -> list[Entry]:
-        return [
-            Entry(item.name, bool(item.statinfo.flags & StatInfoFlags.IS_DIR), _stat(item.statinfo))
-            for item in self._ask(self._fs.dirlist, self._address(path), DirListFlags.STAT)
+        """Ask every data server behind a redirector, which would otherwise list its own disk."""
+        flags = DirListFlags.STAT | (DirListFlags.LOCATE | DirListFlags.MERGE if self._is_redirector() else 0)
+        entries = {
+            item.name: Entry(item.name, bool(item.statinfo.flags & StatInfoFlags.IS_DIR), _stat(item.statinfo))
+            for item in self._ask(self._fs.dirlist, self._address(path), flags)
             if not item.statinfo.flags & StatInfoFlags.OTHER
-        ]
+        }
+        return list(entries.values())
 
-    def _read(self, path: str) -> Iterator[bytes]:
-        file, offset = self._open(path, OpenFlags.READ), 0
+    def _is_redirector(self) -> bool:
+        return bool(self._ask(self._fs.protocol).hostinfo & HostTypes.IS_MANAGER)
+
+    def _read(self, path: str, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
+        """A range has a connection of its own and is read in large requests, since each takes a round trip."""
+        file, most = self._open(path, OpenFlags.READ, is_large=stop is not None), BLOCK if stop is None else _READ_SIZE
         try:
-            while block := self._ask(file.read, offset, BLOCK):
-                offset += len(block)
-                yield block
+            while wanted := most if stop is None else min(most, stop - start):
+                data = self._ask(file.read, start, wanted)
+                start += len(data)
+                yield from (data[offset : offset + BLOCK] for offset in range(0, len(data), BLOCK))
+                if len(data) < wanted:
+                    return
         finally:
             file.close(timeout=self._timeout)
 
-    def _fresh_checksum(self, path: str) -> int:
+    def _server_checksum(self, path: str) -> tuple[int, int] | None:
         with suppress(OSError):  # a server need not offer one
             kind, _, digits = self._ask(self._fs.query, QueryCode.CHECKSUM, self._address(path)).partition(b" ")
             if kind == b"adler32":
-                return int(digits.strip(b"\0\n "), 16)
-        return self._read_checksum(path)
+                return self._stat(path).size, int(digits.strip(b"\0\n "), 16)
+        return None
 
     def _make_directories(self, path: str) -> None:
         with suppress(FileExistsError):
             self._ask(self._fs.mkdir, self._address(path), MkDirFlags.MAKEPATH)
 
     def _create(self, path: str, size: int) -> Writer:
-        return _Upload(self, self._open(path, OpenFlags.DELETE))
+        return _Upload(self, self._open(path, OpenFlags.DELETE | OpenFlags.MAKEPATH, is_large=size > BLOCK))
+
+    def _copy_from(self, source: Primitives, original: str, path: str) -> None:
+        assert isinstance(source, XRootD)
+        job, follower = client.CopyProcess(), _CopyFollower(self._timeout)
+        addresses = source._origin + source._address(original), self._origin + self._address(path)
+        job.add_job(*addresses, thirdparty="only", force=True, inittimeout=self._timeout, tpctimeout=0)
+        self._require_ok(job.prepare())
+        status, results = job.run(follower)
+        progress.current().check()
+        self._require_ok(results[0]["status"] if results else status)
 
     def _rename(self, draft: str, path: str) -> None:
         self._require_absent(path)  # the protocol has no rename that refuses to replace
-        self._ask(self._fs.mv, self._address(draft), self._address(path))
+        self._move(draft, path)
+
+    def _move(self, path: str, new: str) -> None:
+        self._ask(self._fs.mv, self._address(path), self._address(new))
 
     def _remove_directory(self, path: str) -> bool:
         self._ask(self._fs.rmdir, self._address(path))
@@ -103,42 +160,87 @@ class XRootD(Storage):
     def _unlink(self, path: str) -> None:
         self._ask(self._fs.rm, self._address(path))
 
-    def _open(self, path: str, flags: int) -> Any:
-        file = client.File()
-        self._ask(file.open, self._origin + self._address(path), flags, _FILE_MODE)
+    def _open(self, path: str, flags: int, *, is_large: bool) -> Any:
+        """The client opens a further connection for each value of `xrdcl.intent`."""
+        file, connection = client.File(), {"xrdcl.intent": f"data{next(self._turns)}"} if is_large else {}
+        self._ask(file.open, self._origin + self._address(path, **connection), flags, _FILE_MODE)
         return file
 
-    def _address(self, path: str) -> str:
+    def _address(self, path: str, **more: str) -> str:
         if "?" in path:
             raise self.error(Why.UNUSABLE_CHARACTER, characters=["?"], permanent=True)
-        return path + self._query
+        query = [urlencode(self._options | more, safe="/,")]
+        if self._token:
+            token = self._token.read()  # EOS takes its own tokens bare, and no server decodes them
+            query.append("authz=" + quote(token if token.startswith("zteos64:") else f"Bearer {token}", safe=":=+/%"))
+        return f"{path}?{'&'.join(filter(None, query))}".removesuffix("?")
 
     def _ask(self, call: Any, *arguments: object) -> Any:
         status, answer = call(*arguments, timeout=self._timeout)
+        self._require_ok(status)
+        return answer
+
+    def _require_ok(self, status: Any) -> None:
+        if status.ok and status.code == _PARTIAL:
+            raise self.error(Why.PARTIAL_LISTING, outage=True)
         if status.ok:
-            return answer
-        if status.code == _SERVER_SAID_NO:
-            # Its text quotes the address, token and all, and gives the reason after a semicolon.
-            address, _, reason = status.message.strip().rpartition("; ")
-            words = reason if address else f"XRootD error {status.errno}"
+            return
+        # The text may quote the address, token and all. A server gives its reason after a semicolon.
+        address, _, reason = status.message.strip().rpartition("; ")
+        is_server = status.code == _SERVER_SAID_NO
+        words = (reason if address else f"XRootD error {status.errno}") if is_server else status.message.strip()
+        words = words if is_server else words.partition(":")[0]
+        if status.code == _AUTHENTICATION_FAILED or (is_server and status.errno == _NOT_AUTHENTICATED):
+            raise self.error(Why.CREDENTIALS, problem=words, outage=True)
+        if is_server and status.errno == _OVERLOADED:
+            raise BusyError(errno.EAGAIN, words)
+        if is_server:
             raise OSError(_ERRNOS.get(status.errno, errno.EIO), words)
-        raise ConnectionError(0, status.message.strip().partition(":")[0])
+        if status.code in _TIMED_OUT:
+            raise TimeoutError(0, words)
+        raise (ConnectionResetError if status.code in _DISCONNECTED else ConnectionError)(0, words)
 
 
 class _Upload:
+    """Several writes are on their way at once, since each takes a round trip."""
+
     def __init__(self, storage: XRootD, file: Any) -> None:
         self._ask, self._file, self._offset = storage._ask, file, 0
+        self._writes = Pieces[None]()
 
     def write(self, block: bytes) -> None:
-        self._ask(self._file.write, block, self._offset, len(block))
+        self._writes.send(partial(self._ask, self._file.write, block, self._offset, len(block)))
         self._offset += len(block)
 
     def close(self) -> None:
-        if self._file.is_open():
-            try:
-                self._ask(self._file.sync)
-            finally:
+        self._writes.wait()
+        self._ask(self._file.sync)
+        self._ask(self._file.close)
+
+    def abort(self) -> None:
+        try:
+            self._writes.wait()  # the client does not close a file while a write is on its way
+        finally:
+            self._writes.close()
+            if self._file.is_open():
                 self._ask(self._file.close)
+
+
+class _CopyFollower(client.utils.CopyProgressHandler):  # type: ignore[misc]
+    """Counts the bytes of a third-party copy, and cancels one that has stalled or is no longer wanted."""
+
+    def __init__(self, timeout: float) -> None:
+        self._progress, self._timeout = progress.current(), timeout
+        self._copied, self._moved_at = 0, time.monotonic()
+
+    def update(self, job: int, copied: int, total: int) -> None:
+        if copied > self._copied:
+            with suppress(progress.Stopped):  # it cannot pass through the client
+                self._progress.advance(copied - self._copied)
+            self._copied, self._moved_at = copied, time.monotonic()
+
+    def should_cancel(self, job: int) -> bool:
+        return not self._progress.wanted() or time.monotonic() - self._moved_at > self._timeout
 
 
 def _stat(info: Any) -> Stat:

@@ -15,7 +15,7 @@ from parcelflow.model.reason_codes import Why
 from parcelflow.model.records import Round
 from parcelflow.model.results import StepResult
 from parcelflow.model.statuses import ParcelStatus, Status
-from parcelflow.service import steps
+from parcelflow.service import flow, steps
 
 log = logging.getLogger(__name__)
 
@@ -32,14 +32,16 @@ _FIRST_NAP, _LONGEST_NAP = 0.05, 3.0
 
 
 def run_steps(
-    runtime: Runtime, name: str, chosen: Collection[str], round_: Round | None = None
+    runtime: Runtime, name: str, chosen: Collection[str], round_: Round | None = None, *, overlap: bool = False
 ) -> Iterator[StepResult]:
-    """Run each of the chosen steps once, in the cycle's order."""
+    """Run each of the chosen steps once, in the cycle's order. With `overlap`, others also run during `transfer`."""
     register(runtime, name, runtime.definition(name))
+    later = _AFTER_FEEDING | {"transfer": flow.transfer_and_refill} if overlap else _AFTER_FEEDING
     for step in STEPS:
         if step in chosen:
-            result = steps.feed(runtime, name, round_) if step == "feed" else _AFTER_FEEDING[step](runtime, name)
-            runtime.progress("files finished", result.inputs_processed + result.inputs_already_in_place)
+            result = steps.feed(runtime, name, round_) if step == "feed" else later[step](runtime, name)
+            if step != "transfer":  # which tells of its files as they finish
+                runtime.progress("files finished", result.inputs_processed + result.inputs_already_in_place)
             yield result
 
 
@@ -49,7 +51,7 @@ def run(runtime: Runtime, name: str, round_: Round | None = None) -> Iterator[St
     nap, others = _FIRST_NAP, _ParcelsAhead(runtime)
     while True:
         moved = False
-        for result in run_steps(runtime, name, chosen, round_):
+        for result in run_steps(runtime, name, chosen, round_, overlap=True):
             moved = moved or result.made_progress
             yield result
         ahead = remaining_work(runtime, name, rounds_only=round_ is not None)

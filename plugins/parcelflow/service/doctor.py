@@ -72,7 +72,9 @@ def _examine(runtime: Runtime) -> Iterator[Finding]:
 
 def _try_element(runtime: Runtime, se: str) -> str:
     runtime.open_storage(se)
-    return runtime.storages.in_time(se, partial(_try_storage, runtime))
+    abilities = runtime.storages.in_time(se, partial(_try_storage, runtime))
+    caveats = runtime.storages.in_time(se, lambda storage: storage.caveats())
+    return "; ".join([abilities, *(f"{caveat}: {caveat.remedy}" for caveat in caveats)])
 
 
 def _try_storage(runtime: Runtime, storage: Storage) -> str:

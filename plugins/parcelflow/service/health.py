@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from parcelflow.contracts.backend import AlarmKind
+from parcelflow.contracts.backend import OF_SETTLED_PARCELS
 from parcelflow.core.goals import HAVE_GOALS
 from parcelflow.core.runtime import Runtime
 from parcelflow.core.steps.feed import ROUNDS
@@ -180,12 +180,12 @@ def _parcel_alarms(runtime: Runtime, transformation: Transformation) -> Iterator
         since, latest = min(alarm.first_seen for alarm in alike), alike[0]
         yield _problem(
             kind,
-            latest.reason if kind == AlarmKind.FATAL else latest.reason._replace(detail=""),
+            latest.reason if kind in OF_SETTLED_PARCELS else latest.reason._replace(detail=""),
             key=f"{kind} {se}",
             count=len(alike),
             se=se or None,
             first_seen=since,
-            may_pass=kind == AlarmKind.FATAL or clock.now() - since < _LASTING,
+            may_pass=kind in OF_SETTLED_PARCELS or clock.now() - since < _LASTING,
             example=show_id(latest.parcel),
             last_seen=latest.last_seen,
             times=sum(alarm.times for alarm in alike),

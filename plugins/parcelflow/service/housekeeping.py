@@ -19,7 +19,7 @@ from parcelflow.service.space import look_at_all
 
 log = logging.getLogger(__name__)
 
-_FATAL_ALARMS_LAST = timedelta(days=1)
+_SETTLED_ALARMS_LAST = timedelta(days=1)
 
 
 class Holding(NamedTuple):
@@ -41,7 +41,7 @@ def keep_house(runtime: Runtime) -> Housekeeping:
     Polling is safe beside a transformation's own DAG, so there is no need to know whose is paused or gone.
     """
     folded, errors = fold(runtime, Timer(STEP_SECONDS)), {}
-    runtime.db.write(alarms.expire_fatal, clock.now() - _FATAL_ALARMS_LAST)
+    runtime.db.write(alarms.expire, clock.now() - _SETTLED_ALARMS_LAST)
     look_at_all(runtime, [se for se, element in runtime.installation.storage.items() if not element.queue])
     runtime.backend.worker.tidy()
     review_everything_unmet(runtime)

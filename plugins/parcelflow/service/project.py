@@ -69,6 +69,13 @@ class Project:
     def uses_implicit_sqlite(self) -> bool:
         return not (os.environ.get("PARCELFLOW_DATABASE_URL") or self.installation.database)
 
+    def unsupported_elements(self) -> dict[str, ConfigError]:
+        """Return an error for each storage element that cannot be used. Loading accepts them, so that the rest work."""
+        problems = {se: element.unsupported(se) for se, element in self.installation.storage.items()}
+        return {
+            se: ConfigError(f"{self.installation_file}: {why}; {why.remedy}") for se, why in problems.items() if why
+        }
+
     def database(self, resolve: Resolver) -> Database:
         """Connect to the database, whatever the state of its schema."""
         if url := os.environ.get("PARCELFLOW_DATABASE_URL"):

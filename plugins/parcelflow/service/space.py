@@ -11,6 +11,7 @@ from parcelflow.database import bans, elements
 from parcelflow.model.clock import show_time
 from parcelflow.model.elements import Ban, Element
 from parcelflow.model.errors import ConfigError, StorageError
+from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Delta
 from parcelflow.service import health
 from parcelflow.service.health import Verdict
@@ -75,15 +76,18 @@ def _status(runtime: Runtime, meter: SpaceMeter, se: str, verdict: Verdict, ban:
     If it is banned or is not itself, it is not measured: the space might be another disk's.
     """
     element, free, total = runtime.installation.storage.get(se, Element()), None, None
+    caveats = list[Reason]()
     error = next((problem.cause for problem in verdict.problems if problem.kind == health.OUTAGE), None)
     try:
         if se in runtime.installation.storage and not (ban or error):
             free, total = meter(se).free, meter(se).total
+            caveats = runtime.storages.in_time(se, lambda storage: storage.caveats(), _PATIENCE) if element.url else []
     except StorageError as failure:
         error = str(failure)
     closed = [access for access in ("read", "write", "remove") if not getattr(element, access)]
     notes = [f"banned by {ban.author}" + (f" until {show_time(ban.until)}" if ban.until else "")] if ban else []
     notes += [f"closed to {', '.join(closed)}"] if closed else []
+    notes += map(str, caveats)
     note = "; ".join(dict.fromkeys(filter(None, [*notes, error, *(problem.cause for problem in verdict.problems)])))
     amounts = *runtime.catalogue.usage(se), free, total, element.min_free, *meter.in_flight.get(se, Delta())
     return ElementStatus(se, element.site, *amounts, closed, ban, error, note, verdict)

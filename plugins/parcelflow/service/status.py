@@ -12,6 +12,7 @@ from parcelflow.model.settings import unknown
 from parcelflow.model.statuses import BLOCKED_TWIN, LIVE_PARCELS, InputStatus, ParcelStatus
 from parcelflow.service import health
 from parcelflow.service.health import Cause, Problem, Verdict
+from parcelflow.service.links import LinkStatus, links
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class TransformationStatus:
     waiting: list[Cause]
     quarantine: list[Cause]
     actions: list[ActionResult]
+    links: list[LinkStatus]
 
 
 def find(runtime: Runtime, name: str) -> Transformation:
@@ -100,6 +102,7 @@ def status(runtime: Runtime, name: str) -> TransformationStatus:
             for phase in BLOCKED_TWIN
             for action, result in read(actions.results, tid, phase).items()
         ],
+        links(runtime, tid),
     )
 
 

@@ -2,7 +2,7 @@
 
 from parcelflow.core.remaining_work import RemainingWork, remaining_work
 from parcelflow.core.rounds import round_for
-from parcelflow.core.runtime import Runtime
+from parcelflow.core.runtime import STEP_SECONDS, Runtime
 from parcelflow.core.steps import feed as feeding
 from parcelflow.core.steps import pack as packing
 from parcelflow.core.steps.close import close
@@ -27,8 +27,8 @@ def feed(runtime: Runtime, name: str, round_: Round | None = None, *, rounds_onl
     return result
 
 
-def pack(runtime: Runtime, name: str) -> StepResult:
-    return packing.pack(runtime, name, runtime.definition(name))
+def pack(runtime: Runtime, name: str, seconds: float = STEP_SECONDS) -> StepResult:
+    return packing.pack(runtime, name, runtime.definition(name), seconds)
 
 
 def is_idle(runtime: Runtime, name: str, *, packed: bool) -> bool:

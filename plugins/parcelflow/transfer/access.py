@@ -1,48 +1,101 @@
-"""The storage elements as one batch of work may use them."""
+"""The storage elements as a worker may use them."""
 
 import threading
+import time
 from collections import defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import NamedTuple, TypeVar
 
 from parcelflow.core.identity import Identities
 from parcelflow.database import bans
+from parcelflow.model.clock import Timer
 from parcelflow.model.elements import Access, why_closed
 from parcelflow.model.errors import StorageError
 from parcelflow.protocols.base import Storage
+from parcelflow.protocols.folders import KnownFolders
+
+T = TypeVar("T")
+
+_FRESH = 2.0
+"""For this many seconds, an element's answer stands for whoever is about to use it."""
+_BANS_FRESH = 0.25
+
+
+class _Answer(NamedTuple):
+    outage: StorageError | None
+    until: float
 
 
 class CheckedStorages:
-    """Gives out a storage element only if it is not banned and answers as itself. Each is asked at its first use."""
+    """Gives out a storage element only if it is not banned, and has just answered as itself."""
 
     def __init__(self, identities: Identities) -> None:
         self.elements = identities.storages.elements
+        self.kind = identities.storages.kind
         self._identities = identities
-        self._bans = identities.db.read(bans.current)
-        self._outages: dict[str, StorageError | None] = {}
+        self._answers: dict[str, _Answer] = {}
         self._asking: dict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._folders: dict[str, KnownFolders] = {}
+        self._has_root: set[str] = set()
+        self._bans, self._bans_read = identities.db.read(bans.current), Timer(_BANS_FRESH)
+
+    def read_bans_if_due(self) -> None:
+        if self._bans_read.expired:
+            self._bans, self._bans_read = self._identities.db.read(bans.current), Timer(_BANS_FRESH)
 
     def allows(self, se: str, access: Access | None = None) -> bool:
         return not why_closed(se, access, self.elements, self._bans)
 
     def __getitem__(self, se: str) -> Storage:
-        if se not in self._outages:
+        if self._is_stale(se):
             with self._asking[se]:
-                if se not in self._outages:
-                    self._outages[se] = self._ask(se)
-        if outage := self._outages[se]:
+                if self._is_stale(se):
+                    self._ask(se)
+        if outage := self._answers[se].outage:
             raise StorageError(se, outage.reason, outage=True)
         return self._identities.storages[se]
 
-    def ask_again(self) -> dict[str, StorageError]:
-        """Check the storage elements that were used, and return those that no longer answer as themselves."""
-        answers = {se: self._ask(se) for se, outage in list(self._outages.items()) if not outage}
-        self._outages |= answers
+    def in_time(self, se: str, call: Callable[[Storage], T]) -> T:
+        """Make a call that is given up if it hangs."""
+        storage = self[se]
+        return self._identities.storages.in_time(storage.name, call)
+
+    def ask_again(self, ses: Iterable[str]) -> dict[str, StorageError]:
+        """Check the storage elements that some work has used, and return those that do not answer as themselves."""
+        answers = {se: self._answers[se].outage or self._ask(se) for se in ses if se in self._answers}
         return {se: outage for se, outage in answers.items() if outage}
 
+    def folders(self, storage: Storage) -> KnownFolders:
+        return self._folders.get(storage.name) or self._folders.setdefault(storage.name, KnownFolders(storage))
+
+    def forget_folders(self) -> None:
+        """Look afresh at each directory, because something may have been left where nothing was expected."""
+        self._folders = {}
+
+    def create_root_if_new(self, se: str) -> None:
+        """Create the root of an SE that was never used. One that was used before is not opened without its root."""
+        if se not in self._has_root:
+            with suppress(StorageError), self._asking[f"root of {se}"]:  # the copy will meet the error, and report it
+                if se not in self._has_root and not self.in_time(se, _has_root):
+                    self.in_time(se, lambda storage: storage.create_root())
+                    self._identities.confirm(se)
+                self._has_root.add(se)
+
+    def _is_stale(self, se: str) -> bool:
+        return se not in self._answers or self._answers[se].until < time.monotonic()
+
     def _ask(self, se: str) -> StorageError | None:
-        if reason := why_closed(se, None, self.elements, self._bans):
-            return StorageError(se, reason, outage=True)
+        outage = None
         try:
+            if reason := why_closed(se, None, self.elements, self._bans):
+                raise StorageError(se, reason, outage=True)
             self._identities.confirm(se)
         except StorageError as error:
-            return error
-        return None
+            outage = error
+        self._answers[se] = _Answer(outage, time.monotonic() + _FRESH)
+        return outage
+
+
+def _has_root(storage: Storage) -> bool:
+    return storage.has_directory(storage.element.lfn_prefix)

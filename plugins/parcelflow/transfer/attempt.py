@@ -1,6 +1,6 @@
 """One go at one step for one file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -13,18 +13,27 @@ from parcelflow.model.lfn import parse_checksum
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
 from parcelflow.protocols.base import Storage
+from parcelflow.transfer.queue import LeasedRequest
 
 
 @dataclass
 class Attempt:
+    request: LeasedRequest
     operation: FileOperation
     file: File  # with the sightings below applied
     sightings: list[Sighting] = field(default_factory=list)
     errors: list[StorageError] = field(default_factory=list)
+    stage: AlarmKind = AlarmKind.TRANSFER
+    forbidden: bool = False  # by a ban or the installation file, so it was not tried
+    copies_set_aside: int = 0
+    # Of a copy
     landed: list[str] = field(default_factory=list)
     products: list["Attempt"] = field(default_factory=list)  # of a step that makes new files
     bytes_written: int = 0
-    stage: AlarmKind = AlarmKind.TRANSFER
+    # Of a removal
+    to_remove: dict[str, Stat | None] | None = None  # how each copy looked when it was verified; None if it was gone
+    marked: bool = False
+    gone: list[str] = field(default_factory=list)
 
     @contextmanager
     def catching(self) -> Iterator[None]:
@@ -82,6 +91,15 @@ class Attempt:
     def reason(self) -> Reason:
         self.errors.sort(key=lambda error: error.permanent)  # first what the retries are for
         return self.errors[0].reason.at(*dict.fromkeys(error.se for error in self.errors))
+
+
+def elements_used(attempts: Iterable[Attempt]) -> set[str]:
+    """Return the storage elements at which these attempts have seen or done anything."""
+    used = set[str]()
+    for attempt in attempts:
+        used.update(attempt.to_remove or (), attempt.gone)
+        used.update((sighting.se for sighting in attempt.sightings), (error.se for error in attempt.errors))
+    return used
 
 
 def refusal(se: str, why: Why, **fields: object) -> StorageError:

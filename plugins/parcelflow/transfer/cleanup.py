@@ -1,4 +1,4 @@
-"""Deleting what was left on storage for later: copies set aside, emptied directories, and dead attempts' files."""
+"""Deleting what was left on storage: copies set aside, emptied directories, and dead attempts' files."""
 
 import logging
 import posixpath
@@ -8,15 +8,38 @@ from datetime import timedelta
 from parcelflow.core.identity import Identities
 from parcelflow.database import cleanups, elements
 from parcelflow.database.cleanups import Kind
+from parcelflow.database.connection import Database
 from parcelflow.model import clock
 from parcelflow.model.clock import Timer
 from parcelflow.model.errors import StorageError
+from parcelflow.model.files import Copy
 from parcelflow.protocols.base import Storage
+from parcelflow.protocols.drafts import temporary_name
 from parcelflow.transfer.access import CheckedStorages
+from parcelflow.transfer.attempt import Attempt
+from parcelflow.transfer.operations import written_by
 
 log = logging.getLogger(__name__)
 
 _SECONDS = 20.0
+
+
+def clear_drafts(storages: CheckedStorages, attempt: Attempt) -> None:
+    """Delete the temporary files that earlier leases may have left of one file, and note those that have to stay."""
+    request = attempt.request
+    for operation in request.operations[attempt.operation.lfn]:
+        for lfn, ses in written_by(operation) or [(operation.lfn, operation.targets)]:
+            for se in ses:
+                try:
+                    storages[se].clear_leftovers(lfn, request.dead_leases)
+                except StorageError:
+                    request.leftovers += [(temporary_name(lfn, lease), se) for lease in request.dead_leases]
+
+
+def postpone(db: Database, leftovers: Collection[Copy]) -> None:
+    """List temporary files for `sweep`."""
+    for se in {se for _, se in leftovers}:
+        db.write(cleanups.add, se, Kind.LEFTOVER, [name for name, at in leftovers if at == se])
 
 
 def sweep(identities: Identities, queue: str | None) -> None:

@@ -1,19 +1,24 @@
-"""Copying one file: one read of the source serves every target."""
+"""Copying one file: from server to server where that can be done, and otherwise with one read for every target."""
 
 from collections.abc import Callable, Collection
+from contextlib import closing
+from dataclasses import dataclass, field
 
-from zlib_ng import zlib_ng
-
-from parcelflow.model.clock import Id
+from parcelflow.database.connection import Database
 from parcelflow.model.errors import StorageError
-from parcelflow.model.files import ReplicaState
+from parcelflow.model.files import ReplicaState, Stat
 from parcelflow.model.reason_codes import Why
-from parcelflow.protocols.base import Draft, Storage
+from parcelflow.protocols.base import Storage
+from parcelflow.protocols.drafts import Draft
+from parcelflow.protocols.primitives import BLOCK
+from parcelflow.transfer import third_party
 from parcelflow.transfer.access import CheckedStorages
+from parcelflow.transfer.aside import set_aside
 from parcelflow.transfer.attempt import Attempt, refusal
-
-SetAside = Callable[[str, Storage], None]
-"""Moves the corrupt copy of an LFN out of the way."""
+from parcelflow.transfer.lease import Lease
+from parcelflow.transfer.links import Links
+from parcelflow.transfer.source import SourceFile, accept
+from parcelflow.transfer.third_party import ThirdParty
 
 
 def sources(attempt: Attempt, storages: CheckedStorages) -> list[str]:
@@ -38,41 +43,142 @@ def sources(attempt: Attempt, storages: CheckedStorages) -> list[str]:
     )
 
 
-def copy(attempt: Attempt, storages: CheckedStorages, origins: list[str], lease: Id, set_aside: SetAside) -> None:
-    """Copy the file to its targets.
+@dataclass
+class Copier:
+    db: Database
+    storages: CheckedStorages
+    lease: Lease
+    links: Links
+    third_party: ThirdParty = field(default_factory=ThirdParty)
 
-    One that fails stops no other, and a bad source is flagged and the next one tried.
-    """
-    file = attempt.file
-    attempt.require_as_packed(attempt.operation.targets[0])
-    empty, occupied = _targets(attempt, storages)
-    corrupt = [se for se in occupied if needs_replacing(attempt, storages[se])]
+    def copy(self, attempt: Attempt) -> None:
+        """Copy the file to its targets.
 
-    def make_room(se: str) -> None:
-        if se in corrupt:
-            set_aside(file.lfn, storages[se])
-            attempt.see(se, None)
+        One that fails stops no other, and a bad source is flagged and the next one tried.
+        """
+        attempt.require_as_packed(attempt.operation.targets[0])
+        empty, occupied = self._targets(attempt)
+        corrupt = [se for se in occupied if needs_replacing(attempt, self.storages[se])]
 
-    def stream(source: Storage) -> None:
-        drafts = {se: storages[se].draft(file.lfn, lease, file.size) for se in (*empty, *corrupt)}
-        _stream(attempt, source, drafts, make_room)
+        def send(source: Storage) -> None:
+            failures = self._between_servers(attempt, source, [*empty, *corrupt], corrupt)
+            if (rest := [se for se in (*empty, *corrupt) if se not in attempt.landed]) or not attempt.landed:
+                self._stream(attempt, source, rest, corrupt)
+            for se in (se for se in failures if se in attempt.landed):  # so the fault was third-party copy's alone
+                self.third_party.note(source.name, se, failed=True)
+                attempt.request.notice = Why.STREAMED_INSTEAD(
+                    source=source.name, target=se, error=failures[se].reason.cause
+                )
 
-    must_read = empty or corrupt or (occupied and file.checksum is None)
-    if not must_read or _from_any(attempt, storages, origins, stream):
-        _adopt_all(attempt, storages, [se for se in occupied if se not in corrupt])
+        must_read = empty or corrupt or (occupied and attempt.file.checksum is None)
+        if not must_read or self._from_any(attempt, send):
+            self._adopt_all(attempt, [se for se in occupied if se not in corrupt])
 
+    def adopt_landed(self, attempt: Attempt) -> None:
+        """Take on the whole copies that a dead worker made and did not register. Nothing is written."""
+        if occupied := self._targets(attempt)[1]:
+            is_known = attempt.file.checksum is not None
+            if is_known or self._from_any(attempt, lambda source: self._stream(attempt, source, (), ())):
+                self._adopt_all(attempt, occupied)
 
-def adopt_landed(attempt: Attempt, storages: CheckedStorages) -> None:
-    """Take on the whole copies that a dead worker made and did not register. Nothing is written."""
+    def draft(self, attempt: Attempt, target: Storage) -> Draft:
+        return target.draft(attempt.file.lfn, self.lease.id, attempt.file.size, self.storages.folders(target))
 
-    def read(source: Storage) -> None:
-        _stream(attempt, source, {}, lambda _: None)
+    def make_room(self, attempt: Attempt, target: Storage) -> None:
+        set_aside(attempt, target, self.db, self.lease)
+        attempt.see(target.name, None)
 
-    occupied = _targets(attempt, storages)[1]
-    if occupied and (
-        attempt.file.checksum is not None or _from_any(attempt, storages, sources(attempt, storages), read)
-    ):
-        _adopt_all(attempt, storages, occupied)
+    def _targets(self, attempt: Attempt) -> tuple[list[str], list[str]]:
+        """Split the targets that lack a good copy into those with nothing under the name, and those with something."""
+        file, empty, occupied = attempt.file, list[str](), list[str]()
+        for se in (se for se in attempt.operation.targets if se not in file.good):
+            with attempt.catching():
+                target = self.storages[se]
+                is_cheap = file.size <= BLOCK and se not in file.replicas  # to write in vain, should the name be taken
+                is_free = (is_cheap and self.storages.folders(target).is_in_new_folder(file.lfn)) or not target.look(
+                    file.lfn
+                )
+                (empty if is_free else occupied).append(se)
+        return empty, occupied
+
+    def _from_any(self, attempt: Attempt, read: Callable[[Storage], None]) -> bool:
+        """Call `read` on each source until one works, and say whether any did."""
+        errors = []
+        for source in sources(attempt, self.storages):
+            try:
+                read(self.storages[source])
+                return True
+            except StorageError as error:
+                errors.append(error)
+                if source == attempt.operation.source and not error.permanent:
+                    errors = [error]  # the route was chosen for a reason, so it is worth waiting for
+                    break
+        attempt.errors += errors or [refusal(attempt.operation.targets[0], Why.NO_SOURCE)]
+        return False
+
+    def _between_servers(
+        self, attempt: Attempt, source: Storage, ses: Collection[str], corrupt: Collection[str]
+    ) -> dict[str, StorageError]:
+        """Make the copies that the servers can make themselves, and return the errors of those that failed."""
+        failures = {}
+        for se in ses if source.element.third_party else ():
+            if se in attempt.landed or not self.third_party.is_possible(attempt, source, target := self.storages[se]):
+                continue
+            original, draft = attempt.look(source), self.draft(attempt, target)
+            try:
+                checksum = third_party.fill(draft, attempt, source, original, self.links.traffic(source.name, [se]))
+                accept(attempt, source, original, checksum)
+                self._publish(attempt, target, draft, original, checksum, replaces=se in corrupt)
+                self.third_party.note(source.name, se, failed=False)
+            except StorageError as error:
+                failures[se] = error
+            finally:
+                if se not in attempt.landed:
+                    draft.discard()
+        return failures
+
+    def _stream(self, attempt: Attempt, source: Storage, ses: Collection[str], corrupt: Collection[str]) -> None:
+        """Stream the file to `ses`. The source's faults are raised, and the targets' go to `attempt.errors`."""
+        original = SourceFile(attempt, source, self.links.traffic(source.name, ses).pace)
+        targets = {se: self.storages[se] for se in ses}
+        drafts, errors = {se: self.draft(attempt, target) for se, target in targets.items()}, dict[str, StorageError]()
+
+        def for_each_draft(act: Callable[[str, Draft], object]) -> None:
+            for se in (se for se in drafts if se not in errors):
+                try:
+                    act(se, drafts[se])
+                except StorageError as error:
+                    errors[se] = error
+
+        def publish(se: str, draft: Draft) -> None:
+            self._publish(attempt, targets[se], draft, original.stat, original.checksum, replaces=se in corrupt)
+
+        try:
+            with closing(original.blocks()) as blocks:
+                for block in blocks:
+                    for_each_draft(lambda _, draft, block=block: draft.write(block))  # type: ignore[misc]
+                    if drafts and len(errors) == len(drafts):
+                        break
+            for_each_draft(publish)
+            attempt.errors += errors.values()
+        finally:
+            for se in (se for se in drafts if se not in attempt.landed):
+                drafts[se].discard()
+
+    def _publish(
+        self, attempt: Attempt, target: Storage, draft: Draft, original: Stat, checksum: int | None, *, replaces: bool
+    ) -> None:
+        draft.modified = original.modified
+        if replaces and attempt.file.replicas[target.name].is_present:
+            self.make_room(attempt, target)  # only now is it certain that there are good bytes to put there
+        attempt.see(target.name, draft.publish(checksum), checksum)
+        attempt.landed.append(target.name)
+        attempt.bytes_written += original.size
+
+    def _adopt_all(self, attempt: Attempt, ses: Collection[str]) -> None:
+        for se in ses:
+            with attempt.catching():
+                adopt(attempt, self.storages[se])
 
 
 def needs_replacing(attempt: Attempt, target: Storage) -> bool:
@@ -88,80 +194,6 @@ def needs_replacing(attempt: Attempt, target: Storage) -> bool:
             checksum, stat = target.checksum(attempt.file.lfn)
         attempt.see(target.name, stat, checksum)
     return is_corrupt()
-
-
-def _targets(attempt: Attempt, storages: CheckedStorages) -> tuple[list[str], list[str]]:
-    """Split the targets that lack a good copy into those with nothing under the name, and those with something."""
-    empty, occupied = list[str](), list[str]()
-    for se in attempt.operation.targets:
-        if se not in attempt.file.good:
-            with attempt.catching():
-                (occupied if storages[se].look(attempt.file.lfn) else empty).append(se)
-    return empty, occupied
-
-
-def _from_any(attempt: Attempt, storages: CheckedStorages, origins: list[str], read: Callable[[Storage], None]) -> bool:
-    """Call `read` on each of `origins` until one works, and say whether any did."""
-    errors = []
-    for source in origins:
-        try:
-            read(storages[source])
-            return True
-        except StorageError as error:
-            errors.append(error)
-            if source == attempt.operation.source and not error.permanent:
-                errors = [error]  # the route was chosen for a reason, so it is worth waiting for
-                break
-    attempt.errors += errors or [refusal(attempt.operation.targets[0], Why.NO_SOURCE)]
-    return False
-
-
-def _adopt_all(attempt: Attempt, storages: CheckedStorages, ses: Collection[str]) -> None:
-    for se in ses:
-        with attempt.catching():
-            adopt(attempt, storages[se])
-
-
-def _stream(attempt: Attempt, source: Storage, drafts: dict[str, Draft], make_room: Callable[[str], None]) -> None:
-    """Stream the file into the drafts. The source's faults are raised, and the targets' go to `attempt.errors`."""
-    file, writing, errors, checksum, size = attempt.file, dict(drafts), [], 1, 0
-    try:
-        before = attempt.look(source)
-        for block in source.read(file.lfn):
-            checksum, size = zlib_ng.adler32(block, checksum), size + len(block)
-            if size > file.size:
-                break
-            for se in list(writing):
-                try:
-                    writing[se].write(block)
-                except StorageError as error:
-                    errors.append(error)
-                    del writing[se]
-            if drafts and not writing:
-                attempt.errors += errors
-                return
-        if size != file.size or source.look(file.lfn) != before:
-            raise source.error(Why.CHANGING)
-        attempt.see(source.name, before, checksum)
-        if file.checksum is not None and checksum != file.checksum:
-            raise refusal(source.name, Why.OTHER_BYTES, found=checksum, expected=file.checksum)
-
-        attempt.require_as_packed(source.name)
-        for se, draft in writing.items():
-            try:
-                draft.modified = before.modified
-                make_room(se)  # only now is it certain that there are good bytes to put there
-                attempt.see(se, draft.publish(checksum), checksum)
-            except StorageError as error:
-                errors.append(error)
-            else:
-                del drafts[se]
-                attempt.landed.append(se)
-                attempt.bytes_written += size
-        attempt.errors += errors
-    finally:
-        for draft in drafts.values():
-            draft.discard()
 
 
 def adopt(attempt: Attempt, target: Storage) -> None:

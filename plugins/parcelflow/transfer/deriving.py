@@ -11,14 +11,16 @@ from zlib_ng import zlib_ng
 from parcelflow.database import catalogue
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
-from parcelflow.model.clock import Id
 from parcelflow.model.errors import ContentError
 from parcelflow.model.files import File
 from parcelflow.model.reason_codes import Why
-from parcelflow.protocols.base import BLOCK, Storage
+from parcelflow.protocols import progress
+from parcelflow.protocols.base import Storage
+from parcelflow.protocols.primitives import BLOCK
+from parcelflow.protocols.reading import Pace
 from parcelflow.transfer import copying
-from parcelflow.transfer.access import CheckedStorages
 from parcelflow.transfer.attempt import Attempt, refusal
+from parcelflow.transfer.copying import Copier
 
 Operation = Callable[[Path, str, Sequence[Path]], None]
 """Reads a file and, given its arguments, writes the others, with the same bytes each time. Raises ContentError."""
@@ -29,14 +31,12 @@ def operations() -> EntryPoints:
     return entry_points(group="parcelflow.operations")
 
 
-def make(
-    attempt: Attempt, storages: CheckedStorages, lease: Id, announce: Callable[[], None], set_aside: copying.SetAside
-) -> None:
+def make(attempt: Attempt, copier: Copier, announce: Callable[[], None]) -> None:
     """Make the derived files, and put an attempt for each in `attempt.products`. `announce` precedes any storing."""
     operation, derivation = attempt.operation, attempt.operation.derivation
     assert derivation
     assert operation.source
-    source = storages[operation.source]
+    source = copier.storages[operation.source]
     transform: Operation = operations()[operation.type].load()
     try:
         with tempfile.TemporaryDirectory(prefix="parcelflow-") as folder:
@@ -44,12 +44,12 @@ def make(
             _read(attempt, source, Path(folder), lambda path: transform(path, derivation.arguments, paths))
             for product, path in zip(derivation.products, paths, strict=True):
                 file = File(product.lfn, path.stat().st_size, _checksum(path), clock.now(), {})
-                attempt.products.append(Attempt(operation._replace(targets=product.ses), file))
+                attempt.products.append(Attempt(attempt.request, operation._replace(targets=product.ses), file))
             announce()
             for part, path in zip(attempt.products, paths, strict=True):
                 for se in [se for se in part.operation.targets if se not in part.file.good]:
                     with part.catching():
-                        _store(part, path, storages[se], lease, set_aside)
+                        _store(part, path, copier.storages[se], copier, copier.links.traffic(source.name, [se]).pace)
     except ContentError as error:
         raise refusal(source.name, Why.UNSUITABLE, problem=error.cause, message=error.detail) from None
     except OSError as error:
@@ -82,17 +82,18 @@ def _read(attempt: Attempt, source: Storage, folder: Path, use: Callable[[Path],
         raise source.error(Why.CHANGING)
 
 
-def _store(part: Attempt, path: Path, target: Storage, lease: Id, set_aside: copying.SetAside) -> None:
+def _store(part: Attempt, path: Path, target: Storage, copier: Copier, pace: Pace) -> None:
     file = part.file
     assert file.checksum is not None
     if copying.needs_replacing(part, target):
-        set_aside(file.lfn, target)
-        part.see(target.name, None)
+        copier.make_room(part, target)
     elif target.look(file.lfn):
         return copying.adopt(part, target)
-    draft = target.draft(file.lfn, lease, file.size)
+    draft = copier.draft(part, target)
     try:
         for block in _blocks(path):
+            pace(len(block))
+            progress.current().advance(len(block))
             draft.write(block)
         part.see(target.name, draft.publish(file.checksum), file.checksum)
     except BaseException:

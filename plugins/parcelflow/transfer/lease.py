@@ -1,4 +1,4 @@
-"""A worker's hold on some requests.
+"""A worker's hold on the requests that it is working on.
 
 It ends in one of two ways. The worker also holds a lock named after the lease, so a dead worker's
 requests are free at once. A worker that is alive but stalled stops renewing, and loses them later.
@@ -16,7 +16,9 @@ from parcelflow.database.tx import Tx
 from parcelflow.model import clock
 from parcelflow.model.clock import Id
 from parcelflow.model.errors import UnavailableError
+from parcelflow.protocols import progress
 from parcelflow.transfer import queue
+from parcelflow.transfer.attempt import Attempt
 from parcelflow.transfer.queue import LeasedRequest, Offer
 
 log = logging.getLogger(__name__)
@@ -27,29 +29,38 @@ _BEAT = 0.25
 class Lease:
     def __init__(self, db: Database, length: timedelta) -> None:
         self.id = clock.new_id()
-        self.requests: list[LeasedRequest] = []
+        self.length = length
+        self.requests: dict[Id, LeasedRequest] = {}
         self._db = db
-        self._length = length
         self._renewed = 0.0
         self._over = threading.Event()
+        self._changing = threading.Lock()  # or the heartbeat would take a request that is handed back for a lost one
         self._locks = ExitStack()
         self._session: Session | None = None
 
     @property
     def certain(self) -> bool:
         """Whether nobody can have taken over yet. Half the lease is left for clocks that differ."""
-        return not self._over.is_set() and abs(time.time() - self._renewed) < self._length.total_seconds() / 2
+        return not self._over.is_set() and abs(time.time() - self._renewed) < self.length.total_seconds() / 2
 
-    def guard(self, tx: Tx) -> dict[Id, bool]:
-        """Lock the requests that are still ours until `tx` ends, and say whether each is cancelled."""
-        return queue.held(tx, [request.id for request in self.requests], self.id, lock=True)
+    def may_act(self) -> bool:
+        """Say whether this thread may still remove or move a file. It may not once its job has been given up."""
+        return self.certain and not progress.current().abandoned
+
+    def guard(self, tx: Tx, attempts: Sequence[Attempt]) -> list[Attempt]:
+        """Return the attempts whose requests are still ours, and lock those requests until `tx` ends."""
+        held = queue.held(tx, {attempt.request.id for attempt in attempts}, self.id, lock=True)
+        ours = [attempt for attempt in attempts if attempt.request.id in held]
+        for attempt in ours:
+            attempt.request.cancelled |= held[attempt.request.id]
+        return ours
 
     @contextmanager
-    def on(self, offers: Sequence[Offer]) -> Iterator[None]:
+    def held(self) -> Iterator[None]:
+        """Keep the lease alive. Requests that have not been handed back by the end are free, as after a crash."""
         with self._locks:
             self._hold_lock()
             self._renewed = time.time()
-            self.requests = self._db.write(queue.take, offers, self.id, clock.now() + self._length)
             heart = threading.Thread(target=self._beat, daemon=True)
             heart.start()
             try:
@@ -57,8 +68,18 @@ class Lease:
             finally:
                 self._over.set()
                 heart.join()
-            if self.requests:
-                self._db.write(queue.hand_back, self.requests, self.id)
+
+    def take(self, offers: Sequence[Offer]) -> list[LeasedRequest]:
+        with self._changing:
+            requests = self._db.write(queue.take, offers, self.id, clock.now() + self.length)
+            self.requests |= {request.id: request for request in requests}
+        return requests
+
+    def hand_back(self, requests: Sequence[LeasedRequest]) -> None:
+        with self._changing:
+            self._db.write(queue.hand_back, requests, self.id)
+            for request in requests:
+                del self.requests[request.id]
 
     def _hold_lock(self) -> None:
         """Take the lock, again if its connection has been lost. Until then, others take this worker for dead."""
@@ -67,32 +88,37 @@ class Lease:
             self._session = self._db.retrying(lambda: self._locks.enter_context(self._db.try_lock(_lock(self.id))))
 
     def _beat(self) -> None:
-        ids = [request.id for request in self.requests]
         while not self._over.wait(_BEAT):
             try:
-                started = time.time()
-                self._hold_lock()
-                if abs(started - self._renewed) > self._length.total_seconds() / 8:
-                    self._db.write(queue.renew, ids, self.id, clock.now() + self._length)
-                    renewed = started
-                else:
-                    renewed = self._renewed
-                held = self._db.read(queue.held, ids, self.id)
+                with self._changing:
+                    self._renew()
             except UnavailableError as error:
                 log.warning("cannot renew the lease: %s", error)
-                continue
-            if len(held) < len(ids):
-                self._over.set()
-            self._renewed = renewed
-            for request in self.requests:
-                request.cancelled = held.get(request.id, False)
+
+    def _renew(self) -> None:
+        """Renew the lease if that is due, and learn which requests have been cancelled or lost."""
+        started, renewed = time.time(), self._renewed
+        self._hold_lock()
+        if abs(started - renewed) > self.length.total_seconds() / 8:
+            self._db.write(queue.renew, list(self.requests), self.id, clock.now() + self.length)
+            renewed = started
+        held = self._db.read(queue.held, list(self.requests), self.id)
+        if len(held) < len(self.requests):
+            self._over.set()
+        self._renewed = renewed
+        for id_, cancelled in held.items():
+            self.requests[id_].cancelled |= cancelled
 
 
 def unheld(db: Database, offers: Sequence[Offer]) -> list[Offer]:
     now = clock.now()
     running = {offer.lease for offer in offers if offer.lease and offer.lease_ends and offer.lease_ends > now}
-    alive = {lease for lease in running if not db.if_free(_lock(lease), lambda _: True)}
+    alive = {lease for lease in running if is_alive(db, lease)}
     return [offer for offer in offers if offer.lease not in alive]
+
+
+def is_alive(db: Database, lease: Id) -> bool:
+    return not db.if_free(_lock(lease), lambda _: True)
 
 
 def _lock(lease: Id) -> str:

@@ -1,15 +1,17 @@
 """The durable queue of requests. Workers take them by lease."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import NamedTuple
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
 from parcelflow.contracts.backend import AlarmKind
-from parcelflow.contracts.request import file_operations, lfns_of
+from parcelflow.contracts.request import FileOperation, file_operations, lfns_of
 from parcelflow.database.bulk import IsIn
 from parcelflow.database.schema import Parcels, Requests
 from parcelflow.database.tx import Tx
@@ -17,7 +19,8 @@ from parcelflow.model import clock
 from parcelflow.model.batching import batched
 from parcelflow.model.clock import EPOCH, Id
 from parcelflow.model.descriptors import Json
-from parcelflow.model.reason_codes import load
+from parcelflow.model.files import Copy
+from parcelflow.model.reason_codes import dump, load
 from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Parcel, Request
 from parcelflow.model.statuses import LIVE_PARCELS
@@ -48,6 +51,7 @@ class State(NamedTuple):
     failures: dict[str, Failure]
     queue: str
     ended: datetime | None
+    notice: Reason | None
 
 
 class Offer(NamedTuple):
@@ -70,8 +74,18 @@ class LeasedRequest:
     failures: dict[str, Failure]
     dead_leases: list[Id]  # whose drafts may still be lying about
     queue: str  # that of its next step
+    notice: Reason | None  # what a person should know, though it did not keep the request from finishing
+    leftovers: list[Copy] = field(default_factory=list)  # the drafts that could not be cleared
     finished: bool = False
     not_before: datetime = field(default=EPOCH)
+
+    @cached_property
+    def operations(self) -> dict[str, list[FileOperation]]:
+        """Each file's operations, in their order."""
+        by_file = defaultdict(list)
+        for operation in file_operations(self.body):
+            by_file[operation.lfn].append(operation)
+        return by_file
 
 
 def put(tx: Tx, requests: Mapping[Parcel, Request], queue_of: Callable[[Request], str]) -> None:
@@ -95,10 +109,12 @@ def put(tx: Tx, requests: Mapping[Parcel, Request], queue_of: Callable[[Request]
 
 def states(tx: Tx, parcels: Collection[Parcel]) -> dict[Id, State]:
     query = sa.select(_q.ParcelID, _q.Finished, _q.Cancelled, _q.Lease, _q.NotBefore, _q.Failures, _q.Queue, _q.Ended)
-    rows = tx.execute(query.where(IsIn(_q.ParcelID, [parcel.id for parcel in parcels])))
+    rows = tx.execute(query.add_columns(_q.Notice).where(IsIn(_q.ParcelID, [parcel.id for parcel in parcels])))
     return {
-        id_: State(finished, cancelled, lease is not None, not_before, _failures(failures), *rest)
-        for id_, finished, cancelled, lease, not_before, failures, *rest in rows
+        id_: State(
+            finished, cancelled, lease is not None, not_before, _failures(failures), queue, ended, _notice(notice)
+        )
+        for id_, finished, cancelled, lease, not_before, failures, queue, ended, notice in rows
     }
 
 
@@ -126,7 +142,15 @@ def take(tx: Tx, wanted: Sequence[Offer], lease: Id, ends: datetime) -> list[Lea
                 tx.execute(Requests.update().where(_q.ParcelID == row.ParcelID).values(DeadLeases=dead))
             leases = [*map(bytes.fromhex, dead)]
             requests += [
-                LeasedRequest(row.ParcelID, row.Body, row.Cancelled, _failures(row.Failures), leases, row.Queue)
+                LeasedRequest(
+                    row.ParcelID,
+                    row.Body,
+                    row.Cancelled,
+                    _failures(row.Failures),
+                    leases,
+                    row.Queue,
+                    _notice(row.Notice),
+                )
             ]
     tx.execute(
         Requests.update()
@@ -157,6 +181,7 @@ def hand_back(tx: Tx, requests: Sequence[LeasedRequest], lease: Id) -> None:
             "Finished": request.finished,
             "Ended": clock.now() if request.finished else None,
             "Queue": request.queue,
+            "Notice": dump(request.notice) if request.notice else None,
             "DeadLeases": [dead.hex() for dead in request.dead_leases],
             "NotBefore": request.not_before,
         }
@@ -179,6 +204,10 @@ def settled(tx: Tx, tid: Id) -> list[Id]:
 def delete(tx: Tx, ids: Collection[Id]) -> None:
     for some in batched(ids):
         tx.execute(Requests.delete().where(IsIn(_q.ParcelID, some)))
+
+
+def _notice(stored: str | None) -> Reason | None:
+    return load(stored) if stored else None
 
 
 def _stored(failure: Failure) -> Json:

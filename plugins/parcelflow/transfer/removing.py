@@ -1,5 +1,7 @@
 """Proving, just before a removal, that the file lives on elsewhere."""
 
+from collections.abc import Mapping
+
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import DAMAGED, Stat
 from parcelflow.model.reason_codes import Why
@@ -38,7 +40,8 @@ def verify(attempt: Attempt, storages: CheckedStorages) -> dict[str, Stat | None
         raise refusal(to_remove[0], Why.ONE_FILE, ses=list(stats))
 
     replicas = attempt.file.replicas
-    for se in [se for se, stat in stats.items() if not (replicas[se].verified and replicas[se].stamp == stat.stamp)]:
+    unproven = [se for se, stat in stats.items() if not (replicas[se].verified and replicas[se].stamp == stat.stamp)]
+    for se in () if _have_one_digest(attempt, stats, storages) else unproven:
         stats[se] = _read(attempt, storages[se])
     return {se: stats.get(se) or rejected.get(se) for se in to_remove}
 
@@ -69,6 +72,13 @@ def is_rejected(attempt: Attempt, se: str, stat: Stat | None) -> bool:
     return replica.is_rejected and stat is not None and replica.stamp == stat.stamp
 
 
+def _have_one_digest(attempt: Attempt, stats: Mapping[str, Stat], storages: CheckedStorages) -> bool:
+    """Say whether the servers' own digests prove the copies equal, and no checksum is known to compare them with."""
+    stamps = {stamp for se, stat in stats.items() for stamp in (stat.stamp, attempt.file.replicas[se].stamp)}
+    is_unknown = attempt.file.checksum is None and attempt.operation.checksum is None
+    return is_unknown and len(stamps) == 1 and all(storages[se].stamp_is_digest for se in stats)
+
+
 def _read(attempt: Attempt, storage: Storage) -> Stat:
     se, expected = storage.name, attempt.file.checksum
     checksum, stat = storage.checksum(attempt.file.lfn)
@@ -84,5 +94,5 @@ def delete(lfn: str, se: str, verified: Stat | None, storages: CheckedStorages, 
     if (current := storages[se].look(lfn)) is not None:
         if current != verified:
             raise storages[se].error(Why.CHANGING)
-        if not storages[se].delete_if(lfn, lease.id, lambda: lease.certain):
+        if not storages[se].delete_if(lfn, lease.id, lease.may_act):
             raise StorageError(se, Why.LEASE_LOST())

@@ -48,7 +48,8 @@ def test_the_steps_work_in_a_hand_written_dag_and_the_poll_defers(site):
     world.run("handmade", "--steps", "feed,pack,dispatch")
     with world.runtime() as runtime:
         offers = runtime.db.read(queue.offers, runtime.transformation("handmade").id, cancelled_only=False)
-        with Lease(runtime.db, timedelta(minutes=5)).on(offers):  # a worker that takes its time
+        with (lease := Lease(runtime.db, timedelta(minutes=5))).held():  # a worker that takes its time
+            lease.take(offers)
             site.wait_until_deferred("by_hand", rest.trigger("by_hand"), "PollSensor")
     world.run("handmade", "--steps", "transfer")
     assert [run["state"] for run in rest.settle("by_hand")] == ["success"]

@@ -71,6 +71,8 @@ def _settle(
         settlement.note_files(members[parcel.id], contents[parcel.id], outcome.effects)
         if outcome.alarm:
             alarms.sound(tx, parcel, Symptom(AlarmKind.FATAL, outcome.alarm))
+        if outcome.notice:
+            alarms.sound(tx, parcel, Symptom(AlarmKind.NOTICE, outcome.notice))
 
     for path, ended in settlement.parcels.items():
         parcels.move(tx, ended, *path)

@@ -1,0 +1,21 @@
+"""The workers on each link, and a request's notice for a person."""
+
+import sqlalchemy as sa
+from alembic import op
+
+from parcelflow.database.types import TABLE_OPTIONS, JsonText, Prose, Utc, binary16
+
+revision = "0003"
+down_revision = "0002"
+
+
+def upgrade() -> None:
+    op.add_column("Requests", sa.Column("Notice", Prose))
+    op.create_table(
+        "LinkUsers",
+        sa.Column("Lease", binary16(), primary_key=True),
+        sa.Column("TransformationID", binary16(), nullable=False),
+        sa.Column("Seen", Utc, nullable=False),
+        sa.Column("Links", JsonText, nullable=False),
+        **TABLE_OPTIONS,
+    )

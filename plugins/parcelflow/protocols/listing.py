@@ -1,0 +1,70 @@
+"""Walking a storage element's tree, always in the same order."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from functools import partial
+
+from parcelflow.model.errors import StorageError
+from parcelflow.model.files import Omission, Stat
+from parcelflow.model.lfn import MAX_LFN_BYTES, TEMPORARY_PREFIX
+from parcelflow.model.reason_codes import Why
+from parcelflow.protocols.background import in_background
+from parcelflow.protocols.primitives import Entry, Primitives
+
+_LISTINGS_AHEAD = 8
+_ENTRIES_AHEAD = 64
+"""How far past the current entry to search for directories that can be listed meanwhile."""
+
+
+def walk(
+    storage: Primitives, directory: str, after: str | None, omit: Callable[[Omission], None] | None
+) -> Iterator[tuple[str, Stat]]:
+    last = after.split("/") if after else []
+    todo = [Entry(directory.rstrip("/"), is_directory=True)]
+    ahead: dict[str, Future[list[Entry]]] = {}
+    while todo:
+        name, is_directory, stat, is_link = todo.pop()
+        if is_directory:
+            for other in reversed(todo[-_ENTRIES_AHEAD:]) if storage.is_remote else ():
+                if other.is_directory and other.name not in ahead and len(ahead) < _LISTINGS_AHEAD:
+                    ahead[other.name] = in_background(partial(children, storage, other.name, last))
+            try:
+                todo += reversed(ahead.pop(name).result() if name in ahead else children(storage, name, last))
+            except StorageError as error:
+                if error.outage or not omit:
+                    raise
+                omit(Omission(name or "/", error.reason))
+        elif stat:
+            yield name, stat
+        elif omit:
+            omit(Omission(name, None if is_link else Why.BEING_WRITTEN(se=storage.name)))
+
+
+def children(storage: Primitives, directory: str, last: list[str]) -> list[Entry]:
+    """Return a directory's entries after the file `last`, under their whole names and with their stats.
+
+    Only a link, a directory and a file that is still being written have no stat.
+    """
+    if len(directory.encode(errors="surrogateescape")) >= MAX_LFN_BYTES:
+        raise StorageError(storage.name, Why.TOO_DEEP(limit=MAX_LFN_BYTES))
+    with storage._errors("list"):
+        try:
+            entries = sorted(storage._list(storage._directory_path(directory)), key=lambda entry: entry[:2])
+        except FileNotFoundError:  # it has gone since its parent was listed
+            return []
+        found = []
+        for name, is_directory, stat, is_link in entries:
+            lfn = f"{directory}/{name}"
+            parts = lfn.split("/") if last else []
+            passed = last and (parts < last[: len(parts)] or (parts == last and not is_directory))
+            if passed or name.startswith(TEMPORARY_PREFIX):
+                continue
+            try:
+                stat = stat if stat or is_directory or is_link else storage._stat(storage._directory_path(lfn))
+            except FileNotFoundError:
+                continue
+            except StorageError as error:
+                if error.reason.code != Why.BEING_WRITTEN.name:
+                    raise
+            found.append(Entry(lfn, is_directory, stat, is_link))
+        return found

@@ -1,0 +1,105 @@
+"""Reading a file in order, however its bytes arrive: a large one in ranges side by side, and resumed if cut off."""
+
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
+from functools import partial
+
+from zlib_ng import zlib_ng
+
+from parcelflow.protocols import progress
+from parcelflow.protocols.background import PIECE, Pieces
+from parcelflow.protocols.primitives import BLOCK, NoRangesError, Primitives
+from parcelflow.protocols.retries import PAUSES
+
+Pace = Callable[[int], None]
+"""Is told the size of each block as it arrives, and may hold the reader back."""
+
+
+def unpaced(_size: int) -> None:
+    """Let the bytes come as fast as they can."""
+
+
+def blocks_of(storage: Primitives, path: str, size: int = 0, pace: Pace = unpaced) -> Generator[bytes]:
+    """Yield a file's blocks. It is read in ranges if `size` says that it is large, and then only that far.
+
+    The pieces may come from different moments, so the caller must check that the file has not changed meanwhile.
+    """
+    if storage.reads_ranges and size > PIECE:
+        try:
+            yield from _in_ranges(storage, path, size, pace)
+            return
+        except NoRangesError:  # the first range shows this, before any block is yielded
+            storage.reads_ranges = False
+    yield from _resuming(storage, path, 0, None, pace)
+
+
+def measure(storage: Primitives, path: str, size: int = 0) -> tuple[int, int]:
+    """Read a file that should have `size` bytes, and return its real size and its adler32."""
+    found, checksum = 0, 1
+    with closing(blocks_of(storage, path, size)) as blocks:
+        for block in blocks:
+            found, checksum = found + len(block), zlib_ng.adler32(block, checksum)
+    return (storage._stat(path).size if size > PIECE else found), checksum
+
+
+def range_header(start: int, stop: int | None) -> str | None:
+    """Return the value of HTTP's Range header, or None if the whole file is wanted."""
+    return None if (start, stop) == (0, None) else f"bytes={start}-{'' if stop is None else stop - 1}"
+
+
+def in_blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Join the small chunks that a socket gives into blocks."""
+    held, size = list[bytes](), 0
+    for chunk in chunks:
+        if held and size + len(chunk) > BLOCK:
+            yield b"".join(held)
+            held, size = [], 0
+        held.append(chunk)
+        size += len(chunk)
+    if size:
+        yield b"".join(held)
+
+
+def _in_ranges(storage: Primitives, path: str, size: int, pace: Pace) -> Iterator[bytes]:
+    def read(start: int) -> Iterator[bytes]:
+        return _resuming(storage, path, start, min(start + PIECE, size), pace)
+
+    own, asked = progress.current(), 0
+    with closing(Pieces[list[bytes]]()) as ahead:
+        while asked < size or ahead:
+            while asked < size and ahead.try_start(partial(list, read(asked))):
+                asked += PIECE
+            if not ahead:  # other files have all the spare memory
+                yield from read(asked)
+                asked += PIECE
+                continue
+            with ahead.oldest() as blocks:
+                while blocks:
+                    own.advance(len(blocks[0]))
+                    yield blocks.pop(0)
+
+
+def _resuming(storage: Primitives, path: str, start: int, stop: int | None, pace: Pace) -> Iterator[bytes]:
+    """Read on from where a connection was reset, for as long as that gets further."""
+    own, pauses = progress.current(), iter(PAUSES)
+    while True:
+        try:
+            for block in storage._read(path, start, stop):
+                start, pauses = start + len(block), iter(PAUSES)
+                pace(len(block))
+                own.advance(len(block))
+                yield block
+            if stop is not None and start != stop:
+                raise OSError("the file is shorter than it was")
+            return
+        except ConnectionResetError:
+            if not storage.reads_ranges or (pause := next(pauses, None)) is None:
+                raise
+            if start == stop:
+                return
+            time.sleep(pause)
+        except NoRangesError as error:
+            if start:  # some blocks have been yielded, so the caller cannot start again
+                raise ConnectionResetError(0, "the connection was lost, and the server cannot resume") from error
+            raise

@@ -1,0 +1,173 @@
+"""Writing an object.
+
+An object store has no rename. A multipart upload stands in for the attempt's own name: nobody sees it until it is
+completed, the server checks each part's MD5, and completing is conditional on the key's being free.
+"""
+
+import base64
+import errno
+import hashlib
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from functools import partial
+from tempfile import SpooledTemporaryFile
+from typing import Any
+
+from parcelflow.model.clock import Id
+from parcelflow.model.errors import StorageError
+from parcelflow.model.files import Stat
+from parcelflow.protocols import progress, reading
+from parcelflow.protocols.background import PIECE, Pieces
+from parcelflow.protocols.drafts import Draft
+from parcelflow.protocols.primitives import Primitives
+from parcelflow.protocols.s3_bucket import Bucket, stamp_of
+
+_MOST_PARTS = 10_000
+
+
+class ObjectDraft(Draft):
+    def __init__(self, storage: Primitives, bucket: Bucket, lfn: str, attempt: Id, size: int) -> None:
+        super().__init__(storage, lfn, attempt, size, None)
+        self._bucket, self._path = bucket, storage._path(lfn)
+        self._multipart = _Multipart(bucket, self._path[1:])
+        self._part, self._part_size = _Part(), max(PIECE, -(-size // _MOST_PARTS))
+        self._digests: list[bytes] = []
+        self._written = 0
+        self._finish: Callable[[], str] = self._finish_upload
+        """Makes the object visible, and returns the ETag that it should then have."""
+
+    def write(self, block: bytes) -> None:
+        """All parts but the last have one size, which some servers demand and a later copy relies on."""
+        self._written += len(block)
+        with self._storage._errors("write to"):
+            while block:
+                if self._part.size == self._part_size:
+                    self._send_part()
+                room = self._part_size - self._part.size
+                self._part.write(block[:room])
+                block = block[room:]
+
+    def copy_from(self, source: Primitives, original: Stat) -> None:
+        """Copy the object in the parts that it was written in, which gives the copy the same ETag."""
+        origin: Bucket = getattr(source, "bucket")  # noqa: B009 - naming its class would make an import cycle
+        key, etag = source._path(self._lfn)[1:], original.stamp.partition(":")[2]
+        request = {"CopySource": {"Bucket": origin.name, "Key": key}, "CopySourceIfMatch": f'"{etag}"'}
+        source.used_for.add("read from")
+        self._written = original.size
+        if "-" not in etag:
+            self._finish = partial(self._copy_whole, request, etag)
+            return
+        with self._storage._errors("write to"):
+            step = origin.call("head_object", Key=key, PartNumber=1)["ContentLength"]
+            for start in range(0, original.size, step):
+                stop = min(start + step, original.size)
+                self._multipart.add("upload_part_copy", CopySourceRange=f"bytes={start}-{stop - 1}", **request)
+                progress.current().advance(stop - start)
+            if _etag_of([bytes.fromhex(tag.strip('"')) for tag in self._multipart.etags()]) != etag:
+                raise OSError(errno.EIO, "the ETag of the server's copy does not prove it equal to the original")
+        self._finish = partial(self._complete, etag)
+
+    def publish(self, checksum: int | None) -> Stat:
+        storage = self._storage
+        with storage._errors("write to"):
+            self._verify(self._written, checksum or 0, checksum or 0)
+            storage._require_absent(self._path)  # for a server that ignores the condition, or does not have it
+            progress.current().check()
+            try:
+                etag = self._finish()
+            except FileExistsError:
+                raise storage._name_taken() from None
+            stat = storage._stat(self._path)
+            if stat.stamp != stamp_of(self._size, etag):
+                self._read_back(checksum)
+            return stat
+
+    def discard(self) -> None:
+        self._part.file.close()
+        with suppress(OSError, StorageError):
+            self._multipart.abort()
+
+    def _read_back(self, checksum: int | None) -> None:
+        """Encryption makes an ETag something else, and then only reading the object can tell whether it is right."""
+        size, found = reading.measure(self._storage, self._path, self._size) if checksum is not None else (0, 0)
+        if (size, found) != (self._size, checksum):
+            self._storage._unlink(self._path)  # the key was free a moment ago, so the object is ours
+        self._verify(size, found, checksum)
+
+    def _send_part(self) -> None:
+        part, self._part = self._part, _Part()
+        self._digests.append(part.md5.digest())
+        self._multipart.add("upload_part", **part.arguments())
+
+    def _finish_upload(self) -> str:
+        if not self._digests:
+            with self._part.file:
+                self._bucket.call("put_object", Key=self._path[1:], **self._part.arguments(), **self._bucket.if_absent)
+            return self._part.md5.hexdigest()
+        self._send_part()
+        return self._complete(_etag_of(self._digests))
+
+    def _complete(self, etag: str) -> str:
+        self._multipart.complete()
+        return etag
+
+    def _copy_whole(self, request: dict[str, Any], etag: str) -> str:
+        self._bucket.call("copy_object", Key=self._path[1:], **request, **self._bucket.if_absent)
+        return etag
+
+
+class _Part:
+    """A part of a file of over 80 GB is larger than a piece, and waits in a temporary file rather than in memory."""
+
+    def __init__(self) -> None:
+        self.file = SpooledTemporaryFile(PIECE)  # noqa: SIM115 - it lives until the part has been sent
+        self.md5 = hashlib.md5(usedforsecurity=False)
+        self.size = 0
+
+    def write(self, data: bytes) -> None:
+        self.size += self.file.write(data)
+        self.md5.update(data)
+
+    def arguments(self) -> dict[str, Any]:
+        return {"Body": self.file, "ContentMD5": base64.b64encode(self.md5.digest()).decode()}
+
+
+class _Multipart:
+    """A multipart upload, which begins with its first part. The parts are sent side by side."""
+
+    def __init__(self, bucket: Bucket, key: str) -> None:
+        self._bucket, self._call = bucket, partial(bucket.call, Key=key)
+        self._id: str | None = None
+        self._etags: list[str] = []
+        self._moving = Pieces[None]()
+
+    def add(self, method: str, **arguments: Any) -> None:
+        self._id = upload = self._id or self._call("create_multipart_upload")["UploadId"]
+        self._etags.append("")
+        number = len(self._etags)
+
+        def send() -> None:
+            with arguments.get("Body") or nullcontext():
+                reply = self._call(method, UploadId=upload, PartNumber=number, **arguments)
+            self._etags[number - 1] = reply.get("CopyPartResult", reply)["ETag"]
+
+        self._moving.send(send)
+
+    def etags(self) -> list[str]:
+        self._moving.wait()
+        return self._etags
+
+    def complete(self) -> None:
+        parts = {"Parts": [{"PartNumber": number, "ETag": etag} for number, etag in enumerate(self.etags(), start=1)]}
+        self._call("complete_multipart_upload", UploadId=self._id, MultipartUpload=parts, **self._bucket.if_absent)
+        self._id = None
+
+    def abort(self) -> None:
+        self._moving.close()
+        if self._id:
+            self._call("abort_multipart_upload", UploadId=self._id)
+
+
+def _etag_of(digests: list[bytes]) -> str:
+    """Return the ETag of an object with these parts, on a server that makes ETags from MD5."""
+    return f"{hashlib.md5(b''.join(digests), usedforsecurity=False).hexdigest()}-{len(digests)}"

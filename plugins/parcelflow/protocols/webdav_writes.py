@@ -1,0 +1,121 @@
+"""The two ways for bytes to reach a WebDAV server: we send them with PUT, or it fetches them on COPY."""
+
+import errno
+import queue
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import wait
+from contextlib import suppress
+from datetime import timedelta
+
+import httpx
+
+from parcelflow.protocols import progress
+from parcelflow.protocols.background import in_background
+from parcelflow.protocols.http import HttpSession, location_of
+from parcelflow.protocols.primitives import BLOCK, Writer
+
+_MARKER = "stripe bytes transferred:"
+
+
+class Uploads:
+    """Starts PUTs. A body that is streamed cannot be sent twice, so its redirects are followed with an empty one."""
+
+    def __init__(self, http: HttpSession) -> None:
+        self._http = http
+        self._redirects: int | None = None  # how many the server's last upload took
+
+    def start(self, url: httpx.URL, size: int) -> Writer:
+        if size <= BLOCK:
+            return _WholeUpload(self._http, url)
+        if self._redirects is None:
+            self._redirects = len(self._http.call("PUT", url, body=b"").history)
+        # The last address may be good for one use only, so the empty body does not go that far.
+        for _ in range(self._redirects):
+            if (reply := self._http.call("PUT", url, body=b"", follow=False)).has_redirect_location:
+                url = location_of(reply)
+        return _StreamedUpload(lambda body: self._put(url, body, size))
+
+    def _put(self, url: httpx.URL, body: Iterator[bytes], size: int) -> None:
+        try:
+            if self._http.call("PUT", url, {"Content-Length": str(size)}, body, follow=False).has_redirect_location:
+                raise OSError(errno.EIO, "the upload was redirected after it had begun")
+        except OSError:
+            self._redirects = None
+            raise
+
+
+class _WholeUpload:
+    def __init__(self, http: HttpSession, url: httpx.URL) -> None:
+        self._http, self._url, self._body = http, url, b""
+
+    def write(self, block: bytes) -> None:
+        self._body += block
+
+    def close(self) -> None:
+        self._http.call("PUT", self._url, body=self._body)
+
+    def abort(self) -> None:
+        """Do nothing, because nothing has been sent."""
+
+
+class _StreamedUpload:
+    """httpx wants to pull the body while we push it, so the request has a thread and a short queue."""
+
+    def __init__(self, put: Callable[[Iterator[bytes]], None]) -> None:
+        self._blocks: queue.Queue[bytes | None] = queue.Queue(1)
+        self._aborted = False
+        self._request = in_background(lambda: put(self._body()))
+
+    def write(self, block: bytes | None) -> None:
+        while not self._request.done():
+            progress.current().check()
+            with suppress(queue.Full):
+                return self._blocks.put(block, timeout=0.1)
+        self._request.result()
+
+    def close(self) -> None:
+        self.write(None)
+        self._request.result()
+
+    def abort(self) -> None:
+        self._aborted = True
+        with suppress(queue.Full):
+            self._blocks.put_nowait(None)
+        wait([self._request], timeout=1)  # or the server might still create the file after it has been deleted
+
+    def _body(self) -> Iterator[bytes]:
+        for block in iter(self._blocks.get, None):
+            if self._aborted:
+                break
+            yield block
+        if self._aborted:
+            raise OSError(errno.ECANCELED, "the upload was given up")
+
+
+def pull(target: HttpSession, url: httpx.URL, source: HttpSession, original: httpx.URL, timeout: timedelta) -> None:
+    """Have the target's server fetch a file. It is lent the source's token, but never a password."""
+    headers = {"Source": str(original), "Credential": "none", "RequireChecksumVerification": "false"}
+    if source.token and url.scheme in ("https", original.scheme):
+        headers["TransferHeaderAuthorization"] = f"Bearer {source.token.read()}"
+    try:
+        _follow_copy(target, url, headers, timeout)
+    except PermissionError:  # an XRootD redirector refuses the first COPY to a name that it has not looked up yet
+        _follow_copy(target, url, headers, timeout)
+
+
+def _follow_copy(target: HttpSession, url: httpx.URL, headers: dict[str, str], timeout: timedelta) -> None:
+    """The status comes before the copy is made, so only the last line of the reply tells how it ended."""
+    own, copied, moved_at = progress.current(), 0, time.monotonic()
+    with target.stream("COPY", url, headers) as reply:
+        for line in map(str.strip, reply.iter_lines()):
+            if line.lower().startswith("success"):
+                return
+            if line.lower().startswith("failure"):
+                raise OSError(errno.EIO, line.partition("?")[0])  # an address in it may have a token in its query
+            if line.lower().startswith(_MARKER) and (total := int(line[len(_MARKER) :])) > copied:
+                own.advance(total - copied)
+                copied, moved_at = total, time.monotonic()
+            if time.monotonic() - moved_at > timeout.total_seconds():
+                raise OSError(errno.EIO, "the copy between the servers has stalled")
+    raise OSError(errno.EIO, "the server did not say that the copy succeeded")

@@ -1,0 +1,39 @@
+"""What is on each link just now."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import timedelta
+
+from parcelflow.core.runtime import Runtime
+from parcelflow.database import link_users
+from parcelflow.model import clock
+from parcelflow.model.clock import Id
+from parcelflow.model.elements import link_between
+
+_RECENT = timedelta(seconds=10)
+"""Workers report twice a second, so an older report is that of a dead one."""
+
+
+@dataclass(frozen=True)
+class LinkStatus:
+    source: str
+    target: str
+    files: int  # in flight
+    bytes_per_second: int
+    max_transfers: int | None
+    rate: int | None
+
+
+def links(runtime: Runtime, transformation: Id | None = None) -> list[LinkStatus]:
+    """Return the links that are in use, with the traffic of one transformation or else of all."""
+    by_way = defaultdict(list)
+    for user in runtime.db.read(link_users.every):
+        if transformation in (None, user.transformation) and abs(clock.now() - user.seen) < _RECENT:
+            for way, usage in user.usage.items():
+                by_way[way].append(usage)
+    rows = []
+    for way, usages in sorted(by_way.items()):
+        declared = link_between(runtime.installation.links, *way)
+        limits = (declared.max_transfers, declared.rate) if declared else (None, None)
+        rows.append(LinkStatus(*way, sum(u.files for u in usages), round(sum(u.rate for u in usages)), *limits))
+    return rows

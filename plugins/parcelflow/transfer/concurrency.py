@@ -1,0 +1,72 @@
+"""How many files a lane works on at once.
+
+The number is found by trial. It is doubled, and doubled again for as long as that makes the lane a tenth faster.
+Later trials halve and double it in turn, so that it follows a link or a server that changes.
+"""
+
+_SHORTEST, _LONGEST = 0.1, 2.0
+"""A measurement lasts until each file that was at work has been replaced, within these bounds in seconds."""
+
+_GAIN, _LOSS = 1.1, 0.95
+_SECONDS_BETWEEN_TRIALS = 10.0
+_SECONDS_BETWEEN_CUTS = 0.5  # the requests that were already on their way are refused too
+_FILE_AS_BYTES = 256 << 10
+"""The work that a file takes whatever its size, so that a lane of empty files has a rate too."""
+_MOST_WHILE_STILL = 32
+
+
+class Concurrency:
+    def __init__(self, first: int, most: int, now: float) -> None:
+        self.limit = min(first, most)
+        self._most = most
+        self._began, self._files, self._bytes = now, 0, 0
+        self._before_trial: tuple[int, float] | None = None  # the limit and its rate
+        self._next_trial, self._tries_more = now, True
+        self._next_cut = now
+
+    def count(self, size: int, files: int = 0) -> None:
+        self._bytes += size
+        self._files += files
+
+    def cut(self, now: float) -> None:
+        """Halve the limit, because a server is overloaded."""
+        if now >= self._next_cut:
+            self._next_cut = now + _SECONDS_BETWEEN_CUTS
+            self._settle(max(self.limit // 2, 1), now, tries_more=True)
+            self._restart(now)
+
+    def review(self, now: float, *, is_full: bool) -> None:
+        """End the measurement if it is due. It tells nothing unless the lane `is_full`, with more files waiting."""
+        seconds = now - self._began
+        if not is_full:
+            self._restart(now)
+        elif seconds >= _LONGEST or (seconds >= _SHORTEST and self._files >= self.limit):
+            self._judge((self._bytes + self._files * _FILE_AS_BYTES) / seconds, now)
+            self._restart(now)
+
+    def _judge(self, rate: float, now: float) -> None:
+        if not rate:  # every file is waiting for something, and those behind them need not
+            self._before_trial = None
+            if now >= self._next_trial and self.limit < _MOST_WHILE_STILL:
+                self.limit = min(2 * self.limit, self._most)
+        elif not self._before_trial:
+            if now >= self._next_trial:
+                self._try(rate, now)
+        elif rate >= self._before_trial[1] * (_GAIN if self._tries_more else _LOSS):
+            self._try(rate, now)
+        else:
+            self._settle(self._before_trial[0], now, tries_more=not self._tries_more)
+
+    def _try(self, rate: float, now: float) -> None:
+        limit = min(2 * self.limit, self._most) if self._tries_more else max(self.limit // 2, 1)
+        if limit == self.limit:
+            self._settle(limit, now, tries_more=not self._tries_more)
+        else:
+            self._before_trial, self.limit = (self.limit, rate), limit
+
+    def _settle(self, limit: int, now: float, *, tries_more: bool) -> None:
+        self.limit, self._tries_more = limit, tries_more
+        self._before_trial, self._next_trial = None, now + _SECONDS_BETWEEN_TRIALS
+
+    def _restart(self, now: float) -> None:
+        self._began, self._files, self._bytes = now, 0, 0

@@ -1,0 +1,217 @@
+"""The transfer engine: it takes on requests while it has room, and hands each back as soon as its files have ended.
+
+One thread runs `Engine.run`. It talks to the database and never to storage, so nothing that hangs can stop it.
+"""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Collection, Sequence
+from contextlib import closing
+from functools import partial
+
+from parcelflow.contracts.request import REMOVE_FILE
+from parcelflow.core.identity import Identities
+from parcelflow.model.clock import Id, Timer
+from parcelflow.model.elements import Link
+from parcelflow.model.errors import StorageError, UnavailableError
+from parcelflow.model.reason_codes import Why
+from parcelflow.model.results import StepResult
+from parcelflow.protocols.progress import Progress
+from parcelflow.transfer import cleanup, copying
+from parcelflow.transfer.access import CheckedStorages
+from parcelflow.transfer.attempt import Attempt
+from parcelflow.transfer.conclusion import conclude
+from parcelflow.transfer.freeing import Freeing
+from parcelflow.transfer.journey import Journey, Step, journeys_of
+from parcelflow.transfer.landing import Landing
+from parcelflow.transfer.lanes import Lanes
+from parcelflow.transfer.lease import Lease
+from parcelflow.transfer.links import Links
+from parcelflow.transfer.operations import is_allowed, lfns_in, queue_of
+from parcelflow.transfer.queue import LeasedRequest, Offer
+from parcelflow.transfer.scheduler import Job, Lane, Phase, Scheduler
+from parcelflow.transfer.settings import WorkerSettings
+
+log = logging.getLogger(__name__)
+
+_TICK, _DATABASE_TICK = 0.05, 0.2
+_SECONDS_TO_STOP = 3.0
+_MOST_FILES = 5000
+"""How many files a worker takes on while some of its lanes are short of work and others are backed up."""
+_RECENT_TAKES = 4
+
+
+class Engine:
+    def __init__(
+        self,
+        identities: Identities,
+        settings: WorkerSettings,
+        declared_links: Sequence[Link],
+        tid: Id,
+        timer: Timer,
+        queue: str | None,
+    ) -> None:
+        self._db, self._catalogue, self._settings = identities.db, identities.catalogue, settings
+        self._timer, self._queue = timer, queue
+        self._result = StepResult()
+        self._lease = Lease(self._db, settings.lease)
+        self._storages = CheckedStorages(identities)
+        self._links = Links(self._db, declared_links, self._storages.elements, self._lease, tid)
+        self._lanes, self._scheduler = Lanes(self._storages, self._links), Scheduler(settings.threads)
+        landing = Landing(self._db, self._storages, self._lease, self._links)
+        freeing = Freeing(self._db, self._storages, self._lease, self._may_go_on)
+        self._phases = {
+            Step.CLEAR: Phase(partial(cleanup.clear_drafts, self._storages), lambda _: None, must_run=True),
+            Step.COPY: Phase(landing.copy, landing.register),
+            Step.VERIFY: Phase(freeing.verify, freeing.mark),
+            Step.DELETE: Phase(freeing.delete, freeing.unregister, must_run=True),
+            Step.ADOPT: Phase(landing.adopt, landing.register, must_run=True),
+            Step.FIND_DELETED: Phase(freeing.find_deleted, freeing.unregister, must_run=True),
+        }
+        self._journeys: dict[Id, list[Journey]] = {}  # by request
+        self._unfinished: dict[Id, int] = {}
+        self._jobs: dict[Job, tuple[Journey, Step]] = {}
+        self._fed_lanes: deque[set[Lane]] = deque(maxlen=_RECENT_TAKES)
+        self._hung: set[Id] = set()
+
+    def run(self, offers: Callable[[Collection[Id]], Sequence[Offer]]) -> StepResult:
+        """Work until nothing is in hand or on offer. `offers` is given the requests to leave out."""
+        with self._lease.held(), closing(self._links):
+            try:
+                self._loop(offers)
+            except BaseException as error:
+                if is_interrupt := not isinstance(error, Exception):  # Ctrl-C, or a signal
+                    log.warning("stopping; the copies that are finished are being registered")
+                self._scheduler.stop(_SECONDS_TO_STOP, record=is_interrupt)
+                raise
+        return self._result
+
+    def _loop(self, offers: Callable[[Collection[Id]], Sequence[Offer]]) -> None:
+        quiet = Timer(0)
+        while True:
+            # The thread of a hung job may wake, so its request is not tried again under the same draft names.
+            took = (not self._journeys or quiet.expired) and self._take(partial(offers, {*self._journeys, *self._hung}))
+            if not (took or self._journeys):
+                return
+            if quiet.expired and not took:
+                quiet = Timer(_DATABASE_TICK)
+            self._keep_up_to_date()
+            self._scheduler.wait(_TICK if self._journeys and not took else 0)
+            self._hung.update(job.attempt.request.id for job in self._scheduler.abandon(self._if_hung))
+            ended = self._scheduler.collect()
+            if not self._may_go_on() or any(journeys[0].request.cancelled for journeys in self._journeys.values()):
+                ended += self._scheduler.withdraw_unwanted()
+            self._go_on_after(ended)
+
+    def _keep_up_to_date(self) -> None:
+        """Read the bans, and share the links anew. While the database is away, the files in flight go on."""
+        try:
+            self._storages.read_bans_if_due()
+            self._links.exchange_if_due()
+        except UnavailableError as error:
+            log.warning("%s", error)
+
+    def _take(self, offers: Callable[[], Sequence[Offer]]) -> bool:
+        """Take on more requests if a lane that the latest ones fed is short of work, and say whether there were any."""
+        is_short = any(lane.is_short for lanes in self._fed_lanes for lane in lanes) or not any(self._fed_lanes)
+        has_room = not self._journeys or (is_short and len(self._jobs) < _MOST_FILES)
+        if not (has_room and self._lease.certain and (wanted := offers())):
+            return False
+        requests = self._lease.take(wanted)
+        if any(request.dead_leases for request in requests):
+            self._storages.forget_folders()
+        for request in requests:
+            self._journeys[request.id] = journeys_of(request)
+            self._unfinished[request.id] = len(self._journeys[request.id])
+        jobs = self._advance([journey for request in requests for journey in self._journeys[request.id]])
+        self._fed_lanes.append({job.lane for job in jobs})
+        return True
+
+    def _go_on_after(self, jobs: Sequence[Job]) -> None:
+        deletions, journeys = [], []
+        for job in jobs:
+            journey, step = self._jobs.pop(job)
+            if step is Step.VERIFY and job.attempt.marked:
+                deletions.append(self._job(journey, Step.DELETE, job.attempt))
+                continue
+            journey.note(step, job.attempt, ran=job.ran)
+            journeys.append(journey)
+            self._count(job.attempt)
+        if any(journey.failure for journey in journeys):
+            self._storages.forget_folders()
+        self._scheduler.submit(deletions)
+        self._advance(journeys)
+
+    def _advance(self, journeys: Sequence[Journey]) -> list[Job]:
+        """Start the next step of each journey, and hand back the requests that have none left."""
+        lfns = lfns_in(operation for journey in journeys for operation in journey.todo)
+        files, jobs, ended = self._catalogue.files(lfns) if lfns else {}, [], []
+        for journey in journeys:
+            if (following := journey.next_step(files)) and self._is_ours(journey, *following):
+                jobs.append(self._job(journey, *following))
+                continue
+            self._unfinished[journey.request.id] -= 1
+            if not self._unfinished[journey.request.id]:
+                ended.append(journey.request)
+        self._scheduler.submit(jobs)
+        self._hand_back(ended)
+        return jobs
+
+    def _is_ours(self, journey: Journey, step: Step, attempt: Attempt) -> bool:
+        """Say whether this worker should do the step now."""
+        if self._phases[step].must_run:
+            return True
+        operation = attempt.operation
+        if not self._may_go_on() or self._queue not in (None, queue_of(operation, self._storages.elements)):
+            return False
+        attempt.forbidden = not is_allowed(operation, attempt.file, self._storages)
+        if attempt.forbidden:
+            journey.note(step, attempt, ran=True)
+        return not attempt.forbidden
+
+    def _job(self, journey: Journey, step: Step, attempt: Attempt) -> Job:
+        phase, operation, request = self._phases[step], attempt.operation, journey.request
+        source = next(iter(copying.sources(attempt, self._storages)), None) if step is Step.COPY else None
+        others = attempt.file.replicas if operation.type == REMOVE_FILE else (*operation.targets, *operation.relies_on)
+        lane, memory = self._lanes.place(phase, attempt, source, tuple(filter(self._storages.allows, others)))
+
+        def is_wanted() -> bool:
+            return not self._scheduler.stopping and (phase.must_run or not request.cancelled)
+
+        def may_start() -> bool:
+            return is_wanted() and (phase.must_run or self._may_go_on())
+
+        job = Job(attempt, lane, memory, may_start, Progress(is_wanted))
+        self._jobs[job] = journey, step
+        return job
+
+    def _may_go_on(self) -> bool:
+        return self._lease.certain and not self._timer.expired and not self._scheduler.stopping
+
+    def _if_hung(self, job: Job) -> Attempt | None:
+        """Return a failed attempt to stand for the job's own, if it has made no progress for too long."""
+        se = job.progress.waiting_on
+        if not se or job.progress.idle_seconds < (seconds := self._storages.elements[se].timeout.total_seconds()):
+            return None
+        if self._storages.kind(se).has_timeouts:
+            return None
+        old, error = job.attempt, StorageError(se, Why.NO_ANSWER(se=se, seconds=seconds), outage=True)
+        return Attempt(old.request, old.operation, old.file, errors=[error])
+
+    def _hand_back(self, requests: Sequence[LeasedRequest]) -> None:
+        for request in requests:
+            journeys = self._journeys.pop(request.id)
+            del self._unfinished[request.id]
+            conclude(request, journeys, self._lease.id, self._settings, self._storages.elements)
+            self._result.attempts_failed += sum(journey.failure is not None for journey in journeys)
+            if not request.dead_leases:  # no further attempt at this request will clear them
+                cleanup.postpone(self._db, request.leftovers)
+        if requests:
+            self._lease.hand_back(requests)
+
+    def _count(self, attempt: Attempt) -> None:
+        for part in (attempt, *attempt.products):
+            self._result.copies_made += len(part.landed)
+            self._result.bytes_written += part.bytes_written
+            self._result.replicas_removed += len(part.gone)
+            self._result.corrupt_copies_set_aside += part.copies_set_aside
