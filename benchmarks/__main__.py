@@ -4,12 +4,15 @@ import os
 import sys
 import tempfile
 
-from benchmarks import bookkeeping, deriving, startup, transfers
+from benchmarks import bookkeeping, deriving, long_link, startup, transfers
 
 ALL = {
     "bookkeeping": bookkeeping.beside_dirac,
     "receipts": bookkeeping.receipts,
     "transfers": transfers.beside_rclone,
+    "webdav": long_link.webdav,
+    "s3": long_link.s3,
+    "xrootd": long_link.xrootd,
     "deriving": deriving.beside_copies_and_queries,
     "starting": startup.starting,
     "memory": transfers.memory,

@@ -29,6 +29,16 @@ def in_turn(*sides, repeats=REPEATS):
     return list(map(statistics.median, runs_in_turn(*sides, repeats=repeats)))
 
 
+def write_files(world, count, size):
+    block = os.urandom(min(size, 1 << 20))
+    for number in range(count):
+        path = world.path("BUFFER", f"/exp/{number // 500}/{number}.raw")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb") as file:
+            for _ in range(size // len(block)):
+                file.write(block)
+
+
 def heading(title, *columns):
     print(f"\n## {title}\n")
     row(*columns)

@@ -8,23 +8,13 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from benchmarks.common import PARCELFLOW, heading, in_turn, row, timed
+from benchmarks.common import PARCELFLOW, heading, in_turn, row, timed, write_files
 from tests.servers import storage_servers
 from tests.servers.process import INSTALLED, program
 from tests.world import World
 
 TARGETS = ("TAPE", "A", "B")
 MIB = 1 << 20
-
-
-def _write(world, count, size):
-    block = os.urandom(min(size, MIB))
-    for number in range(count):
-        path = world.path("BUFFER", f"/exp/{number // 500}/{number}.raw")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("wb") as file:
-            for _ in range(size // len(block)):
-                file.write(block)
 
 
 def _afresh(world):
@@ -57,7 +47,7 @@ def beside_rclone():
             world = World(Path(folder))
             world.configure(TAPE={"site": "ELSEWHERE"})
             world.define("t", packer="{type: place, copy: [{to: [TAPE, A, B]}]}")
-            _write(world, count, size)
+            write_files(world, count, size)
             theirs, bare, ours = in_turn(*(partial(side, world) for side in (_rclone, _bare, _parcelflow)), repeats=5)
             assert all(len(world.held(se)) == count for se in TARGETS)
             row(label, f"{theirs:.1f}", f"{ours:.1f}", f"{theirs / ours:.2f}", f"{bare:.1f}")
@@ -77,6 +67,6 @@ def memory():
                     environment["AIRFLOW_CONN_A"] = server.connection()
                     world.configure(A={"url": server.new_url(), "conn_id": "a", "timeout": "5m"})
                 world.define("t", packer="{type: place, copy: [{to: A}]}")
-                _write(world, 1, size)
+                write_files(world, 1, size)
                 peaks.append(timed(*PARCELFLOW, "run", "t", cwd=folder, env=environment)[1])
         row(kind, *(f"{peak:.0f}" for peak in peaks), f"{peaks[1] / peaks[0]:.2f}")

@@ -1,8 +1,10 @@
 """Each service starts when a test first needs it. One that cannot start fails the test."""
 
+from dataclasses import replace
+
 import pytest
 
-from tests.servers import databases, storage_servers
+from tests.servers import databases, storage_servers, xrootd_servers
 from tests.servers.dirac.stack import Dirac, DiracWorld
 
 
@@ -60,13 +62,33 @@ def on_any_backend(request):
     return request.getfixturevalue("world" if request.param == "builtin" else "dirac_world")
 
 
-def _storage_fixture(kind):
-    @pytest.fixture(scope="session", name=kind)
+def _storage_fixture(start, name=None):
+    @pytest.fixture(scope="session", name=name or start.__name__)
     def server(tmp_path_factory):
-        with getattr(storage_servers, kind)(tmp_path_factory.mktemp(kind)) as running:
+        with start(tmp_path_factory.mktemp(start.__name__)) as running:
             yield running
 
     return server
 
 
-_s3, _webdav, _xrootd = map(_storage_fixture, ("s3", "webdav", "xrootd"))
+_s3, _webdav, _sftp = map(_storage_fixture, (storage_servers.s3, storage_servers.webdav, storage_servers.sftp))
+_xrootd, _other_xrootd = (_storage_fixture(xrootd_servers.xrootd, name) for name in ("xrootd", "other_xrootd"))
+_cluster = _storage_fixture(xrootd_servers.xrootd_cluster)
+_with_tokens = _storage_fixture(xrootd_servers.xrootd_with_tokens, "_xrootd_with_tokens")
+
+
+@pytest.fixture
+def xrootd_http(xrootd):
+    return xrootd_servers.http_door(xrootd)
+
+
+@pytest.fixture
+def xrootd_tls(_xrootd_with_tokens, monkeypatch):
+    monkeypatch.setenv("X509_CERT_DIR", str(_xrootd_with_tokens.authority.directory))
+    return _xrootd_with_tokens
+
+
+@pytest.fixture
+def xrootd_https(_xrootd_with_tokens):
+    door, extra = xrootd_servers.http_door(_xrootd_with_tokens), {"ca": str(_xrootd_with_tokens.authority.file)}
+    return replace(door, writer=replace(door.writer, extra=extra), reader=replace(door.reader, extra=extra))

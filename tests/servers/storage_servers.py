@@ -1,21 +1,24 @@
-"""S3 (SeaweedFS), WebDAV (WsgiDAV) and XRootD. Each also has a way in that may not write or delete."""
+"""S3 (SeaweedFS), WebDAV (WsgiDAV and rclone) and SFTP (OpenSSH). Most also have a way in that may only read."""
 
+import getpass
 import json
 import os
-import shutil
+import pwd
 import subprocess
 import sys
 import tempfile
 import uuid
+from collections.abc import Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from parcelflow.model.elements import Credentials
 from parcelflow.sandbox.launcher import free_port
 from tests.servers.process import INSTALLED, Server, is_listening, program
 
-_BIN = INSTALLED / "conda/bin"
+CONDA = INSTALLED / "conda/bin"
 
 
 @dataclass
@@ -24,12 +27,25 @@ class StorageServer:
     url: str
     writer: Credentials
     reader: Credentials
+    folder: Path | None = None  # where it keeps its files, if it keeps them as files
+    parts: Sequence = ()  # the further servers that it consists of
+    authority: object = None  # that signed its certificate
+
+    @property
+    def port(self):
+        return urlsplit(self.writer.extra.get("endpoint_url", self.url)).port
+
+    def through(self, relay):
+        """The same server, at the relay's port."""
+        old, new = f":{self.port}", f":{relay.port}"
+        extra = {key: str(value).replace(old, new) for key, value in self.writer.extra.items()}
+        return replace(self, url=self.url.replace(old, new), writer=replace(self.writer, extra=extra))
 
     def new_url(self):
         return f"{self.url}/{uuid.uuid4().hex[:8]}"
 
     def read_only(self, url):
-        return url.replace("//rw/", "//ro/"), self.reader
+        return url.replace("/rw/", "/ro/") if self.reader == self.writer else url, self.reader
 
     def connection(self):
         fields = {"login": self.writer.login, "password": self.writer.password, "extra": self.writer.extra}
@@ -58,7 +74,7 @@ def s3(folder):
                     client.create_bucket(Bucket="tests")
                 return client.put_object(Bucket="tests", Key="ready", Body=b"x")
 
-    command = [program("weed", _BIN), "server", "-s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", f"-dir={folder}"]
+    command = [program("weed", CONDA), "server", "-s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", f"-dir={folder}"]
     command += [f"-{name}={port}" for name, port in ports.items()]
     command += [f"-s3.config={folder}/s3.json", "-s3.port.iceberg=0", "-master.telemetry=false", "-volume.max=50"]
     command += ["-master.volumeSizeLimitMB=1000", "-volume.minFreeSpace=0"]
@@ -69,7 +85,6 @@ def s3(folder):
 
 
 _DAV = """
-import subprocess
 import sys
 from cheroot import wsgi
 from wsgidav.wsgidav_app import WsgiDAVApp
@@ -97,43 +112,62 @@ def webdav(folder):
         [sys.executable, "-c", _DAV, folder / "data", port], folder / "log", lambda: is_listening(port)
     ) as server:
         logins = (Credentials(name, login=name, password="secret") for name in ("writer", "reader"))
-        yield StorageServer(server, f"dav://127.0.0.1:{port}", *logins)
+        yield StorageServer(server, f"dav://127.0.0.1:{port}", *logins, folder / "data")
 
 
-# XRootD has no option for the address to listen on.
-_BIND_TO_LOOPBACK = """
-#include <netinet/in.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-int bind(int socket, const struct sockaddr *address, socklen_t size) {
-    if (address->sa_family == AF_INET) ((struct sockaddr_in *)address)->sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-    if (address->sa_family == AF_INET6) ((struct sockaddr_in6 *)address)->sin6_addr = in6addr_loopback;
-    return syscall(SYS_bind, socket, address, size);
-}
+@contextmanager
+def rclone_webdav(folder):
+    """A second kind of WebDAV server. It wants no login and offers no checksums."""
+    port, data = free_port(), folder / "data"
+    data.mkdir()
+    command = [program("rclone", CONDA), "--config=/dev/null", "serve", "webdav", data, f"--addr=127.0.0.1:{port}"]
+    with Server(command, folder / "log", lambda: is_listening(port)) as server:
+        yield StorageServer(server, f"dav://127.0.0.1:{port}", Credentials(""), Credentials(""), data)
+
+
+_SSHD = """
+ListenAddress 127.0.0.1:{port}
+HostKey {home}/host
+AuthorizedKeysFile {home}/authorized
+PidFile none
+StrictModes no
+PasswordAuthentication no
+PerSourcePenalties no
+Subsystem sftp internal-sftp
 """
 
 
 @contextmanager
-def xrootd(build):
-    compiler = [program("gcc"), "-shared", "-fPIC", "-xc", "-", "-o", build / "loopback.so"]
-    subprocess.run(compiler, input=_BIND_TO_LOOPBACK, text=True, check=True)
-    with tempfile.TemporaryDirectory(prefix="xrootd") as name:
-        folder, port = Path(name), free_port()
-        (folder / "rw").mkdir()
-        (folder / "ro").symlink_to("rw")
-        lines = ["all.export /rw", "all.export /ro r/o", f"oss.localroot {folder}", "xrootd.chksum adler32"]
-        (folder / "config").write_text("\n".join([*lines, f"all.adminpath {folder}", f"all.pidpath {folder}", ""]))
-        command = [program("xrootd", _BIN), "-I", "v4", "-p", port, "-c", folder / "config"]
-        if os.geteuid() == 0:  # which it refuses to run as
-            command += ["-R", "nobody"]
-            for path in (folder, folder / "rw"):
-                shutil.chown(path, "nobody")
-        log, environment = build / "log", {"LD_PRELOAD": str(build / "loopback.so")}
-        with Server(
-            command,
-            log,
-            lambda: "initialization completed" in log.read_text() and is_listening(port),
-            env=environment,
-            cwd=folder,
-        ) as server:
-            yield StorageServer(server, f"root://127.0.0.1:{port}//rw", Credentials(""), Credentials(""))
+def sftp(folder):
+    """OpenSSH, which lets in only the user that it runs as. The key says whether it may write."""
+    with tempfile.TemporaryDirectory(prefix="sftp") as name:
+        home, port = Path(name), free_port()
+        (home / "data").mkdir()
+        for key in ("host", "writer", "reader"):
+            subprocess.run([program("ssh-keygen", CONDA), "-q", "-ted25519", "-N", "", "-f", home / key], check=True)
+        host, writer, reader = ((home / f"{key}.pub").read_text() for key in ("host", "writer", "reader"))
+        (home / "authorized").write_text(f'{writer}command="internal-sftp -R" {reader}')
+        (home / "known_hosts").write_text(f"[127.0.0.1]:{port} {host}")
+        (home / "config").write_text(_SSHD.format(home=home, port=port))
+        hand_over(home)
+        extra = {"known_hosts": str(home / "known_hosts"), "look_for_keys": False, "allow_agent": False}
+        user = "daemon" if os.geteuid() == 0 else getpass.getuser()
+        logins = (
+            Credentials("", login=user, extra=extra | {"key_filename": f"{name}/{key}"}) for key in ("writer", "reader")
+        )
+        command = unprivileged(program("sshd", CONDA), "-D", "-e", "-f", home / "config")
+        with Server(command, folder / "log", lambda: is_listening(port)) as server:
+            yield StorageServer(server, f"sftp://127.0.0.1:{port}{home}/data", *logins, home / "data")
+
+
+def unprivileged(*command):
+    """XRootD refuses to run as root, and OpenSSH would then need an account of its own."""
+    return [
+        *([program("setpriv"), "--reuid=daemon", "--regid=nogroup", "--clear-groups"] if os.geteuid() == 0 else ()),
+        *command,
+    ]
+
+
+def hand_over(folder):
+    for path in (folder, *folder.rglob("*")) if os.geteuid() == 0 else ():
+        os.lchown(path, pwd.getpwnam("daemon").pw_uid, -1)

@@ -1,6 +1,7 @@
 """A copy on its way to its real name."""
 
 import posixpath
+import time
 from contextlib import suppress
 from datetime import datetime
 
@@ -14,6 +15,7 @@ from parcelflow.model.reason_codes import Why
 from parcelflow.protocols import progress, reading
 from parcelflow.protocols.folders import KnownFolders
 from parcelflow.protocols.primitives import Primitives, Writer
+from parcelflow.protocols.retries import PAUSES
 
 
 def temporary_name(lfn: str, attempt: Id) -> str:
@@ -67,6 +69,10 @@ class Draft:
                 storage._set_modified(draft, self.modified)
             progress.current().check()
             storage._rename(draft, path)
+            for pause in PAUSES:  # a redirector that has just been asked for the name takes a moment to learn of it
+                with suppress(FileNotFoundError):
+                    return storage._stat(path)
+                time.sleep(pause)
             return storage._stat(path)
 
     def discard(self) -> None:

@@ -18,7 +18,7 @@ from parcelflow.model.elements import Credentials, Element
 from parcelflow.model.files import Stat
 from parcelflow.model.reason_codes import Why
 from parcelflow.protocols import progress
-from parcelflow.protocols.background import Pieces
+from parcelflow.protocols.background import Pieces, in_background
 from parcelflow.protocols.base import Storage
 from parcelflow.protocols.primitives import BLOCK, Entry, Primitives, Writer
 from parcelflow.protocols.retries import BusyError
@@ -42,6 +42,7 @@ _ERRNOS = {
     3034: errno.ETIMEDOUT,
 }
 _FILE_MODE = AccessMode.UR | AccessMode.UW | AccessMode.GR | AccessMode.OR
+_BY_HOST_NAME = 0x100  # kXR_prefname, which the bindings do not name. TLS needs names, not addresses
 _CONNECTIONS = 16
 """The client sends everything for a server through one connection, whose window would bound a long link."""
 _READ_SIZE = 4 * BLOCK
@@ -67,9 +68,11 @@ class XRootD(Storage):
         self._opened = ExitStack()
         if self._token:
             self._options.setdefault("xrd.ztn", self._token.file or self._in_file(self._token.read()))
-        self._origin = f"{parts.scheme}://{f'{credentials.login}@' if credentials.login else ''}{parts.netloc}/"
+        self._before_host = f"{parts.scheme}://{f'{credentials.login}@' if credentials.login else ''}"
+        self._origin = f"{self._before_host}{parts.netloc}/"
         self._timeout = min(max(round(element.timeout.total_seconds()), 1), 65535)
-        self._fs = client.FileSystem(f"{self._origin}?{urlencode(self._options, safe='/,')}")
+        self._fs = self._connect(parts.netloc)
+        self._host_type: int | None = None
         self._turns = itertools.cycle(range(_CONNECTIONS))
 
     def can_copy_from(self, source: Storage) -> bool:
@@ -77,6 +80,9 @@ class XRootD(Storage):
 
     def close(self) -> None:
         self._opened.close()
+
+    def _connect(self, host: str) -> Any:
+        return client.FileSystem(f"{self._before_host}{host}/?{urlencode(self._options, safe='/,')}")
 
     def _in_file(self, token: str) -> str:
         """Put the token in a private file, which is the only place where the client's login takes one from."""
@@ -97,17 +103,37 @@ class XRootD(Storage):
             return False
 
     def _list(self, path: str) -> list[Entry]:
-        """Ask every data server behind a redirector, which would otherwise list its own disk."""
-        flags = DirListFlags.STAT | (DirListFlags.LOCATE | DirListFlags.MERGE if self._is_redirector() else 0)
-        entries = {
-            item.name: Entry(item.name, bool(item.statinfo.flags & StatInfoFlags.IS_DIR), _stat(item.statinfo))
-            for item in self._ask(self._fs.dirlist, self._address(path), flags)
-            if not item.statinfo.flags & StatInfoFlags.OTHER
-        }
+        """List each data server behind a redirector, which would itself list only its own disk.
+
+        The client can do that too, but it cannot tell a server that is down from one that lacks the directory.
+        """
+        if not self._is_redirector():
+            return self._list_at(self._fs, path)
+        servers = self._ask(self._fs.deeplocate, f"*{self._address(path)}", _BY_HOST_NAME)
+        listings = [in_background(partial(self._list_at, self._connect(one.address), path)) for one in servers]
+        entries, is_found = dict[str, Entry](), False
+        for listing in listings:
+            try:
+                entries, is_found = {entry.name: entry for entry in listing.result()} | entries, True
+            except FileNotFoundError:
+                continue
+            except (ConnectionError, TimeoutError) as error:
+                raise self.error(Why.PARTIAL_LISTING, outage=True) from error
+        if not is_found:
+            raise FileNotFoundError(errno.ENOENT, "no data server has the directory")
         return list(entries.values())
 
     def _is_redirector(self) -> bool:
-        return bool(self._ask(self._fs.protocol).hostinfo & HostTypes.IS_MANAGER)
+        if self._host_type is None:
+            self._host_type = self._ask(self._fs.protocol).hostinfo
+        return bool(self._host_type & HostTypes.IS_MANAGER)
+
+    def _list_at(self, server: Any, path: str) -> list[Entry]:
+        return [
+            Entry(item.name, bool(item.statinfo.flags & StatInfoFlags.IS_DIR), _stat(item.statinfo))
+            for item in self._ask(server.dirlist, self._address(path), DirListFlags.STAT)
+            if not item.statinfo.flags & StatInfoFlags.OTHER
+        ]
 
     def _read(self, path: str, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
         """A range has a connection of its own and is read in large requests, since each takes a round trip."""
@@ -149,6 +175,11 @@ class XRootD(Storage):
     def _rename(self, draft: str, path: str) -> None:
         self._require_absent(path)  # the protocol has no rename that refuses to replace
         self._move(draft, path)
+        if self._is_redirector():
+            try:
+                self._stat(path)
+            except FileNotFoundError:  # it remembers that the name was free, and is not told of every rename
+                self._ask(self._fs.locate, self._address(path), OpenFlags.REFRESH)
 
     def _move(self, path: str, new: str) -> None:
         self._ask(self._fs.mv, self._address(path), self._address(new))
@@ -158,7 +189,11 @@ class XRootD(Storage):
         return True
 
     def _unlink(self, path: str) -> None:
-        self._ask(self._fs.rm, self._address(path))
+        try:
+            self._ask(self._fs.rm, self._address(path))
+        except FileNotFoundError:
+            self._stat(path)  # a redirector also says "not found" of a file that no server may remove
+            raise PermissionError(errno.EACCES, "read-only") from None
 
     def _open(self, path: str, flags: int, *, is_large: bool) -> Any:
         """The client opens a further connection for each value of `xrdcl.intent`."""
