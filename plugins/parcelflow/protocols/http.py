@@ -1,4 +1,7 @@
-"""HTTP as storage servers speak it: many kept connections, redirected writes, and credentials that stay at home."""
+"""HTTP as storage servers speak it: many kept connections, redirected writes, and credentials that stay at home.
+
+It uses urllib3, as boto3 does. httpx takes twice the processor for a request, and six times as much for a large body.
+"""
 
 import base64
 import errno
@@ -6,9 +9,14 @@ import ssl
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import cache, partial
+from http import HTTPStatus
+from typing import Any, NamedTuple
+from urllib.parse import unquote, urljoin, urlsplit
+from urllib.request import getproxies, proxy_bypass
 
-import httpx
+import urllib3
+from urllib3 import exceptions
 
 from parcelflow.model.elements import Credentials, Element
 from parcelflow.model.errors import StorageError
@@ -23,132 +31,143 @@ _BUSY, _GATEWAY_FAILED = (429, 503), (502, 504)
 _MOST_REDIRECTS = 10
 
 
+class Reply(NamedTuple):
+    response: urllib3.BaseHTTPResponse
+    redirects: int  # that were followed
+    location: str | None  # of a redirect that was not
+
+
 class HttpSession:
     """Requests to one storage element. A failure raises OSError, and refused credentials raise StorageError."""
 
     def __init__(self, se: str, element: Element, origin: str, credentials: Credentials) -> None:
-        self.origin = httpx.URL(origin)
         self.server = ""  # what the server last called itself
+        self._se, self._origin, self._timeout = se, urlsplit(origin), element.timeout.total_seconds()
         self.token = None if credentials.login else Token.find(se, credentials, encrypted=origin.startswith("https"))
-        login, extra = f"{credentials.login}:{credentials.password or ''}", credentials.extra
+        login, self._extra = f"{credentials.login}:{credentials.password or ''}", credentials.extra
         self._basic = f"Basic {base64.b64encode(login.encode()).decode()}" if credentials.login else None
-        trusted = extra.get("redirect_hosts", ())
+        trusted = self._extra.get("redirect_hosts", ())
         self._trusted = [host.strip().lower() for host in (trusted.split(",") if isinstance(trusted, str) else trusted)]
-        self._tls = ssl.create_default_context(cafile=extra.get("ca"), capath=extra.get("ca_path"))
-        if "cert" in extra:
-            self._tls.load_cert_chain(extra["cert"], extra.get("key"), password="")
-        self._se, self._timeout = se, httpx.Timeout(element.timeout.total_seconds())
-        self._idle: list[httpx.Client] = []
+        self._pools: list[urllib3.PoolManager] = []
+        self._pool, self._tls = cache(self._new_pool), cache(self._new_tls)
+        self._pool(self._origin.scheme, self._origin.netloc)  # so that a wrong certificate file shows at once
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        for pool in self._pools:
+            pool.clear()
 
     def call(
-        self, method: str, url: httpx.URL, headers: Mapping[str, str] = {}, body: Body = None, *, follow: bool = True
-    ) -> httpx.Response:
+        self, method: str, url: str, headers: Mapping[str, str] = {}, body: Body = None, *, follow: bool = True
+    ) -> Reply:
         """Make a request, and return its reply with the body read."""
 
-        def once() -> httpx.Response:
+        def once() -> Reply:
             with self._exchange(method, url, headers, body, follow) as reply:
-                reply.read()
+                reply.response.read(cache_content=True)
                 return reply
 
         can_be_sent_again = body is None or isinstance(body, bytes)
         return persistently(once, repeatable=method != "MOVE") if can_be_sent_again else once()
 
     @contextmanager
-    def stream(self, method: str, url: httpx.URL, headers: Mapping[str, str]) -> Iterator[httpx.Response]:
-        """Make a request, and yield its reply with the body still to be read."""
+    def stream(self, method: str, url: str, headers: Mapping[str, str]) -> Iterator[urllib3.BaseHTTPResponse]:
+        """Make a request, and yield its response with the body still to be read."""
         with ExitStack() as stack:
             exchange = partial(self._exchange, method, url, headers, None, follow=True)
-            yield persistently(lambda: stack.enter_context(exchange()), repeatable=False)
+            yield persistently(lambda: stack.enter_context(exchange()), repeatable=False).response
 
     @contextmanager
-    def _exchange(
-        self, method: str, url: httpx.URL, headers: Mapping[str, str], body: Body, follow: bool
-    ) -> Iterator[httpx.Response]:
-        """Follow redirects with the same method and body. httpx would turn some of them into a GET."""
-        history = list[httpx.Response]()
-        while len(history) <= _MOST_REDIRECTS:
-            with self._send(method, url, headers, body) as reply:
-                if not (reply.has_redirect_location and follow):
-                    reply.history = history
-                    self._require_success(reply)
-                    yield reply
+    def _exchange(self, method: str, url: str, headers: Mapping[str, str], body: Body, follow: bool) -> Iterator[Reply]:
+        """Follow redirects with the same method and body. A library would turn some of them into a GET."""
+        for redirects in range(_MOST_REDIRECTS):
+            with self._send(method, url, headers, body) as response:
+                location = response.get_redirect_location() or None
+                if not (location and follow):
+                    self._require_success(method, url, response)
+                    yield Reply(response, redirects, location and urljoin(url, location))
                     return
-                reply.read()
-            history.append(reply)
-            url = location_of(reply)
+                if not body:  # otherwise the connection is closed: XRootD takes an unread body for the next request
+                    response.drain_conn()
+            url = urljoin(url, location)
         raise OSError(errno.EIO, "the server redirects in a circle")
 
     @contextmanager
-    def _send(self, method: str, url: httpx.URL, headers: Mapping[str, str], body: Body) -> Iterator[httpx.Response]:
-        all_headers = {"User-Agent": "parcelflow", "Accept-Encoding": "identity", **headers}  # or .gz may be unpacked
+    def _send(
+        self, method: str, url: str, headers: Mapping[str, str], body: Body
+    ) -> Iterator[urllib3.BaseHTTPResponse]:
+        parts = urlsplit(url)
+        headers = {"User-Agent": "parcelflow", "Accept-Encoding": "identity", **headers}  # or .gz may come unpacked
         if not self._may_authorize(url):
-            all_headers.pop("TransferHeaderAuthorization", None)
+            headers.pop("TransferHeaderAuthorization", None)
         elif authorization := f"Bearer {self.token.read()}" if self.token else self._basic:
-            all_headers["Authorization"] = authorization
+            headers["Authorization"] = authorization
         if "Destination" in headers:  # a path, which a rename must find on the host that it was redirected to
-            all_headers["Destination"] = f"{url.scheme}://{url.netloc.decode()}{headers['Destination']}"
-        extensions = {"timeout": self._timeout.as_dict()}
-        request = httpx.Request(method, url, headers=all_headers, content=body, extensions=extensions)
-        client = self._borrow()
-        try:
-            reply = client.send(request, stream=True)
-            self.server = reply.headers.get("Server", self.server)
+            headers["Destination"] = f"{parts.scheme}://{parts.netloc}{headers['Destination']}"
+        with _network_errors():
+            response = self._pool(parts.scheme, parts.netloc).urlopen(
+                method, url, redirect=False, body=body, headers=headers, preload_content=False, decode_content=False
+            )
+            self.server = response.headers.get("Server", self.server)
             try:
-                yield reply
+                yield response
             finally:
-                reply.close()
-            if body and not reply.is_success:  # XRootD takes the body that it did not read for the next request
-                client.close()
-        except httpx.TimeoutException as error:
-            raise TimeoutError(0, "timed out") from error
-        except httpx.TransportError as error:
-            kind = ConnectionError if isinstance(error, httpx.ConnectError) else ConnectionResetError
-            raise kind(0, str(error) or type(error).__name__) from error
-        except OSError:
-            if body:
-                client.close()
-            raise
-        finally:
-            if not client.is_closed:
-                self._idle.append(client)
+                response.close()  # a connection whose reply was read to its end has already gone back to the pool
+                response.release_conn()
 
-    def _borrow(self) -> httpx.Client:
-        """Return a client that no other request is using.
+    def _new_pool(self, scheme: str, host: str) -> urllib3.PoolManager:
+        options: dict[str, Any] = {"maxsize": 256, "timeout": self._timeout, "retries": False}
+        options |= {"ssl_context": self._tls()} if scheme == "https" else {}
+        proxies, pool = {} if proxy_bypass(host) else getproxies(), urllib3.PoolManager(**options)
+        if proxy := proxies.get(scheme) or proxies.get("all"):
+            login = urllib3.util.parse_url(proxy).auth
+            headers = urllib3.make_headers(proxy_basic_auth=login and unquote(login))
+            pool = urllib3.ProxyManager(proxy, proxy_headers=headers, **options)
+        self._pools.append(pool)
+        return pool
 
-        One shared client would search all its connections twice for each request, which takes longer than the request.
-        """
-        try:
-            return self._idle.pop()
-        except IndexError:
-            return httpx.Client(verify=self._tls, limits=httpx.Limits(keepalive_expiry=30))
+    def _new_tls(self) -> ssl.SSLContext:
+        tls = ssl.create_default_context(cafile=self._extra.get("ca"), capath=self._extra.get("ca_path"))
+        if "cert" in self._extra:
+            tls.load_cert_chain(self._extra["cert"], self._extra.get("key"), password="")
+        return tls
 
-    def _may_authorize(self, url: httpx.URL) -> bool:
+    def _may_authorize(self, url: str) -> bool:
         """Allow the element's own server, and the hosts that its connection trusts, but never without its TLS."""
-        if (url.scheme, url.netloc) == (self.origin.scheme, self.origin.netloc):
+        parts = urlsplit(url)
+        if parts[:2] == self._origin[:2]:
             return True
-        is_trusted = any(fnmatchcase(url.host, pattern) for pattern in self._trusted)
-        return is_trusted and url.scheme in ("https", self.origin.scheme)
+        is_trusted = any(fnmatchcase(parts.hostname or "", pattern) for pattern in self._trusted)
+        return is_trusted and parts.scheme in ("https", self._origin.scheme)
 
-    def _require_success(self, reply: httpx.Response) -> None:
-        status, request = reply.status_code, reply.request
-        words = f"HTTP {status} {reply.reason_phrase}"
-        if status in (401, 403) and (self.token or self._basic) and "Authorization" not in request.headers:
-            raise StorageError(self._se, Why.UNTRUSTED_REDIRECT(se=self._se, host=request.url.host), outage=True)
-        if status == httpx.codes.UNAUTHORIZED:
+    def _require_success(self, method: str, url: str, response: urllib3.BaseHTTPResponse) -> None:
+        status, words = response.status, f"HTTP {response.status} {response.reason}"
+        # To anything but a listing, "multi-status" reports a failure.
+        is_partial = status == HTTPStatus.MULTI_STATUS and method != "PROPFIND"
+        if (status < HTTPStatus.MULTIPLE_CHOICES and not is_partial) or response.get_redirect_location():
+            return
+        if method != "PUT":  # whose body the server may not have read
+            response.drain_conn()
+        if status in (401, 403) and (self.token or self._basic) and not self._may_authorize(url):
+            raise StorageError(self._se, Why.UNTRUSTED_REDIRECT(se=self._se, host=urlsplit(url).hostname), outage=True)
+        if status == HTTPStatus.UNAUTHORIZED:
             raise StorageError(self._se, Why.CREDENTIALS(se=self._se, problem=words), outage=True)
         if status in _BUSY:
             raise BusyError(errno.EAGAIN, words)
         if status in _GATEWAY_FAILED:
             raise ConnectionError(0, words)
-        # To anything but a listing, "multi-status" reports a failure.
-        is_partial = status == httpx.codes.MULTI_STATUS and request.method != "PROPFIND"
-        if is_partial or not (reply.is_success or reply.has_redirect_location):
-            raise OSError(_ERRNOS.get(status, errno.EIO), words)
+        raise OSError(_ERRNOS.get(status, errno.EIO), words)
 
 
-def location_of(redirect: httpx.Response) -> httpx.URL:
-    return redirect.url.join(redirect.headers["Location"])
+@contextmanager
+def _network_errors() -> Iterator[None]:
+    """Raise urllib3's errors as Python's own, and without the address, whose query may hold a token."""
+    try:
+        yield
+    except (exceptions.NewConnectionError, exceptions.ProxyError, exceptions.SSLError) as error:
+        cause = error.__cause__ or error.__context__
+        kind = ConnectionResetError if isinstance(cause, ssl.SSLEOFError) else ConnectionError
+        raise kind(0, getattr(cause, "strerror", None) or "no connection") from error
+    except (exceptions.TimeoutError, exceptions.ProtocolError) as error:
+        if any(isinstance(one, exceptions.TimeoutError | TimeoutError) for one in (error, *error.args)):
+            raise TimeoutError(0, "timed out") from error
+        raise ConnectionResetError(0, "the connection was lost") from error

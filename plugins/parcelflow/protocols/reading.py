@@ -1,7 +1,7 @@
 """Reading a file in order, however its bytes arrive: a large one in ranges side by side, and resumed if cut off."""
 
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from functools import partial
 
@@ -9,7 +9,7 @@ from zlib_ng import zlib_ng
 
 from parcelflow.protocols import progress
 from parcelflow.protocols.background import PIECE, Pieces
-from parcelflow.protocols.primitives import BLOCK, NoRangesError, Primitives
+from parcelflow.protocols.primitives import NoRangesError, Primitives
 from parcelflow.protocols.retries import PAUSES
 
 Pace = Callable[[int], None]
@@ -46,19 +46,6 @@ def measure(storage: Primitives, path: str, size: int = 0) -> tuple[int, int]:
 def range_header(start: int, stop: int | None) -> str | None:
     """Return the value of HTTP's Range header, or None if the whole file is wanted."""
     return None if (start, stop) == (0, None) else f"bytes={start}-{'' if stop is None else stop - 1}"
-
-
-def in_blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Join the small chunks that a socket gives into blocks."""
-    held, size = list[bytes](), 0
-    for chunk in chunks:
-        if held and size + len(chunk) > BLOCK:
-            yield b"".join(held)
-            held, size = [], 0
-        held.append(chunk)
-        size += len(chunk)
-    if size:
-        yield b"".join(held)
 
 
 def _in_ranges(storage: Primitives, path: str, size: int, pace: Pace) -> Iterator[bytes]:

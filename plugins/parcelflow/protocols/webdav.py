@@ -9,15 +9,13 @@ from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 from xml.etree import ElementTree
 
-import httpx
-
 from parcelflow.model.elements import Credentials, Element
 from parcelflow.model.files import Stat
 from parcelflow.model.reason_codes import Why
 from parcelflow.protocols.base import Storage
-from parcelflow.protocols.http import HttpSession
-from parcelflow.protocols.primitives import Entry, NoRangesError, Primitives, Writer
-from parcelflow.protocols.reading import in_blocks, range_header
+from parcelflow.protocols.http import HttpSession, Reply
+from parcelflow.protocols.primitives import BLOCK, Entry, NoRangesError, Primitives, Writer
+from parcelflow.protocols.reading import range_header
 from parcelflow.protocols.webdav_writes import Uploads, pull
 
 _PROPFIND = (
@@ -30,7 +28,7 @@ class WebDav(Storage):
     def __init__(self, name: str, element: Element, url: str, credentials: Credentials) -> None:
         parts = urlsplit(url)
         super().__init__(name, element, unquote(parts.path))
-        self._origin = f"{'https' if parts.scheme == 'davs' else 'http'}://{parts.netloc}"
+        self._origin = f"{'https' if parts.scheme == 'davs' else 'http'}://{parts.netloc.rpartition('@')[2]}"
         with self._errors("connect to"):
             self._http = HttpSession(name, element, self._origin, credentials)
         self._uploads = Uploads(self._http)
@@ -71,12 +69,12 @@ class WebDav(Storage):
         with self._http.stream("GET", self._url(path), {"Range": wanted} if wanted else {}) as reply:
             if wanted and not reply.headers.get("Content-Range", "").startswith(f"bytes {start}-"):
                 raise NoRangesError
-            yield from in_blocks(reply.iter_raw())
+            yield from reply.stream(BLOCK)
 
     def _server_checksum(self, path: str) -> tuple[int, int] | None:
         """Ask for it by RFC 3230, which dCache, EOS, StoRM and XRootD offer. A server without it is asked once."""
         if self._offers_checksums:
-            headers = self._call("HEAD", path, {"Want-Digest": "adler32"}).headers
+            headers = self._call("HEAD", path, {"Want-Digest": "adler32"}).response.headers
             if match := re.search(r"adler32=([0-9a-f]{8})\s*(,|$)", headers.get("Digest", "").lower()):
                 return int(headers.get("Content-Length") or self._stat(path).size), int(match[1], 16)
             self._offers_checksums = self._is_xrootd or self.element.third_party  # theirs may lack it for one file
@@ -130,9 +128,9 @@ class WebDav(Storage):
     def _properties(self, path: str, depth: int) -> dict[str, Entry]:
         headers = {"Depth": str(depth), "Content-Type": "application/xml", "Cache-Control": "no-cache"}
         reply, entries = self._call("PROPFIND", path, headers, _PROPFIND), {}
-        if depth and reply.history and self._is_xrootd:
+        if depth and reply.redirects and self._is_xrootd:
             raise self.error(Why.CLUSTER_OVER_HTTP, permanent=True)
-        for item in ElementTree.fromstring(reply.content).iter("{DAV:}response"):
+        for item in ElementTree.fromstring(reply.response.data).iter("{DAV:}response"):
             href = item.findtext("{DAV:}href", "")
             href = (href if self._is_xrootd else unquote(urlsplit(href).path)).rstrip("/")
             is_directory = item.find(".//{DAV:}collection") is not None
@@ -141,14 +139,14 @@ class WebDav(Storage):
             raise OSError(errno.EIO, "the server's listing is empty")
         return entries
 
-    def _call(self, method: str, path: str, *details: Any) -> httpx.Response:
+    def _call(self, method: str, path: str, *details: Any) -> Reply:
         return self._http.call(method, self._url(path), *details)
 
-    def _url(self, path: str) -> httpx.URL:
+    def _url(self, path: str) -> str:
         unusable = "\\%?" if self._is_xrootd else "\\"  # its redirector decodes a name twice
         if any(character in path for character in unusable):
             raise self.error(Why.UNUSABLE_CHARACTER, characters=list(unusable), permanent=True)
-        return httpx.URL(self._origin + quote(path))
+        return self._origin + quote(path)
 
 
 def _stat(item: ElementTree.Element) -> Stat | None:

@@ -8,11 +8,9 @@ from concurrent.futures import wait
 from contextlib import suppress
 from datetime import timedelta
 
-import httpx
-
 from parcelflow.protocols import progress
 from parcelflow.protocols.background import in_background
-from parcelflow.protocols.http import HttpSession, location_of
+from parcelflow.protocols.http import HttpSession
 from parcelflow.protocols.primitives import BLOCK, Writer
 
 _MARKER = "stripe bytes transferred:"
@@ -25,20 +23,19 @@ class Uploads:
         self._http = http
         self._redirects: int | None = None  # how many the server's last upload took
 
-    def start(self, url: httpx.URL, size: int) -> Writer:
+    def start(self, url: str, size: int) -> Writer:
         if size <= BLOCK:
             return _WholeUpload(self._http, url)
         if self._redirects is None:
-            self._redirects = len(self._http.call("PUT", url, body=b"").history)
+            self._redirects = self._http.call("PUT", url, body=b"").redirects
         # The last address may be good for one use only, so the empty body does not go that far.
         for _ in range(self._redirects):
-            if (reply := self._http.call("PUT", url, body=b"", follow=False)).has_redirect_location:
-                url = location_of(reply)
+            url = self._http.call("PUT", url, body=b"", follow=False).location or url
         return _StreamedUpload(lambda body: self._put(url, body, size))
 
-    def _put(self, url: httpx.URL, body: Iterator[bytes], size: int) -> None:
+    def _put(self, url: str, body: Iterator[bytes], size: int) -> None:
         try:
-            if self._http.call("PUT", url, {"Content-Length": str(size)}, body, follow=False).has_redirect_location:
+            if self._http.call("PUT", url, {"Content-Length": str(size)}, body, follow=False).location:
                 raise OSError(errno.EIO, "the upload was redirected after it had begun")
         except OSError:
             self._redirects = None
@@ -46,7 +43,7 @@ class Uploads:
 
 
 class _WholeUpload:
-    def __init__(self, http: HttpSession, url: httpx.URL) -> None:
+    def __init__(self, http: HttpSession, url: str) -> None:
         self._http, self._url, self._body = http, url, b""
 
     def write(self, block: bytes) -> None:
@@ -60,7 +57,7 @@ class _WholeUpload:
 
 
 class _StreamedUpload:
-    """httpx wants to pull the body while we push it, so the request has a thread and a short queue."""
+    """urllib3 wants to pull the body while we push it, so the request has a thread and a short queue."""
 
     def __init__(self, put: Callable[[Iterator[bytes]], None]) -> None:
         self._blocks: queue.Queue[bytes | None] = queue.Queue(1)
@@ -93,10 +90,10 @@ class _StreamedUpload:
             raise OSError(errno.ECANCELED, "the upload was given up")
 
 
-def pull(target: HttpSession, url: httpx.URL, source: HttpSession, original: httpx.URL, timeout: timedelta) -> None:
+def pull(target: HttpSession, url: str, source: HttpSession, original: str, timeout: timedelta) -> None:
     """Have the target's server fetch a file. It is lent the source's token, but never a password."""
-    headers = {"Source": str(original), "Credential": "none", "RequireChecksumVerification": "false"}
-    if source.token and url.scheme in ("https", original.scheme):
+    headers = {"Source": original, "Credential": "none", "RequireChecksumVerification": "false"}
+    if source.token and (url.startswith("https:") or original.startswith("http:")):
         headers["TransferHeaderAuthorization"] = f"Bearer {source.token.read()}"
     try:
         _follow_copy(target, url, headers, timeout)
@@ -104,11 +101,11 @@ def pull(target: HttpSession, url: httpx.URL, source: HttpSession, original: htt
         _follow_copy(target, url, headers, timeout)
 
 
-def _follow_copy(target: HttpSession, url: httpx.URL, headers: dict[str, str], timeout: timedelta) -> None:
+def _follow_copy(target: HttpSession, url: str, headers: dict[str, str], timeout: timedelta) -> None:
     """The status comes before the copy is made, so only the last line of the reply tells how it ended."""
     own, copied, moved_at = progress.current(), 0, time.monotonic()
     with target.stream("COPY", url, headers) as reply:
-        for line in map(str.strip, reply.iter_lines()):
+        for line in (line.decode(errors="replace").strip() for line in reply):
             if line.lower().startswith("success"):
                 return
             if line.lower().startswith("failure"):
