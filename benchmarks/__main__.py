@@ -4,7 +4,7 @@ import os
 import sys
 import tempfile
 
-from benchmarks import bookkeeping, deriving, long_link, startup, transfers
+from benchmarks import bookkeeping, deriving, links, long_link, startup, transfers
 
 ALL = {
     "bookkeeping": bookkeeping.beside_dirac,
@@ -13,6 +13,9 @@ ALL = {
     "webdav": long_link.webdav,
     "s3": long_link.s3,
     "xrootd": long_link.xrootd,
+    "airflow": links.under_airflow,
+    "rate": links.rate,
+    "priority": links.priority,
     "deriving": deriving.beside_copies_and_queries,
     "starting": startup.starting,
     "memory": transfers.memory,

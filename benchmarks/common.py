@@ -35,8 +35,8 @@ def write_files(world, count, size):
         path = world.path("BUFFER", f"/exp/{number // 500}/{number}.raw")
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("wb") as file:
-            for _ in range(size // len(block)):
-                file.write(block)
+            for start in range(0, size, len(block)):
+                file.write(block[: size - start])
 
 
 def heading(title, *columns):

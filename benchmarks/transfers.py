@@ -9,8 +9,9 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.common import PARCELFLOW, heading, in_turn, row, timed, write_files
-from tests.servers import storage_servers
+from tests.servers import storage_servers, xrootd_servers
 from tests.servers.process import INSTALLED, program
+from tests.servers.relay import Relay
 from tests.world import World
 
 TARGETS = ("TAPE", "A", "B")
@@ -26,8 +27,8 @@ def _afresh(world):
 
 def _rclone(world):
     _afresh(world)
-    copy = [program("rclone", INSTALLED / "conda/bin"), "--config=/dev/null", "copy", world.root("BUFFER")]
-    return sum(timed(*copy, world.root(se))[0] for se in TARGETS) + timed("sync")[0]
+    copy = [program("rclone", INSTALLED / "conda/bin"), "--config=/dev/null", "copy", world.path("BUFFER", "/exp")]
+    return sum(timed(*copy, world.path(se, "/exp"))[0] for se in TARGETS) + timed("sync")[0]
 
 
 def _parcelflow(world):
@@ -54,19 +55,21 @@ def beside_rclone():
 
 
 def memory():
-    heading("A copy's peak memory", "destination", "100 MiB file, MB", "4 GiB file, MB", "ratio")
-    for kind in ("directory", "s3", "webdav", "xrootd"):
-        peaks = []
-        for size in (100 * MIB, 4096 * MIB):
-            with ExitStack() as stack:
-                folder, environment = Path(stack.enter_context(tempfile.TemporaryDirectory())), dict(os.environ)
-                world = World(folder)
-                if kind != "directory":
-                    (folder / kind).mkdir()
-                    server = stack.enter_context(getattr(storage_servers, kind)(folder / kind))
-                    environment["AIRFLOW_CONN_A"] = server.connection()
-                    world.configure(A={"url": server.new_url(), "conn_id": "a", "timeout": "5m"})
-                world.define("t", packer="{type: place, copy: [{to: A}]}")
-                write_files(world, 1, size)
-                peaks.append(timed(*PARCELFLOW, "run", "t", cwd=folder, env=environment)[1])
-        row(kind, *(f"{peak:.0f}" for peak in peaks), f"{peaks[1] / peaks[0]:.2f}")
+    """Files go to each kind of server, and come back from it over a long link, where the most are in flight."""
+    sizes = {"1 of 4 GiB": (1, 4096 * MIB), "60 of 32 MiB": (60, 32 * MIB), "1,000 of 1 MiB": (1000, MIB)}
+    heading("A worker's peak memory in MB, sending / fetching", "server", *sizes)
+    for start in (storage_servers.s3, storage_servers.rclone_webdav, xrootd_servers.xrootd):
+        row(start.__name__, *(" / ".join(f"{peak:.0f}" for peak in _peaks(start, *work)) for work in sizes.values()))
+
+
+def _peaks(start, count, size):
+    with ExitStack() as stack:
+        world = World(Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        near = stack.enter_context(start(Path(stack.enter_context(tempfile.TemporaryDirectory()))))
+        server = near.through(stack.enter_context(Relay(near.port, round_trip=0.02).running()))
+        environment = os.environ | {"AIRFLOW_CONN_A": server.connection()}  # which imports Airflow, as a task has
+        world.configure(A={"url": server.new_url(), "conn_id": "a", "timeout": "5m"})
+        write_files(world, count, size)
+        world.define("send")
+        world.define("fetch", "{type: catalogue}", "{type: place, copy: [{to: B}]}")
+        return [timed(*PARCELFLOW, "run", name, cwd=world.folder, env=environment)[1] for name in ("send", "fetch")]

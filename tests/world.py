@@ -57,6 +57,16 @@ class World:
         document |= self.settings
         (self.folder / "include/installation.yaml").write_text(json.dumps(document, indent=1))
 
+    def attach(self, se, server, monkeypatch, url=None, **settings):
+        """Make a storage element of a new directory on a server, and return its url."""
+        monkeypatch.setenv(f"AIRFLOW_CONN_{se}", server.connection())
+        self.configure(**{se: {"url": url or server.new_url(), "conn_id": se.lower(), **settings}})
+        return self.storage[se]["url"]
+
+    def read(self, se, lfn):
+        with self.runtime() as runtime:
+            return b"".join(runtime.storages[se].read(lfn))
+
     def define(self, name, feeder=SCAN, packer=MOVE, more=""):
         flat = (" ".join(part.split()) for part in (feeder, packer))
         text = "feeder: {}\npacker: {}\n".format(*flat) + textwrap.dedent(more)

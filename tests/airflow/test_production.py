@@ -6,7 +6,7 @@ It is also an "existing Airflow": its DAG folder has only the loader, and its co
 import json
 import shutil
 import subprocess
-from contextlib import ExitStack, closing
+from contextlib import closing
 
 import pytest
 import sqlalchemy as sa
@@ -15,7 +15,6 @@ from parcelflow.database.schema import Requests
 from parcelflow.sandbox.launcher import LocalAirflow, free_port
 from parcelflow.sandbox.rest import Rest
 from parcelflow.service.project import Project
-from parcelflow.transfer import slots
 from tests.servers.dirac.stack import DiracWorld
 from tests.servers.process import INSTALLED, Server, is_listening, program
 from tests.servers.site import Site
@@ -105,9 +104,8 @@ def test_a_campaign_completes_on_two_workers_though_one_is_killed(cluster, mysql
     world.configure(BUFFER={"site": "here"}, A={"site": "there"}, links=[link])
 
     # The link is kept full until both workers have a lease. Otherwise one could finish before the other starts.
-    with world.runtime() as runtime, ExitStack() as full:
-        for _ in range(2):
-            full.enter_context(slots.held(runtime.db, {("here", "there"): 2}, lambda: True))
+    with world.runtime() as runtime, runtime.db.try_lock("links") as no_slot_is_given:
+        assert no_slot_is_given
         cluster.rest.trigger("shared")
         leases = sa.select(sa.func.count(Requests.c.Lease.distinct()))
         wait_for(lambda: runtime.db.read(lambda tx: tx.execute(leases).scalar()) == 2, 300)

@@ -15,8 +15,7 @@ pytestmark = [pytest.mark.services, pytest.mark.xdist_group("storage")]
 def test_a_campaign_survives_each_server_being_killed(world, monkeypatch, s3, webdav, xrootd):
     servers = {"OBJECTS": s3, "DAV": webdav, "XROOT": xrootd}
     for se, server in servers.items():
-        monkeypatch.setenv(f"AIRFLOW_CONN_{se}", server.connection())
-        world.configure(**{se: {"url": server.new_url(), "conn_id": se.lower(), "timeout": "20s"}})
+        world.attach(se, server, monkeypatch, timeout="20s")
         listening = psutil.Process(server.server.process.pid).net_connections()
         assert {c.laddr.ip for c in listening if c.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
     world.configure(backend={"retry_delay": "0.5s", "max_attempts": 3})

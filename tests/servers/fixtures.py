@@ -1,11 +1,14 @@
 """Each service starts when a test first needs it. One that cannot start fails the test."""
 
+import os
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 
 from tests.servers import databases, storage_servers, xrootd_servers
 from tests.servers.dirac.stack import Dirac, DiracWorld
+from tests.servers.pki import Authority
 
 
 def on_service(name, group=None):
@@ -64,7 +67,7 @@ def on_any_backend(request):
 
 def _storage_fixture(start, name=None):
     @pytest.fixture(scope="session", name=name or start.__name__)
-    def server(tmp_path_factory):
+    def server(tmp_path_factory, xrootd_authority):
         with start(tmp_path_factory.mktemp(start.__name__)) as running:
             yield running
 
@@ -74,7 +77,20 @@ def _storage_fixture(start, name=None):
 _s3, _webdav, _sftp = map(_storage_fixture, (storage_servers.s3, storage_servers.webdav, storage_servers.sftp))
 _xrootd, _other_xrootd = (_storage_fixture(xrootd_servers.xrootd, name) for name in ("xrootd", "other_xrootd"))
 _cluster = _storage_fixture(xrootd_servers.xrootd_cluster)
-_with_tokens = _storage_fixture(xrootd_servers.xrootd_with_tokens, "_xrootd_with_tokens")
+
+
+@pytest.fixture(scope="session")
+def xrootd_authority(tmp_path_factory):
+    """The XRootD client reads its authorities once, at its first connection to any server."""
+    authority = Authority(tmp_path_factory.mktemp("authority"))
+    with mock.patch.dict(os.environ, X509_CERT_DIR=str(authority.directory)):
+        yield authority
+
+
+@pytest.fixture(scope="session")
+def xrootd_tls(xrootd_authority):
+    with xrootd_servers.xrootd_with_tokens(xrootd_authority) as running:
+        yield running
 
 
 @pytest.fixture
@@ -83,12 +99,6 @@ def xrootd_http(xrootd):
 
 
 @pytest.fixture
-def xrootd_tls(_xrootd_with_tokens, monkeypatch):
-    monkeypatch.setenv("X509_CERT_DIR", str(_xrootd_with_tokens.authority.directory))
-    return _xrootd_with_tokens
-
-
-@pytest.fixture
-def xrootd_https(_xrootd_with_tokens):
-    door, extra = xrootd_servers.http_door(_xrootd_with_tokens), {"ca": str(_xrootd_with_tokens.authority.file)}
+def xrootd_https(xrootd_tls, xrootd_authority):
+    door, extra = xrootd_servers.http_door(xrootd_tls), {"ca": str(xrootd_authority.file)}
     return replace(door, writer=replace(door.writer, extra=extra), reader=replace(door.reader, extra=extra))

@@ -19,7 +19,8 @@ class Relay:
     port: int = 0
     up: int = 0
     down: int = 0
-    passed: list = field(default_factory=list)  # when each chunk passed, and its size
+    passed: list = field(default_factory=list)  # when each chunk passed, its size and its direction
+    shares_with: object = None  # another relay, whose rate is for both
     _free_at: float = 0.0
 
     @contextmanager
@@ -74,6 +75,7 @@ class Relay:
         with suppress(OSError):
             while carried < (self.reset_after or carried + 1) and (chunk := await reader.read(_CHUNK)):
                 await self._take_turn(len(chunk))
+                self.passed.append((time.monotonic(), len(chunk), direction))
                 carried, in_window = carried + len(chunk), in_window + len(chunk)
                 setattr(self, direction, getattr(self, direction) + len(chunk))
                 arrival = max(arrival + 1e-6, loop.time() + self.round_trip / 2)
@@ -87,7 +89,7 @@ class Relay:
             await writer.drain()
 
     async def _take_turn(self, size):
-        if self.rate:
-            self._free_at = max(self._free_at, time.monotonic() - 0.05) + size / self.rate
-            await asyncio.sleep(self._free_at - time.monotonic())
-        self.passed.append((time.monotonic(), size))
+        link = self.shares_with or self
+        if link.rate:
+            link._free_at = max(link._free_at, time.monotonic() - 0.05) + size / link.rate
+            await asyncio.sleep(link._free_at - time.monotonic())

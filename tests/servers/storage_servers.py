@@ -29,16 +29,24 @@ class StorageServer:
     reader: Credentials
     folder: Path | None = None  # where it keeps its files, if it keeps them as files
     parts: Sequence = ()  # the further servers that it consists of
-    authority: object = None  # that signed its certificate
 
     @property
     def port(self):
         return urlsplit(self.writer.extra.get("endpoint_url", self.url)).port
 
+    def with_extras(self, **extras):
+        return replace(self, writer=replace(self.writer, extra={**self.writer.extra, **extras}))
+
+    def path(self, url, lfn=""):
+        """Where the file of the storage element at `url` lies on disk."""
+        return self.folder / url.rpartition("/")[2] / lfn.lstrip("/")
+
     def through(self, relay):
         """The same server, at the relay's port."""
         old, new = f":{self.port}", f":{relay.port}"
-        extra = {key: str(value).replace(old, new) for key, value in self.writer.extra.items()}
+        extra = {
+            key: value.replace(old, new) if key == "endpoint_url" else value for key, value in self.writer.extra.items()
+        }
         return replace(self, url=self.url.replace(old, new), writer=replace(self.writer, extra=extra))
 
     def new_url(self):
@@ -119,7 +127,7 @@ def webdav(folder):
 def rclone_webdav(folder):
     """A second kind of WebDAV server. It wants no login and offers no checksums."""
     port, data = free_port(), folder / "data"
-    data.mkdir()
+    data.mkdir(parents=True)
     command = [program("rclone", CONDA), "--config=/dev/null", "serve", "webdav", data, f"--addr=127.0.0.1:{port}"]
     with Server(command, folder / "log", lambda: is_listening(port)) as server:
         yield StorageServer(server, f"dav://127.0.0.1:{port}", Credentials(""), Credentials(""), data)

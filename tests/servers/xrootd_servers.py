@@ -6,6 +6,7 @@ Each speaks root:// and HTTP on one port, and makes third-party copies in both.
 import base64
 import json
 import os
+import shutil
 import sqlite3
 import subprocess
 import tempfile
@@ -19,7 +20,6 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from parcelflow.model.elements import Credentials
 from parcelflow.sandbox.launcher import free_port
-from tests.servers.pki import Authority
 from tests.servers.process import Server, is_listening, program
 from tests.servers.storage_servers import CONDA, StorageServer, hand_over, unprivileged
 from tests.world import wait_for
@@ -124,17 +124,18 @@ def wait_for_data_servers(redirector):
 
 
 @contextmanager
-def xrootd_with_tokens(_folder):
+def xrootd_with_tokens(authority):
     """It checks SciTokens. Their issuer's key is put in its cache, so it never looks for the issuer."""
     with _home() as home:
-        authority, key = Authority(home), ec.generate_private_key(ec.SECP256R1())
+        key = ec.generate_private_key(ec.SECP256R1())
+        shutil.copytree(authority.directory, home / "certificates")
         authority.issue("localhost").save(home / "host.pem")
         _cache_issuer_key(home, key)
         (home / "issuers").write_text(f"[Issuer tests]\nissuer = {_ISSUER}\nbase_path = /\n")
         (home / "rights").touch()
         more = f"""
             xrd.tls {home}/host.pem
-            xrd.tlsca certdir {authority.directory} crlcheck external
+            xrd.tlsca certdir {home}/certificates crlcheck external
             xrootd.tls all
             xrootd.seclib libXrdSec.so
             sec.protocol ztn
@@ -146,7 +147,7 @@ def xrootd_with_tokens(_folder):
         with _xrootd(home, port := _configure(home, more)) as server:
             writer, reader = (_token(key, scope) for scope in ("storage.read:/ storage.modify:/", "storage.read:/"))
             logins = (Credentials("", password=token) for token in (writer, reader))
-            yield StorageServer(server, f"roots://localhost:{port}//rw", *logins, home / "rw", authority=authority)
+            yield StorageServer(server, f"roots://localhost:{port}//rw", *logins, home / "rw")
 
 
 def _token(key, scope):

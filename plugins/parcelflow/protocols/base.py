@@ -96,6 +96,10 @@ class Storage(Primitives):
             answer = self._server_checksum(self._path(lfn))
         return answer[1] if answer else None
 
+    def stamp_of(self, content: bytes) -> str | None:
+        """Return the stamp that a small file with these bytes has here, if that follows from the bytes."""
+        return None
+
     def has_directory(self, directory: str) -> bool:
         with self._errors("look at"):
             return self._is_directory(self._directory_path(directory))

@@ -1,6 +1,7 @@
 """S3: `s3://bucket/prefix`."""
 
 import errno
+import hashlib
 from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
 
@@ -16,7 +17,7 @@ from parcelflow.protocols.drafts import Draft
 from parcelflow.protocols.folders import KnownFolders
 from parcelflow.protocols.primitives import BLOCK, Entry, NoRangesError, Writer
 from parcelflow.protocols.reading import range_header
-from parcelflow.protocols.s3_bucket import Bucket, stat_of
+from parcelflow.protocols.s3_bucket import Bucket, stamp_of, stat_of
 from parcelflow.protocols.s3_writes import ObjectDraft
 
 
@@ -36,6 +37,9 @@ class S3(Storage):
 
     def can_copy_from(self, source: Storage) -> bool:
         return isinstance(source, S3) and source.bucket.endpoint == self.bucket.endpoint
+
+    def stamp_of(self, content: bytes) -> str:
+        return stamp_of(len(content), hashlib.md5(content, usedforsecurity=False).hexdigest())
 
     def clear_leftovers(self, lfn: str, attempts: Collection[Id]) -> None:
         """Abort all unfinished uploads of the file. The caller holds its lease, so none of them is a live one."""

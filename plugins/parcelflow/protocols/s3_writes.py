@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from functools import partial
 from tempfile import SpooledTemporaryFile
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from parcelflow.model.clock import Id
 from parcelflow.model.errors import StorageError
@@ -23,6 +23,11 @@ from parcelflow.protocols.primitives import Primitives
 from parcelflow.protocols.s3_bucket import Bucket, stamp_of
 
 _MOST_PARTS = 10_000
+
+
+@runtime_checkable
+class HasBucket(Protocol):
+    bucket: Bucket
 
 
 class ObjectDraft(Draft):
@@ -49,7 +54,8 @@ class ObjectDraft(Draft):
 
     def copy_from(self, source: Primitives, original: Stat) -> None:
         """Copy the object in the parts that it was written in, which gives the copy the same ETag."""
-        origin: Bucket = getattr(source, "bucket")  # noqa: B009 - naming its class would make an import cycle
+        assert isinstance(source, HasBucket)
+        origin = source.bucket
         key, etag = source._path(self._lfn)[1:], original.stamp.partition(":")[2]
         request = {"CopySource": {"Bucket": origin.name, "Key": key}, "CopySourceIfMatch": f'"{etag}"'}
         source.used_for.add("read from")
@@ -59,11 +65,14 @@ class ObjectDraft(Draft):
             return
         with self._storage._errors("write to"):
             step = origin.call("head_object", Key=key, PartNumber=1)["ContentLength"]
+            if step == original.size and not etag.endswith("-1"):  # SeaweedFS does not say, so take it to be ours
+                step = self._part_size
             for start in range(0, original.size, step):
                 stop = min(start + step, original.size)
                 self._multipart.add("upload_part_copy", CopySourceRange=f"bytes={start}-{stop - 1}", **request)
                 progress.current().advance(stop - start)
-            if _etag_of([bytes.fromhex(tag.strip('"')) for tag in self._multipart.etags()]) != etag:
+            digests = [bytes.fromhex(tag.strip('"')[:32]) for tag in self._multipart.etags()]
+            if _etag_of(digests) != etag:
                 raise OSError(errno.EIO, "the ETag of the server's copy does not prove it equal to the original")
         self._finish = partial(self._complete, etag)
 

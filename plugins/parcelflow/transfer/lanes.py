@@ -10,7 +10,7 @@ from parcelflow.transfer.concurrency import Concurrency
 from parcelflow.transfer.links import Links
 from parcelflow.transfer.scheduler import MEMORY, Lane, Phase
 
-_FIRST = {(False, False): 1, (False, True): 4, (True, False): 32, (True, True): 8}
+_FIRST = {(False, False): 1, (False, True): 4, (True, False): 64, (True, True): 8}
 """By whether a server is involved, and whether the files are large.
 
 A small file on a local disk is mostly Python, and further threads only take the interpreter's lock from each other.

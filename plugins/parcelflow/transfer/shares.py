@@ -55,7 +55,10 @@ class Yielding:
     It drops to a tenth of the traffic, and then creeps up for as long as that does not slow the others.
     """
 
-    _CREEP, _HARM, _FORGETTING, _LEAST = 1.15, 0.85, 0.99, 100_000
+    _CREEP = 1.15  # at each exchange
+    _HARM = 0.85  # the others count as slowed below this much of their best rate
+    _FORGETTING = 0.998  # of that best rate, at each exchange
+    _LEAST = 100_000  # bytes a second
 
     def __init__(self) -> None:
         self._rate, self._their_best = math.inf, 0.0

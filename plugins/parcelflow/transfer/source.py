@@ -6,7 +6,7 @@ from contextlib import closing
 from zlib_ng import zlib_ng
 
 from parcelflow.model.errors import StorageError
-from parcelflow.model.files import Stat
+from parcelflow.model.files import Replica, ReplicaState, Stat
 from parcelflow.model.reason_codes import Why
 from parcelflow.protocols.base import Storage
 from parcelflow.protocols.primitives import BLOCK
@@ -25,20 +25,28 @@ class SourceFile:
         self._file = attempt.file
 
     def blocks(self) -> Generator[bytes]:
-        if self._file.size > BLOCK:
-            self.stat = self._attempt.look(self._storage)
+        content = self._try_to_read() if self._file.size <= BLOCK else None
+        listed = self._file.replicas[self._storage.name]
+        if content is not None and listed.modified and listed.stamp and self._is_as_listed(content, listed):
+            self.stat = Stat(self._file.size, listed.modified, listed.stamp)
         else:
-            # The catalogue's stamp stands in for a look before the read, which saves a small file a round trip.
-            content = self._try_to_read()
             self.stat = self._attempt.look(self._storage)
-            if content is not None and self.stat.stamp == self._file.replicas[self._storage.name].stamp:
-                accept(self._attempt, self._storage, self.stat, self.checksum)
-                yield content
-                return
+        # For a small file, the catalogue's stamp stands in for a look before the read, which saves a round trip.
+        if content is not None and self.stat.stamp == listed.stamp:
+            accept(self._attempt, self._storage, self.stat, self.checksum)
+            yield content
+            return
         yield from self._read()
         if self._storage.look(self._file.lfn) != self.stat:
             raise self._storage.error(Why.CHANGING)
         accept(self._attempt, self._storage, self.stat, self.checksum)
+
+    def _is_as_listed(self, content: bytes, listed: Replica) -> bool:
+        """Say whether the bytes themselves prove that they are the listed copy, so that no look is needed."""
+        if listed.state is not ReplicaState.GOOD:
+            return False
+        is_verified = listed.verified and self.checksum == self._file.checksum
+        return is_verified or self._storage.stamp_of(content) == listed.stamp
 
     def _try_to_read(self) -> bytes | None:
         """Return None if that fails in a way that a look may explain."""
