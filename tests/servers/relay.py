@@ -1,6 +1,7 @@
 """A relay on loopback that plays a long, slow or unreliable link to a server."""
 
 import asyncio
+import socket
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -28,7 +29,11 @@ class Relay:
         started, stop = threading.Event(), threading.Event()
 
         async def serve():
-            server = await asyncio.start_server(self._connect, "127.0.0.1", 0, limit=4 * _CHUNK, backlog=1024)
+            server = await asyncio.start_server(
+                self._connect, "127.0.0.1", 0, limit=_CHUNK if self.rate else 4 * _CHUNK, backlog=1024
+            )
+            if self.rate:  # loopback's buffers would otherwise hold many seconds of a slow link
+                server.sockets[0].setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _CHUNK)
             self.port = server.sockets[0].getsockname()[1]
             started.set()
             await asyncio.to_thread(stop.wait)

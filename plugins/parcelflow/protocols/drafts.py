@@ -30,6 +30,7 @@ class Draft:
 
     def __init__(self, storage: Primitives, lfn: str, attempt: Id, size: int, folders: KnownFolders | None) -> None:
         self.modified: datetime | None = None  # to be kept, where the storage can set it
+        self.pace_of_reading_back: reading.Pace = reading.unpaced
         self._name = temporary_name(lfn, attempt)
         self._storage, self._lfn, self._size = storage, lfn, size
         self._prepare = folders.prepare if folders else storage._prepare_directory
@@ -63,7 +64,7 @@ class Draft:
             draft, path = storage._path(self._name), storage._path(self._lfn)
             if not self._measured:
                 self._open().close()
-                self._measured = storage._server_checksum(draft) or reading.measure(storage, draft, self._size)
+                self._measured = storage._server_checksum(draft) or self._read_back(draft)
             self._verify(*self._measured, checksum)
             if self.modified:
                 storage._set_modified(draft, self.modified)
@@ -99,6 +100,9 @@ class Draft:
                 self._storage._prepare_directory(posixpath.dirname(path))
                 self._writer = self._storage._create(path, self._size)
         return self._writer
+
+    def _read_back(self, path: str) -> tuple[int, int]:
+        return reading.measure(self._storage, path, self._size, self.pace_of_reading_back)
 
     def _verify(self, size: int, found: int, checksum: int | None) -> None:
         if (size, found) != (self._size, checksum):

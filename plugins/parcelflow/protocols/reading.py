@@ -34,10 +34,10 @@ def blocks_of(storage: Primitives, path: str, size: int = 0, pace: Pace = unpace
     yield from _resuming(storage, path, 0, None, pace)
 
 
-def measure(storage: Primitives, path: str, size: int = 0) -> tuple[int, int]:
+def measure(storage: Primitives, path: str, size: int, pace: Pace = unpaced) -> tuple[int, int]:
     """Read a file that should have `size` bytes, and return its real size and its adler32."""
     found, checksum = 0, 1
-    with closing(blocks_of(storage, path, size)) as blocks:
+    with closing(blocks_of(storage, path, size, pace)) as blocks:
         for block in blocks:
             found, checksum = found + len(block), zlib_ng.adler32(block, checksum)
     return (storage._stat(path).size if size > PIECE else found), checksum

@@ -16,7 +16,7 @@ from typing import Any, Protocol, runtime_checkable
 from parcelflow.model.clock import Id
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import Stat
-from parcelflow.protocols import progress, reading
+from parcelflow.protocols import progress
 from parcelflow.protocols.background import PIECE, Pieces
 from parcelflow.protocols.drafts import Draft
 from parcelflow.protocols.primitives import Primitives
@@ -88,7 +88,7 @@ class ObjectDraft(Draft):
                 raise storage._name_taken() from None
             stat = storage._stat(self._path)
             if stat.stamp != stamp_of(self._size, etag):
-                self._read_back(checksum)
+                self._verify_by_reading(checksum)
             return stat
 
     def discard(self) -> None:
@@ -96,9 +96,9 @@ class ObjectDraft(Draft):
         with suppress(OSError, StorageError):
             self._multipart.abort()
 
-    def _read_back(self, checksum: int | None) -> None:
+    def _verify_by_reading(self, checksum: int | None) -> None:
         """Encryption makes an ETag something else, and then only reading the object can tell whether it is right."""
-        size, found = reading.measure(self._storage, self._path, self._size) if checksum is not None else (0, 0)
+        size, found = self._read_back(self._path) if checksum is not None else (0, 0)
         if (size, found) != (self._size, checksum):
             self._storage._unlink(self._path)  # the key was free a moment ago, so the object is ours
         self._verify(size, found, checksum)

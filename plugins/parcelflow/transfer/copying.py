@@ -81,8 +81,11 @@ class Copier:
             if is_known or self._from_any(attempt, lambda source: self._stream(attempt, source, (), ())):
                 self._adopt_all(attempt, occupied)
 
-    def draft(self, attempt: Attempt, target: Storage) -> Draft:
-        return target.draft(attempt.file.lfn, self.lease.id, attempt.file.size, self.storages.folders(target))
+    def draft(self, attempt: Attempt, source: str, target: Storage) -> Draft:
+        draft = target.draft(attempt.file.lfn, self.lease.id, attempt.file.size, self.storages.folders(target))
+        if target.is_remote:
+            draft.pace_of_reading_back = lambda size: self.links.traffic(target.name, [source]).pace(size)
+        return draft
 
     def make_room(self, attempt: Attempt, target: Storage) -> None:
         set_aside(attempt, target, self.db, self.lease)
@@ -124,7 +127,7 @@ class Copier:
         for se in ses if source.element.third_party else ():
             if se in attempt.landed or not self.third_party.is_possible(attempt, source, target := self.storages[se]):
                 continue
-            original, draft = attempt.look(source), self.draft(attempt, target)
+            original, draft = attempt.look(source), self.draft(attempt, source.name, target)
             try:
                 checksum = third_party.fill(draft, attempt, source, original, self.links.traffic(source.name, [se]))
                 accept(attempt, source, original, checksum)
@@ -141,7 +144,8 @@ class Copier:
         """Stream the file to `ses`. The source's faults are raised, and the targets' go to `attempt.errors`."""
         original = SourceFile(attempt, source, self.links.traffic(source.name, ses).pace)
         targets = {se: self.storages[se] for se in ses}
-        drafts, errors = {se: self.draft(attempt, target) for se, target in targets.items()}, dict[str, StorageError]()
+        drafts = {se: self.draft(attempt, source.name, target) for se, target in targets.items()}
+        errors: dict[str, StorageError] = {}
 
         def for_each_draft(act: Callable[[str, Draft], object]) -> None:
             for se in (se for se in drafts if se not in errors):

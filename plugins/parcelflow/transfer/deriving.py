@@ -17,7 +17,6 @@ from parcelflow.model.reason_codes import Why
 from parcelflow.protocols import progress
 from parcelflow.protocols.base import Storage
 from parcelflow.protocols.primitives import BLOCK
-from parcelflow.protocols.reading import Pace
 from parcelflow.transfer import copying
 from parcelflow.transfer.attempt import Attempt, refusal
 from parcelflow.transfer.copying import Copier
@@ -49,7 +48,7 @@ def make(attempt: Attempt, copier: Copier, announce: Callable[[], None]) -> None
             for part, path in zip(attempt.products, paths, strict=True):
                 for se in [se for se in part.operation.targets if se not in part.file.good]:
                     with part.catching():
-                        _store(part, path, copier.storages[se], copier, copier.links.traffic(source.name, [se]).pace)
+                        _store(part, path, source.name, copier.storages[se], copier)
     except ContentError as error:
         raise refusal(source.name, Why.UNSUITABLE, problem=error.cause, message=error.detail) from None
     except OSError as error:
@@ -82,17 +81,17 @@ def _read(attempt: Attempt, source: Storage, folder: Path, use: Callable[[Path],
         raise source.error(Why.CHANGING)
 
 
-def _store(part: Attempt, path: Path, target: Storage, copier: Copier, pace: Pace) -> None:
+def _store(part: Attempt, path: Path, source: str, target: Storage, copier: Copier) -> None:
     file = part.file
     assert file.checksum is not None
     if copying.needs_replacing(part, target):
         copier.make_room(part, target)
     elif target.look(file.lfn):
         return copying.adopt(part, target)
-    draft = copier.draft(part, target)
+    draft, traffic = copier.draft(part, source, target), copier.links.traffic(source, [target.name])
     try:
         for block in _blocks(path):
-            pace(len(block))
+            traffic.pace(len(block))
             progress.current().advance(len(block))
             draft.write(block)
         part.see(target.name, draft.publish(file.checksum), file.checksum)

@@ -71,11 +71,11 @@ class Yielding:
         theirs = sum(usage.rate for usage in urgent)
         self._their_best = max(theirs, self._FORGETTING * self._their_best)
         yielders = 1 + sum(usage.priority <= own.priority for usage in others)
-        least = max((theirs + own.rate) / _STEP / yielders, self._LEAST)
+        least = max(self._their_best / _STEP / yielders, self._LEAST)
         if self._rate == math.inf:
-            self._rate = least
+            self._rate = max(own.rate / _STEP, least)
         elif theirs < self._HARM * self._their_best:
             self._rate = max(self._rate / 2, least)
-        elif own.wants_more:
+        elif theirs and own.wants_more:
             self._rate = max(self._rate * self._CREEP, least)
         return self._rate
