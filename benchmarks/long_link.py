@@ -19,8 +19,8 @@ WORK = {
     "fetch 800 of them": ("fetch", 800, 64 << 10),
     "fetch one file of 1 GiB": ("fetch", 1, 1 << 30),
 }
-REPEATS = int(os.environ.get("REPEATS", "3"))
 _TUNED_RCLONE = ["--transfers=64", "--checkers=64", "--multi-thread-streams=16", "--webdav-pacer-min-sleep=0"]
+_PLAIN_XRDCP = ["--parallel=4"]  # as many as rclone takes by default
 _TUNED_XRDCP = ["--parallel=64", "--streams=15"]
 
 
@@ -45,7 +45,15 @@ def _rclone(server, url, local, direction, tuned):
 
 def _xrdcp(_server, url, local, direction, tuned):
     ends = (local / "exp", f"{url}/") if direction == "send" else (f"{url}/exp", local)
-    return [program("xrdcp", CONDA), "-s", "-r", "-p", "--cksum=adler32", *(_TUNED_XRDCP if tuned else ()), *ends]
+    return [
+        program("xrdcp", CONDA),
+        "-s",
+        "-r",
+        "-p",
+        "--cksum=adler32",
+        *(_TUNED_XRDCP if tuned else _PLAIN_XRDCP),
+        *ends,
+    ]
 
 
 class _Trial:
@@ -99,8 +107,8 @@ def _table(title, start, peer, command):
         for label, work in WORK.items():
             with tempfile.TemporaryDirectory() as folder:
                 trial = _Trial(Path(folder), near, far, *work)
-                sides = partial(trial.peer, command, False), partial(trial.peer, command, True), trial.parcelflow
-                plain, tuned, ours = in_turn(*sides, repeats=REPEATS)
+                plain = trial.peer(command, False)  # once, because it is slow and its time is all round trips
+                tuned, ours = in_turn(partial(trial.peer, command, True), trial.parcelflow)
             row(label, f"{plain:.1f}", f"{tuned:.1f}", f"{ours:.1f}", f"{plain / ours:.2f}", f"{tuned / ours:.2f}")
 
 
