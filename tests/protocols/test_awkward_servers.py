@@ -10,8 +10,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from parcelflow.model.clock import new_id
 from parcelflow.model.elements import Credentials
 from parcelflow.model.errors import StorageError
+from parcelflow.protocols import background
 from parcelflow.protocols.directory import Directory
 from parcelflow.protocols.primitives import BLOCK
 from tests.protocols.test_protocols import names, open_storage, put
@@ -19,7 +21,7 @@ from tests.servers.front import Answer, Front
 from tests.servers.relay import Relay
 from tests.servers.xrootd_servers import http_door, wait_for_data_servers
 from tests.transfer.test_faults import failing, inject
-from tests.world import COPY, content_of
+from tests.world import COPY, content_of, wait_for
 
 pytestmark = [pytest.mark.services, pytest.mark.xdist_group("storage")]
 
@@ -120,6 +122,28 @@ def test_credentials_do_not_follow_a_redirect_to_a_stranger(webdav, running, ope
         opened(webdav.through(running(Front(0, redirecting_to(stranger.port)))))
     assert failure.value.outage
     assert ["Authorization" in one.headers for one in stranger.requests] == [False]
+
+
+@pytest.mark.parametrize(
+    ("url", "is_given"),
+    [("https://door/a", True), ("https://DOOR:443/a", True), ("https://door:8443/a", False), ("http://pool/a", False)],
+)
+def test_a_default_port_is_the_same_server_and_a_trusted_host_still_needs_tls(tmp_path, url, is_given):
+    storage = open_storage(tmp_path, "davs://door:443/data", Credentials("", extra={"redirect_hosts": ["pool"]}))
+    assert storage._http._may_authorize(url) == is_given
+
+
+@pytest.mark.parametrize("kind", ["webdav", "xrootd", "s3"])
+def test_a_draft_that_is_discarded_during_an_outage_gives_back_its_memory_and_threads(request, opened, kind):
+    storage = opened(request.getfixturevalue(kind))
+    spare, threads = background._spare_memory._value, threading.active_count()
+    draft = storage.draft("/a", new_id(), len(LARGE))
+    for _ in range(18):
+        draft.write(LARGE[:BLOCK])
+    with pytest.raises(StorageError), storage._errors("look at"):
+        raise TimeoutError
+    draft.discard()
+    wait_for(lambda: background._spare_memory._value == spare and threading.active_count() <= threads, 30)
 
 
 def test_a_file_that_is_listed_without_a_size_is_too_young_to_feed(world, monkeypatch, webdav, running, opened):
@@ -294,4 +318,4 @@ def test_sftp_moves_many_files_at_once_and_outlives_its_connections(world, monke
     for session in sftp.server.process.children(recursive=True):
         session.kill()
     assert b"".join(storage.read(lfns[0])) == content_of(lfns[0])
-    assert names(storage) == lfns
+    assert (names(storage), bool(storage.read_id()), len(storage._idle) > 0) == (lfns, True, True)

@@ -20,6 +20,11 @@ with DAG("by_hand"):
     steps = [pf.FeedOperator, pf.PackOperator, pf.DispatchOperator, pf.PollSensor, pf.CloseOperator]
     chain(*(step(task_id=step.__name__, transformation="handmade") for step in steps))
 
+with DAG("in_batches", max_active_runs=1):
+    steps = [pf.FeedOperator, pf.PackOperator, pf.DispatchOperator, pf.TransferOperator, pf.PollSensor]
+    close = pf.CloseOperator(task_id="close", transformation="batched", follow_up=True)
+    chain(*(step(task_id=step.__name__, transformation="batched") for step in steps), close)
+
 with DAG("analysis"):
     request = {"transformation": "stage", "request_id": "{{ dag.dag_id }}"}
     chain(
@@ -76,7 +81,8 @@ def running(folder):
     world.define("web", scan("web"), more="on_failure: {max_errors: 1}")
     world.define("paused", scan("paused"))
     world.define("handmade", scan("handmade"))
-    world.define("limited", scan("limited"), "{type: place, copy: [{to: A}], limits: {in_flight: 2 kB}}")
+    for name in ("limited", "batched"):
+        world.define(name, scan(name), "{type: place, copy: [{to: A}], limits: {in_flight: 2 kB}}")
     world.define("stage", "{type: requests}", "{type: place, copy: [{to: B}]}")
     packer = "{type: place, copy: [{to: TAPE}, {to: A}], free: {from: BUFFER}}"
     world.define("daily", scan("daily", "watch: true, since: 2026-06-10"), packer, "schedule: 20s")
@@ -93,5 +99,5 @@ def running(folder):
         }
         airflow = LocalAirflow(world.project, free_port(), settings)
         with airflow.running(), closing(Rest(airflow)) as rest:
-            rest.wait("the DAGs", lambda: rest.call("GET", "/dags")["total_entries"] == 10)
+            rest.wait("the DAGs", lambda: rest.call("GET", "/dags")["total_entries"] == 12)
             yield Site(world, airflow, rest, metrics)

@@ -2,14 +2,18 @@
 
 import signal
 import threading
+import time
 
 import pytest
 
+from parcelflow.database import bans
+from parcelflow.model.errors import UnavailableError
 from parcelflow.protocols.directory import Directory
 from parcelflow.protocols.drafts import Draft
 from parcelflow.protocols.primitives import BLOCK
 from parcelflow.service import flow
-from parcelflow.transfer import scheduler
+from parcelflow.transfer import freeing, scheduler
+from parcelflow.transfer.freeing import Freeing
 from tests.transfer.test_faults import SUBMIT, inject
 from tests.world import COPY, content_of, wait_for
 
@@ -84,7 +88,7 @@ def test_the_workers_of_two_queues_hand_files_to_each_other_within_one_run(world
 
 
 def test_the_running_copies_keep_within_their_memory(world, monkeypatch):
-    monkeypatch.setitem(scheduler.MEMORY, True, 4 * BLOCK)
+    monkeypatch.setitem(scheduler.MEMORY, scheduler.Size.LARGE, 4 * BLOCK)
     world.fill(8, size=3 * BLOCK)
     world.define("t", packer=COPY)
     world.run("t", *SUBMIT)
@@ -92,6 +96,78 @@ def test_the_running_copies_keep_within_their_memory(world, monkeypatch):
     inject(monkeypatch, Draft, "publish", lambda *_: drafts.append(sum("parcelflow-" in n for n in world.held("A"))))
     world.run("t")
     assert max(drafts) <= 2
+
+
+def test_an_element_that_hangs_leaves_memory_for_the_others(world, monkeypatch, hang):
+    monkeypatch.setitem(scheduler.MEMORY, scheduler.Size.LARGE, 8 * BLOCK)
+    world.configure(TAPE={"site": "ELSEWHERE"})
+    stuck, healthy = (world.seed(6, at=se, directory=se, size=2 * BLOCK + 1) for se in ("BUFFER", "TAPE"))
+    world.define("t", world.listing(stuck + healthy), COPY)
+    world.run("t", *SUBMIT)
+    wake = hang("_read", "/exp/BUFFER/")
+    worker = in_thread(lambda: keep_moving(world, "t"))
+    wait_for(lambda: world.held("A") == healthy, 30)
+    wake.set()
+    worker.join()
+
+
+@pytest.mark.parametrize("meanwhile", ["the survivor is lost", "the source is banned"])
+def test_a_deletion_that_has_had_to_wait_checks_again(world, monkeypatch, meanwhile):
+    world.define("t", world.listing(lfns := world.seed(1, at="BUFFER A")))
+    delete, once = Freeing.delete, [meanwhile]
+
+    def late(self, attempt):
+        if once and once.pop() == "the survivor is lost":
+            world.path("A", *lfns).unlink()
+            attempt.verified_at -= freeing.RECENT
+        elif meanwhile == "the source is banned":
+            assert world.spawn("ban", "BUFFER").wait() == 0
+            wait_for(lambda: not self._storages.allows("BUFFER"))
+        delete(self, attempt)
+
+    monkeypatch.setattr(Freeing, "delete", late)
+    world.attempt("run", "t", "--steps", "feed,pack,dispatch,transfer")
+    survivor = "Lost" if "lost" in meanwhile else "Good"
+    assert (world.held("BUFFER"), world.states(*lfns)) == (lfns, {"BUFFER": "Good", "A": survivor})
+
+
+def test_a_copy_in_flight_is_finished_when_the_database_goes_away(world, monkeypatch):
+    (lfn,) = world.fill(1, size=5 * BLOCK)
+    world.define("t", packer=COPY)
+    world.run("t", *SUBMIT)
+    copying, failed = threading.Event(), threading.Event()
+
+    def unavailable(*_):
+        if copying.is_set():
+            failed.set()
+            raise UnavailableError("the database is away")
+
+    def outlast_the_fault(*_):
+        copying.set()
+        assert failed.wait(30)
+        time.sleep(0.05)
+
+    with monkeypatch.context() as patch:
+        inject(patch, bans, "current", unavailable)
+        inject(patch, Draft, "write", lambda draft, _: outlast_the_fault() if draft._lfn == lfn else None)
+        assert world.attempt("run", "t", "--steps", "transfer").code == 1
+    assert world.states(lfn) == {"BUFFER": "Good", "A": "Good"}
+
+
+def test_a_worker_that_may_start_no_more_threads_makes_do(world, monkeypatch):
+    start, started = threading.Thread.start, []
+
+    def two_at_most(thread):
+        if "_work" in thread.name:
+            if sum(other.is_alive() for other in started) >= 2:
+                raise RuntimeError("can't start new thread")
+            started.append(thread)
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", two_at_most)
+    lfns = world.fill(8, size=2 * BLOCK)
+    world.define("t", packer=COPY)
+    assert (world.run("t")["status"], world.held("A")) == ("Completed", lfns)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -1,4 +1,4 @@
-"""The sums by which a lane finds its concurrency, and workers divide a link."""
+"""The sums by which a channel finds its concurrency, and workers divide a link."""
 
 import math
 
@@ -21,7 +21,7 @@ def hungry(priority, rate=0.0):
 
 
 def limits_over(seconds, concurrency, rate_at, start=0):
-    """Run a lane of large files that is always full, and return its limit after each measurement."""
+    """Run a channel of large files that is always full, and return its limit after each measurement."""
     limits = []
     for now in range(start + 2, start + seconds, 2):
         concurrency.count(2 * rate_at(concurrency.limit))
@@ -31,7 +31,7 @@ def limits_over(seconds, concurrency, rate_at, start=0):
 
 
 @pytest.mark.parametrize(("first", "enough"), [(1, 1), (1, 16), (64, 4), (8, 256)])
-def test_a_lane_settles_on_the_fewest_files_that_fill_its_link(first, enough):
+def test_a_channel_settles_on_the_fewest_files_that_fill_its_link(first, enough):
     limits = limits_over(400, Concurrency(first, 256, 0), lambda limit: 10**7 * min(limit, enough))[20:]
     assert limits.count(enough) > 0.8 * len(limits)
     assert enough / 2 <= min(limits) <= max(limits) <= 2 * enough
@@ -45,7 +45,7 @@ def test_an_overloaded_server_halves_the_limit_once_for_each_burst_of_refusals_a
     assert limits_over(20, concurrency, lambda limit: 10**7 * limit, start=1)[-1] == 64
 
 
-def test_a_lane_whose_files_all_wait_lets_a_few_more_start():
+def test_a_channel_whose_files_all_wait_lets_a_few_more_start():
     assert limits_over(30, Concurrency(1, 256, 0), lambda _: 0)[-1] == 32
 
 

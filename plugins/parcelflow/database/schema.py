@@ -270,6 +270,7 @@ Requests = table(
     optional("LeaseEnds", Utc),
     column("DeadLeases", JsonText),
     optional("Notice", Prose),
+    optional("DraftID", ID),
     sa.Index("RequestsByTransformation", "TransformationID", "Finished", "ParcelID"),
 )
 

@@ -54,7 +54,11 @@ class Pieces(Generic[T]):
         if len(self._running) >= self._most or not _spare_memory.acquire(blocking=False):
             return False
         owner = progress.current()
-        self._running.append(in_background(lambda: self._timed(move, owner)))
+        try:
+            self._running.append(in_background(lambda: self._timed(move, owner)))
+        except RuntimeError:  # the process may have no more threads
+            _spare_memory.release()
+            return False
         return True
 
     def send(self, move: Callable[[], T]) -> None:

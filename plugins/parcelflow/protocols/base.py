@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Callable, Collection, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 
 from zlib_ng import zlib_ng
@@ -118,9 +118,9 @@ class Storage(Primitives):
         """Return what the id file in the root says, or None if there is none."""
         with self._errors("look at"):
             try:
-                return (
-                    next(reading.blocks_of(self, self._path(self._id_file)), b"")[:100].decode(errors="replace").strip()
-                )
+                # Asking for a second block ends the read of a short file properly, which keeps the connection.
+                blocks = islice(reading.blocks_of(self, self._path(self._id_file)), 2)
+                return b"".join(blocks)[:100].decode(errors="replace").strip()
             except (FileNotFoundError, NotADirectoryError):
                 return None
 

@@ -78,10 +78,10 @@ class Draft:
 
     def discard(self) -> None:
         """Delete the draft. Errors are ignored: a leftover wastes space, but is never taken for a file."""
-        with suppress(StorageError), self._storage._errors("write to"):
+        with suppress(Exception):  # whatever made us give up may well strike again
             if self._writer:
-                with suppress(OSError):
-                    self._writer.abort()
+                self._writer.abort()
+        with suppress(StorageError), self._storage._errors("write to"):
             if self._begun:
                 self._storage._unlink(self._storage._path(self._name))
 

@@ -12,7 +12,7 @@ from fnmatch import fnmatchcase
 from functools import cache, partial
 from http import HTTPStatus
 from typing import Any, NamedTuple
-from urllib.parse import unquote, urljoin, urlsplit
+from urllib.parse import SplitResult, unquote, urljoin, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import urllib3
@@ -134,7 +134,7 @@ class HttpSession:
     def _may_authorize(self, url: str) -> bool:
         """Allow the element's own server, and the hosts that its connection trusts, but never without its TLS."""
         parts = urlsplit(url)
-        if parts[:2] == self._origin[:2]:
+        if _server(parts) == _server(self._origin):
             return True
         is_trusted = any(fnmatchcase(parts.hostname or "", pattern) for pattern in self._trusted)
         return is_trusted and parts.scheme in ("https", self._origin.scheme)
@@ -156,6 +156,10 @@ class HttpSession:
         if status in _GATEWAY_FAILED:
             raise ConnectionError(0, words)
         raise OSError(_ERRNOS.get(status, errno.EIO), words)
+
+
+def _server(url: SplitResult) -> tuple[str, str | None, int]:
+    return url.scheme, url.hostname, url.port or (443 if url.scheme == "https" else 80)
 
 
 @contextmanager

@@ -21,7 +21,7 @@ _PERMANENT = (PermissionError, NotADirectoryError, IsADirectoryError, FileExists
 _PERMANENT_ERRNOS = (errno.ENAMETOOLONG, errno.EFBIG, errno.ELOOP, errno.EILSEQ)
 _UNREACHABLE = (TimeoutError, ConnectionError)
 _OUTAGE_ERRNOS = (
-    *(errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EAGAIN),
+    *(errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EAGAIN, errno.EMFILE),
     *(errno.ESTALE, errno.EHOSTDOWN, errno.EHOSTUNREACH, errno.ENETUNREACH, errno.ENOTCONN),
 )
 _RESPITE = 1.0
@@ -168,7 +168,7 @@ class Primitives(ABC):
         except StorageError:
             raise
         except Exception as error:  # each library raises its own kinds
-            own.overloaded |= isinstance(error, BusyError | TimeoutError)
+            own.overloaded |= isinstance(error, BusyError | TimeoutError) or getattr(error, "errno", 0) == errno.EMFILE
             raise self._failure(verb, error) from error
         finally:
             own.last, own.waiting_on = time.monotonic(), outer

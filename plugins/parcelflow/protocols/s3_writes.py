@@ -16,6 +16,7 @@ from typing import Any, Protocol, runtime_checkable
 from parcelflow.model.clock import Id
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import Stat
+from parcelflow.model.reason_codes import Why
 from parcelflow.protocols import progress
 from parcelflow.protocols.background import PIECE, Pieces
 from parcelflow.protocols.drafts import Draft
@@ -23,6 +24,7 @@ from parcelflow.protocols.primitives import Primitives
 from parcelflow.protocols.s3_bucket import Bucket, stamp_of
 
 _MOST_PARTS = 10_000
+_UNPROVEN = "the ETag of the server's copy does not prove it equal to the original"
 
 
 @runtime_checkable
@@ -73,13 +75,14 @@ class ObjectDraft(Draft):
                 progress.current().advance(stop - start)
             digests = [bytes.fromhex(tag.strip('"')[:32]) for tag in self._multipart.etags()]
             if _etag_of(digests) != etag:
-                raise OSError(errno.EIO, "the ETag of the server's copy does not prove it equal to the original")
+                raise OSError(errno.EIO, _UNPROVEN)
         self._finish = partial(self._complete, etag)
 
     def publish(self, checksum: int | None) -> Stat:
         storage = self._storage
         with storage._errors("write to"):
-            self._verify(self._written, checksum or 0, checksum or 0)
+            if self._written != self._size:
+                raise storage.error(Why.NOT_STORED, size=self._written, expected=self._size, found=checksum or 0)
             storage._require_absent(self._path)  # for a server that ignores the condition, or does not have it
             progress.current().check()
             try:
@@ -98,10 +101,14 @@ class ObjectDraft(Draft):
 
     def _verify_by_reading(self, checksum: int | None) -> None:
         """Encryption makes an ETag something else, and then only reading the object can tell whether it is right."""
-        size, found = self._read_back(self._path) if checksum is not None else (0, 0)
-        if (size, found) != (self._size, checksum):
-            self._storage._unlink(self._path)  # the key was free a moment ago, so the object is ours
-        self._verify(size, found, checksum)
+        try:
+            if checksum is None:
+                raise OSError(errno.EIO, _UNPROVEN)
+            self._verify(*self._read_back(self._path), checksum)
+        except (OSError, StorageError):
+            if self._bucket.if_absent:  # only the condition proves that the object is ours
+                self._storage._unlink(self._path)
+            raise
 
     def _send_part(self) -> None:
         part, self._part = self._part, _Part()

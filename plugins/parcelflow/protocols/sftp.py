@@ -71,7 +71,7 @@ class Sftp(Storage):
 
     def _read(self, path: str, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
         with self._client() as sftp, sftp.open(path, "rb") as file:
-            end = file.stat().st_size or 0 if stop is None else stop
+            end = (file.stat().st_size or 0) if stop is None else stop
             for offset in range(start, end, BLOCK):
                 yield from file.readv([(offset, min(BLOCK, end - offset))])  # unlike `read`, it asks for all at once
 

@@ -36,6 +36,7 @@ class CheckedStorages:
         self._identities = identities
         self._answers: dict[str, _Answer] = {}
         self._asking: dict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._creating: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._folders: dict[str, KnownFolders] = {}
         self._has_root: set[str] = set()
         self._bans, self._bans_read = identities.db.read(bans.current), Timer(_BANS_FRESH)
@@ -76,7 +77,7 @@ class CheckedStorages:
     def create_root_if_new(self, se: str) -> None:
         """Create the root of an SE that was never used. One that was used before is not opened without its root."""
         if se not in self._has_root:
-            with suppress(StorageError), self._asking[f"root of {se}"]:  # the copy will meet the error, and report it
+            with suppress(StorageError), self._creating[se]:  # the copy will meet the error, and report it
                 if se not in self._has_root and not self.in_time(se, _has_root):
                     self.in_time(se, lambda storage: storage.create_root())
                     self._identities.confirm(se)

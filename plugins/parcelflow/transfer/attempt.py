@@ -32,7 +32,10 @@ class Attempt:
     bytes_written: int = 0
     # Of a removal
     to_remove: dict[str, Stat | None] | None = None  # how each copy looked when it was verified; None if it was gone
+    survivors: dict[str, Stat] = field(default_factory=dict)  # how the copies that it relies on looked
+    verified_at: float = 0.0
     marked: bool = False
+    outdated: bool = False  # by the time of the deletion, so it has to be verified again
     gone: list[str] = field(default_factory=list)
 
     @contextmanager

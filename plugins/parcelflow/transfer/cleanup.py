@@ -15,6 +15,7 @@ from parcelflow.model.errors import StorageError
 from parcelflow.model.files import Copy
 from parcelflow.protocols.base import Storage
 from parcelflow.protocols.drafts import temporary_name
+from parcelflow.transfer import third_party
 from parcelflow.transfer.access import CheckedStorages
 from parcelflow.transfer.attempt import Attempt
 from parcelflow.transfer.operations import written_by
@@ -25,15 +26,18 @@ _SECONDS = 20.0
 
 
 def clear_drafts(storages: CheckedStorages, attempt: Attempt) -> None:
-    """Delete the temporary files that earlier leases may have left of one file, and note those that have to stay."""
+    """Delete the temporary files that earlier attempts may have left of one file, and note those that have to stay."""
     request = attempt.request
     for operation in request.operations[attempt.operation.lfn]:
         for lfn, ses in written_by(operation) or [(operation.lfn, operation.targets)]:
             for se in ses:
+                ids = request.old_draft_ids
+                if se in storages.elements and storages.elements[se].third_party:
+                    ids = [*ids, *map(third_party.draft_id, ids)]
                 try:
-                    storages[se].clear_leftovers(lfn, request.dead_leases)
+                    storages[se].clear_leftovers(lfn, ids)
                 except StorageError:
-                    request.leftovers += [(temporary_name(lfn, lease), se) for lease in request.dead_leases]
+                    request.leftovers += [(temporary_name(lfn, id_), se) for id_ in ids]
 
 
 def postpone(db: Database, leftovers: Collection[Copy]) -> None:

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
 from parcelflow.model import clock
-from parcelflow.model.clock import Id
 from parcelflow.model.elements import Element
 from parcelflow.transfer.attempt import Attempt
 from parcelflow.transfer.journey import Journey
@@ -12,18 +11,14 @@ from parcelflow.transfer.operations import queue_of
 from parcelflow.transfer.queue import LONGEST_DELAY, Failure, LeasedRequest
 from parcelflow.transfer.settings import WorkerSettings
 
-_MOST_DEAD_LEASES = 10
+_MOST_OLD_DRAFTS = 10
 
 _LEAST_OUTAGE_DELAY = timedelta(milliseconds=10)
 """Attempts in an outage have no limit, so their delay must grow even where `retry_delay` is zero."""
 
 
 def conclude(
-    request: LeasedRequest,
-    journeys: Sequence[Journey],
-    lease: Id,
-    settings: WorkerSettings,
-    elements: Mapping[str, Element],
+    request: LeasedRequest, journeys: Sequence[Journey], settings: WorkerSettings, elements: Mapping[str, Element]
 ) -> None:
     for journey in journeys:
         earlier = request.failures.get(journey.lfn)
@@ -40,7 +35,7 @@ def conclude(
     elif retries:
         request.not_before = clock.now() + min(_delay_after(failure, settings) for failure in retries)
     # A server that went down has kept this attempt's drafts. Later attempts, which found it down, left none.
-    request.dead_leases = [*dict.fromkeys([*request.dead_leases, lease])][:_MOST_DEAD_LEASES] if retries else []
+    request.old_draft_ids = [*request.old_draft_ids, request.draft_id][:_MOST_OLD_DRAFTS] if retries else []
 
 
 def _delay_after(failure: Failure, settings: WorkerSettings) -> timedelta:

@@ -1,6 +1,6 @@
-"""How many files a lane works on at once.
+"""How many files a channel works on at once.
 
-The number is found by trial. It is doubled, and doubled again for as long as that makes the lane a tenth faster.
+The number is found by trial. It is doubled, and doubled again for as long as that makes the channel a tenth faster.
 Later trials halve and double it in turn, so that it follows a link or a server that changes.
 """
 
@@ -11,7 +11,7 @@ _GAIN, _LOSS = 1.1, 0.95
 _SECONDS_BETWEEN_TRIALS = 10.0
 _SECONDS_BETWEEN_CUTS = 0.5  # the requests that were already on their way are refused too
 _FILE_AS_BYTES = 256 << 10
-"""The work that a file takes whatever its size, so that a lane of empty files has a rate too."""
+"""The work that a file takes whatever its size, so that a channel of empty files has a rate too."""
 _MOST_WHILE_STILL = 32
 
 
@@ -36,7 +36,7 @@ class Concurrency:
             self._restart(now)
 
     def review(self, now: float, *, is_full: bool) -> None:
-        """End the measurement if it is due. It tells nothing unless the lane `is_full`, with more files waiting."""
+        """End the measurement if it is due. It tells nothing unless the channel `is_full`, with more files waiting."""
         seconds = now - self._began
         if not is_full:
             self._restart(now)

@@ -62,7 +62,8 @@ class Copier:
 
         def send(source: Storage) -> None:
             failures = self._between_servers(attempt, source, [*empty, *corrupt], corrupt)
-            if (rest := [se for se in (*empty, *corrupt) if se not in attempt.landed]) or not attempt.landed:
+            rest = [se for se in (*empty, *corrupt) if se not in attempt.landed]
+            if rest or not attempt.landed:  # with no target at all, the source is read to learn its checksum
                 self._stream(attempt, source, rest, corrupt)
             for se in (se for se in failures if se in attempt.landed):  # so the fault was third-party copy's alone
                 self.third_party.note(source.name, se, failed=True)
@@ -81,8 +82,9 @@ class Copier:
             if is_known or self._from_any(attempt, lambda source: self._stream(attempt, source, (), ())):
                 self._adopt_all(attempt, occupied)
 
-    def draft(self, attempt: Attempt, source: str, target: Storage) -> Draft:
-        draft = target.draft(attempt.file.lfn, self.lease.id, attempt.file.size, self.storages.folders(target))
+    def draft(self, attempt: Attempt, source: str, target: Storage, *, by_server: bool = False) -> Draft:
+        id_ = third_party.draft_id(attempt.request.draft_id) if by_server else attempt.request.draft_id
+        draft = target.draft(attempt.file.lfn, id_, attempt.file.size, self.storages.folders(target))
         if target.is_remote:
             draft.pace_of_reading_back = lambda size: self.links.traffic(target.name, [source]).pace(size)
         return draft
@@ -127,7 +129,7 @@ class Copier:
         for se in ses if source.element.third_party else ():
             if se in attempt.landed or not self.third_party.is_possible(attempt, source, target := self.storages[se]):
                 continue
-            original, draft = attempt.look(source), self.draft(attempt, source.name, target)
+            original, draft = attempt.look(source), self.draft(attempt, source.name, target, by_server=True)
             try:
                 checksum = third_party.fill(draft, attempt, source, original, self.links.traffic(source.name, [se]))
                 accept(attempt, source, original, checksum)

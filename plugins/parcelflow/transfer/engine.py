@@ -4,7 +4,7 @@ One thread runs `Engine.run`. It talks to the database and never to storage, so 
 """
 
 import logging
-from collections import deque
+import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import closing
 from functools import partial
@@ -20,25 +20,26 @@ from parcelflow.protocols.progress import Progress
 from parcelflow.transfer import cleanup, copying
 from parcelflow.transfer.access import CheckedStorages
 from parcelflow.transfer.attempt import Attempt
+from parcelflow.transfer.channels import Channels
 from parcelflow.transfer.conclusion import conclude
 from parcelflow.transfer.freeing import Freeing
-from parcelflow.transfer.journey import Journey, Step, journeys_of
+from parcelflow.transfer.intake import Intake
+from parcelflow.transfer.journey import Journey, Phase, journeys_of
 from parcelflow.transfer.landing import Landing
-from parcelflow.transfer.lanes import Lanes
 from parcelflow.transfer.lease import Lease
 from parcelflow.transfer.links import Links
 from parcelflow.transfer.operations import is_allowed, lfns_in, queue_of
 from parcelflow.transfer.queue import LeasedRequest, Offer
-from parcelflow.transfer.scheduler import Job, Lane, Phase, Scheduler
+from parcelflow.transfer.scheduler import Handler, Job, Scheduler
 from parcelflow.transfer.settings import WorkerSettings
 
 log = logging.getLogger(__name__)
 
-_TICK, _DATABASE_TICK = 0.05, 0.2
+_TICK = 0.05
 _SECONDS_TO_STOP = 3.0
-_MOST_FILES = 5000
-"""How many files a worker takes on while some of its lanes are short of work and others are backed up."""
-_RECENT_TAKES = 4
+
+Offers = Callable[[Collection[Id]], Sequence[Offer]]
+"""Returns the requests to take next, leaving out those that it is given."""
 
 
 class Engine:
@@ -57,84 +58,78 @@ class Engine:
         self._lease = Lease(self._db, settings.lease)
         self._storages = CheckedStorages(identities)
         self._links = Links(self._db, declared_links, self._storages.elements, self._lease, tid)
-        self._lanes, self._scheduler = Lanes(self._storages, self._links), Scheduler(settings.threads)
+        self._channels, self._scheduler = Channels(self._storages, self._links), Scheduler(settings.threads)
         landing = Landing(self._db, self._storages, self._lease, self._links)
         freeing = Freeing(self._db, self._storages, self._lease, self._may_go_on)
-        self._phases = {
-            Step.CLEAR: Phase(partial(cleanup.clear_drafts, self._storages), lambda _: None, must_run=True),
-            Step.COPY: Phase(landing.copy, landing.register),
-            Step.VERIFY: Phase(freeing.verify, freeing.mark),
-            Step.DELETE: Phase(freeing.delete, freeing.unregister, must_run=True),
-            Step.ADOPT: Phase(landing.adopt, landing.register, must_run=True),
-            Step.FIND_DELETED: Phase(freeing.find_deleted, freeing.unregister, must_run=True),
+        self._handlers = {
+            Phase.CLEAR: Handler(partial(cleanup.clear_drafts, self._storages), lambda _: None, must_run=True),
+            Phase.COPY: Handler(landing.copy, landing.register),
+            Phase.VERIFY: Handler(freeing.verify, freeing.mark),
+            Phase.DELETE: Handler(freeing.delete, freeing.unregister, must_run=True),
+            Phase.ADOPT: Handler(landing.adopt, landing.register, must_run=True),
+            Phase.FIND_DELETED: Handler(freeing.find_deleted, freeing.unregister, must_run=True),
         }
         self._journeys: dict[Id, list[Journey]] = {}  # by request
         self._unfinished: dict[Id, int] = {}
-        self._jobs: dict[Job, tuple[Journey, Step]] = {}
-        self._fed_lanes: deque[set[Lane]] = deque(maxlen=_RECENT_TAKES)
-        self._hung: set[Id] = set()
+        self._jobs: dict[Job, tuple[Journey, Phase]] = {}
+        self._intake = Intake()
 
-    def run(self, offers: Callable[[Collection[Id]], Sequence[Offer]]) -> StepResult:
-        """Work until nothing is in hand or on offer. `offers` is given the requests to leave out."""
+    def run(self, offers: Offers) -> StepResult:
+        """Work until nothing is in hand or on offer."""
         with self._lease.held(), closing(self._links):
             try:
-                self._loop(offers)
+                self._work(offers)
             except BaseException as error:
                 if is_interrupt := not isinstance(error, Exception):  # Ctrl-C, or a signal
                     log.warning("stopping; the copies that are finished are being registered")
-                self._scheduler.stop(_SECONDS_TO_STOP, record=is_interrupt)
+                self._scheduler.stop(_SECONDS_TO_STOP, record=is_interrupt or isinstance(error, UnavailableError))
                 raise
         return self._result
 
-    def _loop(self, offers: Callable[[Collection[Id]], Sequence[Offer]]) -> None:
-        quiet = Timer(0)
-        while True:
-            # The thread of a hung job may wake, so its request is not tried again under the same draft names.
-            took = (not self._journeys or quiet.expired) and self._take(partial(offers, {*self._journeys, *self._hung}))
-            if not (took or self._journeys):
-                return
-            if quiet.expired and not took:
-                quiet = Timer(_DATABASE_TICK)
-            self._keep_up_to_date()
-            self._scheduler.wait(_TICK if self._journeys and not took else 0)
-            self._hung.update(job.attempt.request.id for job in self._scheduler.abandon(self._if_hung))
-            ended = self._scheduler.collect()
-            if not self._may_go_on() or any(journeys[0].request.cancelled for journeys in self._journeys.values()):
-                ended += self._scheduler.withdraw_unwanted()
-            self._go_on_after(ended)
-
-    def _keep_up_to_date(self) -> None:
-        """Read the bans, and share the links anew. While the database is away, the files in flight go on."""
+    def _work(self, offers: Offers) -> None:
         try:
-            self._storages.read_bans_if_due()
-            self._links.exchange_if_due()
+            while (took := self._take(offers)) or self._journeys:
+                self._storages.read_bans_if_due()
+                self._links.exchange_if_due()
+                self._scheduler.wait(0 if took else _TICK)
+                self._scheduler.abandon(self._if_hung)
+                ended = self._scheduler.collect()
+                if not self._may_go_on() or any(request.cancelled for request in self._lease.requests.values()):
+                    ended += self._scheduler.withdraw_unwanted()
+                self._go_on_after(ended)
         except UnavailableError as error:
-            log.warning("%s", error)
+            log.warning("%s; the files in flight are being finished", error)
+            self._scheduler.closed = True
+            while self._scheduler.is_busy:
+                time.sleep(_TICK)
+                self._scheduler.abandon(self._if_hung)
+            raise
 
-    def _take(self, offers: Callable[[], Sequence[Offer]]) -> bool:
-        """Take on more requests if a lane that the latest ones fed is short of work, and say whether there were any."""
-        is_short = any(lane.is_short for lanes in self._fed_lanes for lane in lanes) or not any(self._fed_lanes)
-        has_room = not self._journeys or (is_short and len(self._jobs) < _MOST_FILES)
-        if not (has_room and self._lease.certain and (wanted := offers())):
+    def _take(self, offers: Offers) -> bool:
+        """Take on more requests if there is room for them, and say whether there were any."""
+        if not (self._lease.certain and self._intake.wants_more(len(self._jobs))):
+            return False
+        if not (wanted := offers(self._journeys.keys())):
+            self._intake.note_empty()
             return False
         requests = self._lease.take(wanted)
-        if any(request.dead_leases for request in requests):
+        if any(request.old_draft_ids for request in requests):
             self._storages.forget_folders()
         for request in requests:
             self._journeys[request.id] = journeys_of(request)
             self._unfinished[request.id] = len(self._journeys[request.id])
         jobs = self._advance([journey for request in requests for journey in self._journeys[request.id]])
-        self._fed_lanes.append({job.lane for job in jobs})
+        self._intake.note_taken(job.channel for job in jobs)
         return True
 
     def _go_on_after(self, jobs: Sequence[Job]) -> None:
         deletions, journeys = [], []
         for job in jobs:
-            journey, step = self._jobs.pop(job)
-            if step is Step.VERIFY and job.attempt.marked:
-                deletions.append(self._job(journey, Step.DELETE, job.attempt))
+            journey, phase = self._jobs.pop(job)
+            if phase is Phase.VERIFY and job.attempt.marked:
+                deletions.append(self._job(journey, Phase.DELETE, job.attempt))
                 continue
-            journey.note(step, job.attempt, ran=job.ran)
+            journey.note(phase, job.attempt, ran=job.ran)
             journeys.append(journey)
             self._count(job.attempt)
         if any(journey.failure for journey in journeys):
@@ -143,11 +138,11 @@ class Engine:
         self._advance(journeys)
 
     def _advance(self, journeys: Sequence[Journey]) -> list[Job]:
-        """Start the next step of each journey, and hand back the requests that have none left."""
+        """Start the next phase of each journey, and hand back the requests that have none left."""
         lfns = lfns_in(operation for journey in journeys for operation in journey.todo)
         files, jobs, ended = self._catalogue.files(lfns) if lfns else {}, [], []
         for journey in journeys:
-            if (following := journey.next_step(files)) and self._is_ours(journey, *following):
+            if (following := journey.next_phase(files)) and self._admit(journey, *following):
                 jobs.append(self._job(journey, *following))
                 continue
             self._unfinished[journey.request.id] -= 1
@@ -157,36 +152,36 @@ class Engine:
         self._hand_back(ended)
         return jobs
 
-    def _is_ours(self, journey: Journey, step: Step, attempt: Attempt) -> bool:
-        """Say whether this worker should do the step now."""
-        if self._phases[step].must_run:
+    def _admit(self, journey: Journey, phase: Phase, attempt: Attempt) -> bool:
+        """Say whether this worker is to do the phase now. A journey whose next operation is forbidden ends here."""
+        if self._handlers[phase].must_run:
             return True
         operation = attempt.operation
         if not self._may_go_on() or self._queue not in (None, queue_of(operation, self._storages.elements)):
             return False
         attempt.forbidden = not is_allowed(operation, attempt.file, self._storages)
         if attempt.forbidden:
-            journey.note(step, attempt, ran=True)
+            journey.note(phase, attempt, ran=True)
         return not attempt.forbidden
 
-    def _job(self, journey: Journey, step: Step, attempt: Attempt) -> Job:
-        phase, operation, request = self._phases[step], attempt.operation, journey.request
-        source = next(iter(copying.sources(attempt, self._storages)), None) if step is Step.COPY else None
+    def _job(self, journey: Journey, phase: Phase, attempt: Attempt) -> Job:
+        handler, operation, request = self._handlers[phase], attempt.operation, journey.request
+        source = next(iter(copying.sources(attempt, self._storages)), None) if phase is Phase.COPY else None
         others = attempt.file.replicas if operation.type == REMOVE_FILE else (*operation.targets, *operation.relies_on)
-        lane, memory = self._lanes.place(phase, attempt, source, tuple(filter(self._storages.allows, others)))
+        channel, memory = self._channels.place(handler, attempt, source, tuple(filter(self._storages.allows, others)))
 
         def is_wanted() -> bool:
-            return not self._scheduler.stopping and (phase.must_run or not request.cancelled)
+            return not self._scheduler.stopping and (handler.must_run or not request.cancelled)
 
         def may_start() -> bool:
-            return is_wanted() and (phase.must_run or self._may_go_on())
+            return is_wanted() and (handler.must_run or self._may_go_on())
 
-        job = Job(attempt, lane, memory, may_start, Progress(is_wanted))
-        self._jobs[job] = journey, step
+        job = Job(attempt, channel, memory, may_start, Progress(is_wanted))
+        self._jobs[job] = journey, phase
         return job
 
     def _may_go_on(self) -> bool:
-        return self._lease.certain and not self._timer.expired and not self._scheduler.stopping
+        return self._lease.certain and not self._timer.expired and not self._scheduler.closed
 
     def _if_hung(self, job: Job) -> Attempt | None:
         """Return a failed attempt to stand for the job's own, if it has made no progress for too long."""
@@ -202,9 +197,9 @@ class Engine:
         for request in requests:
             journeys = self._journeys.pop(request.id)
             del self._unfinished[request.id]
-            conclude(request, journeys, self._lease.id, self._settings, self._storages.elements)
+            conclude(request, journeys, self._settings, self._storages.elements)
             self._result.attempts_failed += sum(journey.failure is not None for journey in journeys)
-            if not request.dead_leases:  # no further attempt at this request will clear them
+            if not request.old_draft_ids:  # no further attempt at this request will clear them
                 cleanup.postpone(self._db, request.leftovers)
         if requests:
             self._lease.hand_back(requests)

@@ -1,6 +1,7 @@
 """The removal phases. A replica is verified, marked under the lease and deleted, and only then unregistered."""
 
 import posixpath
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import product
@@ -19,6 +20,9 @@ from parcelflow.transfer.attempt import Attempt, elements_used
 from parcelflow.transfer.lease import Lease
 from parcelflow.transfer.operations import is_allowed
 
+RECENT = 3.0
+"""If a deletion has had to wait for more seconds than this, the copies that it relies on are looked at again."""
+
 
 class Freeing:
     def __init__(self, db: Database, storages: CheckedStorages, lease: Lease, may_go_on: Callable[[], bool]) -> None:
@@ -29,6 +33,7 @@ class Freeing:
             attempt.forbidden = True
             return
         check = removing.verify_all if attempt.operation.type == REMOVE_FILE else removing.verify
+        attempt.verified_at = time.monotonic()
         attempt.to_remove = check(attempt, self._storages)
 
     def mark(self, attempts: Sequence[Attempt]) -> None:
@@ -40,11 +45,18 @@ class Freeing:
             attempt.marked = True
 
     def delete(self, attempt: Attempt) -> None:
+        is_recent = time.monotonic() - attempt.verified_at < RECENT
+        attempt.outdated = not (
+            is_allowed(attempt.operation, attempt.file, self._storages)
+            and (is_recent or removing.survivors_are_unchanged(attempt, self._storages))
+        )
+        if attempt.outdated:
+            return
         for se, stat in (attempt.to_remove or {}).items():
             if attempt.operation.type != REMOVE_FILE and stat and removing.is_rejected(attempt, se, stat):
                 set_aside(attempt, self._storages[se], self._db, self._lease)
             else:
-                removing.delete(attempt.operation.lfn, se, stat, self._storages, self._lease)
+                removing.delete(attempt, se, stat, self._storages, self._lease)
             attempt.gone.append(se)
 
     def find_deleted(self, attempt: Attempt) -> None:
@@ -91,7 +103,7 @@ class Freeing:
 
         def unregistered(file: File) -> File | None:
             attempt = ours[file.lfn]
-            if attempt.errors and attempt.permanent:
+            if attempt.outdated or (attempt.errors and attempt.permanent):
                 # A refusal is certain, so the replica is what it was. After a timeout it stays marked.
                 marked = [se for se, replica in file.replicas.items() if replica.state is ReplicaState.REMOVING]
                 before = {se: replica for se, replica in attempt.file.replicas.items() if se in marked and se in ses}

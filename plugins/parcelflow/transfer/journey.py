@@ -13,7 +13,7 @@ from parcelflow.transfer.operations import is_done, read_by, written_by
 from parcelflow.transfer.queue import LeasedRequest
 
 
-class Step(Enum):
+class Phase(Enum):
     CLEAR = auto()  # delete the drafts of earlier attempts
     COPY = auto()
     VERIFY = auto()
@@ -34,34 +34,34 @@ class Journey:
     is_cleared: bool = False
     is_over: bool = False
 
-    def next_step(self, files: Mapping[str, File]) -> tuple[Step, Attempt] | None:
+    def next_phase(self, files: Mapping[str, File]) -> tuple[Phase, Attempt] | None:
         """Return what to do next, given the file's entries as they are now."""
-        if self.request.dead_leases and not self.is_cleared:
-            return Step.CLEAR, self._attempt(self.request.operations[self.lfn][0], files)
+        if self.request.old_draft_ids and not self.is_cleared:
+            return Phase.CLEAR, self._attempt(self.request.operations[self.lfn][0], files)
         while self.todo and is_done(self.todo[0], files):
             self.todo.popleft()
         if not self.todo or self.is_over:
             return None
         operation = self.todo[0]
         if not self.request.cancelled:
-            return Step.COPY if written_by(operation) else Step.VERIFY, self._attempt(operation, files)
+            return Phase.COPY if written_by(operation) else Phase.VERIFY, self._attempt(operation, files)
         self.is_over = True
-        if self.request.dead_leases and not operation.derivation:
-            return Step.ADOPT if operation.type == REPLICATE else Step.FIND_DELETED, self._attempt(operation, files)
+        if self.request.old_draft_ids and not operation.derivation:
+            return Phase.ADOPT if operation.type == REPLICATE else Phase.FIND_DELETED, self._attempt(operation, files)
         return None
 
-    def note(self, step: Step, attempt: Attempt, *, ran: bool) -> None:
-        """Take in how a step has ended."""
-        if step is Step.CLEAR:
+    def note(self, phase: Phase, attempt: Attempt, *, ran: bool) -> None:
+        """Take in how a phase has ended."""
+        if phase is Phase.CLEAR:
             self.is_cleared = True
-        elif step in (Step.ADOPT, Step.FIND_DELETED) or not ran:
+        elif phase in (Phase.ADOPT, Phase.FIND_DELETED) or not ran:
             return
         elif attempt.errors:
             self.failure = attempt
             self.todo.clear()
         elif attempt.forbidden:
             self.todo.clear()  # untried: the packer will make it wait, with the reason
-        elif step is not Step.VERIFY:
+        elif phase is not Phase.VERIFY and not attempt.outdated:
             self.todo.popleft()
 
     def _attempt(self, operation: FileOperation, files: Mapping[str, File]) -> Attempt:

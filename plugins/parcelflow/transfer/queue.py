@@ -72,7 +72,8 @@ class LeasedRequest:
     body: Request
     cancelled: bool
     failures: dict[str, Failure]
-    dead_leases: list[Id]  # whose drafts may still be lying about
+    draft_id: Id  # in the names of its temporary files. It is new each time that the request is taken
+    old_draft_ids: list[Id]  # under which temporary files may still be lying about
     queue: str  # that of its next step
     notice: Reason | None  # what a person should know, though it did not keep the request from finishing
     leftovers: list[Copy] = field(default_factory=list)  # the drafts that could not be cleared
@@ -132,30 +133,21 @@ def offers(tx: Tx, tid: Id, queue: str | None = None, *, cancelled_only: bool) -
 
 def take(tx: Tx, wanted: Sequence[Offer], lease: Id, ends: datetime) -> list[LeasedRequest]:
     """Lease those that nobody else has taken since they were offered."""
-    holders, requests = {offer.id: offer.lease for offer in wanted}, []
+    holders, draft_id, requests = {offer.id: offer.lease for offer in wanted}, clock.new_id(), []
     query = sa.select(Requests).where(IsIn(_q.ParcelID, holders)).order_by(_q.ParcelID).with_for_update()
     for row in tx.execute(query).all():
         if not row.Finished and row.Lease in (holders[row.ParcelID], lease):
             dead = row.DeadLeases
             if row.Lease not in (None, lease):
-                dead = [*dead, row.Lease.hex()]
+                dead = [*dead, (row.DraftID or row.Lease).hex()]  # earlier releases named drafts after the lease
                 tx.execute(Requests.update().where(_q.ParcelID == row.ParcelID).values(DeadLeases=dead))
-            leases = [*map(bytes.fromhex, dead)]
-            requests += [
-                LeasedRequest(
-                    row.ParcelID,
-                    row.Body,
-                    row.Cancelled,
-                    _failures(row.Failures),
-                    leases,
-                    row.Queue,
-                    _notice(row.Notice),
-                )
-            ]
+            drafts = draft_id, [*map(bytes.fromhex, dead)]
+            state = row.Cancelled, _failures(row.Failures), *drafts, row.Queue, _notice(row.Notice)
+            requests.append(LeasedRequest(row.ParcelID, row.Body, *state))
     tx.execute(
         Requests.update()
         .where(IsIn(_q.ParcelID, [request.id for request in requests]))
-        .values(Lease=lease, LeaseEnds=ends)
+        .values(Lease=lease, LeaseEnds=ends, DraftID=draft_id)
     )
     return requests
 
@@ -182,7 +174,7 @@ def hand_back(tx: Tx, requests: Sequence[LeasedRequest], lease: Id) -> None:
             "Ended": clock.now() if request.finished else None,
             "Queue": request.queue,
             "Notice": dump(request.notice) if request.notice else None,
-            "DeadLeases": [dead.hex() for dead in request.dead_leases],
+            "DeadLeases": [dead.hex() for dead in request.old_draft_ids],
             "NotBefore": request.not_before,
         }
         for request in requests

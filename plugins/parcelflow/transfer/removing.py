@@ -43,6 +43,7 @@ def verify(attempt: Attempt, storages: CheckedStorages) -> dict[str, Stat | None
     unproven = [se for se, stat in stats.items() if not (replicas[se].verified and replicas[se].stamp == stat.stamp)]
     for se in () if _have_one_digest(attempt, stats, storages) else unproven:
         stats[se] = _read(attempt, storages[se])
+    attempt.survivors = {se: stats[se] for se in relies_on}
     return {se: stats.get(se) or rejected.get(se) for se in to_remove}
 
 
@@ -64,6 +65,13 @@ def verify_all(attempt: Attempt, storages: CheckedStorages) -> dict[str, Stat | 
             stats[se] = _read(attempt, storages[se])
         attempt.require_as_packed(se)
     return stats
+
+
+def survivors_are_unchanged(attempt: Attempt, storages: CheckedStorages) -> bool:
+    try:
+        return all(storages[se].look(attempt.file.lfn) == stat for se, stat in attempt.survivors.items())
+    except StorageError:
+        return False
 
 
 def is_rejected(attempt: Attempt, se: str, stat: Stat | None) -> bool:
@@ -89,10 +97,11 @@ def _read(attempt: Attempt, storage: Storage) -> Stat:
     return stat
 
 
-def delete(lfn: str, se: str, verified: Stat | None, storages: CheckedStorages, lease: Lease) -> None:
+def delete(attempt: Attempt, se: str, verified: Stat | None, storages: CheckedStorages, lease: Lease) -> None:
     """Delete a replica, provided that it is as it was when verified, and that nobody has taken over."""
+    lfn = attempt.operation.lfn
     if (current := storages[se].look(lfn)) is not None:
         if current != verified:
             raise storages[se].error(Why.CHANGING)
-        if not storages[se].delete_if(lfn, lease.id, lease.may_act):
+        if not storages[se].delete_if(lfn, attempt.request.draft_id, lease.may_act):
             raise StorageError(se, Why.LEASE_LOST())

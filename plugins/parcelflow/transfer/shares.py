@@ -25,7 +25,11 @@ def rates(limit: int, users: Mapping[Id, Usage]) -> dict[Id, float]:
 
 
 def slots(limit: int, users: Mapping[Id, Usage], now: float) -> dict[Id, int]:
-    """Divide a link's `max_transfers`. Workers take turns at a slot that they would have to share."""
+    """Divide a link's `max_transfers`. Workers take turns at a slot that they would have to share.
+
+    The shares are laid end to end from a start that moves with the clock, and each gets the whole numbers that it
+    covers. With shares of 0.9 and 0.1, the one slot is the first worker's for 18 seconds and the second's for 2.
+    """
     shares = _divide(limit, {worker: usage.files_wanted for worker, usage in users.items()}, _weights(users))
     whole, total = {}, now / _TURN_SECONDS % 1
     for worker in sorted(shares):

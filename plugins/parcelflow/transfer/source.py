@@ -58,6 +58,7 @@ class SourceFile:
             return None
 
     def _read(self) -> Iterator[bytes]:
+        """Yield the blocks, and keep `checksum` up to date with them."""
         self.checksum, size = 1, 0
         with closing(self._storage.read(self._file.lfn, self._file.size, self._pace)) as blocks:
             for block in blocks:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from parcelflow.model.clock import Id
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import Stat
 from parcelflow.model.reason_codes import Why
@@ -30,6 +31,11 @@ class ThirdParty:
 
     def note(self, source: str, target: str, *, failed: bool) -> None:
         self._failures[source, target] = self._failures[source, target] + 1 if failed else 0
+
+
+def draft_id(own: Id) -> Id:
+    """Return the id for a server's draft. A copy that was given up may go on, and must not touch the streamed one."""
+    return own[:-1] + bytes([own[-1] ^ 1])
 
 
 def fill(draft: Draft, attempt: Attempt, source: Storage, original: Stat, traffic: Traffic) -> int | None:

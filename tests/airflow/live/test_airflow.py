@@ -16,7 +16,7 @@ def test_one_trigger_carries_a_limited_campaign_to_the_end_and_then_it_idles(sit
     world, rest = site.world, site.rest
     lfns = world.fill(6, directory="limited")
     first = rest.trigger("limited")
-    assert [run["state"] for run in rest.settle("limited")] == ["success"] * 3
+    assert [run["state"] for run in rest.settle("limited")] == ["success"]
     assert world.status("limited")["status"] == "Completed"
     assert all("A" in world.where(lfn) for lfn in lfns)
 
@@ -24,10 +24,10 @@ def test_one_trigger_carries_a_limited_campaign_to_the_end_and_then_it_idles(sit
     assert counts == {"parcels packed": 1, "inputs packed": 2, "inputs waiting": 4}
     events = rest.call("GET", "/assets/events?source_dag_id=limited")["asset_events"]
     landed = [event["extra"] for event in events if event["name"] == "parcelflow/limited/landed"]
-    assert (landed, len(events)) == ([{"A": {"files": 2, "bytes": 2000}}] * 3, 4)
+    assert (landed, len(events)) == ([{"A": {"files": 6, "bytes": 6000}}], 2)
     assert [run["run_type"] for run in rest.settle("on_completion")] == ["asset_triggered"]
 
-    gauges = {"inputs.Processed:2", "inputs.Processed:6", "bytes_in_flight.A:0", "oldest_parcel_seconds:0"}
+    gauges = {"inputs.Processed:6", "bytes_in_flight.A:0", "oldest_parcel_seconds:0"}
     assert {f"airflow.parcelflow.limited.{gauge}|g" for gauge in gauges} <= set(site.metrics)
 
     assert first in world.json("history", lfns[0])["events"][0]["packed_by"]
@@ -35,11 +35,18 @@ def test_one_trigger_carries_a_limited_campaign_to_the_end_and_then_it_idles(sit
     transfers = [e for e in lineage if (e["job"]["name"], e["eventType"]) == ("limited.transfer", "COMPLETE")]
     used = [{side: [(d["namespace"], d["name"]) for d in e[side]] for side in ("inputs", "outputs")} for e in transfers]
     buffer, disk = ("file", str(world.root("BUFFER"))), ("file", str(world.root("A")))
-    assert used == [{"inputs": [buffer], "outputs": [disk]}] * 3
+    assert used == [{"inputs": [buffer], "outputs": [disk]}]
 
     idle = rest.trigger("limited")
     rest.settle("limited")
     assert {site.task("limited", idle, task)["state"] for task in ("feed", "transfer", "alert")} == {"skipped"}
+
+
+def test_a_run_that_leaves_work_starts_the_next(site):
+    site.world.fill(4, directory="batched")
+    site.rest.trigger("in_batches")
+    assert [run["state"] for run in site.rest.settle("in_batches")] == ["success"] * 2
+    assert site.world.status("batched")["status"] == "Completed"
 
 
 def test_the_steps_work_in_a_hand_written_dag_and_the_poll_defers(site):

@@ -1,4 +1,4 @@
-"""The workers on each link, and a request's notice for a person."""
+"""The workers on each link, a request's notice for a person, and the id in the names of its drafts."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -11,6 +11,7 @@ down_revision = "0002"
 
 def upgrade() -> None:
     op.add_column("Requests", sa.Column("Notice", Prose))
+    op.add_column("Requests", sa.Column("DraftID", binary16()))
     op.create_table(
         "LinkUsers",
         sa.Column("Lease", binary16(), primary_key=True),
