@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 
 from parcelflow.database.connection import Database
 from parcelflow.model.errors import StorageError
@@ -99,11 +100,10 @@ class Copier:
         for se in (se for se in attempt.operation.targets if se not in file.good):
             with attempt.catching():
                 target = self.storages[se]
-                is_cheap = file.size <= BLOCK and se not in file.replicas  # to write in vain, should the name be taken
-                is_free = (is_cheap and self.storages.folders(target).is_in_new_folder(file.lfn)) or not target.look(
-                    file.lfn
-                )
-                (empty if is_free else occupied).append(se)
+                # A small file is cheap to write in vain, so a new directory is reason enough to skip the look.
+                is_plain = file.size <= BLOCK and se not in file.replicas
+                is_free = is_plain and self.storages.folders(target).is_in_new_folder(file.lfn)
+                (empty if is_free or not target.look(file.lfn) else occupied).append(se)
         return empty, occupied
 
     def _from_any(self, attempt: Attempt, read: Callable[[Storage], None]) -> bool:
@@ -149,23 +149,26 @@ class Copier:
         drafts = {se: self.draft(attempt, source.name, target) for se, target in targets.items()}
         errors: dict[str, StorageError] = {}
 
-        def for_each_draft(act: Callable[[str, Draft], object]) -> None:
+        def for_each_target(act: Callable[[str], None]) -> None:
             for se in (se for se in drafts if se not in errors):
                 try:
-                    act(se, drafts[se])
+                    act(se)
                 except StorageError as error:
                     errors[se] = error
 
-        def publish(se: str, draft: Draft) -> None:
-            self._publish(attempt, targets[se], draft, original.stat, original.checksum, replaces=se in corrupt)
+        def write(block: bytes, se: str) -> None:
+            drafts[se].write(block)
+
+        def publish(se: str) -> None:
+            self._publish(attempt, targets[se], drafts[se], original.stat, original.checksum, replaces=se in corrupt)
 
         try:
             with closing(original.blocks()) as blocks:
                 for block in blocks:
-                    for_each_draft(lambda _, draft, block=block: draft.write(block))  # type: ignore[misc]
+                    for_each_target(partial(write, block))
                     if drafts and len(errors) == len(drafts):
                         break
-            for_each_draft(publish)
+            for_each_target(publish)
             attempt.errors += errors.values()
         finally:
             for se in (se for se in drafts if se not in attempt.landed):
