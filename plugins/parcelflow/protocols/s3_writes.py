@@ -7,11 +7,13 @@ completed, the server checks each part's MD5, and completing is conditional on t
 import base64
 import errno
 import hashlib
+import io
+import mmap
+import tempfile
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from functools import partial
-from tempfile import SpooledTemporaryFile
-from typing import Any, Protocol, runtime_checkable
+from typing import IO, Any, Protocol, runtime_checkable
 
 from parcelflow.model.clock import Id
 from parcelflow.model.errors import StorageError
@@ -20,7 +22,7 @@ from parcelflow.model.reason_codes import Why
 from parcelflow.protocols import progress
 from parcelflow.protocols.background import PIECE, Pieces
 from parcelflow.protocols.drafts import Draft
-from parcelflow.protocols.primitives import Primitives
+from parcelflow.protocols.primitives import BLOCK, Primitives
 from parcelflow.protocols.s3_bucket import Bucket, stamp_of
 
 _MOST_PARTS = 10_000
@@ -37,7 +39,8 @@ class ObjectDraft(Draft):
         super().__init__(storage, lfn, attempt, size, None)
         self._bucket, self._path = bucket, storage._path(lfn)
         self._multipart = _Multipart(bucket, self._path[1:])
-        self._part, self._part_size = _Part(), max(PIECE, -(-size // _MOST_PARTS))
+        self._part_size = max(PIECE, -(-size // _MOST_PARTS))
+        self._part = _Part(min(size, self._part_size))
         self._digests: list[bytes] = []
         self._written = 0
         self._finish: Callable[[], str] = self._finish_upload
@@ -47,10 +50,10 @@ class ObjectDraft(Draft):
         """All parts but the last have one size, which some servers demand and a later copy relies on."""
         self._written += len(block)
         with self._storage._errors("write to"):
-            while block:
-                if self._part.size == self._part_size:
+            while block and self._written <= self._size:  # `publish` refuses a file that is too long
+                if self._part.size == self._part.capacity:
                     self._send_part()
-                room = self._part_size - self._part.size
+                room = self._part.capacity - self._part.size
                 self._part.write(block[:room])
                 block = block[room:]
 
@@ -111,8 +114,8 @@ class ObjectDraft(Draft):
             raise
 
     def _send_part(self) -> None:
-        part, self._part = self._part, _Part()
-        self._digests.append(part.md5.digest())
+        self._digests.append((part := self._part).md5.digest())
+        self._part = _Part(min(self._size - len(self._digests) * self._part_size, self._part_size))
         self._multipart.add("upload_part", **part.arguments())
 
     def _finish_upload(self) -> str:
@@ -133,10 +136,15 @@ class ObjectDraft(Draft):
 
 
 class _Part:
-    """A part of a file of over 80 GB is larger than a piece, and waits in a temporary file rather than in memory."""
-
-    def __init__(self) -> None:
-        self.file = SpooledTemporaryFile(PIECE)  # noqa: SIM115 - it lives until the part has been sent
+    def __init__(self, capacity: int) -> None:
+        self.file: IO[bytes] | mmap.mmap
+        if capacity <= BLOCK:
+            self.file = io.BytesIO()
+        elif capacity <= PIECE:  # unlike the heap, a mapping goes back to the system as soon as it is closed
+            self.file = mmap.mmap(-1, capacity)
+        else:  # a part of a file of over 80 GB
+            self.file = tempfile.TemporaryFile()  # noqa: SIM115 - it lives until the part has been sent
+        self.capacity = capacity
         self.md5 = hashlib.md5(usedforsecurity=False)
         self.size = 0
 
@@ -163,7 +171,7 @@ class _Multipart:
         number = len(self._etags)
 
         def send() -> None:
-            with arguments.get("Body") or nullcontext():
+            with arguments.get("Body", nullcontext()):
                 reply = self._call(method, UploadId=upload, PartNumber=number, **arguments)
             self._etags[number - 1] = reply.get("CopyPartResult", reply)["ETag"]
 
