@@ -65,6 +65,12 @@ def test_the_how_tos_work_one_after_another(tmp_path):
     shell("parcelflow check && parcelflow check --storage --checksums", project)
 
 
+def test_the_tape_how_to_shows_a_migration_and_a_recall(tmp_path):
+    shown = follow("tape", tmp_path)
+    assert re.search(r"TAPE +migration .*TAPE +recall +6 .*analysis-1 is ready", shown, re.DOTALL)
+    assert (runs_at(tmp_path / "tapes", "buffer"), runs_at(tmp_path / "tapes", "analysis")) == (set(), {"101"})
+
+
 def test_the_incident_guide_works(tmp_path):
     follow("distribute", tmp_path)
     project, data = tmp_path / "demo", tmp_path / "demo/data"
@@ -196,9 +202,9 @@ def missing(names, *pages):
 
 
 def test_the_reference_is_complete():
-    groups = ("feeders", "packers", "actions", "failure_policies")
+    groups = ("feeders", "packers", "actions", "failure_policies", "tape_drivers")
     points = [point for group in groups for point in entry_points(group=f"parcelflow.{group}")]
     keys = [key for model in (Installation, Definition, *(point.load() for point in points)) for key in keys_of(model)]
-    assert missing([*keys, *(point.name for point in points)], "yaml.md", "how-to/derive.md") == []
+    assert missing([*keys, *(point.name for point in points)], "yaml.md", "how-to/derive.md", "tape.md") == []
     assert missing([c.name or c.callback.__name__ for c in app.registered_commands], "commands.md") == []
     assert missing([*airflow.__all__, *plugin.__all__], "python.md") == []

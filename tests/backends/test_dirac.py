@@ -10,6 +10,7 @@ import pytest
 from parcelflow.packers.place import Place
 from parcelflow.plugin import DataParcel, Delta, replicate, request_of
 from tests.backends.test_backends import files, submit
+from tests.servers.dirac.configuration import ON_TAPE
 from tests.world import wait_for
 
 pytestmark = [pytest.mark.services, pytest.mark.xdist_group("dirac")]
@@ -237,3 +238,20 @@ def test_an_operation_of_an_extension_is_submitted_once_the_installation_names_i
         parcel = submit(runtime.backend, request_of(operation))
         assert list(runtime.backend.find([parcel])) == [parcel.id]
         runtime.backend.cancel([parcel])
+
+
+def test_dirac_holds_a_removal_back_until_the_copy_is_on_tape(world, dirac):
+    world.configure(**{se: {"tape": {"via": "dirac"}} for se in (ON_TAPE, "TAPE")})
+    (waiting,), (freed,) = world.seed(1), world.seed(1, directory="other")
+    for name, lfn, se in (("waiting", waiting, ON_TAPE), ("freed", freed, "TAPE")):
+        world.define(name, world.listing([lfn], name), f"{{type: place, copy: [{{to: {se}}}], free: {{from: BUFFER}}}}")
+    world.run("waiting", "--steps", "feed,pack,dispatch")
+    ((number, _),) = dirac.requests_for(waiting)
+    is_put_off = f"RequestID = {number} AND NotBefore > UTC_TIMESTAMP() + INTERVAL 15 MINUTE"
+    wait_for(lambda: dirac.mariadb.sql(f"SELECT 1 FROM ReqDB.Request WHERE {is_put_off}"))
+    assert world.run("freed")["status"] == "Completed"  # DIRAC has nothing to wait for at what it takes for a disk
+    assert (world.where(waiting), world.where(freed)) == ({"BUFFER", ON_TAPE}, {"TAPE"})
+
+    world.rot("TAPE", freed)  # which only a read would show, and the file may be offline
+    world.attempt("check", "--se", "TAPE", "--checksums")
+    assert world.states(freed) == {"TAPE": "Good"}

@@ -35,6 +35,7 @@ class Judge:
     def __init__(self, world):
         self.world, self.runtime = world, None
         self.strange = {}  # the elements whose path leads to another disk, and whether they are unmounted or replaced
+        self.is_fragile = self.is_offline = lambda se, lfn: False  # only in a tape system's cache, or only on tape
 
     def path(self, se, lfn):
         """On the element's own disk, wherever that is now."""
@@ -52,8 +53,11 @@ class Judge:
     def good_copies(self, lfn):
         return [se for se, copy in self.copies(lfn).items() if copy.good]
 
+    def safe_copies(self, lfn):
+        return [se for se in self.good_copies(lfn) if not self.is_fragile(se, lfn)]
+
     def can_spare(self, se):
-        return all(set(self.good_copies(lfn)) != {se} for lfn in AT_FIRST)
+        return all(set(self.safe_copies(lfn)) != {se} for lfn in AT_FIRST)
 
     @contextmanager
     def watching(self, name):
@@ -90,7 +94,7 @@ class Judge:
     def check_catalogue_of(self, se):
         """Just after every copy there has been read."""
         for lfn, file in self.runtime.catalogue.files(AT_FIRST).items():
-            if se in file.good:
+            if se in file.good and not self.is_offline(se, lfn):
                 read = self.path(se, lfn).exists() and zlib.adler32(self.path(se, lfn).read_bytes())
                 assert read == file.checksum, "what a check saw was not recorded"
 

@@ -73,6 +73,8 @@ class Crash(BaseException):
 
 
 class Campaigns(RuleBasedStateMachine):
+    starts = STARTS
+
     def __init__(self, start):
         super().__init__()
         self.start = start
@@ -131,7 +133,7 @@ class Campaigns(RuleBasedStateMachine):
 
     @initialize()
     def begin(self):
-        for action, *arguments in STARTS[self.start]:
+        for action, *arguments in self.starts[self.start]:
             getattr(self, action)(*arguments)
 
     @invariant()
@@ -255,16 +257,18 @@ class Campaigns(RuleBasedStateMachine):
     @rule(lfn=lfns, se=ses, harm=st.sampled_from(["lose", "corrupt", "rot", "alias"]))
     def damage(self, lfn, se, harm):
         """Behind the catalogue's back, and never to the last good copy."""
-        others = [other for other in self.judge.good_copies(lfn) if other != se]
+        others = [other for other in self.judge.safe_copies(lfn) if other != se]
+        if others and se not in self.judge.strange and (self.world.path(se, lfn).exists() or harm == "corrupt"):
+            self._harm(lfn, se, harm, others[0])
+
+    def _harm(self, lfn, se, harm, other):
         path = self.world.path(se, lfn)
-        if not others or se in self.judge.strange or not (path.exists() or harm == "corrupt"):
-            return
         modified = path.stat().st_mtime if harm == "rot" else None
         path.unlink(missing_ok=True)
         if harm in ("corrupt", "rot"):
             self.world.write(se, lfn, bytes(1000), modified)
         elif harm == "alias":
-            os.link(self.judge.path(others[0], lfn), path)
+            os.link(self.judge.path(other, lfn), path)
 
     @rule()
     def deliver_again(self):

@@ -13,6 +13,7 @@ from parcelflow.core.steps import recheck
 from parcelflow.database import claims, damage, step_alarms
 from parcelflow.database.connection import Database
 from parcelflow.model.files import File
+from parcelflow.model.tape import awaits_migration
 from parcelflow.packers.destroy import Destroy
 from parcelflow.packers.place.budget import Budget
 from parcelflow.protocols.base import Storage
@@ -20,9 +21,12 @@ from parcelflow.protocols.directory import Directory
 from parcelflow.protocols.drafts import Draft
 from parcelflow.service.consistency import _Comparison
 from parcelflow.staging import queries
-from parcelflow.transfer import removing
+from parcelflow.transfer import removing, tape
 from parcelflow.transfer.access import CheckedStorages
-from tests.guarantees.machine import STARTS, Campaigns
+from tests.guarantees.machine import Campaigns
+from tests.guarantees.tape_machine import CampaignsWithTape
+
+STARTS = {start: machine for machine in (Campaigns, CampaignsWithTape) for start in machine.starts}
 
 # For each rule: what the machine should complain of, then each function, its guard, and what takes the guard's place.
 GUARDS = {
@@ -47,6 +51,11 @@ GUARDS = {
     ),
     "10 an SE's identity": ("wrong disk", (Identities.confirm, "not self.storages.elements[se].url", "True")),
     "11 an SE that has left": ("cannot be had counts", (File.within, "se not in declared", "False")),
+    "11 only on tape does a copy count": (
+        "is lost",
+        (awaits_migration, "elements[se].asks_tape", "False"),
+        (tape.is_migrated, "not attempt.file.size", "True"),
+    ),
     "12 a retry checks again": ("saved.raw is lost", (recheck.ask_for, "reason=RETRIED, ", "")),
     "12 closed when we act": (
         "closed element",
@@ -65,7 +74,7 @@ GUARDS = {
 def explore(start, examples, seed_number):
     limits = settings(stateful_step_count=30, max_examples=examples, report_multiple_bugs=False)
     limits = settings(limits, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
-    run_state_machine_as_test(seed(seed_number)(lambda: Campaigns(start)), settings=limits)
+    run_state_machine_as_test(seed(seed_number)(lambda: STARTS[start](start)), settings=limits)
 
 
 def explore_ever_longer():

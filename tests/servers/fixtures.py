@@ -76,7 +76,13 @@ def _storage_fixture(start, name=None):
 
 _s3, _webdav, _sftp = map(_storage_fixture, (storage_servers.s3, storage_servers.webdav, storage_servers.sftp))
 _xrootd, _other_xrootd = (_storage_fixture(xrootd_servers.xrootd, name) for name in ("xrootd", "other_xrootd"))
-_cluster = _storage_fixture(xrootd_servers.xrootd_cluster)
+_cluster, _moto = map(_storage_fixture, (xrootd_servers.xrootd_cluster, storage_servers.moto))
+
+
+@pytest.fixture(scope="session")
+def xrootd_with_tape(xrootd_authority):
+    with xrootd_servers.xrootd_with_tape() as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

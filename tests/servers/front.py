@@ -12,6 +12,7 @@ class Request(NamedTuple):
     method: str
     path: str
     headers: dict
+    body: bytes
 
 
 class Answer(NamedTuple):
@@ -59,10 +60,10 @@ class Front:
                 server.shutdown()
 
     def _answer(self, handler):
-        request = Request(handler.command, handler.path, dict(handler.headers))
         body = handler.rfile.read(int(handler.headers.get("Content-Length", 0)))
+        request = Request(handler.command, handler.path, dict(handler.headers), body)
         self.requests.append(request)
-        status, headers, content = self.meddle(request, lambda: self._pass_on(request, body))
+        status, headers, content = self.meddle(request, lambda: self._pass_on(request))
         handler.send_response_only(status)
         length = {} if request.method == "HEAD" and "Content-Length" in headers else {"Content-Length": len(content)}
         for name, value in (headers | length).items():
@@ -71,8 +72,8 @@ class Front:
         handler.end_headers()
         handler.wfile.write(content)
 
-    def _pass_on(self, request, body):
+    def _pass_on(self, request):
         with closing(http.client.HTTPConnection("127.0.0.1", self.target)) as connection:
-            connection.request(request.method, request.path, body, request.headers)
+            connection.request(request.method, request.path, request.body, request.headers)
             reply = connection.getresponse()
             return Answer(reply.status, dict(reply.headers), reply.read())

@@ -92,6 +92,19 @@ def s3(folder):
         )
 
 
+@contextmanager
+def moto(folder):
+    """An emulator of S3, which has Glacier's storage classes."""
+    import boto3
+
+    port = free_port()
+    extra = {"endpoint_url": f"http://127.0.0.1:{port}", "region_name": "us-east-1"}
+    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port]
+    with Server(command, folder / "log", lambda: is_listening(port)) as server:
+        boto3.client("s3", aws_access_key_id="a", aws_secret_access_key="b", **extra).create_bucket(Bucket="tests")
+        yield StorageServer(server, "s3://tests", *[Credentials("a", login="a", password="b", extra=extra)] * 2)
+
+
 _DAV = """
 import sys
 from cheroot import wsgi

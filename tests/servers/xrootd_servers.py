@@ -21,6 +21,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from parcelflow.model.elements import Credentials
 from parcelflow.sandbox.launcher import free_port
 from tests.servers.process import Server, is_listening, program
+from tests.servers.robot import Library
 from tests.servers.storage_servers import CONDA, StorageServer, hand_over, unprivileged
 from tests.world import wait_for
 
@@ -92,6 +93,25 @@ def _xrootd(home, port):
 def xrootd(_folder):
     with _home() as home, _xrootd(home, port := _configure(home)) as server:
         yield StorageServer(server, f"root://127.0.0.1:{port}//rw", _ANYONE, _ANYONE, home / "rw")
+
+
+@contextmanager
+def xrootd_with_tape():
+    """Yield a server whose disk is the cache of a tape library, and the library."""
+    with _home() as home:
+        library = Library.create(home / "library", home, stubs=False)
+        command = " ".join([program("python3", CONDA), *library.command[1:]])  # a Python that the server's user can run
+        (robot := home / "robot").write_text(f'#!/bin/sh\nexec {command} xrootd "$@"\n')
+        robot.chmod(0o755)
+        more = f"""
+            all.export /rw stage dread check
+            oss.rsscmd {robot} rss
+            oss.stagecmd sync {robot} open
+            oss.xfr 2 1G 1
+            ofs.preplib libXrdOfsPrepGPI.so -admit all -maxreq 64 -maxfiles 1024 -maxresp 1m -run {robot}
+        """
+        with _xrootd(home, port := _configure(home, more)) as server:
+            yield StorageServer(server, f"root://127.0.0.1:{port}//rw", _ANYONE, _ANYONE, home / "rw"), library
 
 
 def http_door(of):

@@ -69,3 +69,12 @@ def test_the_forms_change_what_they_say(browser, world):
     assert "1 file will be staged" in browser.post("/dags/stage/do/stage", data=request).text
     assert browser.post("/storage/ban", data={"se": "B"}).status_code == 200
     assert "B is banned" in world.run("stage")["waiting"][0]["cause"]
+
+
+def test_the_pages_show_what_waits_for_tape(browser, world):
+    world.configure(TAPE={"tape": {"via": "simulated", "delay": "1h"}})
+    world.define("archive", WATCH, "{type: place, copy: [{to: TAPE}], free: {from: BUFFER}}")
+    world.run("archive")
+    for url in ("/", "/dags/archive/summary"):
+        assert "<td>migration</td>" in browser.get(url).text
+    assert "TAPE (disk)" in browser.get("/dags/archive/file?lfn=/exp/raw/1/0000.raw").text

@@ -5,13 +5,14 @@ from typing import Any
 
 from airflow.sdk import Context
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+from airflow.sdk.observability import stats
 
 from parcelflow.airflow.base import ProjectOperator, TransformationOperator
 from parcelflow.model.descriptors import Json
 from parcelflow.model.errors import UnavailableError, UsageError
 from parcelflow.model.records import Round
 from parcelflow.model.units import counted, parse_moment
-from parcelflow.service import flow, moves, steps
+from parcelflow.service import flow, moves, steps, tape
 from parcelflow.service.housekeeping import keep_house
 from parcelflow.service.project import Runtime
 from parcelflow.service.status import status
@@ -30,7 +31,10 @@ class _OpeningOperator(TransformationOperator):
 
     def _skip_if_idle(self, runtime: Runtime, *, packed: bool) -> None:
         if self.skip_if_idle and steps.is_idle(runtime, self.transformation, packed=packed):
-            verdict = status(runtime, self.transformation).health
+            report = status(runtime, self.transformation)
+            for metric, value in tape.metrics(runtime, report.tape).items():  # `close`, which sends them, is skipped
+                stats.gauge(f"parcelflow.{self.transformation}.{metric}", value)
+            verdict = report.health
             raise AirflowSkipException(": ".join(filter(None, ("nothing can move now", verdict.state, verdict.cause))))
 
 
@@ -93,6 +97,8 @@ class HousekeepingOperator(ProjectOperator):
     def execute(self, context: Context) -> dict[str, Json]:
         with self.runtime() as runtime:
             report = keep_house(runtime)
+            for metric, value in tape.metrics(runtime, tape.of_installation(runtime)).items():
+                stats.gauge(f"parcelflow.{self.dag_id}.{metric}", value)
         for name, holding in report.holding.items():
             self.log.info("%s still has %s in flight", name, counted(holding.parcels, "parcel"))
         for se, cause in report.ailing.items():

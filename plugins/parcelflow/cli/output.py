@@ -15,12 +15,13 @@ from parcelflow.model.clock import show_time
 from parcelflow.model.descriptors import Json
 from parcelflow.model.records import Delta
 from parcelflow.model.statuses import LIVE_PARCELS, ParcelStatus
-from parcelflow.model.units import counted, show_size
+from parcelflow.model.units import counted, show_seconds, show_size
 from parcelflow.service.health import Cause
 from parcelflow.service.links import LinkStatus
 from parcelflow.service.plan import HeldBack
 from parcelflow.service.space import ElementStatus
 from parcelflow.service.status import Movement, TransformationStatus
+from parcelflow.service.tape import TapeQueue
 
 _PIPE_WIDTH = 1000  # wide enough that no line is folded for grep
 _NUMBERS = {"Files", "Size", "Added", "Freed", "Count", "Free", "Landing", "Leaving", "Holds"}
@@ -87,6 +88,11 @@ def links(rows: Iterable[LinkStatus]) -> None:
     table(["Link", "Files in flight", "Rate"], [(f"{r.source} -> {r.target}", files(r), rate(r)) for r in rows])
 
 
+def tape(rows: Iterable[TapeQueue]) -> None:
+    cells = [(row.se, row.kind, amount(row.files, row.bytes), show_seconds(row.seconds)) for row in rows]
+    table(["Tape", "Waiting for", "Files", "Longest"], cells)
+
+
 def status(report: TransformationStatus) -> None:
     say(f"{report.name}: {report.status}" + (f" ({report.note})" if report.note else ""))
     health, files = report.health, report.files
@@ -102,6 +108,7 @@ def status(report: TransformationStatus) -> None:
     rows = [row for row in report.storage if row.status in (*LIVE_PARCELS, ParcelStatus.DONE)]
     table(["SE", "Parcels", "Added", "Freed"], [(row.se, row.status, *deltas(row)) for row in rows])
     links(report.links)
+    tape(report.tape)
     causes("Waiting", report.waiting)
     causes("In quarantine", report.quarantine, "then `retry`, or else `skip`")
 

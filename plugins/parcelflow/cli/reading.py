@@ -15,7 +15,7 @@ from parcelflow.model.statuses import InputStatus
 from parcelflow.model.units import show_size
 from parcelflow.service import files as file_service
 from parcelflow.service import space as space_service
-from parcelflow.service import staging
+from parcelflow.service import staging, tape
 from parcelflow.service import status as status_service
 from parcelflow.service.links import LinkStatus, links
 from parcelflow.service.lists import as_line
@@ -44,6 +44,7 @@ def status(
             if as_json:
                 return show_json(everyone)
             _overview(everyone, links(runtime))
+            output.tape(tape.of_installation(runtime))
 
 
 def _overview(everyone: list[TransformationStatus], in_use: list[LinkStatus]) -> None:
@@ -76,6 +77,7 @@ def space(as_json: AsJson = False) -> None:
     free = {row.se: "?" if row.free is None else show_size(row.free) for row in rows}
     cells = [(r.se, r.site, amount(r.files, r.bytes), *output.deltas(r), free[r.se], r.note) for r in rows]
     table(["SE", "Site", "Holds", "Landing", "Leaving", "Free", "Note"], cells)
+    output.tape(queue for row in rows for queue in row.tape)
     for row in rows:
         if not row.health.healthy:
             say()
@@ -128,7 +130,12 @@ def _why(file: file_service.FileState) -> None:
     else:
         say(f"{file.lfn}: {show_size(file.size)}, adler32 {file.checksum or 'not known yet'}")
     for copy in file.replicas:
-        notes = [copy.state, "staged" * copy.temporary, copy.held_by and f"held by {copy.held_by}"]
+        notes = [
+            copy.state,
+            copy.place and f"its tape system says {copy.place}",
+            "staged" * copy.temporary,
+            copy.held_by and f"held by {copy.held_by}",
+        ]
         say(f"  at {copy.se}: {', '.join(filter(None, notes))}")
     for input_ in file.inputs:
         descriptor = "".join(f" {key}={value}" for key, value in input_.descriptor.items())

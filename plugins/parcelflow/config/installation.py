@@ -8,13 +8,14 @@ from itertools import combinations
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
 from parcelflow.config.document import Document
 from parcelflow.config.registry import find_plugin, plugin_reader
 from parcelflow.contracts.backend import BackendSettings
 from parcelflow.contracts.catalogue import Catalogue
 from parcelflow.contracts.settings import Scope
+from parcelflow.contracts.tape import TapeSettings
 from parcelflow.model.elements import Element, Link
 from parcelflow.model.errors import ConfigError
 from parcelflow.model.settings import Listed, Name, Settings, Text, mistake, unknown
@@ -28,10 +29,20 @@ AnyBackend = Annotated[BackendSettings, BeforeValidator(plugin_reader("backends"
 _BUILT_IN: Any = {}
 
 
+def _tape_driver(value: object, info: ValidationInfo) -> Settings | None:
+    return plugin_reader("tape_drivers", TapeSettings, key="via")(value, info) if isinstance(value, dict) else None
+
+
+class DeclaredElement(Element):
+    """An element whose tape driver has been found by its entry point."""
+
+    tape_system: Annotated[TapeSettings | None, BeforeValidator(_tape_driver), Field(alias="tape")] = None
+
+
 class Installation(Settings):
     database: DatabaseSettings | None = None
     backend: Annotated[AnyBackend, Field(validate_default=True)] = _BUILT_IN
-    storage: Annotated[dict[Name, Element], Field(min_length=1)]
+    storage: Annotated[dict[Name, DeclaredElement], Field(min_length=1)]
     groups: dict[Name, Annotated[tuple[str, ...], Listed, Field(min_length=1)]] = {}
     consumers: Annotated[tuple[Name, ...], Listed] = ()
     links: Annotated[tuple[Link, ...], Listed] = ()
@@ -56,6 +67,23 @@ class Installation(Settings):
     def _require_our_workers(self, location: list[str | int]) -> None:
         if not self.backend.uses_our_workers:
             raise mistake(location, f"the {self.backend.type} backend moves the data itself; remove the key")
+
+    @model_validator(mode="after")
+    def _usable_tape(self) -> Self:
+        for name, element in self.storage.items():
+            if not (tape := element.tape_system):
+                continue
+            location, backend = ["storage", name, "tape", "via"], self.backend
+            if tape.left_to_backend and tape.via != backend.type:
+                raise mistake(location, f"this is for the {tape.via} backend; name the site's tape system")
+            if not (tape.left_to_backend or backend.uses_our_workers):
+                instead = "{via: dirac}" if backend.type == "dirac" else "true"
+                raise mistake(location, f"the {backend.type} backend moves the data itself; write `tape: {instead}`")
+            scheme, is_remote, _ = root_of(element.url or "", Path()).partition("://")
+            if tape.schemes and (scheme if is_remote else "") not in tape.schemes:
+                wanted = " or ".join(f"{one}://" if one else "a directory" for one in tape.schemes)
+                raise mistake(location, f"this driver needs {wanted} as the url of {name}")
+        return self
 
     @model_validator(mode="after")
     def _usable_links(self) -> Self:

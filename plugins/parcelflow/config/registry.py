@@ -7,8 +7,7 @@ from typing import TypeVar
 
 from pydantic import ValidationInfo
 
-from parcelflow.contracts.settings import Plugin
-from parcelflow.model.settings import mistake, unknown
+from parcelflow.model.settings import Settings, mistake, unknown
 
 T = TypeVar("T")
 
@@ -43,21 +42,23 @@ def find_plugin(group: str, name: str, base: type[T]) -> type[T]:
     return plugin
 
 
-def plugin_reader(group: str, base: type[Plugin], default: str = "") -> Callable[[object, ValidationInfo], Plugin]:
+def plugin_reader(
+    group: str, base: type[Settings], default: str = "", key: str = "type"
+) -> Callable[[object, ValidationInfo], Settings]:
     """Return a validator that turns `{type: NAME, ...}`, or a bare NAME, into the plugin with its arguments."""
 
-    def read(value: object, info: ValidationInfo) -> Plugin:
-        arguments = {"type": value} if isinstance(value, str) else value
+    def read(value: object, info: ValidationInfo) -> Settings:
+        arguments = {key: value} if isinstance(value, str) else value
         if not isinstance(arguments, dict):
-            raise ValueError("expected keys and values, starting with `type`")
-        name = arguments.get("type", default)
+            raise ValueError(f"expected keys and values, starting with `{key}`")
+        name = arguments.get(key, default)
         if not name:
-            raise mistake(["type"], "this key is required")
+            raise mistake([key], "this key is required")
         try:
             plugin = find_plugin(group, str(name), base)
         except ValueError as error:
-            raise mistake(["type"], str(error)) from None
-        made: Plugin = plugin.model_validate({**arguments, "type": name}, context=info.context)
+            raise mistake([key], str(error)) from None
+        made: Settings = plugin.model_validate({**arguments, key: name}, context=info.context)
         return made
 
     return read

@@ -62,7 +62,7 @@ class Context(Protocol):
         """
 
     def checksum(self, se: str, lfn: str) -> int:
-        """Read a file whole, giving up in time. Raises StorageError."""
+        """Read a file whole, giving up in time, or take the checksum that a tape system keeps. Raises StorageError."""
 
     def recall(self, keys: Collection[str], of: str | None = None) -> dict[str, Json]:
         """Return the values that the packer stored with `Remember`."""

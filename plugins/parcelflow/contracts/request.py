@@ -37,6 +37,11 @@ def remove_replica(files: Sequence[File], se: str, relies_on: Sequence[str]) -> 
     return {"Type": REMOVE_REPLICA, "TargetSE": se, "Arguments": arguments, "Files": _entries(files)}
 
 
+def check_migration(files: Sequence[File], ses: Sequence[str]) -> Operation:
+    """Hold back the rest of the request until the copies at `ses` are on tape. Only DIRAC has this operation."""
+    return {"Type": "CheckMigration", "TargetSE": ",".join(ses), "Files": _entries(files)}
+
+
 def remove_file(files: Sequence[File], replicas: Sequence[str]) -> Operation:
     """Remove every copy of `files`, which are at `replicas`, and their catalogue entries."""
     arguments = json.dumps({"replicas": list(replicas)})

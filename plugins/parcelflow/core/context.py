@@ -7,6 +7,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import TypeVar
 
+from parcelflow.contracts.tape import Location
 from parcelflow.core.runtime import Runtime
 from parcelflow.database import bans, counters, inputs, marks, parcels, plugin_state, rounds, transformations
 from parcelflow.model import clock
@@ -15,6 +16,7 @@ from parcelflow.model.descriptors import Json
 from parcelflow.model.elements import Access, Ban, why_closed
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import Reader, Stat
+from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Amount, Input, StagingRequest, Transformation
 from parcelflow.model.statuses import LIVE_PARCELS, InputStatus, ParcelStatus
@@ -75,7 +77,20 @@ class RuntimeContext:
         return stats
 
     def checksum(self, se: str, lfn: str) -> int:
-        return self._ask(se, lambda storage: storage.checksum(lfn))[0]
+        checksum, _ = self._ask(se, lambda storage: storage.checksum_without_recall(lfn))
+        if checksum is None:
+            raise StorageError(se, Why.UNPROVEN_ON_TAPE(se=se), permanent=True)
+        return checksum
+
+    def locate(self, se: str, lfns: Collection[str]) -> dict[str, Location]:
+        """Ask the tape system of `se` where files are. If it is down, `se` is closed and nothing is returned."""
+        try:
+            self._require_open(se)
+            return self._identities.locate(se, lfns)
+        except StorageError as error:
+            if se not in self.bans:
+                self.outages[se] = error.reason
+            return {}
 
     def _ask(self, se: str, call: Callable[[Storage], T]) -> T:
         self._require_open(se)

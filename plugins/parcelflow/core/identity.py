@@ -1,19 +1,20 @@
 """Making sure that a storage element is the place that it was, and not an empty mount point or another disk."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
 from parcelflow.contracts.catalogue import Catalogue
+from parcelflow.contracts.tape import Location
 from parcelflow.database import elements
 from parcelflow.database.connection import Database
 from parcelflow.database.elements import ElementRecord
 from parcelflow.model import clock
 from parcelflow.model.batching import batched
 from parcelflow.model.errors import StorageError
-from parcelflow.model.files import Omission
+from parcelflow.model.files import Omission, Place
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import NO_REASON
 from parcelflow.protocols.base import ID_FILE, Storage
@@ -52,6 +53,13 @@ class Identities:
         if known.since or known.prefix != prefix:
             self._save(se, Outage=NO_REASON, Since=None, Prefix=prefix)
 
+    def locate(self, se: str, lfns: Collection[str], ticket: str = "") -> dict[str, Location]:
+        """Ask the tape system of `se` where files are. A loss is believed only if the element is still itself."""
+        found = self.storages.ask_tape(se, lambda tape: tape.locate(lfns, ticket))
+        if any(location.place is Place.LOST for location in found.values()):
+            self.confirm(se)
+        return found
+
     def _require_same_files(self, se: str, before: str, seconds: float | None) -> None:
         """Check a new lfn_prefix: every catalogued copy must have a name under it, and a few must be found."""
         element, changed = self.storages.elements[se], StorageError(se, Why.OTHER_PREFIX(se=se, before=before))
@@ -63,12 +71,22 @@ class Identities:
             raise changed if error.reason.code == Why.COPIES_ABSENT.name else error from None
 
     def _require_id(self, se: str, expected: str, seconds: float | None) -> None:
+        has_tape = self.storages.elements[se].tape_system is not None
+        if has_tape and self.storages.in_time(se, lambda storage: storage.has_id_marker(expected), seconds):
+            return
         found = self.storages.in_time(se, Storage.read_id, seconds)
         if found is None:
             self._require_root(se, seconds)
             raise StorageError(se, Why.NO_ID(se=se, file=ID_FILE, id=expected))
         if found != expected:
             raise StorageError(se, Why.OTHER_ID(se=se))
+        self._mark_if_tape(se, expected, seconds)
+
+    def _mark_if_tape(self, se: str, id_: str, seconds: float | None) -> None:
+        element = self.storages.elements[se]
+        if element.tape_system and element.write and self.writes:
+            with suppress(StorageError):  # the id file then goes on being read
+                self.storages.in_time(se, lambda storage: storage.write_id_marker(id_), seconds)
 
     def _recognise(self, se: str, everyone: Mapping[str, ElementRecord], seconds: float | None) -> None:
         """Give an id to an SE that has none stored, if it holds what the catalogue says. An id in its root is kept."""
@@ -86,6 +104,8 @@ class Identities:
             found = self.storages.in_time(se, _new_id, seconds)
         if found or witnesses != old:
             self._save(se, ElementID=found or None, Witnesses=list(witnesses))
+        if found:
+            self._mark_if_tape(se, found, seconds)
 
     def _witnesses(self, se: str, seconds: float | None) -> Sequence[str]:
         """Return a few catalogued copies that are really at `se`, or raise if too few are."""

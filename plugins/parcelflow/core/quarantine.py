@@ -80,6 +80,7 @@ def _move(tx: Tx, tid: Id, some: list[Input], status: InputStatus, author: str) 
         recheck.ask_for(tx, tid, current)
     else:
         inputs.move(tx, tid, current, status, reason=Why.SKIPPED(author=author))
+        transformations.mark_work(tx, tid)
     _note_released(tx, tid, sum(input_.status is InputStatus.PROBLEMATIC for input_ in current))
     verb = "retried" if status is InputStatus.UNASSIGNED else "skipped"
     transformations.log(tx, tid, f"{verb} {counted(len(current), 'input')}, starting with {current[0].lfn}", author)

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from parcelflow.database import damage
+from parcelflow.database import damage, unmigrated
 from parcelflow.database.bulk import IsIn
 from parcelflow.database.connection import Database
 from parcelflow.database.journal import Counter, Query
@@ -13,7 +13,7 @@ from parcelflow.database.schema import NAME, Files, Replicas, metadata
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
 from parcelflow.model.batching import BATCH, batched
-from parcelflow.model.files import File, Replica, ReplicaState, Sighting
+from parcelflow.model.files import File, Place, Replica, ReplicaState, Sighting
 from parcelflow.model.lfn import is_scratch
 
 
@@ -27,6 +27,7 @@ StorageUsage = Counter(metadata, "StorageUsage", {"StorageElement": NAME}, ["Cou
 
 _f, _r = Files.c, Replicas.c
 _STATE = {state.value: state for state in ReplicaState}
+_PLACE = {place.value: place for place in Place}
 
 
 def below(db: Database, directory: str, after: str = "") -> Iterator[list[File]]:
@@ -38,16 +39,16 @@ def below(db: Database, directory: str, after: str = "") -> Iterator[list[File]]
 
 
 def read(tx: Tx, lfns: Collection[str]) -> dict[str, File]:
-    columns = (_r.StorageElement, _r.State, _r.Registered, _r.Modified, _r.Stamp, _r.Verified)
+    columns = (_r.StorageElement, _r.State, _r.Registered, _r.Modified, _r.Stamp, _r.Verified, _r.Place)
     query = sa.select(Files, *columns).outerjoin_from(Files, Replicas, _f.LFN == _r.LFN)
     files: dict[str, File] = {}
     replicas: dict[str, dict[str, Replica]] = {}
     for some in batched(lfns):
-        for lfn, size, checksum, created, se, state, *rest in tx.execute(query.where(IsIn(_f.LFN, some))).all():
+        for lfn, size, checksum, created, se, state, *rest, place in tx.execute(query.where(IsIn(_f.LFN, some))).all():
             if lfn not in files:
                 files[lfn] = File(lfn, size, checksum, created, replicas.setdefault(lfn, {}))
             if se:
-                replicas[lfn][se] = Replica(_STATE[state], *rest)
+                replicas[lfn][se] = Replica._make((_STATE[state], *rest, _PLACE.get(place)))
     return files
 
 
@@ -133,7 +134,9 @@ def _save(tx: Tx, before: Mapping[str, File], after: Mapping[str, File | None]) 
             tx.execute(statement, rows)
     tx.insert(Files, new_files)
     tx.insert(Replicas, new_replicas)
-    damage.note(tx, ((lfn, before.get(lfn), file) for lfn, file in changed.items()))
+    changes = [(lfn, before.get(lfn), file) for lfn, file in changed.items()]
+    damage.note(tx, changes)
+    unmigrated.note(tx, changes)
 
 
 def _replica_row(lfn: str, se: str, replica: Replica) -> dict[str, Any]:
@@ -145,6 +148,7 @@ def _replica_row(lfn: str, se: str, replica: Replica) -> dict[str, Any]:
         "Modified": replica.modified,
         "Stamp": replica.stamp,
         "Verified": replica.verified,
+        "Place": replica.place and replica.place.value,
     }
 
 

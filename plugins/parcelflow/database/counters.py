@@ -94,6 +94,10 @@ class Census(NamedTuple):
     def waiting(self) -> list[Lane]:
         return sorted(lane for lane in self.lanes if lane.status is InputStatus.UNASSIGNED and lane != FRESH)
 
+    def waiting_for(self, cause: str) -> Amount:
+        amounts = [self.lanes[lane] for lane in self.waiting if lane.cause == cause]
+        return Amount(*map(sum, zip(*amounts, strict=True)))
+
     @property
     def bound_for(self) -> dict[str, Amount]:
         amounts: dict[str, Amount] = defaultdict(Amount)

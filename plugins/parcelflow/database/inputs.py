@@ -125,6 +125,15 @@ def example(tx: Tx, tid: Id, lane: Lane) -> Input | None:
     return next(iter(head(tx, tid, lane, limit=1)), None)
 
 
+def waiting_since(tx: Tx, tid: Id, cause: str) -> datetime | None:
+    """Return since when the first input has waited for this cause. It reads all that do."""
+    return tx.execute(sa.select(sa.func.min(_i.Since)).where(*waiting_for(tid, cause))).scalar()
+
+
+def waiting_for(tid: Id, cause: str) -> tuple[sa.ColumnElement[bool], ...]:
+    return _i.TransformationID == tid, _i.Status == InputStatus.UNASSIGNED.value, _i.Cause == cause
+
+
 def of_lane(tx: Tx, tid: Id, lane: Lane, after: Id, limit: int) -> list[Input]:
     """Return a page of a lane whose inputs are not waiting, and so have no order of due times."""
     return _select(tx, tid, *_in_lane(lane), _i.Due == EPOCH, _i.InputID > after, order=[_i.InputID], limit=limit)

@@ -251,6 +251,16 @@ Replicas = table(
     column("Modified", Utc),
     column("Stamp", exact(255)),
     column("Verified", sa.Boolean),
+    optional("Place", WORD),
+)
+
+# The good copies whose place is `disk`.
+UnmigratedCopies = table(
+    "UnmigratedCopies",
+    key("StorageElement", NAME),
+    key("LFN", LFN),
+    column("Size", sa.BigInteger),
+    column("Since", Utc),
 )
 
 Requests = table(

@@ -23,6 +23,8 @@ SYSTEM = "parcelflow"
 INSTALLATION = bytes(16)
 """Stands for the transformation in log entries that concern them all."""
 
+_DEFAULT_PRIORITY = 5
+
 _t = Transformations.c
 
 
@@ -126,8 +128,9 @@ def definition(tx: Tx, digest: str) -> Json:
     return tx.execute(sa.select(Definitions.c.Body).where(Definitions.c.DefinitionHash == digest)).scalar()
 
 
-def current_definition(tx: Tx, tid: Id) -> Json:
-    return definition(tx, tx.execute(sa.select(_t.DefinitionHash).where(_t.TransformationID == tid)).scalar_one())
+def priority(tx: Tx, tid: Id) -> int:
+    digest = tx.execute(sa.select(_t.DefinitionHash).where(_t.TransformationID == tid)).scalar_one()
+    return int(definition(tx, digest).get("priority", _DEFAULT_PRIORITY))
 
 
 def save_definition(tx: Tx, digest: str, body: Json) -> None:

@@ -9,9 +9,10 @@ from functools import cache
 from parcelflow.derive import routes
 from parcelflow.derive.planner import Node
 from parcelflow.derive.settings import Rules
-from parcelflow.packers.obstacles import Obstacle, closed, obstacle_of, refuse
+from parcelflow.packers.obstacles import Obstacle, obstacle_of, refuse
 from parcelflow.packers.place.budget import Budget
 from parcelflow.packers.place.settings import Limits, limit_at
+from parcelflow.packers.sources import readable
 from parcelflow.plugin import (
     Batch,
     Context,
@@ -140,12 +141,9 @@ class _Packing:
         return se not in self._derived[lfn].after(sighting, self._context.now).good
 
     def _source(self, file: File) -> str:
-        holders = {se: closed(self._context, se, "read") for se in self._rules.from_ if se in file.good}
-        if not holders:
+        if not (holders := [se for se in self._rules.from_ if se in file.good]):
             raise refuse(Why.NO_COPY_TO_READ(ses=self._rules.from_))
-        if all(holders.values()):
-            raise next(filter(None, holders.values()))
-        return next(se for se, obstacle in holders.items() if not obstacle)
+        return min(readable(self._context, file, holders, self._masks[file.lfn]), key=holders.index)
 
     def _work_out_tree(self, source: str, wanted: Wanted) -> Node:
         sinks = {name: self._rules.sinks[name].model_copy(update={"to": ses}) for name, ses in wanted}

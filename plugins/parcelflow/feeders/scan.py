@@ -166,6 +166,7 @@ class ScanFeeder(Feeder):
             return [], {}
         usable = {lfn: stat for lfn, stat in stats.items() if not lfn_problem(lfn)}
         files, sightings = context.catalogue.files(usable), []
+        storage.expect_reads(files)
         for lfn, stat in usable.items():
             if sighting := self._sighting_if_new(storage, lfn, stat, files.get(lfn)):
                 sightings.append(sighting)
@@ -201,7 +202,7 @@ class ScanFeeder(Feeder):
         if not file or file.checksum is None or file.size != stat.size:
             return Sighting(lfn, self.at, stat)
         try:
-            checksum, stat = storage.checksum(lfn)
+            checksum, stat = storage.checksum_without_recall(lfn)
         except StorageError:
             return None  # freed, being rewritten or unreadable: whoever needs it next will say which
         return Sighting(lfn, self.at, stat, checksum)

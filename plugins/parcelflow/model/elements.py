@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from parcelflow.model.lfn import is_under
 from parcelflow.model.reason_codes import Why
@@ -22,6 +22,19 @@ _UNSUPPORTED = {
 """Plain HTTP cannot list or rename, and the clouds' file systems cannot rename without replacing."""
 
 
+class TapePolicy(Settings):
+    """The keys under `tape` that every driver has."""
+
+    via: str
+    poll: Duration = timedelta(minutes=5)
+    max_recall: Annotated[Size, Field(gt=0)] | None = None
+    stuck_after: Duration = timedelta(days=1)
+    files_per_call: Annotated[Count, Field(le=2000)] = 2000
+
+    left_to_backend: ClassVar[bool] = False
+    """Whether the backend waits for migrations and makes recalls itself, so that we never ask the tape system."""
+
+
 class Element(Settings):
     url: Text | None = None
     conn_id: Text | None = None
@@ -33,7 +46,8 @@ class Element(Settings):
     read: bool = True
     write: bool = True
     remove: bool = True
-    tape: bool = False
+    tape: Annotated[bool, BeforeValidator(lambda value: isinstance(value, dict) or value)] = False
+    tape_system: Annotated[TapePolicy | None, Field(alias="tape")] = None  # if that key names a driver
     third_party: bool = False
     queue: Name | None = None
     timeout: Annotated[Duration, Field(gt=timedelta(0))] = timedelta(seconds=60)
@@ -56,6 +70,11 @@ class Element(Settings):
         if (info.data.get("url") or "").lower().startswith(("dav://", "davs://")):
             raise ValueError("WebDAV deletes a directory with whatever has just arrived in it; remove the key")
         return prune
+
+    @property
+    def asks_tape(self) -> bool:
+        """Whether we ask a tape system where its copies are."""
+        return self.tape_system is not None and not self.tape_system.left_to_backend
 
     def can_hold(self, lfn: str) -> bool:
         return is_under(lfn, self.lfn_prefix)

@@ -1,6 +1,6 @@
 """Files and their copies: as the catalogue lists them, and as storage shows them."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
@@ -24,12 +24,30 @@ class ReplicaState(StrEnum):
 DAMAGED = (ReplicaState.CORRUPT, ReplicaState.CONFLICTING, ReplicaState.LOST)
 
 
+class Place(StrEnum):
+    """Where a tape system says that a copy is."""
+
+    DISK = "disk"  # only in its disk cache, which it may lose
+    TAPE = "tape"  # only on tape, so it must not be opened
+    BOTH = "disk+tape"
+    LOST = "lost"  # nowhere, though its name may still be listed
+
+    @property
+    def is_online(self) -> bool:
+        return self in (Place.DISK, Place.BOTH)
+
+    @property
+    def is_on_tape(self) -> bool:
+        return self in (Place.TAPE, Place.BOTH)
+
+
 class Replica(NamedTuple):
     state: ReplicaState = ReplicaState.GOOD
     registered: datetime | None = None
     modified: datetime | None = None  # as storage showed it; None where the catalogue does not keep it
     stamp: str | None = None
     verified: bool = False  # under that stamp, a good copy was checksummed, or a person called a corrupt one bad
+    place: Place | None = None  # as a tape system last gave it
 
     @property
     def is_present(self) -> bool:
@@ -60,16 +78,31 @@ class File(NamedTuple):
 
     def after(self, sighting: "Sighting", now: datetime) -> "File":
         """Return the entry as it should be, given what was seen."""
-        se, stat, old = sighting.se, sighting.stat, self.replicas.get(sighting.se)
+        old = self.replicas.get(sighting.se)
         if (old and old.state is ReplicaState.REMOVING) or (sighting.listed and sighting.listed != old):
             return self
+        if sighting.place:
+            return self._after_look(sighting, old, now).with_place(sighting.se, sighting.place)
+        if old and old.place is Place.LOST and sighting.checksum is None:
+            return self  # a tape system goes on listing a file that it has lost
+        return self._after_look(sighting, old, now)
+
+    def with_place(self, se: str, place: Place) -> "File":
+        """Return the entry as it should be, given what the tape system of `se` says."""
+        old = self.replicas.get(se)
+        if not old or old.state is ReplicaState.REMOVING:
+            return self
+        return self._with(se, old._replace(place=place, state=ReplicaState.LOST if place is Place.LOST else old.state))
+
+    def _after_look(self, sighting: "Sighting", old: Replica | None, now: datetime) -> "File":
+        se, stat = sighting.se, sighting.stat
         if stat is None:
             if old and old.state is not ReplicaState.CONFLICTING:
                 return self._with(se, old._replace(state=ReplicaState.LOST))
             return self.without([se])  # taking a conflicting file away ends the conflict
         present = old if old and old.is_present else None
-        registered = present.registered if present else now
-        seen = Replica(ReplicaState.GOOD, registered, stat.modified, stat.stamp, sighting.checksum is not None)
+        registered, place = (present.registered, present.place) if present else (now, None)
+        seen = Replica(ReplicaState.GOOD, registered, stat.modified, stat.stamp, sighting.checksum is not None, place)
         never_copied = self.checksum is None and self.replicas.keys() <= {se} and not (old and old.stamp is None)
         if never_copied and (stat.size > self.size or (sighting.vouched and stat.size == self.size)):
             return File(self.lfn, stat.size, sighting.checksum, self.created, {se: seen})
@@ -132,6 +165,7 @@ class Sighting(NamedTuple):
     checksum: int | None = None  # if the file was read
     vouched: bool = False  # an operator says that a file which was never copied is right as it is now
     listed: Replica | None = None  # if given, the sighting is ignored unless the catalogue still lists just this
+    place: Place | None = None  # if a tape system was asked
 
 
 class Omission(NamedTuple):
@@ -142,11 +176,18 @@ class Omission(NamedTuple):
 
 
 class Reader(Protocol):
-    """A storage element, for looking only. Every method raises StorageError rather than guess."""
+    """A storage element, for looking only. Every method raises StorageError rather than guess.
+
+    No method opens a file that is only on tape.
+    """
 
     def look(self, lfn: str) -> Stat | None: ...
 
     def checksum(self, lfn: str) -> tuple[int, Stat]: ...
+
+    def checksum_without_recall(self, lfn: str) -> tuple[int | None, Stat]: ...
+
+    def expect_reads(self, lfns: Iterable[str]) -> None: ...
 
     def walk(
         self, directory: str, after: str | None = None, omit: Callable[[Omission], None] | None = None

@@ -191,6 +191,36 @@ class Why(Enum):
     UNSUITABLE = "{problem}", "correct the query, or skip this input", "{message}"
     DERIVED_DIFFERS = "the file made now differs from its other copies", "restore {lfn} from {se} with `place`"
 
+    # Tape
+    MIGRATING = (
+        "its copy at {se} is not on tape yet",
+        "it goes on at the first run after the tape system has written it",
+    )
+    RECALLING = "it is being recalled from tape at {se}", "it goes on at the first run after it has come online"
+    BESIDE_RECALL = "another file of its parcel is only on tape", "it is packed again without that one"
+    RECALL_FAILED = (
+        "{se} has failed to recall it {times} times",
+        "ask the site; if its tape cannot be read, `parcelflow lost {se} LIST`",
+        "{message}",
+    )
+    OFFLINE = "the copy at {se} is only on tape, so it is not opened", "stage the file first"
+    LOST_ON_TAPE = "the tape system of {se} has lost the file", "a round restores it from another copy"
+    NO_PLACE = "the tape system of {se} cannot say where the file is", "it is asked again by itself; ask the site"
+    UNPROVEN_ON_TAPE = (
+        "the file at {se} is only on tape, and has no checksum to show that it is the right one",
+        "have the site recall it; or, to take a file that is not catalogued there by its size, `parcelflow scan {se}`",
+    )
+    TAPE_DOWN = "the tape system of {se} cannot be asked: {error}", "it is asked again by itself; see whether it is up"
+    TAPE_STUCK = (
+        "files have waited for {kind} at {se} for more than {seconds:duration}",
+        "ask the site, or raise `stuck_after`",
+        "the first of {count:,} since {since:time}",
+    )
+    TAPE_ON_TRUST = (
+        "{se} is taken on trust: a copy there counts at once, though it may not be on tape yet",
+        "give its `tape` key a driver, such as {{via: xrootd}}",
+    )
+
     # Parcels
     IN_QUEUED_PARCEL = "in parcel {id} (Unassigned)", "the next run of {name} submits it", "{notes:;}"
     IN_PARCEL = "in parcel {id} ({state})", "wait for the backend, or call it back with `reassign`", "{notes:;}"
@@ -239,6 +269,11 @@ class Why(Enum):
         """Return the reason whose `coded` this is."""
         return _render(coded)
 
+    @staticmethod
+    def from_field(value: dict[str, str]) -> Reason:
+        """Return the reason that another one has as a field."""
+        return load(value["reason"])
+
 
 def dump(reason: Reason) -> str:
     """Return the text under which a reason is stored. Its `ses` are not part of it."""
@@ -277,7 +312,7 @@ class _Sentences(Formatter):
         if isinstance(value, list):
             return {"or": " or ", ";": "; ", "": ", "}[spec].join(self.format_field(item, "") for item in value)
         if isinstance(value, dict):
-            return load(value["reason"]).remedy if spec == "remedy" else str(load(value["reason"]))
+            return Why.from_field(value).remedy if spec == "remedy" else str(Why.from_field(value))
         match spec:
             case "size":
                 return show_size(value)

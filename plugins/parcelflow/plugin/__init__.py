@@ -1,4 +1,4 @@
-"""The public API for writing feeders, packers, actions, failure policies, backends and catalogues."""
+"""The public API for writing feeders, packers, actions, failure policies, backends, catalogues and tape drivers."""
 
 from parcelflow.contracts.action import Action, FailurePolicy, Job, Result
 from parcelflow.contracts.backend import (
@@ -40,10 +40,11 @@ from parcelflow.contracts.request import (
 )
 from parcelflow.contracts.resources import Resources
 from parcelflow.contracts.settings import SE, SEs
+from parcelflow.contracts.tape import Location, TapeSettings, TapeSite, TapeSystem
 from parcelflow.model.clock import Id, Timer
 from parcelflow.model.elements import Element
 from parcelflow.model.errors import ConfigError, StorageError, UnavailableError, UsageError
-from parcelflow.model.files import File, Reader, Replica, ReplicaState, Sighting, Stat
+from parcelflow.model.files import File, Place, Reader, Replica, ReplicaState, Sighting, Stat
 from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Amount, Delta, Input, Parcel, Request, Round
 from parcelflow.model.results import StepResult
@@ -54,8 +55,9 @@ __all__ = [
     "SE", "Accepted", "Action", "ActionStatus", "AlarmKind", "Amount", "Backend", "BackendSettings", "Batch",
     "Candidate", "Catalogue", "ConfigError", "Context", "DataParcel", "Delay", "Delta", "Duration", "Effect",
     "Element", "FailurePolicy", "Feeder", "File", "FileOperation", "Hold", "Id", "Input", "InputStatus", "Job",
-    "Outcome", "Packer", "Page", "Parcel", "Pause", "Progress", "Proposal", "Reader", "Reason", "Refused", "Reject",
-    "Remember", "Replica", "ReplicaState", "Request", "Resources", "Result", "Round", "SEs", "Sighting", "Size",
-    "Space", "Stat", "StepResult", "StorageError", "Symptom", "Target", "Timer", "UnavailableError", "UsageError",
-    "Worker", "achieved", "file_operations", "remove_file", "remove_replica", "replicate", "request_of",
+    "Location", "Outcome", "Packer", "Page", "Parcel", "Pause", "Place", "Progress", "Proposal", "Reader", "Reason",
+    "Refused", "Reject", "Remember", "Replica", "ReplicaState", "Request", "Resources", "Result", "Round", "SEs",
+    "Sighting", "Size", "Space", "Stat", "StepResult", "StorageError", "Symptom", "TapeSettings", "TapeSite",
+    "TapeSystem", "Target", "Timer", "UnavailableError", "UsageError", "Worker", "achieved", "file_operations",
+    "remove_file", "remove_replica", "replicate", "request_of",
 ]  # fmt: skip

@@ -1,7 +1,7 @@
 """The small tools that parcelflow's own plugins share. Any plugin may use them, but a release may change them."""
 
 from parcelflow.contracts.feeder import catalogued, delivered_again, earliest
-from parcelflow.contracts.request import Derivation, Product, make
+from parcelflow.contracts.request import Derivation, Product, check_migration, make
 from parcelflow.contracts.settings import Moment, Plugin, TransformationName, expand, scope_of
 from parcelflow.database.seen import Seen
 from parcelflow.model.batching import batched
@@ -25,6 +25,7 @@ from parcelflow.model.reason_codes import Why
 from parcelflow.model.records import MAX_PARCEL_FILES, Transformation
 from parcelflow.model.settings import Count, Directory, Listed, Name, Settings, Text, mistake, unknown
 from parcelflow.model.statuses import CANCELLED, INPUT_MOVES, SUCCEEDED, FeederStatus, Status
+from parcelflow.model.tape import awaits_migration, needs_recall
 from parcelflow.model.units import counted, parse_size, show_duration
 
 __all__ = [
@@ -32,7 +33,7 @@ __all__ = [
     "REWRITTEN", "ROUND", "STAGED_BY", "STAGING_REQUEST", "SUCCEEDED", "Access", "ContentError", "Count",
     "Derivation", "Descriptor", "Directory", "FeederStatus", "Json", "Listed", "Moment", "Name", "Omission",
     "Plugin", "Product", "Reader", "Seen", "Settings", "Status", "Text", "Transformation", "TransformationName",
-    "Why", "batched", "canonical", "catalogued", "counted", "delivered_again", "earliest", "expand", "is_shown",
-    "is_under", "lfn_problem", "link_between", "make", "mistake", "parse_checksum", "parse_size", "quoted",
-    "scope_of", "scratch_directory", "show_duration", "unknown",
+    "Why", "awaits_migration", "batched", "canonical", "catalogued", "check_migration", "counted", "delivered_again",
+    "earliest", "expand", "is_shown", "is_under", "lfn_problem", "link_between", "make", "mistake", "needs_recall",
+    "parse_checksum", "parse_size", "quoted", "scope_of", "scratch_directory", "show_duration", "unknown",
 ]  # fmt: skip

@@ -1,17 +1,18 @@
 """What can be asked of a storage element of any kind. Each kind supplies the `Primitives` that this is built on."""
 
 import posixpath
-from collections.abc import Callable, Collection, Generator, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from itertools import groupby, islice
 from pathlib import Path
 
+import xxhash
 from zlib_ng import zlib_ng
 
 from parcelflow.model.clock import Id, new_id, time_of
 from parcelflow.model.errors import StorageError
-from parcelflow.model.files import Omission, Stat
+from parcelflow.model.files import Omission, Place, Stat
 from parcelflow.model.lfn import TEMPORARY_PREFIX, is_under
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
@@ -20,6 +21,7 @@ from parcelflow.protocols.drafts import Draft, temporary_name
 from parcelflow.protocols.folders import KnownFolders
 from parcelflow.protocols.primitives import Primitives
 from parcelflow.protocols.reading import Pace, unpaced
+from parcelflow.protocols.tape_client import TapeClient
 
 ID_FILE = f"{TEMPORARY_PREFIX}id"
 ASIDE = f"{TEMPORARY_PREFIX}aside"
@@ -28,7 +30,12 @@ _WORTH_A_LISTING, _LOOKS_AT_ONCE = 16, 16
 
 
 class Storage(Primitives):
-    """Every public method raises StorageError, and nothing else, when the storage does not do as asked."""
+    """Every public method raises StorageError, and nothing else, when the storage does not do as asked.
+
+    No method opens a file that the element's tape system has only on tape, since that would recall it.
+    """
+
+    tape: TapeClient | None = None
 
     def look(self, lfn: str) -> Stat | None:
         with self._errors("look at"):
@@ -67,6 +74,7 @@ class Storage(Primitives):
 
         Only a look before and after shows that they all belong to one version of the file.
         """
+        self._require_online(lfn)
         with closing(reading.blocks_of(self, self._path(lfn), size, pace)) as blocks:
             while True:
                 with self._errors("read from"):  # not around the yield, where the caller waits for other storage
@@ -83,12 +91,31 @@ class Storage(Primitives):
 
     def checksum(self, lfn: str) -> tuple[int, Stat]:
         """Read the file and return its adler32 and stat. Raises if it changes while it is read."""
-        before = self.look(lfn)
+        if before := self.look(lfn):
+            self._require_online(lfn)
         with self._errors("read from"):
             _, value = reading.measure(self, self._path(lfn), before.size if before else 0)
         if before is None or self.look(lfn) != before:
             raise self.error(Why.CHANGING)
         return value, before
+
+    def checksum_without_recall(self, lfn: str) -> tuple[int | None, Stat]:
+        """Do as `checksum`. For a file that is only on tape, return the one that the system keeps, if it keeps one."""
+        if not self.tape or ((place := self.tape.place(lfn)) and place.is_online):
+            return self.checksum(lfn)
+        if not (stat := self.look(lfn)):
+            raise self.error(Why.CHANGING)
+        try:
+            return None if place is Place.LOST else self.recorded_checksum(lfn), stat
+        except StorageError as error:  # XRootD says that an offline file does not exist
+            if error.outage:
+                raise
+            return None, stat
+
+    def expect_reads(self, lfns: Iterable[str]) -> None:
+        """Name files that may soon be read, so that one call to the tape system answers for them all."""
+        if self.tape:
+            self.tape.expected.add(lfns)
 
     def recorded_checksum(self, lfn: str) -> int | None:
         """Return the adler32 that the server has for a file, if it offers one. The file may have decayed since."""
@@ -127,6 +154,13 @@ class Storage(Primitives):
     def write_id(self, id_: Id) -> None:
         self.put(self._id_file, f"{id_.hex()}\n".encode())
         self.sync([self._id_file])
+
+    def has_id_marker(self, id_: str) -> bool:
+        return self.look(self._id_marker(id_)) is not None
+
+    def write_id_marker(self, id_: str) -> None:
+        """Put the id in the name of an empty file. A tape system may take the id file offline, but never that one."""
+        self.put(self._id_marker(id_), b"")
 
     def put(self, lfn: str, content: bytes) -> None:
         """Write a small file, unless something has its name."""
@@ -230,6 +264,14 @@ class Storage(Primitives):
     @property
     def _id_file(self) -> str:
         return f"{self._prefix}/{ID_FILE}"
+
+    def _id_marker(self, id_: str) -> str:
+        return f"{self._id_file}-{xxhash.xxh3_128_hexdigest(id_.encode())}"
+
+    def _require_online(self, lfn: str) -> None:
+        if self.tape and not ((place := self.tape.place(lfn)) and place.is_online):
+            why = Why.LOST_ON_TAPE if place is Place.LOST else Why.OFFLINE if place else Why.NO_PLACE
+            raise self.error(why, permanent=place is not None, outage=place is None)
 
     def _hide(self, lfn: str, name: str) -> bool:
         """Rename a file within its directory. False if it is gone, or the storage does not allow that."""

@@ -39,6 +39,7 @@ class Directory(Storage):
         yield from super().walk(directory, after, omit)
 
     def as_file(self, lfn: str, folder: Path) -> Path:
+        self._require_online(lfn)
         with self._errors("read from"), (path := Path(self._path(lfn))).open("rb"):
             return path
 

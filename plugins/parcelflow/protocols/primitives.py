@@ -58,6 +58,8 @@ class Primitives(ABC):
     reads_ranges = True
     most_files: ClassVar[int] = 256
     """The most files that one process should work on at once."""
+    read_buffer: ClassVar[int] = 2 * BLOCK
+    """The most bytes that one read holds, besides the ranges that are read ahead."""
     write_buffer: ClassVar[int] = 2 * BLOCK
     """The most bytes that one upload holds."""
     stamp_is_digest: ClassVar[bool] = False

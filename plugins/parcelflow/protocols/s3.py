@@ -9,6 +9,7 @@ from parcelflow.model.clock import Id
 from parcelflow.model.elements import Credentials, Element
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import Stat
+from parcelflow.model.lfn import TEMPORARY_PREFIX
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
 from parcelflow.protocols.background import PIECE
@@ -24,6 +25,8 @@ from parcelflow.protocols.s3_writes import ObjectDraft
 class S3(Storage):
     write_buffer = PIECE
     stamp_is_digest = True
+    cold_class: str | None = None
+    """The storage class of new copies, where a tape driver names one. Our own files and empty ones stay readable."""
 
     def __init__(self, name: str, element: Element, url: str, credentials: Credentials) -> None:
         bucket, _, prefix = url.partition("://")[2].partition("/")
@@ -33,7 +36,8 @@ class S3(Storage):
         self._call = self.bucket.call
 
     def draft(self, lfn: str, attempt: Id, size: int, folders: KnownFolders | None = None) -> Draft:
-        return ObjectDraft(self, self.bucket, lfn, attempt, size)
+        is_data = size > 0 and f"/{TEMPORARY_PREFIX}" not in lfn
+        return ObjectDraft(self, self.bucket, lfn, attempt, size, self.cold_class if is_data else None)
 
     def can_copy_from(self, source: Storage) -> bool:
         return isinstance(source, S3) and source.bucket.endpoint == self.bucket.endpoint

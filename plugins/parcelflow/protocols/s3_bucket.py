@@ -76,6 +76,8 @@ class Bucket:
         words = f"HTTP {status} {reply['Error'].get('Message') or code}"
         if code in _BAD_CREDENTIALS:
             return self._bad_credentials(words)
+        if code == "RestoreAlreadyInProgress":
+            return BlockingIOError(errno.EALREADY, words)
         if status == 501 and self.if_absent:
             words += " (if it lacks If-None-Match, give the connection the extra `conditional_writes: false`)"
         return BusyError(_BUSY[status], words) if status in _BUSY else OSError(_ERRNOS.get(status, errno.EIO), words)

@@ -35,10 +35,13 @@ class HasBucket(Protocol):
 
 
 class ObjectDraft(Draft):
-    def __init__(self, storage: Primitives, bucket: Bucket, lfn: str, attempt: Id, size: int) -> None:
+    def __init__(
+        self, storage: Primitives, bucket: Bucket, lfn: str, attempt: Id, size: int, cold_class: str | None
+    ) -> None:
         super().__init__(storage, lfn, attempt, size, None)
         self._bucket, self._path = bucket, storage._path(lfn)
-        self._multipart = _Multipart(bucket, self._path[1:])
+        self._class = {"StorageClass": cold_class} if cold_class else {}
+        self._multipart = _Multipart(bucket, self._path[1:], self._class)
         self._part_size = max(PIECE, -(-size // _MOST_PARTS))
         self._part = _Part(min(size, self._part_size))
         self._digests: list[bytes] = []
@@ -93,7 +96,9 @@ class ObjectDraft(Draft):
             except FileExistsError:
                 raise storage._name_taken() from None
             stat = storage._stat(self._path)
-            if stat.stamp != stamp_of(self._size, etag):
+            # A cold object cannot be read back. If we sent it, the server has checked each part's MD5.
+            was_sent_cold = self._class and self._finish == self._finish_upload
+            if stat.stamp != stamp_of(self._size, etag) and not was_sent_cold:
                 self._verify_by_reading(checksum)
             return stat
 
@@ -121,7 +126,7 @@ class ObjectDraft(Draft):
     def _finish_upload(self) -> str:
         if not self._digests:
             with self._part.file:
-                self._bucket.call("put_object", Key=self._path[1:], **self._part.arguments(), **self._bucket.if_absent)
+                self._put("put_object", self._part.arguments())
             return self._part.md5.hexdigest()
         self._send_part()
         return self._complete(_etag_of(self._digests))
@@ -131,8 +136,11 @@ class ObjectDraft(Draft):
         return etag
 
     def _copy_whole(self, request: dict[str, Any], etag: str) -> str:
-        self._bucket.call("copy_object", Key=self._path[1:], **request, **self._bucket.if_absent)
+        self._put("copy_object", request)
         return etag
+
+    def _put(self, method: str, arguments: dict[str, Any]) -> None:
+        self._bucket.call(method, Key=self._path[1:], **arguments, **self._class, **self._bucket.if_absent)
 
 
 class _Part:
@@ -159,14 +167,14 @@ class _Part:
 class _Multipart:
     """A multipart upload, which begins with its first part. The parts are sent side by side."""
 
-    def __init__(self, bucket: Bucket, key: str) -> None:
-        self._bucket, self._call = bucket, partial(bucket.call, Key=key)
+    def __init__(self, bucket: Bucket, key: str, options: dict[str, str]) -> None:
+        self._bucket, self._call, self._options = bucket, partial(bucket.call, Key=key), options
         self._id: str | None = None
         self._etags: list[str] = []
         self._moving = Pieces[None]()
 
     def add(self, method: str, **arguments: Any) -> None:
-        self._id = upload = self._id or self._call("create_multipart_upload")["UploadId"]
+        self._id = upload = self._id or self._call("create_multipart_upload", **self._options)["UploadId"]
         self._etags.append("")
         number = len(self._etags)
 

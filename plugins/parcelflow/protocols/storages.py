@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar, cast
 
 from parcelflow.config.installation import overlap_message, overlapping, root_of
+from parcelflow.contracts.tape import TapeSettings, TapeSite
 from parcelflow.model.elements import Credentials, Element, Resolver
 from parcelflow.model.errors import ConfigError, StorageError
 from parcelflow.model.reason_codes import Why
@@ -17,6 +18,7 @@ from parcelflow.protocols.background import in_background
 from parcelflow.protocols.base import Storage
 from parcelflow.protocols.directory import Directory
 from parcelflow.protocols.progress import Progress
+from parcelflow.protocols.tape_client import ExpectedFiles, TapeClient
 
 T = TypeVar("T")
 
@@ -35,6 +37,7 @@ _KINDS = {
 class Storages:
     def __init__(self, elements: Mapping[str, Element], folder: Path, resolve: Resolver) -> None:
         self.elements = elements
+        self.expected = {se: ExpectedFiles() for se, element in elements.items() if element.tape_system}
         self._folder = folder
         self._resolve = resolve
         self._open: dict[str, Storage] = {}
@@ -68,6 +71,12 @@ class Storages:
                 raise StorageError(se, Why.NO_ANSWER(se=se, seconds=limit), outage=True)
         return result.result()
 
+    def ask_tape(self, se: str, call: Callable[[TapeClient], T]) -> T:
+        """Make a call to the tape system of `se`, which must have one. It is given up if it hangs."""
+        tape = self[se].tape
+        assert tape
+        return self.in_time(se, lambda _: call(tape))
+
     def used_for(self, *verbs: str) -> list[str]:
         return [se for se, storage in self._open.items() if not storage.used_for.isdisjoint(verbs)]
 
@@ -93,9 +102,13 @@ class Storages:
         if se not in self.roots:
             raise StorageError(se, Why.NO_URL(se=se), permanent=True)
         element, root = self.elements[se], self.roots[se]
-        if "://" not in root:
-            return Directory(se, element, root)
         if problem := element.unsupported(se):
             raise StorageError(se, problem, permanent=True)
-        connect = cast(Callable[[str, Element, str, Credentials], Storage], self.kind(se))
-        return connect(se, element, root, self._resolve(element.conn_id) if element.conn_id else Credentials(""))
+        is_remote, connect = "://" in root, cast(Callable[[str, Element, str, Credentials], Storage], self.kind(se))
+        conn_id = element.conn_id if is_remote or element.tape_system else None
+        credentials = self._resolve(conn_id) if conn_id else Credentials("")
+        storage = connect(se, element, root, credentials) if is_remote else Directory(se, element, root)
+        if isinstance(element.tape_system, TapeSettings):
+            system = element.tape_system.open(TapeSite(se, element, credentials, self._folder, storage))
+            storage.tape = TapeClient(storage, system, self.expected[se])
+        return storage

@@ -60,6 +60,8 @@ for _setting, _value in {
 class XRootD(Storage):
     """A connection's password is a bearer token. Its extras, such as `xrd.gsiusrpxy`, go to the client."""
 
+    read_buffer = 4 * _READ_SIZE  # the client and its bindings each keep a copy of a reply
+
     def __init__(self, name: str, element: Element, url: str, credentials: Credentials) -> None:
         parts = urlsplit(url)
         super().__init__(name, element, "/" + parts.path.lstrip("/"))

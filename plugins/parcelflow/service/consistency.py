@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from parcelflow.core import places
 from parcelflow.core.runtime import Runtime
 from parcelflow.core.wake import wake_waiters
 from parcelflow.database import claims, damage
@@ -43,6 +44,8 @@ class _Comparison:
     def faults(self) -> Iterator[tuple[Fault, str]]:
         se, under, catalogue = self.storage.name, self.storage.element.lfn_prefix, self.runtime.catalogue
         omitted: list[Omission] = []
+        for listed in catalogue.find(under, [se]) if self.storage.element.asks_tape else ():
+            places.refresh(self.runtime, se, {file.lfn: file for file in listed})
         for listing in batched(self.storage.walk(under, omit=lambda one: omitted.extend([one] if one.problem else []))):
             files = catalogue.files([as_stored(lfn) for lfn, _ in listing])
             yield from self._examine([lfn for lfn, stat in listing if self._is_suspect(files.get(lfn), stat)])
@@ -80,6 +83,7 @@ class _Comparison:
         se, catalogue = self.storage.name, self.runtime.catalogue
         names = {as_stored(lfn): lfn for lfn in suspects}
         busy, before, sightings, faults = self.runtime.db.read(claims.on, names), catalogue.files(names), [], {}
+        self.storage.expect_reads(before)
         for name, lfn in names.items():
             file = before.get(name)
             # A file in a parcel may be landing. Another system may also be removing it, without having said so.
@@ -108,7 +112,7 @@ class _Comparison:
         replica, stat, checksum = file.replicas[self.storage.name], self.storage.look(file.lfn), None
         if stat and self._must_read(file, replica, stat):
             try:
-                checksum, stat = self.storage.checksum(file.lfn)
+                checksum, stat = self.storage.checksum_without_recall(file.lfn)
             except StorageError:
                 if stat := self.storage.look(file.lfn):  # or else a parcel has just removed it
                     raise

@@ -12,7 +12,7 @@ from parcelflow.model.elements import Credentials, Resolver
 from parcelflow.model.errors import ParcelflowError, StorageError
 from parcelflow.model.lfn import TEMPORARY_PREFIX
 from parcelflow.model.reason_codes import Why
-from parcelflow.protocols.base import Storage
+from parcelflow.protocols.base import ID_FILE, Storage
 from parcelflow.service import health
 from parcelflow.service.project import Project
 
@@ -66,6 +66,11 @@ def _examine(runtime: Runtime) -> Iterator[Finding]:
             yield _attempt(se, partial(_try_element, runtime, se))
         else:
             yield Finding(se, True, "has no url, so its copies cannot be looked at before a removal relies on them")
+        if element.asks_tape:
+            yield _attempt(f"{se} tape", partial(_try_tape, runtime, se))
+        elif element.tape and not element.tape_system:
+            trust = Why.TAPE_ON_TRUST(se=se)
+            yield Finding(f"{se} tape", True, f"{trust}; {trust.remedy}")
     for se, verdict in health.of_elements(runtime).items():
         yield from (Finding(se, False, f"{p.cause}; {p.remedy}") for p in verdict.problems if p.kind != health.OUTAGE)
 
@@ -75,6 +80,15 @@ def _try_element(runtime: Runtime, se: str) -> str:
     abilities = runtime.storages.in_time(se, partial(_try_storage, runtime))
     caveats = runtime.storages.in_time(se, lambda storage: storage.caveats())
     return "; ".join([abilities, *(f"{caveat}: {caveat.remedy}" for caveat in caveats)])
+
+
+def _try_tape(runtime: Runtime, se: str) -> str:
+    element = runtime.open_storage(se).element
+    assert element.tape_system
+    if not runtime.storages.in_time(se, lambda storage: storage.has_directory(element.lfn_prefix)):
+        return "it is asked once the root directory exists"
+    runtime.storages.ask_tape(se, lambda tape: tape.locate([f"{element.lfn_prefix.rstrip('/')}/{ID_FILE}"]))
+    return f"its tape system answers, via {element.tape_system.via}"
 
 
 def _try_storage(runtime: Runtime, storage: Storage) -> str:

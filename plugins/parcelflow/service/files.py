@@ -21,6 +21,7 @@ from parcelflow.model.records import Input, Transformation
 from parcelflow.model.settings import unknown
 from parcelflow.model.statuses import InputStatus, ParcelStatus, Status
 from parcelflow.service import status
+from parcelflow.tape.tending import policies
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class CopyState:
     state: str
     held_by: str | None
     temporary: bool
+    place: str | None  # where its tape system last had it
 
 
 @dataclass(frozen=True)
@@ -55,12 +57,16 @@ def why(runtime: Runtime, text: str) -> FileState:
     lfn, read = as_stored(text), runtime.db.read
     file = runtime.catalogue.files([lfn]).get(lfn)
     holds, temporary = read(runtime.holds.live_holds, [lfn], clock.now()), read(runtime.holds.temporary, [lfn])
-    replicas = sorted(file.replicas.items() if file else ())
+    tapes = policies(runtime)
+    copies = [
+        CopyState(se, one.state.value, holds.get((lfn, se)), (lfn, se) in temporary, one.place if se in tapes else None)
+        for se, one in sorted(file.replicas.items() if file else ())
+    ]
     return FileState(
         lfn,
         file.size if file else None,
         show_checksum(file.checksum) if file and file.checksum is not None else None,
-        [CopyState(se, one.state.value, holds.get((lfn, se)), (lfn, se) in temporary) for se, one in replicas],
+        copies,
         [_explain(runtime, t, one) for t in read(transformations.every) for one in read(inputs.for_lfns, t.id, [lfn])],
     )
 

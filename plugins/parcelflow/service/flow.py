@@ -71,7 +71,7 @@ def _refill(runtime: Runtime, name: str) -> StepResult:
             result += steps.poll(runtime, name, _BATCH_SECONDS)
             runtime.progress("files finished", result.inputs_processed)
             if not runtime.outdated():
-                result += replace(steps.pack(runtime, name, _BATCH_SECONDS), inputs_waiting=0)
+                result += replace(steps.pack_meanwhile(runtime, name, _BATCH_SECONDS), inputs_waiting=0)
                 result += steps.dispatch(runtime, name, _BATCH_SECONDS)
     except ParcelflowError as error:
         log.warning("%s", error)

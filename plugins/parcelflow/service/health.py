@@ -27,9 +27,10 @@ from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Transformation
 from parcelflow.model.statuses import CANCELLED, FeederStatus, InputStatus, ParcelStatus, Status
 from parcelflow.model.units import counted
+from parcelflow.service import tape
 
 NEEDS_PERSON, HAS_ALARMS = "Needs a person", "Has alarms"
-QUARANTINE, OUTAGE = "quarantine", "outage"
+QUARANTINE, OUTAGE, TAPE = "quarantine", "outage", "tape"
 
 _LASTING = timedelta(minutes=30)
 """A parcel's alarm may pass by itself. After this long, it needs a person."""
@@ -120,6 +121,7 @@ def of_elements(runtime: Runtime) -> dict[str, Verdict]:
         ]
         if se in known and known[se].since and se not in banned:
             problems.insert(0, _problem(OUTAGE, known[se].outage, se=se, first_seen=known[se].since))
+        problems += [_problem(TAPE, reason, se=se) for reason in tape.element_troubles(runtime, se) if se not in banned]
         ban = why_closed(se, None, declared, banned)
         calm = Verdict(True, "Banned", str(ban), ban.remedy) if ban else Verdict(True, "In use")
         verdicts[se] = _unhealthy(problems) if problems else calm
@@ -164,6 +166,8 @@ def _problems(runtime: Runtime, transformation: Transformation, census: Census) 
         remedy = "; ".join(filter(None, (cause.remedy, "then `retry`, or else `skip`")))
         yield Problem(QUARANTINE, count=cause.files, **asdict(replace(cause, remedy=remedy)))
     yield from _parcel_alarms(runtime, transformation)
+    for se, reason in tape.transformation_troubles(runtime, transformation) if transformation.may_work else ():
+        yield _problem(TAPE, reason, se=se)
     for alarm in read(step_alarms.standing, transformation.id):
         yield _problem(alarm.step, alarm.reason, first_seen=alarm.first_seen)
     for round_, _ in read(rounds.unfinished, transformation.id) if status in (Status.NEW, Status.PAUSED) else ():

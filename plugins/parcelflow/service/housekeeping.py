@@ -16,6 +16,7 @@ from parcelflow.model.errors import ParcelflowError
 from parcelflow.model.statuses import BLOCKED_TWIN, LIVE_PARCELS
 from parcelflow.service import health
 from parcelflow.service.space import look_at_all
+from parcelflow.tape import tending
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,7 @@ class Housekeeping(NamedTuple):
 
 
 def keep_house(runtime: Runtime) -> Housekeeping:
-    """Fold the counters, settle every parcel that has ended, and report what is still held.
+    """Fold the counters, settle every parcel that has ended, poll the tape systems, and report what is still held.
 
     Polling is safe beside a transformation's own DAG, so there is no need to know whose is paused or gone.
     """
@@ -55,6 +56,7 @@ def keep_house(runtime: Runtime) -> Housekeeping:
                 close(runtime, transformation.name)
         except ParcelflowError as error:  # one transformation's trouble must not starve the others
             errors[transformation.name] = str(error)
+    tending.poll_if_due(runtime)
 
     censuses, traffic = runtime.db.read(counters.censuses), runtime.db.read(counters.traffic)
     holding = {

@@ -8,11 +8,12 @@ from datetime import datetime
 
 from parcelflow.config.definition import Definition
 from parcelflow.contracts.packer import Batch, Reject, Space
+from parcelflow.core import places
 from parcelflow.core.context import RuntimeContext
 from parcelflow.core.registration import is_unedited, with_new_feeder
 from parcelflow.core.runtime import Runtime
 from parcelflow.core.steps import batches
-from parcelflow.core.steps.decisions import Decisions, ask
+from parcelflow.core.steps.decisions import Decisions, ask, wait_for_recalls
 from parcelflow.database import counters, inputs, transformations
 from parcelflow.database.counters import FRESH
 from parcelflow.database.seen import Seen
@@ -21,6 +22,7 @@ from parcelflow.model.batching import batched
 from parcelflow.model.descriptors import Json
 from parcelflow.model.errors import StorageError, UnavailableError
 from parcelflow.model.files import File, Sighting
+from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import NO_REASON, Reason
 from parcelflow.model.records import Amount, Delta, Input, Transformation
 from parcelflow.model.statuses import WORKING, InputStatus
@@ -79,11 +81,12 @@ def plan(runtime: Runtime, name: str) -> Plan:
             runtime.progress("files planned", len(some))
     except StorageError as error:
         raise UnavailableError(f"cannot plan: {error}; {error.reason.remedy}") from None
-    result.notes += [
-        f"{se} has no url, so its copies cannot be looked at before a removal relies on them"
-        for se, element in runtime.installation.storage.items()
-        if not element.url and any(delta.files_freed for delta in result.storage.values())
-    ]
+    frees = any(delta.files_freed for delta in result.storage.values())
+    for se, element in runtime.installation.storage.items():
+        if frees and not element.url:
+            result.notes.append(f"{se} has no url, so its copies cannot be looked at before a removal relies on them")
+        if element.tape and not element.tape_system and (frees or se in result.storage):
+            result.notes.append(str(Why.TAPE_ON_TRUST(se=se)))
     return result
 
 
@@ -155,11 +158,13 @@ class _Simulation:
                         yield input_, sightings.get(c.lfn)
 
     def pack(self, some: list[tuple[Input, Sighting | None]]) -> None:
-        files = self._with_sightings(self.context.catalogue.files({i.lfn for i, _ in some}), [s for _, s in some if s])
+        listed = self._with_sightings(self.context.catalogue.files({i.lfn for i, _ in some}), [s for _, s in some if s])
         waiting = [input_ for input_, _ in some if input_.status is InputStatus.UNASSIGNED]
+        files = places.for_packing(self.context, waiting, listed)
         usable, rejections = batches.screen(self.runtime, self.definition.feeder, waiting, files)
         batch = self._as_planned(batches.gather(self.runtime, self.context, usable, files))
         decisions = ask(self.definition.packer, batch)
+        wait_for_recalls(decisions, self.context, files)
         decisions.add(rejections)
         decisions.add(Reject([i], i.reason) for i, _ in some if i.status is InputStatus.PROBLEMATIC)
         for input_ in usable:

@@ -41,6 +41,8 @@ def resolve(runtime: Runtime, lfns: Iterable[str], trusted: str, leave: Callable
     for some in batched(lfns, _FILES_AT_ONCE):
         storage, files = cache(runtime.open_storage), catalogue.files(some)
         storage(trusted)
+        for se, expected in runtime.storages.expected.items():
+            expected.add(lfn for lfn, file in files.items() if se in file.replicas)
         problems, entries = {lfn: "the catalogue does not know it" for lfn in some if lfn not in files}, {}
         for lfn, file in files.items():
             try:
@@ -65,8 +67,8 @@ def _as_at(trusted: str, file: File, storage: Callable[[str], Storage]) -> File:
     if not storage(trusted).look(file.lfn):
         raise StorageError(trusted, Why.MISSING(se=trusted))
     (checksum, stat), now = storage(trusted).checksum(file.lfn), clock.now()
-    registered = file.replicas[trusted].registered if trusted in file.replicas else now
-    replicas = {trusted: Replica(ReplicaState.GOOD, registered, stat.modified, stat.stamp, verified=True)}
+    listed = file.replicas.get(trusted, Replica(registered=now))
+    replicas = {trusted: Replica(ReplicaState.GOOD, listed.registered, stat.modified, stat.stamp, verified=True)}
     truth = File(file.lfn, stat.size, checksum, file.created, {})
     for se, old in file.replicas.items():
         if se != trusted:

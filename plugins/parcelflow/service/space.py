@@ -13,8 +13,9 @@ from parcelflow.model.elements import Ban, Element
 from parcelflow.model.errors import ConfigError, StorageError
 from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Delta
-from parcelflow.service import health
+from parcelflow.service import health, tape
 from parcelflow.service.health import Verdict
+from parcelflow.service.tape import TapeQueue
 
 _PATIENCE = 5.0  # seconds, for a storage element that a person is waiting on
 
@@ -37,6 +38,7 @@ class ElementStatus:
     error: str | None
     note: str
     health: Verdict
+    tape: list[TapeQueue]
 
 
 def space(runtime: Runtime, *, look: bool) -> list[ElementStatus]:
@@ -90,4 +92,4 @@ def _status(runtime: Runtime, meter: SpaceMeter, se: str, verdict: Verdict, ban:
     notes += map(str, caveats)
     note = "; ".join(dict.fromkeys(filter(None, [*notes, error, *(problem.cause for problem in verdict.problems)])))
     amounts = *runtime.catalogue.usage(se), free, total, element.min_free, *meter.in_flight.get(se, Delta())
-    return ElementStatus(se, element.site, *amounts, closed, ban, error, note, verdict)
+    return ElementStatus(se, element.site, *amounts, closed, ban, error, note, verdict, tape.of_element(runtime, se))

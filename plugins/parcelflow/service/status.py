@@ -10,9 +10,10 @@ from parcelflow.model.errors import UsageError
 from parcelflow.model.records import Delta, Transformation
 from parcelflow.model.settings import unknown
 from parcelflow.model.statuses import BLOCKED_TWIN, LIVE_PARCELS, InputStatus, ParcelStatus
-from parcelflow.service import health
+from parcelflow.service import health, tape
 from parcelflow.service.health import Cause, Problem, Verdict
 from parcelflow.service.links import LinkStatus, links
+from parcelflow.service.tape import TapeQueue
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class TransformationStatus:
     quarantine: list[Cause]
     actions: list[ActionResult]
     links: list[LinkStatus]
+    tape: list[TapeQueue]
 
 
 def find(runtime: Runtime, name: str) -> Transformation:
@@ -103,6 +105,7 @@ def status(runtime: Runtime, name: str) -> TransformationStatus:
             for action, result in read(actions.results, tid, phase).items()
         ],
         links(runtime, tid),
+        tape.of_transformation(runtime, tid),
     )
 
 
@@ -133,4 +136,5 @@ def metrics(runtime: Runtime, transformation: Transformation) -> dict[str, float
         **{f"parcels.{status}": census.parcels.get(status, 0) for status in ParcelStatus},
         **{f"bytes_in_flight.{se}": flying.get(se, Delta()).bytes_added for se in runtime.installation.storage},
         "oldest_parcel_seconds": (now - clock.time_of(min(oldest))).total_seconds() if oldest else 0,
+        **tape.metrics(runtime, tape.of_transformation(runtime, tid)),
     }

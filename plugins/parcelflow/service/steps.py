@@ -3,32 +3,59 @@
 from parcelflow.core.remaining_work import RemainingWork, remaining_work
 from parcelflow.core.rounds import round_for
 from parcelflow.core.runtime import STEP_SECONDS, Runtime
+from parcelflow.core.steps import close as closing
 from parcelflow.core.steps import feed as feeding
 from parcelflow.core.steps import pack as packing
-from parcelflow.core.steps.close import close
 from parcelflow.core.steps.dispatch import dispatch
 from parcelflow.core.steps.poll import anything_ended, poll
 from parcelflow.core.steps.transfer import transfer
-from parcelflow.database import step_alarms
+from parcelflow.database import counters, step_alarms, transformations
+from parcelflow.database.tx import Tx
 from parcelflow.model.records import Round
 from parcelflow.model.results import StepResult
-from parcelflow.model.statuses import Status
+from parcelflow.model.statuses import CANCELLED, Status
 from parcelflow.service import health
 from parcelflow.service.announcements import unannounced
 from parcelflow.staging import requests
+from parcelflow.tape import tending
 
-__all__ = ["RemainingWork", "anything_ended", "close", "dispatch", "poll", "remaining_work", "round_for", "transfer"]
+__all__ = ["RemainingWork", "anything_ended", "dispatch", "poll", "remaining_work", "round_for", "transfer"]
 
 
 def feed(runtime: Runtime, name: str, round_: Round | None = None, *, rounds_only: bool = False) -> StepResult:
     result = feeding.feed(runtime, name, runtime.definition(name), round_, rounds_only=rounds_only)
     if runtime.definition(name).feeder.takes_requests:
         requests.clear_quarantine(runtime, runtime.transformation(name))
+        requests.wake_ended(runtime, runtime.transformation(name))
     return result
 
 
-def pack(runtime: Runtime, name: str, seconds: float = STEP_SECONDS) -> StepResult:
+def pack(runtime: Runtime, name: str) -> StepResult:
+    """Pack, and then ask for the recalls that inputs have begun to wait for."""
+    before = runtime.db.read(_lanes_and_work, name)
+    result = pack_meanwhile(runtime, name, STEP_SECONDS)
+    if runtime.db.read(_lanes_and_work, name) != before:
+        tending.update_recalls(runtime)
+    return result
+
+
+def pack_meanwhile(runtime: Runtime, name: str, seconds: float) -> StepResult:
+    """Pack while bytes flow. Recalls wait for the next poll of their tape system, so that they go out in bulk."""
+    tending.poll_if_due(runtime)
     return packing.pack(runtime, name, runtime.definition(name), seconds)
+
+
+def _lanes_and_work(tx: Tx, name: str) -> object:
+    transformation = transformations.find(tx, name)
+    return transformation and (counters.census(tx, transformation.id).lanes, transformation.has_work)
+
+
+def close(runtime: Runtime, name: str) -> StepResult:
+    """Close, and then release the recalls that the transformation has finished with or has given up."""
+    before, result = runtime.transformation(name), closing.close(runtime, name)
+    if before.has_work or before.status in CANCELLED:
+        tending.update_recalls(runtime)
+    return result
 
 
 def is_idle(runtime: Runtime, name: str, *, packed: bool) -> bool:

@@ -10,7 +10,8 @@ from parcelflow.core import quarantine
 from parcelflow.core.context import RuntimeContext
 from parcelflow.core.registration import register
 from parcelflow.core.runtime import Runtime
-from parcelflow.database import counters, inputs, transformations
+from parcelflow.core.wake import wake_waiters
+from parcelflow.database import counters, inputs, plugin_state, transformations
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
 from parcelflow.model.clock import Id
@@ -74,6 +75,18 @@ def clear_quarantine(runtime: Runtime, transformation: Transformation) -> None:
             moot = [input_ for input_ in page if input_.descriptor.get(STAGING_REQUEST) in ended]
             quarantine.give_up(runtime, tid, moot, transformations.SYSTEM)
             last = page[-1]
+
+
+def wake_ended(runtime: Runtime, transformation: Transformation) -> None:
+    """Wake the waiting inputs of each request that has ended, once. They then end too, and their recalls with them."""
+    read, tid, now = runtime.db.read, transformation.id, clock.now()
+    if not read(counters.census, tid).waiting:
+        return
+    ended = {f"woken:{request.name}": request.name for request in read(queries.requests, tid) if not request.holds(now)}
+    for key in ended.keys() - read(plugin_state.recall, tid, ended).keys():
+        for lfns in RuntimeContext(runtime, transformation).staging_files(ended[key]):
+            wake_waiters(runtime, lfns)
+        runtime.db.write(plugin_state.remember, tid, {key: True})
 
 
 def _release(tx: Tx, tid: Id, request: str, author: str) -> bool:

@@ -12,6 +12,7 @@ from parcelflow.database import bans
 from parcelflow.model.clock import Timer
 from parcelflow.model.elements import Access, why_closed
 from parcelflow.model.errors import StorageError
+from parcelflow.model.files import File
 from parcelflow.protocols.base import Storage
 from parcelflow.protocols.folders import KnownFolders
 
@@ -66,6 +67,11 @@ class CheckedStorages:
         """Check the storage elements that some work has used, and return those that do not answer as themselves."""
         answers = {se: self._answers[se].outage or self._ask(se) for se in ses if se in self._answers}
         return {se: outage for se, outage in answers.items() if outage}
+
+    def expect_reads(self, file: File) -> None:
+        """Say that the file's tape copies may soon be used. This calls no storage."""
+        for se in self._identities.storages.expected.keys() & file.replicas.keys():
+            self._identities.storages.expected[se].add([file.lfn])
 
     def folders(self, storage: Storage) -> KnownFolders:
         return self._folders.get(storage.name) or self._folders.setdefault(storage.name, KnownFolders(storage))

@@ -24,4 +24,4 @@ def set_aside(attempt: Attempt, storage: Storage, db: Database, lease: Lease) ->
     if not lease.may_act():
         raise StorageError(se, Why.LEASE_LOST())
     storage.move(lfn, name)
-    attempt.copies_set_aside += 1
+    attempt.set_aside_at.append(se)

@@ -8,7 +8,7 @@ from parcelflow.contracts.backend import AlarmKind
 from parcelflow.contracts.request import FileOperation
 from parcelflow.model import clock
 from parcelflow.model.errors import StorageError
-from parcelflow.model.files import File, ReplicaState, Sighting, Stat
+from parcelflow.model.files import File, Place, ReplicaState, Sighting, Stat
 from parcelflow.model.lfn import parse_checksum
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
@@ -24,8 +24,8 @@ class Attempt:
     sightings: list[Sighting] = field(default_factory=list)
     errors: list[StorageError] = field(default_factory=list)
     stage: AlarmKind = AlarmKind.TRANSFER
-    forbidden: bool = False  # by a ban or the installation file, so it was not tried
-    copies_set_aside: int = 0
+    put_off: bool = False  # by a ban, the installation file or a wait for tape, so the packer has to decide again
+    set_aside_at: list[str] = field(default_factory=list)
     # Of a copy
     landed: list[str] = field(default_factory=list)
     products: list["Attempt"] = field(default_factory=list)  # of a step that makes new files
@@ -45,8 +45,8 @@ class Attempt:
         except StorageError as error:
             self.errors.append(error)
 
-    def see(self, se: str, stat: Stat | None, checksum: int | None = None) -> None:
-        sighting = Sighting(self.file.lfn, se, stat, checksum)
+    def see(self, se: str, stat: Stat | None, checksum: int | None = None, place: Place | None = None) -> None:
+        sighting = Sighting(self.file.lfn, se, stat, checksum, place=place)
         self.sightings.append(sighting)
         self.file = self.file.after(sighting, clock.now())
 

@@ -34,7 +34,8 @@ class Channels:
             memory, channel = size, self._channel(handler, source, others, Size.SMALL)
         else:
             written = sum(min(size, self._storages.kind(se).write_buffer) for se in others) if source else 0
-            memory, channel = min(size, 2 * BLOCK) + written, self._channel(handler, source, others, Size.LARGE)
+            read = max((self._storages.kind(se).read_buffer for se in ([source] if source else others)), default=0)
+            memory, channel = min(size, read) + written, self._channel(handler, source, others, Size.LARGE)
         return channel, 0 if attempt.marked else memory  # a deletion reads nothing
 
     def _new(self, handler: Handler, source: str | None, others: Sequence[str], size: Size) -> Channel:

@@ -12,7 +12,7 @@ from parcelflow.model.reason_codes import Why
 from parcelflow.protocols.base import Storage
 from parcelflow.protocols.drafts import Draft
 from parcelflow.protocols.primitives import BLOCK
-from parcelflow.transfer import third_party
+from parcelflow.transfer import tape, third_party
 from parcelflow.transfer.access import CheckedStorages
 from parcelflow.transfer.aside import set_aside
 from parcelflow.transfer.attempt import Attempt, refusal
@@ -91,6 +91,8 @@ class Copier:
         return draft
 
     def make_room(self, attempt: Attempt, target: Storage) -> None:
+        if not (attempt.operation.derivation or self.storages.allows(target.name, "remove")):
+            raise refusal(target.name, Why.CLOSED, access="remove")
         set_aside(attempt, target, self.db, self.lease)
         attempt.see(target.name, None)
 
@@ -107,18 +109,25 @@ class Copier:
         return empty, occupied
 
     def _from_any(self, attempt: Attempt, read: Callable[[Storage], None]) -> bool:
-        """Call `read` on each source until one works, and say whether any did."""
-        errors = []
+        """Call `read` on each source until one works, and say whether any did.
+
+        If the only good copies that are left turn out to be offline, the attempt is put off for their recall.
+        """
+        errors, offline = [], False
         for source in sources(attempt, self.storages):
             try:
-                read(self.storages[source])
-                return True
+                if tape.is_online(attempt, self.storages[source]):
+                    read(self.storages[source])
+                    return True
+                offline = offline or source in attempt.file.good
             except StorageError as error:
                 errors.append(error)
                 if source == attempt.operation.source and not error.permanent:
                     errors = [error]  # the route was chosen for a reason, so it is worth waiting for
                     break
-        attempt.errors += errors or [refusal(attempt.operation.targets[0], Why.NO_SOURCE)]
+        attempt.put_off = offline and not any(error.se in attempt.file.good for error in errors)
+        if not attempt.put_off:
+            attempt.errors += errors or [refusal(attempt.operation.targets[0], Why.NO_SOURCE)]
         return False
 
     def _between_servers(
@@ -178,9 +187,9 @@ class Copier:
         self, attempt: Attempt, target: Storage, draft: Draft, original: Stat, checksum: int | None, *, replaces: bool
     ) -> None:
         draft.modified = original.modified
-        if replaces and attempt.file.replicas[target.name].is_present:
+        if replaces and target.name not in attempt.set_aside_at:
             self.make_room(attempt, target)  # only now is it certain that there are good bytes to put there
-        attempt.see(target.name, draft.publish(checksum), checksum)
+        attempt.see(target.name, draft.publish(checksum), checksum, tape.place_of_new_copy(target))
         attempt.landed.append(target.name)
         attempt.bytes_written += original.size
 
@@ -191,26 +200,30 @@ class Copier:
 
 
 def needs_replacing(attempt: Attempt, target: Storage) -> bool:
-    """Say whether the file at `target` is a copy of ours that is known to be corrupt, and still is."""
+    """Say whether the file at `target` is a copy of ours that is known to be corrupt, or a lost one's name."""
 
     def is_corrupt() -> bool:
         replica = attempt.file.replicas.get(target.name)
         return replica is not None and replica.state is ReplicaState.CORRUPT
 
+    if tape.is_lost(attempt, target):
+        return target.look(attempt.file.lfn) is not None
     if is_corrupt():
         stat, checksum = target.look(attempt.file.lfn), None
         if stat and stat.size == attempt.file.size and attempt.file.checksum is not None:
-            checksum, stat = target.checksum(attempt.file.lfn)
+            checksum, stat = target.checksum_without_recall(attempt.file.lfn)
         attempt.see(target.name, stat, checksum)
     return is_corrupt()
 
 
 def adopt(attempt: Attempt, target: Storage) -> None:
     file, se = attempt.file, target.name
-    checksum, stat = target.checksum(file.lfn)
+    checksum, stat = target.checksum_without_recall(file.lfn)
+    if checksum is None and stat.size == file.size:
+        raise refusal(se, Why.UNPROVEN_ON_TAPE)
     if (stat.size, checksum) != (file.size, file.checksum):
         if se in file.replicas:
             attempt.see(se, stat, checksum)
         raise refusal(se, Why.NAME_TAKEN)
-    attempt.see(se, stat, checksum)
+    attempt.see(se, stat, checksum, target.tape.place(file.lfn) if target.tape else None)
     attempt.landed.append(se)

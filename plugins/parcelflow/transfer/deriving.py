@@ -17,7 +17,7 @@ from parcelflow.model.reason_codes import Why
 from parcelflow.protocols import progress
 from parcelflow.protocols.base import Storage
 from parcelflow.protocols.primitives import BLOCK
-from parcelflow.transfer import copying
+from parcelflow.transfer import copying, tape
 from parcelflow.transfer.attempt import Attempt, refusal
 from parcelflow.transfer.copying import Copier
 
@@ -36,6 +36,9 @@ def make(attempt: Attempt, copier: Copier, announce: Callable[[], None]) -> None
     assert derivation
     assert operation.source
     source = copier.storages[operation.source]
+    if not tape.is_online(attempt, source):
+        attempt.put_off = True
+        return
     transform: Operation = operations()[operation.type].load()
     try:
         with tempfile.TemporaryDirectory(prefix="parcelflow-") as folder:
@@ -94,7 +97,7 @@ def _store(part: Attempt, path: Path, source: str, target: Storage, copier: Copi
             traffic.pace(len(block))
             progress.current().advance(len(block))
             draft.write(block)
-        part.see(target.name, draft.publish(file.checksum), file.checksum)
+        part.see(target.name, draft.publish(file.checksum), file.checksum, tape.place_of_new_copy(target))
     except BaseException:
         draft.discard()
         raise

@@ -159,15 +159,17 @@ class Engine:
         operation = attempt.operation
         if not self._may_go_on() or self._queue not in (None, queue_of(operation, self._storages.elements)):
             return False
-        attempt.forbidden = not is_allowed(operation, attempt.file, self._storages)
-        if attempt.forbidden:
+        attempt.put_off = not is_allowed(operation, attempt.file, self._storages)
+        if attempt.put_off:
             journey.note(phase, attempt, ran=True)
-        return not attempt.forbidden
+        return not attempt.put_off
 
     def _job(self, journey: Journey, phase: Phase, attempt: Attempt) -> Job:
         handler, operation, request = self._handlers[phase], attempt.operation, journey.request
         source = next(iter(copying.sources(attempt, self._storages)), None) if phase is Phase.COPY else None
         others = attempt.file.replicas if operation.type == REMOVE_FILE else (*operation.targets, *operation.relies_on)
+        if phase is not Phase.DELETE:
+            self._storages.expect_reads(attempt.file)
         channel, memory = self._channels.place(handler, attempt, source, tuple(filter(self._storages.allows, others)))
 
         def is_wanted() -> bool:
@@ -209,4 +211,4 @@ class Engine:
             self._result.copies_made += len(part.landed)
             self._result.bytes_written += part.bytes_written
             self._result.replicas_removed += len(part.gone)
-            self._result.corrupt_copies_set_aside += part.copies_set_aside
+            self._result.corrupt_copies_set_aside += len(part.set_aside_at)

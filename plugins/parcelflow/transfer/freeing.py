@@ -30,7 +30,7 @@ class Freeing:
 
     def verify(self, attempt: Attempt) -> None:
         if not is_allowed(attempt.operation, attempt.file, self._storages):
-            attempt.forbidden = True
+            attempt.put_off = True
             return
         check = removing.verify_all if attempt.operation.type == REMOVE_FILE else removing.verify
         attempt.verified_at = time.monotonic()

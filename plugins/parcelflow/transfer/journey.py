@@ -59,7 +59,7 @@ class Journey:
         elif attempt.errors:
             self.failure = attempt
             self.todo.clear()
-        elif attempt.forbidden:
+        elif attempt.put_off:
             self.todo.clear()  # untried: the packer will make it wait, with the reason
         elif phase is not Phase.VERIFY and not attempt.outdated:
             self.todo.popleft()

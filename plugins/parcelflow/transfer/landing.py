@@ -26,7 +26,7 @@ class Landing:
 
     def copy(self, attempt: Attempt) -> None:
         if not is_allowed(attempt.operation, attempt.file, self._storages):
-            attempt.forbidden = True
+            attempt.put_off = True
             return
         for se in attempt.operation.targets:
             self._storages.create_root_if_new(se)

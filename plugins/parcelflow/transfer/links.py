@@ -18,8 +18,6 @@ from parcelflow.transfer import shares
 from parcelflow.transfer.lease import Lease, is_alive
 from parcelflow.transfer.throttle import Throttle
 
-DEFAULT_PRIORITY = 5
-
 _INTERVAL, _INTERVAL_WHILE_SHUT_OUT = 0.5, 0.1
 _SMOOTHING = 1.5  # seconds
 _SILENCE = timedelta(seconds=3)
@@ -109,7 +107,7 @@ class Links:
             return
         self._exchanged, self._has_row = time.monotonic(), True
         self._forget_dead_workers()
-        priority = self._db.read(transformations.current_definition, self._tid).get("priority", DEFAULT_PRIORITY)
+        priority = self._db.read(transformations.priority, self._tid)
         exchange = partial(self._exchange, own={use: use.measure(priority) for use in uses})
         if any(use.max_transfers for use in uses):  # or two workers could both take the last slot
             granted = self._db.locked("links", lambda session: session.write(exchange))

@@ -6,6 +6,7 @@ from parcelflow.model.errors import StorageError
 from parcelflow.model.files import DAMAGED, Stat
 from parcelflow.model.reason_codes import Why
 from parcelflow.protocols.base import Storage
+from parcelflow.transfer import tape
 from parcelflow.transfer.access import CheckedStorages
 from parcelflow.transfer.attempt import Attempt, refusal
 from parcelflow.transfer.lease import Lease
@@ -17,10 +18,11 @@ def relied_on(attempt: Attempt) -> list[str]:
     return list(attempt.operation.relies_on) or others[:1]
 
 
-def verify(attempt: Attempt, storages: CheckedStorages) -> dict[str, Stat | None]:
+def verify(attempt: Attempt, storages: CheckedStorages) -> dict[str, Stat | None] | None:
     """Raise unless the survivors, and the copies to be removed, are all the same good file.
 
-    Returns how each copy to be removed looked. None: it is gone already.
+    Returns how each copy to be removed looked. None: it is gone already. If a survivor turns out not to be on
+    tape yet, the attempt is put off and nothing is returned.
     """
     lfn, relies_on = attempt.file.lfn, relied_on(attempt)
     to_remove = [se for se in attempt.operation.targets if se in attempt.file.replicas]
@@ -31,6 +33,9 @@ def verify(attempt: Attempt, storages: CheckedStorages) -> dict[str, Stat | None
         if se not in attempt.file.good:
             raise refusal(se, Why.SURVIVOR_ABSENT)
         stats[se] = attempt.look(storages[se])
+        if not tape.is_migrated(attempt, storages[se]):
+            attempt.put_off = True
+            return None
     present = {se: stat for se in to_remove if (stat := storages[se].look(lfn))}
     rejected = {se: stat for se, stat in present.items() if is_rejected(attempt, se, stat)}
     stats |= {se: attempt.look(storages[se]) for se in present if se not in rejected}
@@ -89,7 +94,11 @@ def _have_one_digest(attempt: Attempt, stats: Mapping[str, Stat], storages: Chec
 
 def _read(attempt: Attempt, storage: Storage) -> Stat:
     se, expected = storage.name, attempt.file.checksum
-    checksum, stat = storage.checksum(attempt.file.lfn)
+    checksum, stat = storage.checksum_without_recall(attempt.file.lfn)
+    if checksum is None:  # it is only on tape, so its size and date stand in
+        if (stat.size, stat.modified) != (attempt.file.size, attempt.file.replicas[se].modified):
+            raise refusal(se, Why.UNPROVEN_ON_TAPE)
+        return stat
     attempt.see(se, stat, checksum)
     attempt.require_as_packed(se)
     if expected is not None and checksum != expected:

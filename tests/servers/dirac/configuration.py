@@ -1,6 +1,8 @@
 """A DIRAC that needs no configuration server: one file, one VO, one user, and directories as storage."""
 
 VO = "exp"
+ON_TAPE = "B2"
+"""DIRAC takes this element for tape. Being a directory, it never says that a file has been migrated."""
 SERVICES = {
     "RequestManagement": ("ReqManager", "ReqDB"),
     "DataManagement": ("FileCatalog", "FileCatalogDB"),
@@ -50,7 +52,7 @@ def options(folder, port, database, ses):
         yield f"Operations/Defaults/DataManagement/{use}Protocols", "file"
     for se in ses:
         yield f"Resources/StorageElements/{se}/BackendType", "local"
-        yield f"Resources/StorageElements/{se}/SEType", "T0D1"
+        yield f"Resources/StorageElements/{se}/SEType", "T1D0" if se == ON_TAPE else "T0D1"
         for key, value in {"Host": "localhost", "Protocol": "file", "Access": "remote", "Path": folder / se}.items():
             yield f"Resources/StorageElements/{se}/File/{key}", value
     for system, (service, db) in SERVICES.items():
@@ -73,6 +75,7 @@ def options(folder, port, database, ses):
         "RemoveFile",
         "RegisterReplica",
         "PhysicalRemoval",
+        "CheckMigration",
     ):
         yield (
             f"{_AGENT}/OperationHandlers/{kind}/Location",

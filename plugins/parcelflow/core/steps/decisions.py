@@ -14,6 +14,7 @@ from parcelflow.model.files import File, Sighting
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason, as_reason
 from parcelflow.model.records import MAX_PARCEL_FILES, Input
+from parcelflow.model.tape import needs_recall
 
 
 @dataclass
@@ -100,6 +101,28 @@ def obey_closures(decisions: Decisions, context: RuntimeContext, files: Mapping[
             decisions.delays.append(Delay(parcel.inputs, reason))
         else:
             decisions.parcels.append(parcel)
+
+
+def wait_for_recalls(decisions: Decisions, context: RuntimeContext, files: Mapping[str, File]) -> None:
+    """Delay each parcel that would copy a file that is only on tape, in case its packer does not know about tape."""
+    elements = context.elements
+    if not any(element.asks_tape for element in elements.values()):
+        return
+
+    def recall_from(input_: Input) -> str | None:
+        file = files.get(input_.lfn)
+        sources = [se for se in file.good if not why_closed(se, "read", elements, context.bans)] if file else []
+        return min(sources) if file and sources and all(needs_recall(file, se, elements) for se in sources) else None
+
+    proposed, decisions.parcels = decisions.parcels, []
+    for parcel in proposed:
+        copies = any(delta.files_added for delta in parcel.deltas.values())
+        offline = {input_.id: se for input_ in parcel.inputs if copies and (se := recall_from(input_))}
+        if not offline:
+            decisions.parcels.append(parcel)
+        for input_ in parcel.inputs if offline else ():
+            reason = Why.RECALLING(se=offline[input_.id]) if input_.id in offline else Why.BESIDE_RECALL()
+            decisions.delays.append(Delay([input_], reason))
 
 
 def one_parcel_per_file(decisions: Decisions, claimed_by: Mapping[str, str], name: str) -> None:

@@ -9,13 +9,20 @@ from functools import partial
 from parcelflow.config.definition import Definition
 from parcelflow.contracts.backend import Outcome
 from parcelflow.contracts.packer import Delay
-from parcelflow.core import predecessors
+from parcelflow.core import places, predecessors
 from parcelflow.core.context import RuntimeContext
 from parcelflow.core.registration import register
 from parcelflow.core.runtime import STEP_SECONDS, Runtime
 from parcelflow.core.step_alarms import record_findings, recording_failure
 from parcelflow.core.steps import batches, recheck
-from parcelflow.core.steps.decisions import Decisions, ask, obey_closures, one_parcel_per_file, wait_for_parcel
+from parcelflow.core.steps.decisions import (
+    Decisions,
+    ask,
+    obey_closures,
+    one_parcel_per_file,
+    wait_for_parcel,
+    wait_for_recalls,
+)
 from parcelflow.core.wake import wake_waiters
 from parcelflow.database import claims, counters, inputs, parcels, plugin_state, rounds, transformations
 from parcelflow.database.connection import Session
@@ -32,6 +39,7 @@ from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Amount, Input, Transformation
 from parcelflow.model.results import StepResult
 from parcelflow.model.statuses import InputStatus, ParcelStatus, Status
+from parcelflow.model.tape import waits_for_tape
 from parcelflow.receipts.writing import Chunk, Origin
 
 LOCK = "pack"
@@ -64,7 +72,7 @@ def _pack_lanes(run: "_Pass", transformation: Transformation) -> None:
         if runtime.db.read(counters.census, transformation.id).inputs(InputStatus.UNASSIGNED).files:
             run.definition.packer.approve_packing(RuntimeContext(runtime, transformation), run.definition.feeder)
         checked = recheck.recheck(runtime, transformation, run.definition.feeder, run.timer)
-        lanes = (lane for lane in _lanes(runtime, transformation.id) if lane != recheck.LANE)
+        lanes = (lane for lane in _lanes(runtime, transformation) if lane != recheck.LANE)
         finished = all(map(run.pack_lane, lanes)) and checked
     finally:
         if not finished:
@@ -74,10 +82,18 @@ def _pack_lanes(run: "_Pass", transformation: Transformation) -> None:
     run.result.inputs_waiting = runtime.db.read(counters.census, transformation.id).inputs(InputStatus.UNASSIGNED).files
 
 
-def _lanes(runtime: Runtime, tid: Id) -> Iterator[Lane]:
-    """Yield the lanes, oldest first, so that a steady stream of new files cannot take every budget."""
-    before = runtime.db.read(counters.census, tid)
-    heads = [(i.id, lane) for lane in before.waiting for i in runtime.db.read(inputs.head, tid, lane, limit=1)]
+def _lanes(runtime: Runtime, transformation: Transformation) -> Iterator[Lane]:
+    """Yield the lanes, oldest first, so that a steady stream of new files cannot take every budget.
+
+    Inputs that wait for tape are woken when their files move. Unless something else has happened, they are not tried.
+    """
+    tid, now = transformation.id, clock.now()
+    heads = [
+        (head.id, lane)
+        for lane in runtime.db.read(counters.census, tid).waiting
+        for head in runtime.db.read(inputs.head, tid, lane, limit=1)
+        if transformation.has_work or head.due <= now or not waits_for_tape(head.reason)
+    ]
     yield from (lane for _, lane in sorted(heads))
     between = runtime.db.read(counters.census, tid)
     yield FRESH
@@ -117,13 +133,16 @@ class _Pass:
         # Only now are the replicas read: an unclaimed file cannot change until the lock is released.
         context = RuntimeContext(self.runtime, transformation, self.outages)
         unclaimed = [input_ for input_ in head if input_.lfn not in claimed]
-        files = context.catalogue.files({input_.lfn for input_ in unclaimed})
+        listed = context.catalogue.files({input_.lfn for input_ in unclaimed})
+        files = places.for_packing(context, unclaimed, listed)
+        places.record(self.runtime, listed, files)
         usable, rejections = batches.screen(self.runtime, self.definition.feeder, unclaimed, files)
         ready, growing = self._with_true_sizes(session, transformation.id, usable, files)
         decisions = ask(self.definition.packer, batches.gather(self.runtime, context, ready, files))
         decisions.add([*rejections, *growing])
         decisions.add(wait_for_parcel(claimed[i.lfn].transformation, [i]) for i in head if i.lfn in claimed)
         obey_closures(decisions, context, files)
+        wait_for_recalls(decisions, context, files)
         touched = session.read(claims.on, {lfn for parcel in decisions.parcels for lfn in parcel.touches})
         one_parcel_per_file(decisions, {lfn: claim.transformation for lfn, claim in touched.items()}, self.name)
 
@@ -179,6 +198,8 @@ class _Pass:
 
         for (reason, due), waiting in _by_reason_and_time(decisions.delays).items():
             inputs.move(tx, tid, waiting, InputStatus.UNASSIGNED, reason=reason, due=due)
+            if reason.code == Why.BESIDE_RECALL.name:  # nothing is in their own way
+                transformations.mark_work(tx, tid)
         refused = defaultdict[Reason, list[Input]](list)
         for rejection in decisions.rejections:
             refused[rejection.reason] += rejection.inputs

@@ -15,6 +15,7 @@ from parcelflow.plugin.helpers import (
     Status,
     Transformation,
     Why,
+    awaits_migration,
 )
 
 
@@ -48,10 +49,11 @@ class Gates:
         for name in wait_for.consumers:
             yield _marked(name, self._marks[name], input_.lfn)
         if wait_for.replica_at and (file := self._batch.files.get(input_.lfn)):
-            times = [file.replicas[se].registered or input_.fed for se in file.good if se in wait_for.replica_at]
-            if not times:
-                raise Obstacle(Why.NO_COPY_YET(ses=wait_for.replica_at))
-            yield min(times)
+            there = [se for se in wait_for.replica_at if se in file.good]
+            counted = [se for se in there if not awaits_migration(file, se, self._batch.context.elements)]
+            if not counted:
+                raise Obstacle(Why.MIGRATING(se=there[0]) if there else Why.NO_COPY_YET(ses=wait_for.replica_at))
+            yield min(file.replicas[se].registered or input_.fed for se in counted)
 
     def _for_this_file(self, input_: Input, theirs: Sequence[Input]) -> Sequence[Input]:
         """Leave out what they finished before the present bytes arrived, if the file was delivered again."""

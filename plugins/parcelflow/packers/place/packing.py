@@ -90,6 +90,7 @@ class _Packing:
             not (goal.replace or goal.rule.overflow) and (rules.group_by or goal.wanted(rules.freed) == len(goal.to))
             for goal in rules.copy_
         )
+        self._asks_tape = any(element.asks_tape for element in context.elements.values())
         self._precedents: dict[Hashable, Work] = {}
 
     def run(self) -> Iterator[Proposal]:
@@ -104,7 +105,7 @@ class _Packing:
                 else:
                     yield decision
         for members, short in cut(items, self._rules.parcel):
-            yield (short and self._held_back(members)) or parcel_of(members)
+            yield (short and self._held_back(members)) or parcel_of(members, self._context.elements)
         yield from self._survey.sightings
         yield from self._chooser.memories
         # Not before what is within the limit has gone: a paused transformation dispatches nothing.
@@ -142,11 +143,12 @@ class _Packing:
             or self._survey.has_seen(file.lfn)
         ):
             return None
-        return (
-            (group, *file.replicas)
-            if first.descriptor.keys().isdisjoint(RESERVED_KEYS) and len(file.good) == len(file.replicas)
-            else None
-        )
+        if not first.descriptor.keys().isdisjoint(RESERVED_KEYS) or len(file.good) < len(file.replicas):
+            return None
+        if not self._asks_tape:
+            return group, *file.replicas
+        places = ((se, replica.place) for se, replica in file.replicas.items())
+        return None if first.errors else (group, file.size > 0, *places)
 
     def _as_before(self, inputs: Sequence[Input], group: str | None, work: Work) -> Item | None:
         file = self._batch.files[inputs[0].lfn]

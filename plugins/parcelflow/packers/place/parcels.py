@@ -1,13 +1,13 @@
 """From what each file needs to parcels: files that need the same go together."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from parcelflow.packers.place.routes import Hops
 from parcelflow.packers.place.settings import ParcelSize
-from parcelflow.plugin import DataParcel, Delta, File, Hold, Input, remove_replica, replicate, request_of
-from parcelflow.plugin.helpers import MAX_PARCEL_FILES
+from parcelflow.plugin import DataParcel, Delta, Element, File, Hold, Input, remove_replica, replicate, request_of
+from parcelflow.plugin.helpers import MAX_PARCEL_FILES, check_migration
 
 
 class Work(NamedTuple):
@@ -52,13 +52,16 @@ def cut(items: Iterable[Item], bounds: ParcelSize) -> Iterator[tuple[list[Item],
         yield run, not work.is_empty and len(run) < most and not (largest and size >= largest)
 
 
-def parcel_of(items: Sequence[Item]) -> DataParcel:
+def parcel_of(items: Sequence[Item], elements: Mapping[str, Element]) -> DataParcel:
     work, files = items[0].work, [item.file for item in items]
     count, size = len(files), sum(file.size for file in files)
+    tapes = [se for se in work.relies_on if (tape := elements[se].tape_system) and tape.left_to_backend]
+    to_migrate = [file for file in files if file.size] if tapes else []
     return DataParcel(
         inputs=[input_ for item in items for input_ in item.inputs],
         request=request_of(
             *(replicate(files, targets, source) for source, targets in work.copies),
+            *([check_migration(to_migrate, tapes)] if to_migrate else []),
             *(remove_replica(files, se, work.relies_on) for se in work.to_free),
         ),
         deltas={se: Delta(count, size) for se in work.targets} | {se: Delta(0, 0, count, size) for se in work.to_free},

@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from parcelflow.packers.obstacles import Obstacle, closed, refuse
 from parcelflow.packers.place.choice import Subject
 from parcelflow.packers.place.settings import Free, Keep
-from parcelflow.plugin import Context, ReplicaState
-from parcelflow.plugin.helpers import RELEASED_REQUEST, Why
+from parcelflow.plugin import Context, File, ReplicaState
+from parcelflow.plugin.helpers import RELEASED_REQUEST, Why, awaits_migration
 
 _ANY_ONE = Keep.model_construct()
 
@@ -42,9 +42,12 @@ class Remover:
                 raise Obstacle(Why.HELD(se=se, request=request))
             if obstacle := closed(self._context, se, "remove"):
                 raise obstacle
-        relies_on = self._relied_on(lfn, remaining, goal_copies) if to_free else []
+        relies_on = self._relied_on(at.file, remaining, goal_copies) if to_free else []
         for se in at.unseen.keys() & {*to_free, *relies_on}:
             raise at.unseen[se]
+        for se in relies_on:
+            if awaits_migration(at.file, se, self._context.elements):
+                raise Obstacle(Why.MIGRATING(se=se))
         return to_free, relies_on
 
     def _candidates(self, subject: Subject) -> list[str]:
@@ -60,13 +63,19 @@ class Remover:
     def _unmet(self, ses: Collection[str]) -> Keep | None:
         return next((keep for keep in self._keeps if sum(map(keep.counts, ses)) < keep.copies), None)
 
-    def _relied_on(self, lfn: str, remaining: Sequence[str], goal_copies: Sequence[str]) -> list[str]:
+    def _relied_on(self, file: File, remaining: Sequence[str], goal_copies: Sequence[str]) -> list[str]:
         """Return the goals' copies and as few others as `keep` needs, so that an outage elsewhere holds nothing up."""
         elements, bans = self._context.elements, self._context.bans
         relies_on = [se for se in goal_copies if se not in bans]
         others = sorted(
             remaining,
-            key=lambda se: (bool(self._context.closed(se)), (lfn, se) in self._temporary, not elements[se].url, se),
+            key=lambda se: (
+                bool(self._context.closed(se)),
+                awaits_migration(file, se, elements),
+                (file.lfn, se) in self._temporary,
+                not elements[se].url,
+                se,
+            ),
         )
         for keep in self._keeps:
             missing = keep.copies - sum(map(keep.counts, relies_on))

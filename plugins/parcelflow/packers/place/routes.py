@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cache
 
-from parcelflow.packers.obstacles import closed, refuse
+from parcelflow.packers.obstacles import refuse
 from parcelflow.packers.place.choice import Subject
 from parcelflow.packers.place.settings import Goal
 from parcelflow.packers.place.tree import Edge, cheapest_tree
+from parcelflow.packers.sources import readable
 from parcelflow.plugin import Context
 from parcelflow.plugin.helpers import ROUND, Why, link_between
 
@@ -36,7 +37,7 @@ class Router:
                 reached.update(targets)
         hops: Hops = ()
         if free:
-            holders = self._readable([*at.good, *at.mended])
+            holders = readable(self._context, at.file, [*at.good, *at.mended], subject.inputs)
             # DIRAC would pick from all that its catalogue lists.
             misled = not self._context.backend_checks_before_removing and len(holders) < len(at.file.replicas)
             hops = self.tree(tuple(holders), tuple(free), misled)
@@ -54,18 +55,10 @@ class Router:
             se for place in goal.from_ for se in met.get(place, [place]) if se in reached or se in subject.at.mended
         ]
         if named:
-            return self._readable(named)[0]
+            return readable(self._context, subject.at.file, named, subject.inputs)[0]
         if any(ROUND in input_.descriptor for input_ in subject.inputs):
             return None  # a round restores from wherever it can: the source may have been freed long ago
         raise refuse(Why.NO_COPY_TO_READ(ses=goal.from_))
-
-    def _readable(self, ses: Sequence[str]) -> list[str]:
-        """Return the SEs that may be read, with tape last."""
-        obstacles = [closed(self._context, se, "read") for se in ses]
-        if all(obstacles):
-            raise next(filter(None, obstacles))
-        readable = [se for se, obstacle in zip(ses, obstacles, strict=True) if not obstacle]
-        return sorted(readable, key=lambda se: self._elements[se].tape)
 
     def _work_out_tree(self, holders: tuple[str, ...], targets: tuple[str, ...], name_sources: bool) -> Hops:
         elements = self._elements

@@ -1,0 +1,101 @@
+"""The rows of recalls and polls. Writers hold the lock of the storage element's tape system."""
+
+from collections.abc import Collection, Mapping
+from datetime import datetime
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from parcelflow.database import inputs
+from parcelflow.database.bulk import IsIn
+from parcelflow.database.schema import FileClaims, Inputs, Replicas
+from parcelflow.database.tx import Tx
+from parcelflow.model import clock
+from parcelflow.model.batching import BATCH
+from parcelflow.model.clock import EPOCH, Id
+from parcelflow.model.files import ReplicaState
+from parcelflow.model.reason_codes import Why
+from parcelflow.model.reasons import NO_REASON, Reason
+from parcelflow.model.statuses import InputStatus
+from parcelflow.tape.tables import Recalls, TapeSystems
+
+_r, _s, _i = Recalls.c, TapeSystems.c, Inputs.c
+
+
+class Recall(NamedTuple):
+    lfn: str
+    asked: datetime | None
+    ticket: str
+    online: bool
+    failures: int
+
+
+class PollState(NamedTuple):
+    polled: datetime = EPOCH
+    bookmark: str = ""  # the last LFN of a poll that ran out of time
+    outage: Reason = NO_REASON
+    since: datetime | None = None  # when the outage began
+
+
+def poll_state(tx: Tx, se: str) -> PollState:
+    row = tx.execute(sa.select(_s.Polled, _s.Bookmark, _s.Outage, _s.Since).where(_s.StorageElement == se)).first()
+    return PollState(*row or ())
+
+
+def save_poll_state(tx: Tx, se: str, state: PollState) -> None:
+    tx.execute(TapeSystems.delete().where(_s.StorageElement == se))
+    tx.execute(TapeSystems.insert().values((se, *state)))
+
+
+def recalls(tx: Tx, se: str, after: str, *where: sa.ColumnElement[bool]) -> list[Recall]:
+    """Return a page of recalls, in path order."""
+    query = sa.select(_r.LFN, _r.Asked, _r.Ticket, _r.Online, _r.Failures)
+    query = query.where(_r.StorageElement == se, after < _r.LFN, *where)
+    return [Recall(*row) for row in tx.execute(query.order_by(_r.LFN).limit(BATCH))]
+
+
+def to_ask_for(tx: Tx, se: str, after: str) -> list[Recall]:
+    return recalls(tx, se, after, _r.Asked.is_(None))
+
+
+def unneeded(tx: Tx, se: str, after: str) -> list[Recall]:
+    """Return recalls whose transformation is done with the file, or can now read a copy that was made from it."""
+    live = _i.Status.in_([InputStatus.UNASSIGNED.value, InputStatus.ASSIGNED.value])
+    # Hiding the status from the planner keeps it on the index of LFNs.
+    is_input = sa.exists().where(
+        _i.TransformationID == _r.TransformationID, _i.LFN == _r.LFN, sa.case((live, 1), else_=0) == 1
+    )
+    copy = Replicas.c
+    was_copied = sa.exists().where(
+        copy.LFN == _r.LFN, copy.StorageElement != se, copy.State == ReplicaState.GOOD.value, copy.Registered > _r.Since
+    )
+    return recalls(tx, se, after, ~is_input | was_copied, ~sa.exists().where(FileClaims.c.LFN == _r.LFN))
+
+
+def wanted(tx: Tx, se: str, tid: Id, after: str, limit: int) -> dict[str, int]:
+    """Return the sizes, in path order, of the files that a transformation waits for and that have no recall yet."""
+    has_recall = sa.exists().where(_r.StorageElement == se, _r.LFN == _i.LFN)
+    query = sa.select(_i.LFN, _i.LFNSize).where(*inputs.waiting_for(tid, Why.RECALLING(se=se).key), after < _i.LFN)
+    return dict(tx.execute(query.where(~has_recall).order_by(_i.LFN).limit(limit)).all())
+
+
+def bytes_recalled(tx: Tx, se: str) -> int:
+    return int(tx.execute(sa.select(sa.func.sum(_r.Size)).where(_r.StorageElement == se)).scalar() or 0)
+
+
+def add(tx: Tx, se: str, tid: Id, sizes: Mapping[str, int]) -> None:
+    fresh = {"Since": clock.now(), "Ticket": "", "Online": False, "Failures": 0}
+    tx.insert_columns(Recalls, {"LFN": sizes, "Size": sizes.values()}, StorageElement=se, TransformationID=tid, **fresh)
+
+
+def update(tx: Tx, /, se: str, lfns: Collection[str], **columns: object) -> None:
+    if lfns:
+        tx.execute(Recalls.update().where(_r.StorageElement == se, IsIn(_r.LFN, lfns)).values(columns))
+
+
+def count_failure(tx: Tx, se: str, lfns: Collection[str]) -> None:
+    update(tx, se, lfns, Failures=_r.Failures + 1)
+
+
+def delete(tx: Tx, se: str, lfns: Collection[str]) -> None:
+    tx.execute(Recalls.delete().where(_r.StorageElement == se, IsIn(_r.LFN, lfns)))
