@@ -4,7 +4,7 @@ import os
 import sys
 import tempfile
 
-from benchmarks import bookkeeping, deriving, links, long_link, startup, transfers
+from benchmarks import bookkeeping, deriving, links, long_link, startup, tape, transfers
 
 ALL = {
     "bookkeeping": bookkeeping.beside_dirac,
@@ -16,6 +16,8 @@ ALL = {
     "airflow": links.under_airflow,
     "rate": links.rate,
     "priority": links.priority,
+    "staging": tape.staging,
+    "waiting": tape.waiting,
     "deriving": deriving.beside_copies_and_queries,
     "starting": startup.starting,
     "memory": transfers.memory,

@@ -77,8 +77,8 @@ class Installation(Settings):
             if tape.left_to_backend and tape.via != backend.type:
                 raise mistake(location, f"this is for the {tape.via} backend; name the site's tape system")
             if not (tape.left_to_backend or backend.uses_our_workers):
-                instead = "{via: dirac}" if backend.type == "dirac" else "true"
-                raise mistake(location, f"the {backend.type} backend moves the data itself; write `tape: {instead}`")
+                instead = f"`via: {backend.type}` if it has that driver, or else `tape: true`"
+                raise mistake(location, f"the {backend.type} backend moves the data itself; write {instead}")
             scheme, is_remote, _ = root_of(element.url or "", Path()).partition("://")
             if tape.schemes and (scheme if is_remote else "") not in tape.schemes:
                 wanted = " or ".join(f"{one}://" if one else "a directory" for one in tape.schemes)
