@@ -49,7 +49,7 @@ def recalled(site, storage):
 def test_an_offline_file_is_looked_at_but_not_opened(site, storage):
     site.write_out()
     assert places(storage) == {Place.TAPE}
-    assert storage.look(NAMES[0]).size == storage.checksum_without_recall(NAMES[0])[1].size == 1000
+    assert storage.look(NAMES[0]).size == storage.checksum_without_recall(NAMES[0], is_trusted=True)[1].size == 1000
     assert sorted(lfn for lfn, _ in storage.walk("/exp")) == sorted(NAMES)
     for read in (
         storage.checksum,

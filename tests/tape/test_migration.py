@@ -1,7 +1,10 @@
 """A copy at a tape system counts only once it is on tape."""
 
+import zlib
+
 import pytest
 
+from parcelflow.protocols.directory import Directory
 from parcelflow.service import status
 from tests.tape.conftest import DISTRIBUTE
 from tests.world import ID_FILE, content_of
@@ -124,7 +127,7 @@ def test_an_offline_stranger_of_the_same_size_is_not_taken_for_a_copy(command):
     world.write("TAPE", lfn, bytes(1000))
     command.write_out()
     world.define("t", packer=DISTRIBUTE)
-    assert "no checksum to show that it is the right one" in world.run("t", code=1)["quarantine"][0]["cause"]
+    assert "cannot be shown to be the right one" in world.run("t", code=1)["quarantine"][0]["cause"]
     assert "BUFFER" in world.where(lfn)
 
 
@@ -136,6 +139,77 @@ def test_an_offline_copy_that_was_rewritten_is_not_relied_on(command):
     world.write("TAPE", lfn, bytes(1000), modified=2e9)
     command.write_out()
     assert (world.run("t", code=1)["inputs"], "BUFFER" in world.where(lfn)) == ({"Problematic": 1}, True)
+    assert [row["fault"] for row in world.json("check", "--storage", code=1)["storage"]] == ["unreadable"]
+
+
+@pytest.fixture
+def kept_checksums(monkeypatch):
+    """As EOS and dCache do, the server remembers the checksum with which each file was written."""
+    monkeypatch.setattr(Directory, "recorded_checksum", lambda _, lfn: zlib.adler32(content_of(lfn)))
+
+
+def test_a_kept_checksum_does_not_clear_a_corrupt_copy(command, kept_checksums):
+    world = command.world
+    (lfn,) = world.fill(1)
+    world.define("t", packer=DISTRIBUTE)
+    world.run("t")
+    world.rot("TAPE", lfn)
+    world.cli("check", "--storage", "--checksums", code=1)
+    command.write_out()
+    world.cli("check", "--storage", code=1)
+    world.cli("scan", "TAPE", code=1)
+    assert world.states(lfn)["TAPE"] == "Corrupt"
+    world.attempt("run", "t", "--steps", "pack,dispatch,transfer")
+    assert (world.path("TAPE", lfn).read_bytes(), len(world.aside("TAPE"))) == (content_of(lfn), 1)
+
+
+def test_a_copy_that_was_declared_lost_is_not_adopted_by_its_kept_checksum(command, kept_checksums):
+    world = command.world
+    (lfn,) = world.seed(1, at="BUFFER TAPE")
+    command.write_out()
+    world.listing([lfn])
+    world.cli("lost", "TAPE", "list.txt")
+    world.define("t", packer=DISTRIBUTE)
+    assert (world.run("t", code=1)["inputs"], "BUFFER" in world.where(lfn)) == ({"Problematic": 1}, True)
+
+
+def test_an_offline_stranger_does_not_bring_a_lost_copy_back(command):
+    world = command.world
+    (lfn,) = world.seed(1, at="BUFFER TAPE")
+    world.path("TAPE", lfn).unlink()
+    world.cli("check", "--storage", code=1)
+    world.write("TAPE", lfn, bytes(1000), modified=2e9)
+    command.write_out()
+    world.cli("check", "--storage", code=1)
+    assert world.states(lfn)["TAPE"] == "Lost"
+
+
+def test_resolve_leaves_a_good_offline_copy_alone(command):
+    world = command.world
+    (lfn,) = world.seed(1, at="B TAPE")
+    command.write_out()
+    world.listing([lfn])
+    world.cli("resolve", "list.txt", "--trust", "B")
+    assert world.states(lfn) == {"B": "Good", "TAPE": "Good"}
+
+
+@pytest.mark.parametrize("write", [True, False])
+def test_a_driver_can_be_added_when_the_id_file_is_offline_already(command, write):
+    world, driver = command.world, command.world.storage["TAPE"]["tape"]
+    world.configure(TAPE={"tape": True})
+    world.seed(1, at="TAPE")
+    command.write_out()
+    world.configure(TAPE={"tape": driver, "write": write})
+    assert "agrees" in world.cli("check", "--se", "TAPE").out
+
+
+def test_a_ban_of_the_tape_does_not_free_the_buffer_early(command):
+    world = command.world
+    (lfn,) = world.fill(1)
+    world.define("t", packer="{type: place, copy: [{to: TAPE}, {to: A}], free: {from: BUFFER}}")
+    world.run("t")
+    world.cli("ban", "TAPE")
+    assert (world.run("t")["inputs"], "BUFFER" in world.where(lfn)) == ({"Unassigned": 1}, True)
 
 
 def test_an_offline_file_can_be_freed_or_destroyed(command):

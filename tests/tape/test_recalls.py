@@ -234,3 +234,41 @@ def test_a_packer_that_knows_nothing_of_tape_has_its_files_recalled(command, mon
     assert (command.pending(), world.held("A")) == (offline, online)
     command.library.finish_recalls()
     assert world.run("t")["status"] == "Completed"
+
+
+@pytest.mark.parametrize("end", ["eviction", "time"])
+def test_a_file_that_cannot_be_copied_does_not_keep_its_room_for_ever(command, end):
+    world, lfns = command.world, command.archive(2)
+    command.set(max_recall=1000)
+    command.stage(lfns[:1])
+    command.stage(lfns[1:], name="other", to="B")
+    world.run("stage")
+    world.cli("ban", "A")
+    command.library.finish_recalls()
+    world.run("stage")
+    if end == "eviction":
+        command.write_out()
+    else:
+        command.set(stuck_after="0s")
+    world.run("other", "--steps", "feed,pack")
+    assert command.calls("recall") == [lfns[:1], lfns[1:]]
+
+
+def test_a_lost_copy_that_is_a_named_source_is_repaired_and_not_recalled(command):
+    world = command.world
+    (lfn,) = world.seed(1, at="BUFFER TAPE")
+    world.path("TAPE", lfn).unlink()
+    world.cli("check", "--storage", code=1)
+    world.define("t", packer="{type: place, copy: [{to: TAPE}, {to: A, from: TAPE}]}")
+    assert (world.run("t")["status"], command.calls("recall")) == ("Completed", [])
+
+
+def test_the_end_of_a_disk_s_ban_ends_the_recall(command):
+    world = command.world
+    lfns = world.seed(1, at="TAPE B")
+    command.write_out()
+    command.stage(lfns)
+    world.cli("ban", "B")
+    world.run("stage")
+    world.cli("unban", "B")
+    assert (world.run("stage")["inputs"], command.pending()) == ({"Processed": 1}, [])

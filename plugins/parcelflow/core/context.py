@@ -77,7 +77,7 @@ class RuntimeContext:
         return stats
 
     def checksum(self, se: str, lfn: str) -> int:
-        checksum, _ = self._ask(se, lambda storage: storage.checksum_without_recall(lfn))
+        checksum, _ = self._ask(se, lambda storage: storage.checksum_without_recall(lfn, is_trusted=True))
         if checksum is None:
             raise StorageError(se, Why.UNPROVEN_ON_TAPE(se=se), permanent=True)
         return checksum

@@ -73,7 +73,10 @@ class Identities:
     def _require_id(self, se: str, expected: str, seconds: float | None) -> None:
         has_tape = self.storages.elements[se].tape_system is not None
         if has_tape and self.storages.in_time(se, lambda storage: storage.has_id_marker(expected), seconds):
-            return
+            return None
+        if has_tape and self.storages.in_time(se, Storage.is_id_offline, seconds):
+            self._witnesses(se, seconds)
+            return self._mark_if_tape(se, expected, seconds)
         found = self.storages.in_time(se, Storage.read_id, seconds)
         if found is None:
             self._require_root(se, seconds)
@@ -91,8 +94,9 @@ class Identities:
     def _recognise(self, se: str, everyone: Mapping[str, ElementRecord], seconds: float | None) -> None:
         """Give an id to an SE that has none stored, if it holds what the catalogue says. An id in its root is kept."""
         element, found = self.storages.elements[se], None
+        is_offline = element.asks_tape and self.storages.in_time(se, Storage.is_id_offline, seconds)
         try:
-            found = self.storages.in_time(se, Storage.read_id, seconds)
+            found = None if is_offline else self.storages.in_time(se, Storage.read_id, seconds)
         except StorageError as error:
             if not error.permanent:
                 raise
@@ -100,7 +104,7 @@ class Identities:
             raise StorageError(se, Why.ONE_PLACE(se=se, other=twin, file=ID_FILE))
         old = everyone.get(se, ElementRecord()).witnesses
         witnesses = old if old and len(self._present(se, old, seconds)) == len(old) else self._witnesses(se, seconds)
-        if not found and element.write and self.writes:
+        if not (found or is_offline) and element.write and self.writes:
             found = self.storages.in_time(se, _new_id, seconds)
         if found or witnesses != old:
             self._save(se, ElementID=found or None, Witnesses=list(witnesses))

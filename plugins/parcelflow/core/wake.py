@@ -24,3 +24,10 @@ def _wake(tx: Tx, tid: Id, lfns: Collection[str]) -> None:
     transformations.lock(tx, tid)
     if inputs.wake(tx, tid, lfns):
         transformations.mark_work(tx, tid)
+
+
+def wake_all(runtime: Runtime) -> None:
+    """Have each transformation try all its lanes at its next pack, because something has changed for every file."""
+    for tid, census in runtime.db.read(counters.censuses).items():
+        if census.waiting:
+            runtime.db.write(transformations.mark_work, tid)

@@ -202,7 +202,7 @@ class ScanFeeder(Feeder):
         if not file or file.checksum is None or file.size != stat.size:
             return Sighting(lfn, self.at, stat)
         try:
-            checksum, stat = storage.checksum_without_recall(lfn)
+            checksum, stat = storage.checksum_without_recall(lfn, is_trusted=not replica or self.at in file.good)
         except StorageError:
             return None  # freed, being rewritten or unreadable: whoever needs it next will say which
         return Sighting(lfn, self.at, stat, checksum)

@@ -81,11 +81,8 @@ class File(NamedTuple):
         old = self.replicas.get(sighting.se)
         if (old and old.state is ReplicaState.REMOVING) or (sighting.listed and sighting.listed != old):
             return self
-        if sighting.place:
-            return self._after_look(sighting, old, now).with_place(sighting.se, sighting.place)
-        if old and old.place is Place.LOST and sighting.checksum is None:
-            return self  # a tape system goes on listing a file that it has lost
-        return self._after_look(sighting, old, now)
+        file = self if old and _stays_lost(old, sighting) else self._after_look(sighting, old, now)
+        return file.with_place(sighting.se, sighting.place) if sighting.place else file
 
     def with_place(self, se: str, place: Place) -> "File":
         """Return the entry as it should be, given what the tape system of `se` says."""
@@ -168,6 +165,16 @@ class Sighting(NamedTuple):
     place: Place | None = None  # if a tape system was asked
 
 
+def _stays_lost(old: Replica, sighting: Sighting) -> bool:
+    """Say whether a look is too little to bring a lost copy at a tape system back.
+
+    Such a system goes on listing a file that it has lost. And a new file under the name may never be read.
+    """
+    if old.is_present or not old.place or not sighting.stat or sighting.checksum is not None:
+        return False
+    return (sighting.place or old.place) is Place.LOST or sighting.stat.modified != old.modified
+
+
 class Omission(NamedTuple):
     """What a walk left out."""
 
@@ -185,7 +192,7 @@ class Reader(Protocol):
 
     def checksum(self, lfn: str) -> tuple[int, Stat]: ...
 
-    def checksum_without_recall(self, lfn: str) -> tuple[int | None, Stat]: ...
+    def checksum_without_recall(self, lfn: str, *, is_trusted: bool) -> tuple[int | None, Stat]: ...
 
     def expect_reads(self, lfns: Iterable[str]) -> None: ...
 

@@ -200,15 +200,15 @@ class Why(Enum):
     BESIDE_RECALL = "another file of its parcel is only on tape", "it is packed again without that one"
     RECALL_FAILED = (
         "{se} has failed to recall it {times} times",
-        "ask the site; if its tape cannot be read, `parcelflow lost {se} LIST`",
+        "ask the site; if its tape cannot be read, have the site delete the file, and run a round",
         "{message}",
     )
     OFFLINE = "the copy at {se} is only on tape, so it is not opened", "stage the file first"
     LOST_ON_TAPE = "the tape system of {se} has lost the file", "a round restores it from another copy"
     NO_PLACE = "the tape system of {se} cannot say where the file is", "it is asked again by itself; ask the site"
     UNPROVEN_ON_TAPE = (
-        "the file at {se} is only on tape, and has no checksum to show that it is the right one",
-        "have the site recall it; or, to take a file that is not catalogued there by its size, `parcelflow scan {se}`",
+        "the file at {se} is only on tape, so it cannot be shown to be the right one",
+        "have the site recall it or delete it; if it is not catalogued and you vouch for it, `parcelflow scan {se}`",
     )
     TAPE_DOWN = "the tape system of {se} cannot be asked: {error}", "it is asked again by itself; see whether it is up"
     TAPE_STUCK = (

@@ -99,18 +99,26 @@ class Storage(Primitives):
             raise self.error(Why.CHANGING)
         return value, before
 
-    def checksum_without_recall(self, lfn: str) -> tuple[int | None, Stat]:
-        """Do as `checksum`. For a file that is only on tape, return the one that the system keeps, if it keeps one."""
-        if not self.tape or ((place := self.tape.place(lfn)) and place.is_online):
+    def checksum_without_recall(self, lfn: str, *, is_trusted: bool) -> tuple[int | None, Stat]:
+        """Do as `checksum`. For a file that is only on tape, return the one that the system keeps, or else None.
+
+        That checksum dates from when the file was written. So it stands in only for a copy that `is_trusted`, and
+        never clears one that has been found bad.
+        """
+        if not self.is_offline(lfn):
             return self.checksum(lfn)
         if not (stat := self.look(lfn)):
             raise self.error(Why.CHANGING)
         try:
-            return None if place is Place.LOST else self.recorded_checksum(lfn), stat
+            return self.recorded_checksum(lfn) if is_trusted else None, stat
         except StorageError as error:  # XRootD says that an offline file does not exist
             if error.outage:
                 raise
             return None, stat
+
+    def is_offline(self, lfn: str) -> bool:
+        """Say whether the element has a tape system that does not have the file on its disks, or cannot tell."""
+        return self.tape is not None and not ((place := self.tape.place(lfn)) and place.is_online)
 
     def expect_reads(self, lfns: Iterable[str]) -> None:
         """Name files that may soon be read, so that one call to the tape system answers for them all."""
@@ -154,6 +162,12 @@ class Storage(Primitives):
     def write_id(self, id_: Id) -> None:
         self.put(self._id_file, f"{id_.hex()}\n".encode())
         self.sync([self._id_file])
+
+    def is_id_offline(self) -> bool:
+        if not (self.tape and self.has_directory(self.element.lfn_prefix) and self.look(self._id_file)):
+            return False
+        location = self.tape.locate([self._id_file]).get(self._id_file)
+        return location is not None and not location.place.is_online
 
     def has_id_marker(self, id_: str) -> bool:
         return self.look(self._id_marker(id_)) is not None
@@ -269,7 +283,8 @@ class Storage(Primitives):
         return f"{self._id_file}-{xxhash.xxh3_128_hexdigest(id_.encode())}"
 
     def _require_online(self, lfn: str) -> None:
-        if self.tape and not ((place := self.tape.place(lfn)) and place.is_online):
+        if self.tape and self.is_offline(lfn):
+            place = self.tape.place(lfn)
             why = Why.LOST_ON_TAPE if place is Place.LOST else Why.OFFLINE if place else Why.NO_PLACE
             raise self.error(why, permanent=place is not None, outage=place is None)
 

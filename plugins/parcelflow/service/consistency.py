@@ -12,6 +12,7 @@ from parcelflow.model.batching import batched
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import File, Omission, Replica, ReplicaState, Sighting, Stat
 from parcelflow.model.lfn import as_stored
+from parcelflow.model.reason_codes import Why
 from parcelflow.protocols.base import Storage
 
 
@@ -110,12 +111,15 @@ class _Comparison:
 
     def _read_copy(self, file: File) -> Sighting:
         replica, stat, checksum = file.replicas[self.storage.name], self.storage.look(file.lfn), None
+        is_good = replica.state is ReplicaState.GOOD
         if stat and self._must_read(file, replica, stat):
             try:
-                checksum, stat = self.storage.checksum_without_recall(file.lfn)
+                checksum, stat = self.storage.checksum_without_recall(file.lfn, is_trusted=is_good)
             except StorageError:
                 if stat := self.storage.look(file.lfn):  # or else a parcel has just removed it
                     raise
+            if stat and is_good and checksum is None and replica.modified not in (None, stat.modified):
+                raise self.storage.error(Why.UNPROVEN_ON_TAPE, permanent=True)
         return Sighting(file.lfn, self.storage.name, stat, checksum, listed=replica)
 
     def _forget_unlisted_damage(self) -> None:

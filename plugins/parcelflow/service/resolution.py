@@ -90,6 +90,10 @@ def _judge(truth: File, file: File, se: str, old: Replica, storage: Callable[[st
     with suppress(StorageError):
         if not (stat := storage(se).look(file.lfn)):
             return old._replace(state=ReplicaState.LOST)
+        if se in file.good and storage(se).is_offline(file.lfn) and not _is_new_version(file, truth):
+            kept, _ = storage(se).checksum_without_recall(file.lfn, is_trusted=True)
+            if stat.size == truth.size and kept in (None, truth.checksum):
+                return old
         checksum, stat = storage(se).checksum(file.lfn) if stat.size == truth.size else (None, stat)
         state = ReplicaState.GOOD if (stat.size, checksum) == (truth.size, truth.checksum) else ReplicaState.CORRUPT
         return Replica(state, old.registered, stat.modified, stat.stamp, verified=True)

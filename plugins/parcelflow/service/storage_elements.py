@@ -5,7 +5,7 @@ from datetime import datetime
 
 from parcelflow.core.goals import review
 from parcelflow.core.runtime import Runtime
-from parcelflow.core.wake import wake_waiters
+from parcelflow.core.wake import wake_all, wake_waiters
 from parcelflow.database import bans, transformations
 from parcelflow.model import clock
 from parcelflow.model.batching import batched
@@ -86,12 +86,14 @@ def ban(runtime: Runtime, se: str, until: datetime | None) -> None:
     if until and until <= clock.now():
         raise UsageError(f"{show_time(until)} is in the past")
     runtime.db.write(bans.impose, Ban(se, clock.now(), until, runtime.author))
+    wake_all(runtime)
     _log(runtime, f"banned {se}" + (f" until {show_time(until)}" if until else ""))
 
 
 def unban(runtime: Runtime, se: str) -> None:
     runtime.require_se_ever(se)
     runtime.db.write(bans.lift, se)
+    wake_all(runtime)
     _log(runtime, f"unbanned {se}")
 
 

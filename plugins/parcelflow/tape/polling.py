@@ -55,22 +55,22 @@ class Poller:
     def _follow(self, tx: Tx, recalls: Sequence[Recall], locations: Mapping[str, Location]) -> None:
         arrived = [recall.lfn for recall in recalls if locations[recall.lfn].place.is_online and not recall.online]
         offline = [recall for recall in recalls if locations[recall.lfn].place is Place.TAPE]
-        again = [recall for recall in offline if self._has_ended(recall, locations[recall.lfn])]
-        failed = [recall for recall in again if locations[recall.lfn].failure]
+        failed = [recall for recall in offline if locations[recall.lfn].failure]
+        undone = [recall.lfn for recall in offline if self._is_undone(recall, locations[recall.lfn])]
         hopeless = {
             recall.lfn: locations[recall.lfn].failure for recall in failed if recall.failures + 1 >= _MOST_FAILURES
         }
-        queries.update(tx, self.se, arrived, Online=True)
-        queries.update(tx, self.se, [recall.lfn for recall in again], Asked=None)
+        queries.update(tx, self.se, arrived, Online=True, Asked=clock.now())
+        queries.delete(tx, self.se, undone)  # a file that is still wanted is then asked for like any other
         queries.count_failure(tx, self.se, [recall.lfn for recall in failed])
         if hopeless:
             self._give_up(tx, hopeless)
 
-    def _has_ended(self, recall: Recall, location: Location) -> bool:
-        """Say whether the recall of a file that is offline has failed, is forgotten, or was undone by an eviction."""
+    def _is_undone(self, recall: Recall, location: Location) -> bool:
+        """Say whether the recall of a file that is offline is forgotten, or was undone by an eviction."""
         assert recall.asked
         if recall.online or location.failure:
-            return True
+            return not location.failure
         # A system may take a moment to list a new request. One that does not list them is given much longer.
         patience = self.policy.stuck_after if location.recalling is None else self.policy.poll
         return not location.recalling and clock.now() - recall.asked >= patience

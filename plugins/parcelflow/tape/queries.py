@@ -58,8 +58,8 @@ def to_ask_for(tx: Tx, se: str, after: str) -> list[Recall]:
     return recalls(tx, se, after, _r.Asked.is_(None))
 
 
-def unneeded(tx: Tx, se: str, after: str) -> list[Recall]:
-    """Return recalls whose transformation is done with the file, or can now read a copy that was made from it."""
+def unneeded(tx: Tx, se: str, after: str, unused_since: datetime) -> list[Recall]:
+    """Return recalls whose transformation is done with the file, has made a copy of it, or has left it lying."""
     live = _i.Status.in_([InputStatus.UNASSIGNED.value, InputStatus.ASSIGNED.value])
     # Hiding the status from the planner keeps it on the index of LFNs.
     is_input = sa.exists().where(
@@ -69,7 +69,8 @@ def unneeded(tx: Tx, se: str, after: str) -> list[Recall]:
     was_copied = sa.exists().where(
         copy.LFN == _r.LFN, copy.StorageElement != se, copy.State == ReplicaState.GOOD.value, copy.Registered > _r.Since
     )
-    return recalls(tx, se, after, ~is_input | was_copied, ~sa.exists().where(FileClaims.c.LFN == _r.LFN))
+    is_unused = _r.Online & (_r.Asked < unused_since)
+    return recalls(tx, se, after, ~is_input | was_copied | is_unused, ~sa.exists().where(FileClaims.c.LFN == _r.LFN))
 
 
 def wanted(tx: Tx, se: str, tid: Id, after: str, limit: int) -> dict[str, int]:
@@ -94,8 +95,10 @@ def update(tx: Tx, /, se: str, lfns: Collection[str], **columns: object) -> None
 
 
 def count_failure(tx: Tx, se: str, lfns: Collection[str]) -> None:
-    update(tx, se, lfns, Failures=_r.Failures + 1)
+    """Count a failure, and have the files asked for again."""
+    update(tx, se, lfns, Asked=None, Failures=_r.Failures + 1)
 
 
 def delete(tx: Tx, se: str, lfns: Collection[str]) -> None:
-    tx.execute(Recalls.delete().where(_r.StorageElement == se, IsIn(_r.LFN, lfns)))
+    if lfns:
+        tx.execute(Recalls.delete().where(_r.StorageElement == se, IsIn(_r.LFN, lfns)))

@@ -43,8 +43,8 @@ class Recaller:
         self._ask()
 
     def _release_unneeded(self, waiting: Sequence[Transformation]) -> None:
-        se, after = self.se, ""
-        while not self.timer.expired and (page := self.session.read(queries.unneeded, se, after)):
+        se, after, long_ago = self.se, "", clock.now() - self.policy.stuck_after
+        while not self.timer.expired and (page := self.session.read(queries.unneeded, se, after, long_ago)):
             after, left = page[-1].lfn, {recall.lfn: recall for recall in page}
             for other in waiting:  # it takes the recall over, which so keeps its turn at the tape system
                 theirs = {input_.lfn for input_ in self.session.read(waiting_inputs, other.id, se, left)}

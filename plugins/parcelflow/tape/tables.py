@@ -13,7 +13,7 @@ Recalls = table(
     column("TransformationID", ID),  # of one that needs the file
     column("Size", sa.BigInteger),
     column("Since", Utc),
-    optional("Asked", Utc),  # None: it is still to be asked for, or to be asked for again
+    optional("Asked", Utc),  # or when it came online. None: it is to be asked for
     column("Ticket", Prose),
     column("Online", sa.Boolean),
     column("Failures", sa.Integer),

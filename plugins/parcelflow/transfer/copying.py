@@ -211,14 +211,14 @@ def needs_replacing(attempt: Attempt, target: Storage) -> bool:
     if is_corrupt():
         stat, checksum = target.look(attempt.file.lfn), None
         if stat and stat.size == attempt.file.size and attempt.file.checksum is not None:
-            checksum, stat = target.checksum_without_recall(attempt.file.lfn)
+            checksum, stat = target.checksum_without_recall(attempt.file.lfn, is_trusted=False)
         attempt.see(target.name, stat, checksum)
     return is_corrupt()
 
 
 def adopt(attempt: Attempt, target: Storage) -> None:
     file, se = attempt.file, target.name
-    checksum, stat = target.checksum_without_recall(file.lfn)
+    checksum, stat = target.checksum_without_recall(file.lfn, is_trusted=False)
     if checksum is None and stat.size == file.size:
         raise refusal(se, Why.UNPROVEN_ON_TAPE)
     if (stat.size, checksum) != (file.size, file.checksum):

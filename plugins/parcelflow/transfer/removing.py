@@ -94,9 +94,10 @@ def _have_one_digest(attempt: Attempt, stats: Mapping[str, Stat], storages: Chec
 
 def _read(attempt: Attempt, storage: Storage) -> Stat:
     se, expected = storage.name, attempt.file.checksum
-    checksum, stat = storage.checksum_without_recall(attempt.file.lfn)
+    checksum, stat = storage.checksum_without_recall(attempt.file.lfn, is_trusted=se in attempt.file.good)
     if checksum is None:  # it is only on tape, so its size and date stand in
-        if (stat.size, stat.modified) != (attempt.file.size, attempt.file.replicas[se].modified):
+        as_listed = (stat.size, stat.modified) == (attempt.file.size, attempt.file.replicas[se].modified)
+        if not (as_listed and se in attempt.file.good):
             raise refusal(se, Why.UNPROVEN_ON_TAPE)
         return stat
     attempt.see(se, stat, checksum)

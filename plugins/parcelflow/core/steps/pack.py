@@ -156,7 +156,8 @@ class _Pass:
             inputs_already_in_place=len(in_place),
             inputs_quarantined=sum(len(rejection.inputs) for rejection in decisions.rejections),
         )
-        return bool(decisions.parcels or decisions.rejections) or head[-1].due <= self.started
+        all_left = all(inputs.lane_of(lane.status, delay.reason).cause != lane.cause for delay in decisions.delays)
+        return bool(decisions.parcels or decisions.rejections) or all_left or head[-1].due <= self.started
 
     def _with_true_sizes(
         self, session: Session, tid: Id, some: Sequence[Input], files: Mapping[str, File]

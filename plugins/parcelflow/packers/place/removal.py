@@ -45,7 +45,7 @@ class Remover:
         relies_on = self._relied_on(at.file, remaining, goal_copies) if to_free else []
         for se in at.unseen.keys() & {*to_free, *relies_on}:
             raise at.unseen[se]
-        for se in relies_on:
+        for se in (*relies_on, *goal_copies) if to_free else ():
             if awaits_migration(at.file, se, self._context.elements):
                 raise Obstacle(Why.MIGRATING(se=se))
         return to_free, relies_on
