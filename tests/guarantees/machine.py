@@ -107,18 +107,25 @@ class Campaigns(RuleBasedStateMachine):
         self._open()
         return plan(self.runtime, name)
 
-    def _define(self):
-        world, has_b = self.world, "B" in self.world.storage
+    def _rules(self):
+        has_b = "B" in self.world.storage
         pick = "{share: {A: 1, B: 1}}" if has_b else "free_space"
-        packers = {
+        return {
             "spread": f"copy: [{{to: TAPE}}, {{to: DISKS, pick: {pick}}}], free: {{from: BUFFER}}",
             "archive": "copy: [{to: TAPE}], free: {from: DISKS}",
             "off_a": "free: {from: A}",
             "off_b": f"free: {{from: {'B' if has_b else 'BUFFER'}, keep: {{copies: 2}}}}",
         }
-        for name, rules in packers.items():
+
+    def _more(self, name):
+        return ""
+
+    def _define(self):
+        world = self.world
+        for name, rules in self._rules().items():
             world.listing([SINGLE, DOUBLE, STAR] if name == "spread" else [STAR, DOUBLE, SINGLE], name)
-            world.define(name, f"{{type: list, path: {name}{self.pattern}}}", f"{{type: place, {rules}}}")
+            feeder = f"{{type: list, path: {name}{self.pattern}}}"
+            world.define(name, feeder, f"{{type: place, {rules}}}", self._more(name))
         watching = "{type: scan, at: BUFFER, min_age: 0s, watch: true, include: again.raw}"
         world.define("watch", watching, "{type: place, copy: [{to: A}], free: {from: BUFFER}}")
         world.define("stage", "{type: requests}", "{type: place, copy: [{to: A}]}")

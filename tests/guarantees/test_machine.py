@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
+from parcelflow.core import repairs
 from parcelflow.core.identity import Identities
 from parcelflow.core.steps import recheck
 from parcelflow.database import claims, damage, step_alarms
@@ -24,9 +25,11 @@ from parcelflow.staging import queries
 from parcelflow.transfer import removing, tape
 from parcelflow.transfer.access import CheckedStorages
 from tests.guarantees.machine import Campaigns
+from tests.guarantees.policy_machine import CampaignsWithPolicies
 from tests.guarantees.tape_machine import CampaignsWithTape
 
-STARTS = {start: machine for machine in (Campaigns, CampaignsWithTape) for start in machine.starts}
+MACHINES = Campaigns, CampaignsWithTape, CampaignsWithPolicies
+STARTS = {start: machine for machine in MACHINES for start in machine.starts}
 
 # For each rule: what the machine should complain of, then each function, its guard, and what takes the guard's place.
 GUARDS = {
@@ -64,6 +67,8 @@ GUARDS = {
     "13 what we saw is recorded": ("was not recorded", (_Comparison._examine, "catalogue.record(sightings)", "pass")),
     "13 a failed step": ("a step has failed", (step_alarms.set_failure, "{FAILURE: reason} if reason else {}", "{}")),
     "13 broken goals": ("a goal does not hold", (damage.queue_losses, '{"LFN": lfns}', '{"LFN": []}')),
+    "maintain repairs": ("a goal stays broken", (repairs.feed_repairs, "in (True, False)", "in ()")),
+    "heal_at_most": ("mass loss was repaired", (repairs.feed_repairs, "mass_losses(runtime)", "[]")),
     "14 bad bytes are set aside": (
         "not set aside",
         (Storage.move, "self._move(self._path(lfn), self._path(name))", "self._unlink(self._path(lfn))"),

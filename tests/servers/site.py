@@ -86,6 +86,11 @@ def running(folder):
     world.define("stage", "{type: requests}", "{type: place, copy: [{to: B}]}")
     packer = "{type: place, copy: [{to: TAPE}, {to: A}], free: {from: BUFFER}}"
     world.define("daily", scan("daily", "watch: true, since: 2026-06-10"), packer, "schedule: 20s")
+    disks = {"KEPT-1": "RAL", "KEPT-2": "PIC", "KEPT-3": "PIC"}
+    kept = {se: {"url": str(world.root(se)), "site": site, "scrub": {"every": "0s"}} for se, site in disks.items()}
+    world.configure(**kept, groups={"DISKS": ["A", "B"], "KEPT": list(disks)})
+    packer = "{type: place, copy: [{to: KEPT, copies: 2, distinct: site}], free: {from: BUFFER}}"
+    world.define("kept", scan("kept", "watch: true"), packer, "maintain: true\nschedule: 15s")
     world.define("broken", packer="{type: place, copy: [{to: NOWHERE}]}")
 
     transport = {"type": "file", "log_file_path": str(folder / "lineage.jsonl"), "append": True}
@@ -99,5 +104,5 @@ def running(folder):
         }
         airflow = LocalAirflow(world.project, free_port(), settings)
         with airflow.running(), closing(Rest(airflow)) as rest:
-            rest.wait("the DAGs", lambda: rest.call("GET", "/dags")["total_entries"] == 12)
+            rest.wait("the DAGs", lambda: rest.call("GET", "/dags")["total_entries"] == 13)
             yield Site(world, airflow, rest, metrics)

@@ -15,6 +15,7 @@ from parcelflow.airflow.operators import (
     FeedOperator,
     HousekeepingOperator,
     PackOperator,
+    ScrubOperator,
     TransferOperator,
 )
 from parcelflow.airflow.sensors import PollSensor
@@ -27,7 +28,7 @@ log = logging.getLogger(__name__)
 Namespace = MutableMapping[str, Any]
 Location = str | Path | None
 
-_LONGEST_POLL = timedelta(minutes=10)
+_LONGEST_POLL = _HOUSEKEEPING_INTERVAL = timedelta(minutes=10)
 
 
 def load_dags(namespace: Namespace, transformations: Location = None, installation: Location = None) -> None:
@@ -119,18 +120,23 @@ def _transfers(project: Project, definition: Definition, shared: dict[str, Any])
 
 
 def _housekeeping(project: Project) -> DAG:
+    scrubbed = {se: element for se, element in project.installation.storage.items() if element.scrub}
     dag = DAG(
         HOUSEKEEPING,
-        description="Folds the counters, and settles the parcels of DAGs that are paused, broken or gone",
+        description="Folds the counters, scrubs, and settles the parcels of DAGs that are paused, broken or gone",
         tags={"parcelflow"},
-        schedule=timedelta(minutes=10),
+        schedule=_HOUSEKEEPING_INTERVAL,
         catchup=False,
-        max_active_runs=1,
+        max_active_runs=3 if scrubbed else 1,  # a long scrub, or a site's dead worker, must not hold up the next run
         is_paused_upon_creation=False,
         default_args={"owner": "parcelflow", "retries": 1},
         auto_register=False,
     )
     HousekeepingOperator(task_id="keep_house", dag=dag, **_paths(project))
+    for se, element in scrubbed.items():
+        arguments = _paths(project) | ({"queue": element.queue} if element.queue else {})
+        seconds = 0.95 * _HOUSEKEEPING_INTERVAL.total_seconds()
+        ScrubOperator(task_id=f"scrub_{se}", se=se, seconds=seconds, dag=dag, **arguments)
     return dag
 
 

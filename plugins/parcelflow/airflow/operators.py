@@ -12,7 +12,7 @@ from parcelflow.model.descriptors import Json
 from parcelflow.model.errors import UnavailableError, UsageError
 from parcelflow.model.records import Round
 from parcelflow.model.units import counted, parse_moment
-from parcelflow.service import flow, moves, steps, tape
+from parcelflow.service import flow, moves, scrub, steps, tape
 from parcelflow.service.housekeeping import keep_house
 from parcelflow.service.project import Runtime
 from parcelflow.service.status import status
@@ -107,6 +107,25 @@ class HousekeepingOperator(ProjectOperator):
             raise UnavailableError("; ".join(f"{name}: {error}" for name, error in report.errors.items()))
         holding_by_name = {name: holding._asdict() for name, holding in report.holding.items()}
         return {"journal rows folded": report.folded, "still holding": holding_by_name, "errors": {}}
+
+
+class ScrubOperator(ProjectOperator):
+    """Reads what is due at one storage element. It fails at once if a file turns out to have no good copy left."""
+
+    def __init__(self, *, se: str, seconds: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.se = se
+        self.seconds = seconds
+
+    def execute(self, context: Context) -> dict[str, int]:
+        with self.runtime() as runtime:
+            result = scrub.scrub(runtime, self.se, self.seconds)
+        self.log.info("%s", result)
+        if result.without_a_copy:
+            raise AirflowFailException(str(result))
+        if result.error:  # the element's own verdict reports an outage, and a ban is no fault
+            raise AirflowSkipException(str(result))
+        return {"copies checked": result.files, "bytes checked": result.bytes, **result.faults}
 
 
 def run_options(context: Context) -> Mapping[str, Any]:

@@ -1,6 +1,7 @@
 """The built-in catalogue, in parcelflow's own database."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from datetime import datetime
 
 from parcelflow.contracts.catalogue import Catalogue
 from parcelflow.contracts.resources import Resources
@@ -14,7 +15,7 @@ from parcelflow.model.records import Amount
 
 
 class BuiltinCatalogue(Catalogue):
-    registers_sightings = True
+    registers_sightings = lists_arrivals = True
 
     def __init__(self, resources: Resources) -> None:
         self._db: Database = resources.internals.db
@@ -33,6 +34,11 @@ class BuiltinCatalogue(Catalogue):
                 for f in files
                 if not (is_scratch(f.lfn) or (at and f.replicas.keys().isdisjoint(at)))
             ]
+
+    def arrivals(self, after: datetime) -> Iterator[tuple[datetime, list[File]]]:
+        while arrived := self._db.read(catalogue.registered_after, after):
+            after = max(arrived.values())
+            yield after, [file for lfn, file in sorted(self.files(arrived).items()) if not is_scratch(lfn)]
 
     def usage(self, se: str, lfn_prefix: str = "/") -> Amount:
         return Amount(*self._db.read(catalogue.StorageUsage.read, se).get((se,), ()))

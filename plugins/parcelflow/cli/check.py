@@ -1,4 +1,4 @@
-"""`check`: counters against a recount, and the catalogue against storage."""
+"""`check` and `scrub`: counters against a recount, and the catalogue against storage."""
 
 from dataclasses import astuple
 from pathlib import Path
@@ -8,6 +8,7 @@ import typer
 
 from parcelflow.cli.common import NEEDS_PERSON, AsJson, app, opened
 from parcelflow.cli.output import say, show_json, table
+from parcelflow.service import scrub as scrubbing
 from parcelflow.service.check import check_counters, check_storage
 
 
@@ -35,3 +36,19 @@ def check(
             say("the catalogue agrees with storage")
         table(["SE", "Fault", "Files", "Such as", "List"], map(astuple, faults))
     raise typer.Exit(NEEDS_PERSON if faults or (drifts and not repair) else 0)
+
+
+@app.command(rich_help_panel="Run")
+def scrub(
+    se: Annotated[str | None, typer.Argument(metavar="[SE]", help="By default, all that have `scrub`.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Read the copies that are due to be read again, as housekeeping does. Exits 1 if any is bad."""
+    with opened() as runtime:
+        results = [scrubbing.scrub(runtime, one) for one in ([se] if se else scrubbing.scrubbed_elements(runtime))]
+    if as_json:
+        show_json(results)
+    else:
+        for line in [*map(str, results)] or ["no storage element has `scrub` in the installation file"]:
+            say(line)
+    raise typer.Exit(NEEDS_PERSON if any(result.faults or result.error for result in results) else 0)

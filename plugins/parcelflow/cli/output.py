@@ -93,12 +93,19 @@ def tape(rows: Iterable[TapeQueue]) -> None:
     table(["Tape", "Waiting for", "Files", "Longest"], cells)
 
 
+def scrubs(rows: Iterable[ElementStatus]) -> None:
+    cells = [(row.se, f"{one.done:.0%}", one.due, one.last_finished) for row in rows if (one := row.scrub)]
+    table(["Scrub", "Done", "To end by", "Last finished"], cells)
+
+
 def status(report: TransformationStatus) -> None:
     say(f"{report.name}: {report.status}" + (f" ({report.note})" if report.note else ""))
     health, files = report.health, report.files
     if not health.healthy:
         say(f"health:  {health.state.lower()}: {health.cause}")
         say(f"remedy:  {health.remedy}")
+    for warning in report.warnings:
+        say(f"warning: {warning}")
     if files.checked_again:
         restored = counted(files.copies_restored, "copy")
         say(f"files:   {files.processed:,} of {files.fed:,} processed; {restored} restored by rounds")

@@ -78,6 +78,7 @@ def space(as_json: AsJson = False) -> None:
     cells = [(r.se, r.site, amount(r.files, r.bytes), *output.deltas(r), free[r.se], r.note) for r in rows]
     table(["SE", "Site", "Holds", "Landing", "Leaving", "Free", "Note"], cells)
     output.tape(queue for row in rows for queue in row.tape)
+    output.scrubs(rows)
     for row in rows:
         if not row.health.healthy:
             say()

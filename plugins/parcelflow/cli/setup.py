@@ -13,6 +13,7 @@ from parcelflow.cli.output import say, show_json, table
 from parcelflow.model.errors import ConfigError, UsageError
 from parcelflow.model.units import counted
 from parcelflow.sandbox import samples
+from parcelflow.service import rivals
 from parcelflow.service.doctor import examine
 from parcelflow.service.project import Project
 
@@ -43,10 +44,11 @@ def validate(as_json: AsJson = False) -> None:
         broken = {**project.unsupported_elements(), **broken}
     except ConfigError as error:
         good, broken = {}, {"installation": error}
+    errors, warnings = {name: str(error) for name, error in broken.items()}, rivals.warnings(good)
     if as_json:
-        show_json({"valid": list(good), "errors": {name: str(error) for name, error in broken.items()}})
+        show_json({"valid": list(good), "errors": errors, "warnings": warnings})
     else:
-        for problem in broken.values():
+        for problem in (*errors.values(), *(f"warning: {warning}" for warning in warnings)):
             print(problem, file=sys.stderr)
         say(f"{counted(len(good), 'valid transformation')}" + (f": {', '.join(good)}" if good else ""))
     raise typer.Exit(USAGE if broken else 0)

@@ -51,6 +51,7 @@ class Definition(Settings):
     stuck_after: Duration = timedelta(hours=6)
     workers: Annotated[Count, Field(le=256)] = 1
     priority: Annotated[Count, Field(le=10)] | None = None  # left unset, it keeps the hash of an older definition
+    maintain: Annotated[bool, Field(strict=True)] | None = None  # so does this
     finalize: Actions = _CHECKS
     archive: Actions = _WAITS
     cancel: Actions = _WAITS
@@ -84,6 +85,12 @@ class Definition(Settings):
             self.packer.check_feeder(self.feeder)
         except ValueError as error:
             raise mistake(["packer"], str(error)) from None
+        if self.maintain and not self.packer.maintainable:
+            raise mistake(["maintain"], f"the {self.packer.type} packer has no goals to maintain; remove the key")
+        if self.maintain and not self.feeder.repeatable:
+            raise mistake(
+                ["maintain"], f"the files of the {self.feeder.type} feeder cannot come round again; remove the key"
+            )
         return self
 
     @cached_property

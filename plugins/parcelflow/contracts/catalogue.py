@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from datetime import datetime
 from typing import ClassVar
 
 from parcelflow.contracts.resources import Resources
@@ -17,6 +18,8 @@ class Catalogue(ABC):
     """Whether it learns of files from storage. If not, whoever writes a file registers it."""
     has_metadata: ClassVar[bool] = False
     """Whether `find` can select by metadata."""
+    lists_arrivals: ClassVar[bool] = False
+    """Whether it has `arrivals`."""
 
     @abstractmethod
     def __init__(self, resources: Resources) -> None: ...
@@ -30,6 +33,10 @@ class Catalogue(ABC):
         self, under: str, at: Sequence[str] = (), metadata: Mapping[str, Json] = {}, after: str = ""
     ) -> Iterator[list[File]]:
         """Yield batches, in LFN order, of the files beyond `after` that have a copy at any of `at`."""
+
+    def arrivals(self, after: datetime) -> Iterator[tuple[datetime, list[File]]]:
+        """Yield batches of the files that have had a copy registered since `after`, each with its latest such time."""
+        raise NotImplementedError
 
     @abstractmethod
     def usage(self, se: str, lfn_prefix: str = "/") -> Amount:

@@ -97,6 +97,16 @@ class Feeder(Plugin):
         """Return how long a file must be left unchanged before it counts as complete."""
         return timedelta(0)
 
+    @property
+    def directory(self) -> str:
+        """Return a directory that all its files are under."""
+        return "/"
+
+    @property
+    def watches(self) -> Collection[str]:
+        """Return the storage elements at which a file that arrives again is fed again."""
+        return ()
+
     @field_validator("descriptor")
     @classmethod
     def _usable_patterns(cls, descriptor: dict[str, str]) -> dict[str, str]:

@@ -1,10 +1,10 @@
 """The packer's contract."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from parcelflow.contracts.context import Context
 from parcelflow.contracts.feeder import Feeder
@@ -22,6 +22,7 @@ class Space:
     in_flight: int  # bytes about to land
     free: int | None  # None: it has no capacity, and does not report its free space
     total: int | None
+    leaving: int = 0  # bytes about to be freed
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,11 +70,15 @@ class DataParcel(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Delay:
-    """Leave inputs waiting. They are offered again by `until`, and usually sooner."""
+    """Leave inputs waiting. They are offered again by `until`, and usually sooner.
+
+    Those with a `turn` are instead offered in its order, and each only when those before it have gone.
+    """
 
     inputs: Sequence[Input]
     reason: Reason
     until: datetime | None = None
+    turn: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,6 +117,9 @@ class Target:
 
 
 class Packer(Plugin):
+    maintainable: ClassVar[bool] = False
+    """Whether it suits `maintain`: it has `unmet_goals`, and meets them again when such a file comes round."""
+
     @abstractmethod
     def pack(self, batch: Batch) -> Iterable[Proposal]:
         """Decide on each input. All proposals of a batch are committed together, or none."""
@@ -141,6 +149,16 @@ class Packer(Plugin):
     def sources_of(self, lfn: str) -> Iterable[str]:
         """Yield the LFNs of the inputs from which the packer would make this file."""
         return [lfn]
+
+    def goals(self) -> Json:
+        """Return the arguments whose edit brings all the files of a maintained transformation round again."""
+        return self.model_dump()
+
+    def copies_to(self) -> Collection[str]:
+        return ()
+
+    def frees_from(self) -> Collection[str]:
+        return ()
 
     def target(self, se: str) -> Target:
         return Target()

@@ -5,10 +5,12 @@ from collections.abc import Collection, Mapping
 from functools import cache
 
 from parcelflow.contracts.packer import Packer
+from parcelflow.core import loss_log
 from parcelflow.core.context import RuntimeContext
 from parcelflow.core.runtime import STEP_SECONDS, Runtime
 from parcelflow.database import damage, transformations
 from parcelflow.database.connection import Session
+from parcelflow.database.damage import Shortfall
 from parcelflow.database.tx import Tx
 from parcelflow.model.clock import Id, Timer
 from parcelflow.model.errors import ConfigError, UnavailableError
@@ -38,13 +40,14 @@ def review_under_lock(runtime: Runtime, session: Session, timer: Timer) -> None:
             return error
 
     while not timer.expired and (queued := session.read(damage.queued)):
+        loss_log.write_up(runtime, session)
+        changed, lost = {lfn for lfn, _ in queued.values()}, {lfn for lfn, is_loss in queued.values() if is_loss}
         for transformation in session.read(transformations.every):
             if transformation.status in HAVE_GOALS:
-                lfns, problems = _audit(
-                    RuntimeContext(runtime, transformation), packer_of(transformation.name), queued.values()
-                )
+                context = RuntimeContext(runtime, transformation)
+                lfns, problems = _audit(context, packer_of(transformation.name), changed)
                 if lfns:
-                    session.write(_save, transformation.id, lfns, problems)
+                    session.write(_save, transformation.id, lfns, _shortfalls(context, problems, lost))
         session.write(damage.dequeue, queued)
 
 
@@ -83,6 +86,16 @@ def _audit(
         return list(known), {i.lfn: Why.GOALS_UNCHECKED(lfn=i.lfn, error=error) for i in standing}
 
 
-def _save(tx: Tx, tid: Id, lfns: Collection[str], problems: Mapping[str, Reason | str]) -> None:
+def _shortfalls(
+    context: RuntimeContext, problems: Mapping[str, Reason | str], lost: Collection[str]
+) -> dict[str, Shortfall]:
+    files = context.catalogue.files(problems)
+    return {
+        lfn: Shortfall(problem, len(files[lfn].good) if lfn in files else 0, lfn in lost)
+        for lfn, problem in problems.items()
+    }
+
+
+def _save(tx: Tx, tid: Id, lfns: Collection[str], shortfalls: Mapping[str, Shortfall]) -> None:
     if transformations.lock(tx, tid).status in HAVE_GOALS:
-        damage.set_unmet(tx, tid, lfns, problems)
+        damage.set_unmet(tx, tid, lfns, shortfalls)

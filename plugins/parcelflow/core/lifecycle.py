@@ -49,7 +49,7 @@ def flush(tx: Tx, transformation: Transformation, author: str) -> None:
 
 
 def drain(tx: Tx, transformation: Transformation, author: str) -> None:
-    if transformation.feeder.on:
+    if transformation.is_open_ended:
         _require(transformation, transformation.status in WORKING, "drained")
         transformations.update(tx, transformation.id, FeederStatus=FeederStatus.DRAINED.value)
         transformations.log(tx, transformation.id, "drain: the feeder is off", author)
@@ -102,7 +102,7 @@ def open_to(transformation: Transformation) -> list[str]:
         "flush": status is Status.ACTIVE,
         "reset": status in _PHASE_OF,
         "force": status in _PHASE_OF,
-        "drain": transformation.may_feed,
+        "drain": transformation.may_work and transformation.is_open_ended,
         "archive": status is Status.COMPLETED,
         "cancel": status not in CANCELLED and MOVES.allows(status, Status.CANCELLING),
     }

@@ -10,8 +10,9 @@ from parcelflow.core.runtime import Runtime
 from parcelflow.database import actions, counters, damage, plugin_state, rounds, transformations
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
+from parcelflow.model.descriptors import MAINTENANCE
 from parcelflow.model.errors import ConfigError
-from parcelflow.model.records import Transformation
+from parcelflow.model.records import Round, Transformation
 from parcelflow.model.statuses import MOVES, WORKING, FeederStatus, InputStatus, Status
 from parcelflow.model.units import counted
 from parcelflow.receipts import versions
@@ -25,8 +26,9 @@ def register(runtime: Runtime, name: str, definition: Definition) -> Transformat
     if known and known.definition == definition.hash:
         return known
     refeed = known is not None and not is_unedited(runtime, known.definition, definition, "feeder")
-    runtime.db.write(_register, name, definition, refeed)
-    if known and not is_unedited(runtime, known.definition, definition, "packer"):
+    new_goals = known is not None and bool(definition.maintain) and _has_new_goals(runtime, known, definition)
+    runtime.db.write(_register, name, definition, refeed, new_goals)
+    if known and not definition.maintain and not is_unedited(runtime, known.definition, definition, "packer"):
         _warn_of_finished_files(runtime, known)
     if known and refeed and known.feeder is FeederStatus.DRAINED:
         log.warning("the edit to the feeder of %s has no effect: it was drained, which is for good", name)
@@ -46,6 +48,14 @@ def is_unedited(runtime: Runtime, stored: str, definition: Definition, part: Lit
         return False
 
 
+def _has_new_goals(runtime: Runtime, known: Transformation, definition: Definition) -> bool:
+    """One that is maintained only from now on may have missed any edit before."""
+    try:
+        return not known.maintains or runtime.stored_definition(known).packer.goals() != definition.packer.goals()
+    except ConfigError:
+        return True
+
+
 def _warn_of_finished_files(runtime: Runtime, transformation: Transformation) -> None:
     if finished := runtime.db.read(counters.census, transformation.id).inputs(InputStatus.PROCESSED).files:
         log.warning(
@@ -55,18 +65,19 @@ def _warn_of_finished_files(runtime: Runtime, transformation: Transformation) ->
         )
 
 
-def _register(tx: Tx, name: str, definition: Definition, refeed: bool) -> None:
+def _register(tx: Tx, name: str, definition: Definition, refeed: bool, new_goals: bool) -> None:
     transformations.save_definition(tx, definition.hash, definition.body)
     known = transformations.find(tx, name)
     if not known:
         new = transformations.not_yet_run(name, definition.hash, definition.depends_on)
-        transformations.create(tx, new)
+        transformations.create(tx, replace(new, maintains=bool(definition.maintain)))
         versions.adopt(tx, new.id, name, definition)
         transformations.log(tx, new.id, f"created with definition {definition.hash[:12]}")
     elif (known := transformations.lock(tx, known.id)).definition != definition.hash:
         before = transformations.definition(tx, known.definition)
         changed = sorted(key for key in {*before, *definition.body} if before.get(key) != definition.body.get(key))
-        transformations.update(tx, known.id, DefinitionHash=definition.hash, DependsOn=definition.depends_on)
+        columns = {"DependsOn": definition.depends_on, "Maintains": bool(definition.maintain)}
+        transformations.update(tx, known.id, DefinitionHash=definition.hash, **columns)
         transformations.mark_work(tx, known.id)
         versions.adopt(tx, known.id, name, definition)
         what = ", ".join(changed) or "a plugin's version"
@@ -75,6 +86,20 @@ def _register(tx: Tx, name: str, definition: Definition, refeed: bool) -> None:
         predecessors.note_added(tx, known.id, set(definition.after) - set(before.get("after", ())))
         if refeed:
             _feed_again(tx, known)
+        if new_goals:
+            _bring_all_round(tx, transformations.lock(tx, known.id))
+
+
+def _bring_all_round(tx: Tx, transformation: Transformation) -> None:
+    tid, status = transformation.id, transformation.status
+    if status not in WORKING:
+        if transformation.feeder is FeederStatus.DRAINED or not MOVES.allows(status, Status.ACTIVE):
+            return
+        actions.clear(tx, tid, Status.FINALIZING)
+        transformations.move(tx, transformation, Status.ACTIVE)
+    if counters.census(tx, tid).inputs(InputStatus.PROCESSED, InputStatus.ASSIGNED).files:
+        rounds.start(tx, tid, Round(f"{MAINTENANCE}goals-{clock.new_id().hex()}"))
+        transformations.log(tx, tid, "all its files come round again, to meet the goals as they are now")
 
 
 def with_new_feeder(transformation: Transformation) -> Transformation:

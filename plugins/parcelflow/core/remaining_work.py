@@ -42,7 +42,7 @@ def remaining_work(runtime: Runtime, name: str, *, rounds_only: bool = False) ->
         (in_round and not round_waits) or (transformation.feeder is FeederStatus.BUSY and not rounds_only)
     )
     if active:
-        drained = not in_round and census.all_final and not transformation.feeder.on
+        drained = not in_round and census.all_final and not transformation.is_open_ended
         ready = feeding or drained or unsent or FRESH in census.lanes or (transformation.has_work and census.waiting)
     else:
         ready = transformation.status in BLOCKED_TWIN and transformation.has_work and not census.live_parcels

@@ -12,7 +12,7 @@ from parcelflow.database import actions, rounds, transformations
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
 from parcelflow.model.clock import Id, show_time
-from parcelflow.model.descriptors import Json, for_round
+from parcelflow.model.descriptors import MAINTENANCE, Json, for_round
 from parcelflow.model.errors import UsageError
 from parcelflow.model.records import Round, Transformation
 from parcelflow.model.statuses import MOVES, WORKING, InputStatus, Status
@@ -26,6 +26,8 @@ def round_for(key: str | None, since: datetime | None, until: datetime | None) -
         raise UsageError(f"since ({show_time(since)}) must be before until ({show_time(until)}), which is excluded")
     if key and (len(key.encode(errors="replace")) > 255 or not key.isprintable()):
         raise UsageError("a round's key must be printable text of up to 255 bytes")
+    if key and key.startswith(MAINTENANCE):
+        raise UsageError(f"keys that start with {MAINTENANCE} are reserved; choose another")
     return Round(key or clock.now().isoformat(), since, until)
 
 
@@ -59,17 +61,20 @@ def pages(context: RuntimeContext, feeder: Feeder, round_: Round, bookmark: Json
     Skipped inputs stay skipped: that was an operator's decision. If the feeder could not see everything,
     the round stays open, and its next feed makes another pass.
     """
+    # After an edit of the goals, a file that is in a parcel for the old ones has to come round too.
+    is_edit = round_.key.startswith(MAINTENANCE)
+    statuses = (InputStatus.PROCESSED, InputStatus.ASSIGNED) if is_edit else (InputStatus.PROCESSED,)
     if "feeder" not in bookmark:
         for batch in context.inputs(after=bytes.fromhex(bookmark.get("input", ""))):
             again = [
                 Candidate(input_.lfn, input_.size, input_.appeared, for_round(input_, round_.key))
                 for input_ in batch
-                if input_.status is InputStatus.PROCESSED and round_.covers(input_.appeared)
+                if input_.status in statuses and round_.covers(input_.appeared)
             ]
             yield Page(again, {"input": batch[-1].id.hex()})
         yield Page(bookmark={"feeder": None})  # or the files that the feeder adds would come round too
     complete = True
-    for page in feeder.feed(context, bookmark.get("feeder"), round_):
+    for page in () if is_edit else feeder.feed(context, bookmark.get("feeder"), round_):
         unfed = feeder.admit([candidate for candidate in page.candidates if round_.covers(candidate.appeared)])
         yield replace(page, candidates=unfed, bookmark={"feeder": page.bookmark}, last=False, remember={})
         complete = complete and not page.missed

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from parcelflow.core.goals import review
 from parcelflow.core.runtime import Runtime
-from parcelflow.database import counters, damage, inputs, transformations
+from parcelflow.database import counters, damage, inputs, losses, transformations
 from parcelflow.database.tx import Tx
 from parcelflow.model.clock import Id
 
@@ -12,7 +12,8 @@ from parcelflow.model.clock import Id
 def wake_waiters(runtime: Runtime, lfns: Collection[str]) -> None:
     """Make the inputs that wait for these files due now. An input that is missed is still packed when it falls due."""
     if lfns:
-        if runtime.db.read(damage.may_be_unmet, lfns):
+        # A copy may have been lost while its file was in a parcel, when no goal was there to be broken yet.
+        if runtime.db.read(damage.may_be_unmet, lfns) or runtime.db.read(losses.among, lfns):
             runtime.db.write(damage.queue_changes, lfns)
             review(runtime)
         for tid, census in runtime.db.read(counters.censuses).items():

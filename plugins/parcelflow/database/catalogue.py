@@ -1,6 +1,7 @@
 """The rows of the built-in catalogue."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -38,17 +39,27 @@ def below(db: Database, directory: str, after: str = "") -> Iterator[list[File]]
         after = lfns[-1]
 
 
+def registered_after(tx: Tx, moment: datetime) -> dict[str, datetime]:
+    """Return a batch of LFNs, with when a copy of each was registered. Copies of one moment are never split."""
+    later = sa.select(_r.Registered).where(_r.Registered > moment).order_by(_r.Registered)
+    last = tx.execute(later.offset(BATCH).limit(1)).scalar()
+    query = later.with_only_columns(_r.LFN, _r.Registered)
+    return dict(tx.execute(query.where(_r.Registered <= last) if last else query).all())
+
+
 def read(tx: Tx, lfns: Collection[str]) -> dict[str, File]:
-    columns = (_r.StorageElement, _r.State, _r.Registered, _r.Modified, _r.Stamp, _r.Verified, _r.Place)
+    columns = (_r.StorageElement, _r.State, _r.Registered, _r.Modified, _r.Stamp, _r.Verified, _r.Place, _r.Found)
     query = sa.select(Files, *columns).outerjoin_from(Files, Replicas, _f.LFN == _r.LFN)
     files: dict[str, File] = {}
     replicas: dict[str, dict[str, Replica]] = {}
     for some in batched(lfns):
-        for lfn, size, checksum, created, se, state, *rest, place in tx.execute(query.where(IsIn(_f.LFN, some))).all():
+        for lfn, size, checksum, created, se, state, *rest, place, found in tx.execute(
+            query.where(IsIn(_f.LFN, some))
+        ).all():
             if lfn not in files:
                 files[lfn] = File(lfn, size, checksum, created, replicas.setdefault(lfn, {}))
             if se:
-                replicas[lfn][se] = Replica._make((_STATE[state], *rest, _PLACE.get(place)))
+                replicas[lfn][se] = Replica._make((_STATE[state], *rest, _PLACE.get(place), bool(found)))
     return files
 
 
@@ -149,6 +160,7 @@ def _replica_row(lfn: str, se: str, replica: Replica) -> dict[str, Any]:
         "Stamp": replica.stamp,
         "Verified": replica.verified,
         "Place": replica.place and replica.place.value,
+        "Found": replica.found,
     }
 
 

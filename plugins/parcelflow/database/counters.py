@@ -21,6 +21,8 @@ from parcelflow.database.schema import (
 )
 from parcelflow.database.tx import Tx
 from parcelflow.model.clock import Id
+from parcelflow.model.reason_codes import Why
+from parcelflow.model.reasons import MARK
 from parcelflow.model.records import Amount, Delta
 from parcelflow.model.statuses import INPUT_MOVES, LIVE_PARCELS, InputStatus, ParcelStatus
 
@@ -71,6 +73,9 @@ class Lane(NamedTuple):
     status: InputStatus
     cause: str = ""  # the key of their reason
     ses: str = ""  # comma-separated
+
+    def is_for(self, why: Why) -> bool:
+        return self.cause.startswith(f"{MARK}{why.name}-")
 
 
 FRESH = Lane(InputStatus.UNASSIGNED)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from parcelflow.database.schema import Cleanups, DamagedCopies, StorageElements
+from parcelflow.database.schema import Cleanups, DamagedCopies, Scrubs, StorageElements
 from parcelflow.database.tx import Tx
 from parcelflow.model.reasons import NO_REASON, Reason
 
@@ -33,5 +33,5 @@ def save(tx: Tx, /, se: str, **columns: object) -> None:
 
 
 def forget(tx: Tx, se: str) -> None:
-    for table in (StorageElements, DamagedCopies, Cleanups):
+    for table in (StorageElements, DamagedCopies, Cleanups, Scrubs):
         tx.execute(table.delete().where(table.c.StorageElement == se))

@@ -262,6 +262,12 @@ def move(
         _count(tx, tid, new, sizes, +1)
 
 
+def set_due(tx: Tx, tid: Id, times: Mapping[Id, datetime]) -> None:
+    if times:
+        update = Inputs.update().where(_i.TransformationID == tid, _i.InputID == sa.bindparam("id", type_=ID))
+        tx.execute(update, [{"id": id_, "Due": due} for id_, due in times.items()])
+
+
 def wake(tx: Tx, tid: Id, lfns: Iterable[str]) -> int:
     """Make the waiting inputs for these files due at once."""
     waiting = [input_.id for input_ in for_lfns(tx, tid, lfns) if input_.status is InputStatus.UNASSIGNED]

@@ -71,6 +71,7 @@ Transformations = table(
     column("Stirred", sa.Boolean),
     column("RecentFiles", sa.Integer),
     column("RecentFailures", sa.Integer),
+    optional("Maintains", sa.Boolean),
     sa.UniqueConstraint("Name", name="TransformationsByName"),
 )
 
@@ -207,7 +208,35 @@ DamagedCopies = table("DamagedCopies", key("StorageElement", NAME), key("LFN", L
 
 Reviews = table("Reviews", key("ReviewID", serial()), column("LFN", LFN), column("Loss", sa.Boolean))
 
-UnmetGoals = table("UnmetGoals", key("LFN", LFN), key("TransformationID", ID), column("Problem", ReasonText))
+UnmetGoals = table(
+    "UnmetGoals",
+    key("LFN", LFN),
+    key("TransformationID", ID),
+    column("Problem", ReasonText),
+    optional("Copies", sa.Integer),  # that are good
+    optional("Since", Utc),
+    optional("Fed", sa.Boolean),  # for its repair, since its latest loss
+)
+
+Losses = table(
+    "Losses",
+    key("LFN", LFN),
+    key("StorageElement", NAME),
+    column("State", WORD),
+    column("At", Utc),
+    column("Logged", sa.Boolean),
+    sa.Index("LossesToLog", "Logged"),
+)
+
+Scrubs = table(
+    "Scrubs",
+    key("StorageElement", NAME),
+    column("Started", Utc),
+    column("Bookmark", LFN),
+    column("Size", sa.BigInteger),
+    optional("Finished", Utc),
+    column("Unreadable", JsonText),
+)
 
 Cleanups = table(
     "Cleanups",
@@ -252,6 +281,8 @@ Replicas = table(
     column("Stamp", exact(255)),
     column("Verified", sa.Boolean),
     optional("Place", WORD),
+    optional("Found", sa.Boolean),
+    sa.Index("ReplicasByAge", "Registered"),
 )
 
 # The good copies whose place is `disk`.

@@ -50,6 +50,7 @@ def _record(row: Any) -> Transformation:
         has_work=row.Stirred,
         recent_files=row.RecentFiles,
         recent_failures=row.RecentFailures,
+        maintains=bool(row.Maintains),
     )
 
 
@@ -90,6 +91,7 @@ def create(tx: Tx, new: Transformation) -> None:
             Stirred=new.has_work,
             RecentFiles=new.recent_files,
             RecentFailures=new.recent_failures,
+            Maintains=new.maintains,
         )
     )
 

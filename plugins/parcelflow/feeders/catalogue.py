@@ -1,12 +1,18 @@
 """The `catalogue` feeder: the files that the backend's catalogue lists."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from datetime import datetime, timedelta
 from typing import ClassVar
 
 from pydantic import JsonValue, ValidationInfo, field_validator
 
-from parcelflow.plugin import Candidate, Context, Feeder, Page, Round, SEs
-from parcelflow.plugin.helpers import Directory, Json, Moment, delivered_again, earliest, scope_of
+from parcelflow.feeders.passes import Passes
+from parcelflow.plugin import Candidate, Context, Duration, Feeder, File, Page, Round, SEs
+from parcelflow.plugin.helpers import Directory, Json, Moment, delivered_again, earliest, is_under, scope_of
+
+_OVERLAP = timedelta(minutes=1)
+"""A pass also reads what was registered this long before the last one, to allow for slow commits and other clocks."""
 
 
 class CatalogueFeeder(Feeder):
@@ -14,6 +20,7 @@ class CatalogueFeeder(Feeder):
     at: SEs | None = None
     metadata: dict[str, JsonValue] | None = None
     watch: bool = False
+    full_pass_every: Duration | None = None
     since: Moment | None = None
 
     describes: ClassVar[bool] = False
@@ -28,19 +35,60 @@ class CatalogueFeeder(Feeder):
             raise ValueError("an empty query or value would select every file; give one, or remove the key")
         return metadata
 
+    @property
+    def directory(self) -> str:
+        return self.under
+
+    @property
+    def watches(self) -> Collection[str]:
+        return self.at or () if self.watch else ()
+
     def feed(self, context: Context, bookmark: Json, round_: Round | None) -> Iterator[Page]:
-        since, count = earliest(self.since, round_), 0
-        for files in context.catalogue.find(self.under, self.at or (), self.metadata or {}, bookmark or ""):
+        if self.watch and context.catalogue.lists_arrivals and not round_:
+            return self._watch(context, bookmark if isinstance(bookmark, dict) else {})
+        return self._read_all(context, bookmark if isinstance(bookmark, str) else "", round_)
+
+    def _watch(self, context: Context, bookmark: Mapping[str, Json]) -> Iterator[Page]:
+        passes, after = Passes(**bookmark.get("passes", {})), bookmark.get("after")
+        passes.begin(context.now, self.full_pass_every)
+        if passes.is_full or not passes.previous:
+            pages = self._read_all(context, after or "", None)
+        else:
+            start = datetime.fromisoformat(after) if after else datetime.fromisoformat(passes.previous) - _OVERLAP
+            pages = self._read_arrivals(context, start)
+        for page in pages:
+            kept = passes if page.bookmark else passes.ended()
+            yield replace(page, bookmark={"passes": asdict(kept), "after": page.bookmark})
+
+    def _read_all(self, context: Context, after: str, round_: Round | None) -> Iterator[Page]:
+        count = 0
+        for files in context.catalogue.find(self.under, self.at or (), self.metadata or {}, after):
             if files:
                 count += len(files)
-                wanted = [file for file in files if not since or file.created >= since]
-                candidates = {file.lfn: Candidate(file.lfn, file.size, file.created) for file in wanted}
-                known = context.inputs_for(candidates) if self.watch else {}
-                remade = (delivered_again(candidates[lfn], candidates[lfn].appeared, known[lfn]) for lfn in known)
-                yield Page([*candidates.values(), *filter(None, remade)], files[-1].lfn)
+                yield Page(self._candidates(context, files, round_), files[-1].lfn)
         notes = []
-        if not (count or bookmark):
+        if not (count or after):
             notes = [f"the catalogue lists no such file under {self.under}"]
             if context.catalogue.registers_sightings:
                 notes[0] += "; `parcelflow scan SE` registers what a storage element holds"
         yield Page(last=not self.watch, notes=notes)
+
+    def _read_arrivals(self, context: Context, after: datetime) -> Iterator[Page]:
+        for latest, files in context.catalogue.arrivals(after):
+            there = (file for file in files if not self.at or not file.replicas.keys().isdisjoint(self.at))
+            wanted = [file for file in there if is_under(file.lfn, self.under)]
+            yield Page(self._candidates(context, wanted, None), latest.isoformat())
+        yield Page()
+
+    def _candidates(self, context: Context, files: Sequence[File], round_: Round | None) -> list[Candidate]:
+        """Make a candidate for each file, and a further one if it has arrived again since it was processed."""
+        since = earliest(self.since, round_)
+        wanted = {file.lfn: file for file in files if not since or file.created >= since}
+        candidates = {lfn: Candidate(lfn, file.size, file.created) for lfn, file in wanted.items()}
+        known = context.inputs_for(candidates) if self.watch else {}
+        again = (delivered_again(candidates[lfn], self._arrival(wanted[lfn]), known[lfn]) for lfn in known)
+        return [*candidates.values(), *filter(None, again)]
+
+    def _arrival(self, file: File) -> datetime:
+        times = (file.replicas[se].registered for se in self.at or () if se in file.good)
+        return max([file.created, *filter(None, times)])

@@ -20,6 +20,9 @@ REWRITTEN = "rewritten_at"
 DELIVERED_AGAIN = "delivered_again_at"
 RESERVED_KEYS = (ROUND, STAGING_REQUEST, RELEASED_REQUEST, STAGED_BY, REWRITTEN, DELIVERED_AGAIN)
 
+MAINTENANCE = "maintain:"
+"""Starts the key of a round that `maintain` has begun."""
+
 _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 
@@ -61,6 +64,10 @@ def fed_identity(item: Described, ignored: Collection[str]) -> bytes:
 
 def is_from_round(item: Described) -> bool:
     return ROUND in item.descriptor
+
+
+def is_from_maintenance(item: Described) -> bool:
+    return str(item.descriptor.get(ROUND)).startswith(MAINTENANCE)
 
 
 def for_round(item: Described, key: str) -> Descriptor:

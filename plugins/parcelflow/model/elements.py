@@ -35,6 +35,11 @@ class TapePolicy(Settings):
     """Whether the backend waits for migrations and makes recalls itself, so that we never ask the tape system."""
 
 
+class ScrubPolicy(Settings):
+    every: Duration
+    rate: Rate | None = None
+
+
 class Element(Settings):
     url: Text | None = None
     conn_id: Text | None = None
@@ -53,6 +58,8 @@ class Element(Settings):
     timeout: Annotated[Duration, Field(gt=timedelta(0))] = timedelta(seconds=60)
     prune: Duration | None = None
     keep_aside: Duration = timedelta(days=30)
+    scrub: ScrubPolicy | None = None
+    heal_at_most: Annotated[int, Field(strict=True, ge=0)] = 1000
 
     @field_validator("url")
     @classmethod
@@ -70,6 +77,13 @@ class Element(Settings):
         if (info.data.get("url") or "").lower().startswith(("dav://", "davs://")):
             raise ValueError("WebDAV deletes a directory with whatever has just arrived in it; remove the key")
         return prune
+
+    @field_validator("scrub")
+    @classmethod
+    def _readable(cls, scrub: ScrubPolicy, info: ValidationInfo) -> ScrubPolicy:
+        if "url" in info.data and not info.data["url"]:
+            raise ValueError("its copies cannot be read without a `url`; give it one, or remove the key")
+        return scrub
 
     @property
     def asks_tape(self) -> bool:

@@ -48,6 +48,11 @@ class Replica(NamedTuple):
     stamp: str | None = None
     verified: bool = False  # under that stamp, a good copy was checksummed, or a person called a corrupt one bad
     place: Place | None = None  # as a tape system last gave it
+    found: bool = False  # by a scan, so it may have been there long before it was registered
+
+    @property
+    def arrived(self) -> datetime | None:
+        return self.modified if self.found else self.registered
 
     @property
     def is_present(self) -> bool:
@@ -98,8 +103,12 @@ class File(NamedTuple):
                 return self._with(se, old._replace(state=ReplicaState.LOST))
             return self.without([se])  # taking a conflicting file away ends the conflict
         present = old if old and old.is_present else None
-        registered, place = (present.registered, present.place) if present else (now, None)
-        seen = Replica(ReplicaState.GOOD, registered, stat.modified, stat.stamp, sighting.checksum is not None, place)
+        registered, *kept = (
+            (present.registered, present.place, present.found) if present else (now, None, sighting.found)
+        )
+        seen = Replica._make(
+            (ReplicaState.GOOD, registered, stat.modified, stat.stamp, sighting.checksum is not None, *kept)
+        )
         never_copied = self.checksum is None and self.replicas.keys() <= {se} and not (old and old.stamp is None)
         if never_copied and (stat.size > self.size or (sighting.vouched and stat.size == self.size)):
             return File(self.lfn, stat.size, sighting.checksum, self.created, {se: seen})
@@ -163,6 +172,7 @@ class Sighting(NamedTuple):
     vouched: bool = False  # an operator says that a file which was never copied is right as it is now
     listed: Replica | None = None  # if given, the sighting is ignored unless the catalogue still lists just this
     place: Place | None = None  # if a tape system was asked
+    found: bool = False  # by a scan
 
 
 def _stays_lost(old: Replica, sighting: Sighting) -> bool:
@@ -203,3 +213,10 @@ class Reader(Protocol):
     def as_file(self, lfn: str, folder: Path) -> Path: ...
 
     def has_directory(self, directory: str) -> bool: ...
+
+    @property
+    def has_directory_stamps(self) -> bool: ...
+
+    def directory_stamp(self, directory: str) -> str | None: ...
+
+    def list_directory(self, directory: str, omit: Callable[[Omission], None]) -> tuple[dict[str, Stat], list[str]]: ...

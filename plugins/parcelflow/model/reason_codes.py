@@ -221,6 +221,37 @@ class Why(Enum):
         "give its `tape` key a driver, such as {{via: xrootd}}",
     )
 
+    # Standing policies
+    LAST_COPY_FIRST = "it is down to its last copy, and is repaired first", "the next run packs it, as its limits allow"
+    BEING_REPAIRED = "its goals no longer hold for {count:#file}: {example}", "the next run of {name} repairs them"
+    NOT_REPAIRED = (
+        "the repair of {count:#file} is overdue",
+        "see `parcelflow status {name}` for what it waits for, and whether it is being run",
+        "{example}",
+    )
+    NO_GOOD_COPY = (
+        "no good copy is left of {count:#file}",
+        "restore one, or `resolve` if a damaged copy is right; nothing touches those meanwhile",
+        "such as {lfn}",
+    )
+    MASS_LOSS = (
+        "{se} seems to have lost more than its heal_at_most of {limit:,} files, so they are not repaired",
+        "if a server is only away, bring it back; if they are gone, `parcelflow check --se {se}` and `lost {se} LIST`",
+    )
+    BELOW_MARK = "{se} is not full enough for it to be freed", "it goes in its turn, once {se} is {above:g}% full"
+    NO_TOTAL = "{se} does not say how full it is", "give it a `capacity`"
+    KEEP_SITES = "freeing it would not leave copies at {copies:#site}", "make a copy at another site, or loosen `keep`"
+    SCRUB_TOO_SLOW = (
+        "at its rate, scrubbing {se} takes longer than its period",
+        "raise `scrub.rate` or `scrub.every`",
+        "it needs {rate:size}/s",
+    )
+    SCRUB_STALLED = (
+        "the scrub of {se} has taken more than twice its period",
+        "see whether parcelflow_housekeeping runs, and whether `scrub.rate` is enough",
+    )
+    SCRUB_UNREADABLE = "the scrub cannot read some copies at {se}", "put the disk or their rights right", "{lfn}"
+
     # Parcels
     IN_QUEUED_PARCEL = "in parcel {id} (Unassigned)", "the next run of {name} submits it", "{notes:;}"
     IN_PARCEL = "in parcel {id} ({state})", "wait for the backend, or call it back with `reassign`", "{notes:;}"

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import NamedTuple
 
-from parcelflow.model.clock import Id, show_id, time_of
+from parcelflow.model.clock import EPOCH, Id, show_id, time_of
 from parcelflow.model.descriptors import Descriptor, Json
 from parcelflow.model.reasons import NO_REASON, Reason
 from parcelflow.model.statuses import BLOCKED_TWIN, WORKING, FeederStatus, InputStatus, ParcelStatus, Status
@@ -14,6 +14,13 @@ Request = Mapping[str, Json]
 """A DIRAC RMS body, without its name. Empty when there is nothing to do."""
 
 MAX_PARCEL_FILES = 1000
+
+_NEVER = datetime(7000, 1, 1, tzinfo=UTC)
+
+
+def due_in_turn(turn: datetime) -> datetime:
+    """Return a due time that never comes, but that sorts as `turn` does. Lanes are packed in order of due times."""
+    return _NEVER + (min(max(turn, EPOCH), datetime(4000, 1, 1, tzinfo=UTC)) - EPOCH)
 
 
 class Input(NamedTuple):
@@ -33,6 +40,11 @@ class Input(NamedTuple):
     @property
     def fed(self) -> datetime:
         return time_of(self.id)
+
+    @property
+    def has_turn(self) -> bool:
+        """Whether it was last told to wait for its turn, and has not been woken since."""
+        return self.due >= _NEVER
 
 
 class Amount(NamedTuple):
@@ -95,6 +107,7 @@ class Transformation:
     has_work: bool  # something has happened since the last pack that may let waiting inputs go
     recent_files: int
     recent_failures: int
+    maintains: bool = False
 
     @property
     def note(self) -> str:
@@ -108,6 +121,11 @@ class Transformation:
     def is_blocked(self) -> bool:
         """Whether it has stopped itself. An operator's pause has no reason."""
         return self.status in BLOCKED_TWIN.values() or (self.status is Status.PAUSED and self.reason != NO_REASON)
+
+    @property
+    def is_open_ended(self) -> bool:
+        """Whether it stays active when it has nothing to do."""
+        return self.feeder.on or (self.maintains and self.feeder is not FeederStatus.DRAINED)
 
     @property
     def may_feed(self) -> bool:

@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from parcelflow.model.lfn import lfn_problem
-from parcelflow.model.units import parse_duration, parse_rate, parse_size, show_duration
+from parcelflow.model.units import parse_duration, parse_percentage, parse_rate, parse_size, show_duration
 
 
 class Settings(BaseModel):
@@ -78,5 +78,6 @@ Name = Annotated[str, AfterValidator(check_name)]
 Count = Annotated[int, Field(strict=True, ge=1)]
 Size = Annotated[int, BeforeValidator(parse_size)]
 Rate = Annotated[int, BeforeValidator(parse_rate), PlainSerializer(lambda rate: f"{rate} B/s")]
+Percentage = Annotated[float, BeforeValidator(parse_percentage), PlainSerializer(lambda value: f"{value:f}%")]
 Duration = Annotated[timedelta, BeforeValidator(parse_duration), PlainSerializer(show_duration)]
 Directory = Annotated[str, AfterValidator(_directory)]

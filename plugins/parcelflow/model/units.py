@@ -35,6 +35,14 @@ def parse_rate(value: object) -> int:
     raise ValueError(f"{value!r} is not a rate; write it in bytes a second, like 500 MB/s")
 
 
+def parse_percentage(value: object) -> float:
+    """Read a percentage. The sign must be given, since 1 could as well mean all."""
+    match = re.fullmatch(r"\s*(\d{1,3}(?:\.\d+)?)\s*%\s*", str(value))
+    if match and float(match[1]) <= 100:
+        return float(match[1])
+    raise ValueError(f"{value!r} is not a percentage; write it like 80%")
+
+
 def parse_duration(value: object) -> timedelta:
     if isinstance(value, timedelta):
         return value

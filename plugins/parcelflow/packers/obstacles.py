@@ -8,13 +8,15 @@ from parcelflow.plugin.helpers import Access
 
 
 class Obstacle(Exception):  # noqa: N818 - an ordinary outcome, which never leaves the packer
-    def __init__(self, reason: Reason, until: datetime | None = None, *, lasting: bool = False) -> None:
-        self.reason, self.until, self.lasting = reason, until, lasting
+    def __init__(
+        self, reason: Reason, until: datetime | None = None, *, lasting: bool = False, turn: datetime | None = None
+    ) -> None:
+        self.reason, self.until, self.lasting, self.turn = reason, until, lasting, turn
 
     def decide(self, inputs: Sequence[Input], bound_for: Sequence[str] = ()) -> Delay | Reject:
         if self.lasting:
             return Reject(inputs, self.reason)
-        return Delay(inputs, self.reason.at(*bound_for), self.until)
+        return Delay(inputs, self.reason.at(*bound_for), self.until, self.turn)
 
 
 def refuse(reason: Reason, *ses: str) -> Obstacle:

@@ -16,6 +16,7 @@ from parcelflow.model.descriptors import (
     Descriptor,
     Json,
     canonical,
+    is_from_maintenance,
 )
 from parcelflow.model.elements import Access, link_between
 from parcelflow.model.errors import ContentError
@@ -23,17 +24,17 @@ from parcelflow.model.files import Omission, Reader
 from parcelflow.model.lfn import is_shown, is_under, lfn_problem, parse_checksum, quoted, scratch_directory
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.records import MAX_PARCEL_FILES, Transformation
-from parcelflow.model.settings import Count, Directory, Listed, Name, Settings, Text, mistake, unknown
+from parcelflow.model.settings import Count, Directory, Listed, Name, Percentage, Settings, Text, mistake, unknown
 from parcelflow.model.statuses import CANCELLED, INPUT_MOVES, SUCCEEDED, FeederStatus, Status
 from parcelflow.model.tape import awaits_migration, needs_recall
 from parcelflow.model.units import counted, parse_size, show_duration
 
 __all__ = [
-    "CANCELLED", "DELIVERED_AGAIN", "INPUT_MOVES", "MAX_PARCEL_FILES", "RELEASED_REQUEST", "RESERVED_KEYS",
-    "REWRITTEN", "ROUND", "STAGED_BY", "STAGING_REQUEST", "SUCCEEDED", "Access", "ContentError", "Count",
-    "Derivation", "Descriptor", "Directory", "FeederStatus", "Json", "Listed", "Moment", "Name", "Omission",
-    "Plugin", "Product", "Reader", "Seen", "Settings", "Status", "Text", "Transformation", "TransformationName",
-    "Why", "awaits_migration", "batched", "canonical", "catalogued", "check_migration", "counted", "delivered_again",
-    "earliest", "expand", "is_shown", "is_under", "lfn_problem", "link_between", "make", "mistake", "needs_recall",
+    "CANCELLED", "DELIVERED_AGAIN", "INPUT_MOVES", "MAX_PARCEL_FILES", "RELEASED_REQUEST", "RESERVED_KEYS", "REWRITTEN",
+    "ROUND", "STAGED_BY", "STAGING_REQUEST", "SUCCEEDED", "Access", "ContentError", "Count", "Derivation", "Descriptor",
+    "Directory", "FeederStatus", "Json", "Listed", "Moment", "Name", "Omission", "Percentage", "Plugin", "Product",
+    "Reader", "Seen", "Settings", "Status", "Text", "Transformation", "TransformationName", "Why", "awaits_migration",
+    "batched", "canonical", "catalogued", "check_migration", "counted", "delivered_again", "earliest", "expand",
+    "is_from_maintenance", "is_shown", "is_under", "lfn_problem", "link_between", "make", "mistake", "needs_recall",
     "parse_checksum", "parse_size", "quoted", "scope_of", "scratch_directory", "show_duration", "unknown",
 ]  # fmt: skip

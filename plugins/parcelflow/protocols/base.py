@@ -36,6 +36,7 @@ class Storage(Primitives):
     """
 
     tape: TapeClient | None = None
+    has_directory_stamps = False
 
     def look(self, lfn: str) -> Stat | None:
         with self._errors("look at"):
@@ -89,24 +90,24 @@ class Storage(Primitives):
             file.writelines(self.read(lfn))
         return path
 
-    def checksum(self, lfn: str) -> tuple[int, Stat]:
+    def checksum(self, lfn: str, pace: Pace = unpaced) -> tuple[int, Stat]:
         """Read the file and return its adler32 and stat. Raises if it changes while it is read."""
         if before := self.look(lfn):
             self._require_online(lfn)
         with self._errors("read from"):
-            _, value = reading.measure(self, self._path(lfn), before.size if before else 0)
+            _, value = reading.measure(self, self._path(lfn), before.size if before else 0, pace)
         if before is None or self.look(lfn) != before:
             raise self.error(Why.CHANGING)
         return value, before
 
-    def checksum_without_recall(self, lfn: str, *, is_trusted: bool) -> tuple[int | None, Stat]:
+    def checksum_without_recall(self, lfn: str, *, is_trusted: bool, pace: Pace = unpaced) -> tuple[int | None, Stat]:
         """Do as `checksum`. For a file that is only on tape, return the one that the system keeps, or else None.
 
         That checksum dates from when the file was written. So it stands in only for a copy that `is_trusted`, and
         never clears one that has been found bad.
         """
         if not self.is_offline(lfn):
-            return self.checksum(lfn)
+            return self.checksum(lfn, pace)
         if not (stat := self.look(lfn)):
             raise self.error(Why.CHANGING)
         try:
@@ -148,6 +149,14 @@ class Storage(Primitives):
         Without it, such a directory is an error.
         """
         return listing.walk(self, directory, after, omit)
+
+    def directory_stamp(self, directory: str) -> str | None:
+        """Return a value that differs once a name in the directory has come or gone, or None if there is none now."""
+        return None
+
+    def list_directory(self, directory: str, omit: Callable[[Omission], None]) -> tuple[dict[str, Stat], list[str]]:
+        """Return a directory's files and its subdirectories, each in order. `omit` is as for `walk`."""
+        return listing.one_directory(self, directory, omit)
 
     def read_id(self) -> str | None:
         """Return what the id file in the root says, or None if there is none."""

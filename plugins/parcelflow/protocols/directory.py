@@ -5,6 +5,7 @@ import errno
 import os
 import shutil
 import stat
+import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -20,12 +21,14 @@ from parcelflow.protocols.primitives import BLOCK, Entry, Writer
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EXDEV)
 _SYNCFS = getattr(ctypes.CDLL(None, use_errno=True), "syncfs", None)
 _WRITE_BEHIND = 8 * BLOCK
+_COARSEST_CLOCK = 2.0  # seconds, of a file system's times
 _MANY = 32
 """From this many files on, one sync of their file system costs less than one each, even though it flushes others'."""
 
 
 class Directory(Storage):
     is_remote = has_timeouts = reads_ranges = False
+    has_directory_stamps = True
     write_buffer = 0
 
     def look_at_many(self, lfns: Collection[str], *, expected: bool) -> dict[str, Stat | None]:
@@ -37,6 +40,18 @@ class Directory(Storage):
         if is_under(directory, self.element.lfn_prefix):
             self._require_inside(self._path(directory))
         yield from super().walk(directory, after, omit)
+
+    def directory_stamp(self, directory: str) -> str | None:
+        """One that has only just changed has no stamp, since a further change might leave its times as they are."""
+        with self._errors("list"), suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+            info = os.lstat(self._directory_path(directory))
+            if time.time() - info.st_ctime > _COARSEST_CLOCK:
+                return f"{info.st_ino}:{info.st_mtime_ns}:{info.st_ctime_ns}"
+        return None
+
+    def list_directory(self, directory: str, omit: Callable[[Omission], None]) -> tuple[dict[str, Stat], list[str]]:
+        self._require_inside(self._directory_path(directory))
+        return super().list_directory(directory, omit)
 
     def as_file(self, lfn: str, folder: Path) -> Path:
         self._require_online(lfn)

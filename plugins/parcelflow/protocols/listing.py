@@ -37,7 +37,32 @@ def walk(
         elif stat:
             yield name, stat
         elif omit:
-            omit(Omission(name, None if is_link else Why.BEING_WRITTEN(se=storage.name)))
+            omit(_omission(storage, name, is_link))
+
+
+def one_directory(
+    storage: Primitives, directory: str, omit: Callable[[Omission], None]
+) -> tuple[dict[str, Stat], list[str]]:
+    files, directories = {}, []
+    try:
+        entries = children(storage, directory.rstrip("/"), [])
+    except StorageError as error:
+        if error.outage:
+            raise
+        omit(Omission(directory, error.reason))
+        return {}, []
+    for name, is_directory, stat, is_link in entries:
+        if is_directory:
+            directories.append(name)
+        elif stat:
+            files[name] = stat
+        else:
+            omit(_omission(storage, name, is_link))
+    return files, directories
+
+
+def _omission(storage: Primitives, name: str, is_link: bool) -> Omission:
+    return Omission(name, None if is_link else Why.BEING_WRITTEN(se=storage.name))
 
 
 def children(storage: Primitives, directory: str, last: list[str]) -> list[Entry]:

@@ -7,6 +7,7 @@ from parcelflow.database.receipts import Part
 from parcelflow.database.tx import Tx
 from parcelflow.receipts import receipt_pb2 as pb
 from parcelflow.receipts.reading import FileRecord, ParcelRecord, file_record, parcel_record
+from parcelflow.receipts.writing import FOUND
 
 
 class Event(ParcelRecord, FileRecord):
@@ -15,7 +16,7 @@ class Event(ParcelRecord, FileRecord):
 
 
 def history(tx: Tx, lfn: str) -> list[Event]:
-    """Return the file's events, oldest first. An operator's declaration of a loss has no transformation."""
+    """Return the file's events, oldest first. A loss, whether it was declared or found, has no transformation."""
     names, events = {other.id: other.name for other in transformations.every(tx)}, list[Event]()
     for tid, number in sorted(receipts.chunks_naming(tx, lfn)):
         chunk = pb.Processing.FromString(receipts.get(tx, tid, Part.PROCESSING, number))
@@ -38,6 +39,7 @@ def account(event: Event) -> list[tuple[datetime, str]]:
     """Say in words what happened to the file."""
     made = f"made from {event['source']} at" if event["source"] else "copied to"
     gone = "removed from" if event["transformation"] else "unregistered at"
+    gone = f"{event['outcome'].lower()} at" if event["outcome"].startswith(FOUND) else gone
     changes = [(change["at"], f"{made if change['added'] else gone} {change['se']}") for change in event["changes"]]
     notes = [f"the source of {lfn}" for lfn in event["derived"]]
     if event["result"] == "partial":

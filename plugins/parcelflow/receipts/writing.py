@@ -19,7 +19,8 @@ from parcelflow.model.records import Input
 from parcelflow.receipts import receipt_pb2 as pb
 from parcelflow.receipts.timing import observe, to_ms
 
-LOST = "Lost"
+LOST, FOUND = "Lost", "Found"
+"""The outcomes of entries for copies that a person declared lost, and the start of those for damage that was seen."""
 
 
 class Origin(NamedTuple):

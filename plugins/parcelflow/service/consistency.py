@@ -14,6 +14,7 @@ from parcelflow.model.files import File, Omission, Replica, ReplicaState, Sighti
 from parcelflow.model.lfn import as_stored
 from parcelflow.model.reason_codes import Why
 from parcelflow.protocols.base import Storage
+from parcelflow.protocols.reading import Pace, unpaced
 
 
 class Fault(StrEnum):
@@ -36,11 +37,20 @@ def compare(runtime: Runtime, se: str, *, read_all: bool) -> Iterator[tuple[Faul
     return _Comparison(runtime, runtime.open_storage(se), read_all).faults()
 
 
+def read_copies(runtime: Runtime, se: str, files: Sequence[File], pace: Pace) -> list[tuple[Fault, str]]:
+    """Read these files' copies at `se`, except those that are only on tape. It is given up if the storage hangs."""
+    comparison = _Comparison(runtime, runtime.open_storage(se), True, pace)
+    if comparison.storage.element.asks_tape:
+        places.refresh(runtime, se, {file.lfn: file for file in files})
+    return runtime.storages.in_time(se, lambda _: list(comparison._examine([file.lfn for file in files])))
+
+
 @dataclass
 class _Comparison:
     runtime: Runtime
     storage: Storage
     read_all: bool
+    pace: Pace = unpaced
 
     def faults(self) -> Iterator[tuple[Fault, str]]:
         se, under, catalogue = self.storage.name, self.storage.element.lfn_prefix, self.runtime.catalogue
@@ -114,7 +124,7 @@ class _Comparison:
         is_good = replica.state is ReplicaState.GOOD
         if stat and self._must_read(file, replica, stat):
             try:
-                checksum, stat = self.storage.checksum_without_recall(file.lfn, is_trusted=is_good)
+                checksum, stat = self.storage.checksum_without_recall(file.lfn, is_trusted=is_good, pace=self.pace)
             except StorageError:
                 if stat := self.storage.look(file.lfn):  # or else a parcel has just removed it
                     raise

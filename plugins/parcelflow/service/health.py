@@ -11,7 +11,9 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from parcelflow.contracts.backend import OF_SETTLED_PARCELS
+from parcelflow.core import repairs
 from parcelflow.core.goals import HAVE_GOALS
+from parcelflow.core.parcel_alarms import allowance
 from parcelflow.core.runtime import Runtime
 from parcelflow.core.steps.feed import ROUNDS
 from parcelflow.database import alarms, bans, counters, damage, elements, inputs, rounds, step_alarms, transformations
@@ -27,7 +29,7 @@ from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Transformation
 from parcelflow.model.statuses import CANCELLED, FeederStatus, InputStatus, ParcelStatus, Status
 from parcelflow.model.units import counted
-from parcelflow.service import tape
+from parcelflow.service import scrub_status, tape
 
 NEEDS_PERSON, HAS_ALARMS = "Needs a person", "Has alarms"
 QUARANTINE, OUTAGE, TAPE = "quarantine", "outage", "tape"
@@ -122,6 +124,9 @@ def of_elements(runtime: Runtime) -> dict[str, Verdict]:
         if se in known and known[se].since and se not in banned:
             problems.insert(0, _problem(OUTAGE, known[se].outage, se=se, first_seen=known[se].since))
         problems += [_problem(TAPE, reason, se=se) for reason in tape.element_troubles(runtime, se) if se not in banned]
+        problems += [
+            _problem("scrub", reason, se=se) for reason in scrub_status.troubles(runtime, se) if se not in banned
+        ]
         ban = why_closed(se, None, declared, banned)
         calm = Verdict(True, "Banned", str(ban), ban.remedy) if ban else Verdict(True, "In use")
         verdicts[se] = _unhealthy(problems) if problems else calm
@@ -198,6 +203,9 @@ def _parcel_alarms(runtime: Runtime, transformation: Transformation) -> Iterator
 
 
 def _losses(runtime: Runtime, transformation: Transformation) -> Iterator[Problem]:
+    if transformation.maintains and transformation.may_work:
+        yield from _repairs(runtime, transformation)
+        return
     if departed := _departed(runtime):
         body = canonical(runtime.db.read(transformations.definition, transformation.definition))
         done = runtime.db.read(counters.traffic, transformation.id).by_se([ParcelStatus.DONE])
@@ -206,6 +214,28 @@ def _losses(runtime: Runtime, transformation: Transformation) -> Iterator[Proble
         yield _problem("goals", Why.GOALS_BROKEN(count=unmet.files, example=unmet.example), count=unmet.files)
     elif runtime.db.read(damage.has_unreviewed_loss, transformation.id):
         yield _problem("goals", Why.LOSS_UNREVIEWED(), may_pass=True)
+
+
+def _repairs(runtime: Runtime, transformation: Transformation) -> Iterator[Problem]:
+    """Judge a maintained transformation's losses. They need a person only if it cannot mend them, or is late."""
+    read, tid, name = runtime.db.read, transformation.id, transformation.name
+    if not (unmet := read(damage.unmet, tid)):
+        if read(damage.has_unreviewed_loss, tid):
+            yield _problem("goals", Why.LOSS_UNREVIEWED(), may_pass=True)
+        return
+    for se in repairs.mass_losses(runtime):
+        if read(damage.has_unmet_at, tid, se):
+            yield _problem(
+                "mass loss", Why.MASS_LOSS(se=se, limit=runtime.installation.storage[se].heal_at_most), se=se
+            )
+    count, example = read(damage.without_a_copy, tid)
+    if count:
+        yield _problem("no copy", Why.NO_GOOD_COPY(count=count, lfn=example), count=count)
+    is_late = unmet.since and clock.now() - unmet.since > (
+        read(allowance, transformation, "stuck_after") or timedelta(0)
+    )
+    reason = (Why.NOT_REPAIRED if is_late else Why.BEING_REPAIRED)(count=unmet.files, example=unmet.example, name=name)
+    yield _problem("goals", reason, count=unmet.files, first_seen=unmet.since, may_pass=not is_late)
 
 
 def _departed(runtime: Runtime) -> list[str]:

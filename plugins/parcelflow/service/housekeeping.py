@@ -9,7 +9,7 @@ from parcelflow.core.recount import fold
 from parcelflow.core.runtime import STEP_SECONDS, Runtime
 from parcelflow.core.steps.close import close
 from parcelflow.core.steps.poll import poll
-from parcelflow.database import alarms, counters, transformations
+from parcelflow.database import alarms, counters, losses, transformations
 from parcelflow.model import clock
 from parcelflow.model.clock import Timer
 from parcelflow.model.errors import ParcelflowError
@@ -21,6 +21,7 @@ from parcelflow.tape import tending
 log = logging.getLogger(__name__)
 
 _SETTLED_ALARMS_LAST = timedelta(days=1)
+_LOSSES_LAST = timedelta(days=7)  # longer than any parcel should
 
 
 class Holding(NamedTuple):
@@ -43,6 +44,7 @@ def keep_house(runtime: Runtime) -> Housekeeping:
     """
     folded, errors = fold(runtime, Timer(STEP_SECONDS)), {}
     runtime.db.write(alarms.expire, clock.now() - _SETTLED_ALARMS_LAST)
+    runtime.db.write(losses.expire, clock.now() - _LOSSES_LAST)
     look_at_all(runtime, [se for se, element in runtime.installation.storage.items() if not element.queue])
     runtime.backend.worker.tidy()
     review_everything_unmet(runtime)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from parcelflow.contracts.backend import Effect, Outcome
 from parcelflow.core import goals
 from parcelflow.core.runtime import Runtime
-from parcelflow.database import damage, elements, transformations
+from parcelflow.database import damage, elements, losses, transformations
 from parcelflow.database.connection import Session
 from parcelflow.database.transformations import INSTALLATION
 from parcelflow.database.tx import Tx
@@ -84,4 +84,5 @@ def _note_loss(tx: Tx, se: str, files: Sequence[File], author: str) -> None:
         chunk.add(Origin(clock.new_id(), "", author), LOST, [], Outcome(effects=effects, files=left))
         chunk.save()
         queries.unmark_temporary(tx, [(file.lfn, se) for file in files])
+        losses.confirm(tx, se, left)
         damage.queue_losses(tx, left)

@@ -27,6 +27,7 @@ from parcelflow.model.reasons import NO_REASON, Reason
 from parcelflow.model.records import Amount, Delta, Input, Transformation
 from parcelflow.model.statuses import WORKING, InputStatus
 from parcelflow.receipts.versions import described_keys
+from parcelflow.service import rivals
 
 
 @dataclass
@@ -81,6 +82,7 @@ def plan(runtime: Runtime, name: str) -> Plan:
             runtime.progress("files planned", len(some))
     except StorageError as error:
         raise UnavailableError(f"cannot plan: {error}; {error.reason.remedy}") from None
+    result.notes += rivals.of(runtime, name)
     frees = any(delta.files_freed for delta in result.storage.values())
     for se, element in runtime.installation.storage.items():
         if frees and not element.url:
@@ -184,7 +186,8 @@ class _Simulation:
 
         def space(se: str) -> Space:
             real = batch.space(se)
-            return replace(real, in_flight=real.in_flight + planned.get(se, Delta()).bytes_added)
+            more = planned.get(se, Delta())
+            return replace(real, in_flight=real.in_flight + more.bytes_added, leaving=real.leaving + more.bytes_freed)
 
         waiting = {se: batch.waiting.get(se, Amount()).plus(*self.repacked[se]) for se in self.context.elements}
         done = {

@@ -13,8 +13,9 @@ from parcelflow.model.elements import Ban, Element
 from parcelflow.model.errors import ConfigError, StorageError
 from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Delta
-from parcelflow.service import health, tape
+from parcelflow.service import health, scrub_status, tape
 from parcelflow.service.health import Verdict
+from parcelflow.service.scrub_status import ScrubStatus
 from parcelflow.service.tape import TapeQueue
 
 _PATIENCE = 5.0  # seconds, for a storage element that a person is waiting on
@@ -39,6 +40,7 @@ class ElementStatus:
     note: str
     health: Verdict
     tape: list[TapeQueue]
+    scrub: ScrubStatus | None
 
 
 def space(runtime: Runtime, *, look: bool) -> list[ElementStatus]:
@@ -89,7 +91,12 @@ def _status(runtime: Runtime, meter: SpaceMeter, se: str, verdict: Verdict, ban:
     closed = [access for access in ("read", "write", "remove") if not getattr(element, access)]
     notes = [f"banned by {ban.author}" + (f" until {show_time(ban.until)}" if ban.until else "")] if ban else []
     notes += [f"closed to {', '.join(closed)}"] if closed else []
+    usage = runtime.catalogue.usage(se)
+    scrub = scrub_status.of_element(runtime, se, usage.bytes)
     notes += map(str, caveats)
+    notes += [scrub.warning] if scrub and scrub.warning else []
     note = "; ".join(dict.fromkeys(filter(None, [*notes, error, *(problem.cause for problem in verdict.problems)])))
-    amounts = *runtime.catalogue.usage(se), free, total, element.min_free, *meter.in_flight.get(se, Delta())
-    return ElementStatus(se, element.site, *amounts, closed, ban, error, note, verdict, tape.of_element(runtime, se))
+    amounts = *usage, free, total, element.min_free, *meter.in_flight.get(se, Delta())
+    return ElementStatus(
+        se, element.site, *amounts, closed, ban, error, note, verdict, tape.of_element(runtime, se), scrub
+    )

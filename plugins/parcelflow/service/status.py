@@ -10,7 +10,7 @@ from parcelflow.model.errors import UsageError
 from parcelflow.model.records import Delta, Transformation
 from parcelflow.model.settings import unknown
 from parcelflow.model.statuses import BLOCKED_TWIN, LIVE_PARCELS, InputStatus, ParcelStatus
-from parcelflow.service import health, tape
+from parcelflow.service import health, rivals, tape
 from parcelflow.service.health import Cause, Problem, Verdict
 from parcelflow.service.links import LinkStatus, links
 from parcelflow.service.tape import TapeQueue
@@ -65,6 +65,7 @@ class TransformationStatus:
     actions: list[ActionResult]
     links: list[LinkStatus]
     tape: list[TapeQueue]
+    warnings: list[str]
 
 
 def find(runtime: Runtime, name: str) -> Transformation:
@@ -106,6 +107,7 @@ def status(runtime: Runtime, name: str) -> TransformationStatus:
         ],
         links(runtime, tid),
         tape.of_transformation(runtime, tid),
+        rivals.of(runtime, name) if transformation.maintains and transformation.may_work else [],
     )
 
 

@@ -57,7 +57,7 @@ def scan(runtime: Runtime, se: str) -> Scanned:
             else:
                 usable[lfn] = stat
         before = catalogue.files(usable)
-        catalogue.record([Sighting(lfn, se, stat, vouched=True) for lfn, stat in usable.items()])
+        catalogue.record([Sighting(lfn, se, stat, vouched=True, found=True) for lfn, stat in usable.items()])
         new = []
         for lfn, file in catalogue.files(usable).items():
             if se not in file.good:

@@ -2,12 +2,14 @@
 
 import json
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 
 import psutil
 import pytest
 
 from parcelflow.transfer import queue
 from parcelflow.transfer.lease import Lease
+from tests.world import content_of
 
 pytestmark = [pytest.mark.services, pytest.mark.xdist_group("airflow")]
 
@@ -119,6 +121,37 @@ def test_a_broken_file_is_an_import_error_with_its_line(site):
 
 def test_housekeeping_runs_by_itself(site):
     assert site.rest.settle("parcelflow_housekeeping")[0]["state"] == "success"
+
+
+def test_a_maintained_policy_mends_losses_rot_and_a_retired_element_by_itself(site):
+    world, rest = site.world, site.rest
+    gone, rotten, _, _ = lfns = world.fill(4, directory="kept")
+
+    def wait_until_it_holds(*second_site):
+        def holds():
+            is_idle = world.health("kept")["state"] == "Up to date"
+            return is_idle and world.held("KEPT-1") == sorted(chain(*map(world.held, second_site))) == lfns
+
+        rest.wait("the goals", holds)
+
+    rest.unpause("kept")
+    wait_until_it_holds("KEPT-2", "KEPT-3")
+    world.path("KEPT-1", gone).unlink()
+    world.rot("KEPT-1", rotten)
+    rest.trigger("parcelflow_housekeeping")  # instead of waiting ten minutes for its next run
+    assert rest.settle("parcelflow_housekeeping")[-1]["state"] == "success"
+    assert world.held("KEPT-2")
+    world.settings["groups"]["KEPT"].remove("KEPT-2")
+    world.retire("KEPT-2")
+    wait_until_it_holds("KEPT-3")
+    rest.call("PATCH", "/dags/kept", {"is_paused": True})
+
+    assert [world.read("KEPT-1", lfn) for lfn in lfns] == [*map(content_of, lfns)]
+    assert world.aside("KEPT-1") == [b"x" * 1000]
+    assert "found 1 copy corrupt at KEPT-1" in world.cli("log").out
+    assert "at KEPT-3, starting with" in world.cli("log", "kept").out
+    assert "found lost at KEPT-1" in world.cli("history", gone).out
+    world.cli("lost", "KEPT-2", "--all")
 
 
 def test_nothing_listens_beyond_loopback(site):

@@ -38,7 +38,8 @@ class SpaceMeter:
                 limits.append((element.capacity - used, element.capacity))
             known = [limit for limit in limits if limit]
             free, total = map(min, zip(*known, strict=True)) if known else (None, None)
-            self._spaces[se] = Space(self.in_flight.get(se, Delta()).bytes_added, free, total)
+            moving = self.in_flight.get(se, Delta())
+            self._spaces[se] = Space(moving.bytes_added, free, total, moving.bytes_freed)
         return self._spaces[se]
 
     def _reported(self, storage: Storage) -> tuple[int, int] | None:

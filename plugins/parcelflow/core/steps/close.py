@@ -52,7 +52,7 @@ def _finalize_if_done(tx: Tx, tid: Id) -> None:
     if not counters.census(tx, tid).live_parcels:  # nothing is left for those steps to fail at, on any queue
         moot = [alarm.step for alarm in step_alarms.standing(tx, tid) if alarm.step.startswith(_PARCEL_STEPS)]
         step_alarms.clear(tx, tid, moot)
-    drained = transformation.status is Status.ACTIVE and not transformation.feeder.on
+    drained = transformation.status is Status.ACTIVE and not transformation.is_open_ended
     if drained and not rounds.unfinished(tx, tid) and counters.census(tx, tid).all_final:
         transformations.move(tx, transformation, Status.FINALIZING)
 

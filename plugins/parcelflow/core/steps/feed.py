@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from parcelflow.config.definition import Definition
 from parcelflow.contracts.feeder import Feeder, Page
-from parcelflow.core import predecessors
+from parcelflow.core import predecessors, repairs
 from parcelflow.core import rounds as round_pages
 from parcelflow.core.context import RuntimeContext
 from parcelflow.core.registration import register
@@ -44,7 +44,7 @@ def feed(
     rounds_only: bool = False,
     seconds: float = STEP_SECONDS,
 ) -> StepResult:
-    """Go on with unfinished rounds, then feed from the bookmark. A new round leaves the bookmark alone."""
+    """Feed repairs, go on with unfinished rounds, and then feed from the bookmark. A new round skips the last."""
     with recording_failure(runtime, name, ROUNDS if round_ or rounds_only else "feed"):
         transformation = register(runtime, name, definition)
         if round_:
@@ -52,6 +52,8 @@ def feed(
         if transformation.status is Status.NEW:
             runtime.db.write(predecessors.activate, transformation.id, definition.after)
         feeding = _Feeding(runtime, runtime.transformation(name), definition, Timer(seconds), StepResult())
+        if transformation.maintains:
+            feeding.result += repairs.feed_repairs(runtime, transformation.id, feeding.timer)
         feeding.go_on_with_rounds()
         if not (round_ or rounds_only):
             feeding.feed_from_bookmark()

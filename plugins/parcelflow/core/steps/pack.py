@@ -1,9 +1,9 @@
 """Pack: let the packer turn waiting inputs into parcels."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import partial
 
 from parcelflow.config.definition import Definition
@@ -14,7 +14,7 @@ from parcelflow.core.context import RuntimeContext
 from parcelflow.core.registration import register
 from parcelflow.core.runtime import STEP_SECONDS, Runtime
 from parcelflow.core.step_alarms import record_findings, recording_failure
-from parcelflow.core.steps import batches, recheck
+from parcelflow.core.steps import batches, delays, recheck
 from parcelflow.core.steps.decisions import (
     Decisions,
     ask,
@@ -44,8 +44,6 @@ from parcelflow.receipts.writing import Chunk, Origin
 
 LOCK = "pack"
 """Held for each batch, across the installation: nobody else claims a file or spends space meanwhile."""
-
-_SOONEST, _LATEST = timedelta(minutes=10), timedelta(hours=2)
 
 
 def pack(runtime: Runtime, name: str, definition: Definition, seconds: float = STEP_SECONDS) -> StepResult:
@@ -85,20 +83,24 @@ def _pack_lanes(run: "_Pass", transformation: Transformation) -> None:
 def _lanes(runtime: Runtime, transformation: Transformation) -> Iterator[Lane]:
     """Yield the lanes, oldest first, so that a steady stream of new files cannot take every budget.
 
-    Inputs that wait for tape are woken when their files move. Unless something else has happened, they are not tried.
+    Files that are down to their last copy come before all others. Those that take turns come last, when every input
+    that can has joined them. Those that wait for tape are woken when their files move, so they are not tried unless
+    something else has happened.
     """
     tid, now = transformation.id, clock.now()
     heads = [
-        (head.id, lane)
+        (not lane.is_for(Why.LAST_COPY_FIRST), head.id, lane)
         for lane in runtime.db.read(counters.census, tid).waiting
         for head in runtime.db.read(inputs.head, tid, lane, limit=1)
         if transformation.has_work or head.due <= now or not waits_for_tape(head.reason)
     ]
-    yield from (lane for _, lane in sorted(heads))
+    yield from (lane for *_, lane in sorted(heads) if not lane.is_for(Why.BELOW_MARK))
     between = runtime.db.read(counters.census, tid)
     yield FRESH
     after = runtime.db.read(counters.census, tid)  # newcomers may have filled a short parcel
-    yield from (lane for lane in between.waiting if after.lanes.get(lane, Amount()) > between.lanes[lane])
+    grown = [lane for lane in between.waiting if after.lanes.get(lane, Amount()) > between.lanes[lane]]
+    yield from (lane for lane in grown if not lane.is_for(Why.BELOW_MARK))
+    yield from (lane for lane in after.waiting if lane.is_for(Why.BELOW_MARK))
 
 
 @dataclass
@@ -156,8 +158,7 @@ class _Pass:
             inputs_already_in_place=len(in_place),
             inputs_quarantined=sum(len(rejection.inputs) for rejection in decisions.rejections),
         )
-        all_left = all(inputs.lane_of(lane.status, delay.reason).cause != lane.cause for delay in decisions.delays)
-        return bool(decisions.parcels or decisions.rejections) or all_left or head[-1].due <= self.started
+        return _has_new_head(lane, decisions) or head[-1].due <= self.started
 
     def _with_true_sizes(
         self, session: Session, tid: Id, some: Sequence[Input], files: Mapping[str, File]
@@ -197,10 +198,7 @@ class _Pass:
         if empty := [parcel for parcel in new if not parcel.content.request]:
             self._finish(tx, tid, empty, files)
 
-        for (reason, due), waiting in _by_reason_and_time(decisions.delays).items():
-            inputs.move(tx, tid, waiting, InputStatus.UNASSIGNED, reason=reason, due=due)
-            if reason.code == Why.BESIDE_RECALL.name:  # nothing is in their own way
-                transformations.mark_work(tx, tid)
+        delays.store(tx, tid, decisions.delays)
         refused = defaultdict[Reason, list[Input]](list)
         for rejection in decisions.rejections:
             refused[rejection.reason] += rejection.inputs
@@ -228,14 +226,8 @@ def _resize(tx: Tx, tid: Id, sizes: Mapping[Id, int]) -> None:
     inputs.resize(tx, tid, sizes)
 
 
-def _by_reason_and_time(delays: Iterable[Delay]) -> dict[tuple[Reason, datetime], list[Input]]:
-    """Group delays by reason and due time. The longer an input has waited, the later it is due again."""
-    now, grouped = clock.now(), defaultdict(list)
-    for delay in delays:
-        for input_ in delay.inputs:
-            waited = now - input_.since if input_.reason.key == delay.reason.key else timedelta()
-            due = now + min(max(waited // _SOONEST, 1) * _SOONEST, _LATEST)
-            if delay.until:
-                due = min(due, max(delay.until, now))
-            grouped[delay.reason, due].append(input_)
-    return grouped
+def _has_new_head(lane: Lane, decisions: Decisions) -> bool:
+    """Say whether so much has changed that the lane's next batch may fare otherwise."""
+    stay = [delay for delay in decisions.delays if inputs.lane_of(lane.status, delay.reason).cause == lane.cause]
+    takes_turn = any(delay.turn and not input_.has_turn for delay in stay for input_ in delay.inputs)
+    return bool(decisions.parcels or decisions.rejections) or takes_turn or not stay

@@ -23,6 +23,7 @@ from parcelflow.model.reasons import NO_REASON, Reason
 from parcelflow.model.records import Delta, Input, Parcel, Transformation
 from parcelflow.model.results import StepResult
 from parcelflow.model.statuses import InputStatus, ParcelStatus, Status
+from parcelflow.model.units import counted
 from parcelflow.receipts.writing import Chunk, Origin
 
 _WINDOW = 1000
@@ -80,7 +81,9 @@ def _settle(
     for (input_path, reason), moved in settlement.inputs.items():
         inputs.move(tx, tid, moved, *input_path, reason=reason, receipt=chunk.number if input_path == _PROCESSED else 0)
     chunk.save()
-    _count_rounds(tx, tid, settlement, [effect for parcel in current for effect in outcomes[parcel].effects], members)
+    _count_rounds(
+        tx, transformation, settlement, [effect for parcel in current for effect in outcomes[parcel].effects], members
+    )
     if consumers := runtime.installation.consumers:  # a new file of that name has not been processed by anyone
         marks.forget(tx, consumers, [lfn for parcel in current for lfn in _destroyed(outcomes[parcel])])
     runtime.holds.note_settled(tx, settlement.temporary, settlement.lasting)
@@ -90,9 +93,13 @@ def _settle(
 
 
 def _count_rounds(
-    tx: Tx, tid: Id, settlement: "_Settlement", effects: Sequence[Effect], members: Mapping[Id, Sequence[Member]]
+    tx: Tx,
+    transformation: Transformation,
+    settlement: "_Settlement",
+    effects: Sequence[Effect],
+    members: Mapping[Id, Sequence[Member]],
 ) -> None:
-    tally = rounds.tally(tx, tid)
+    tally = rounds.tally(tx, tid := transformation.id)
     if tally.fed.files > tally.processed.files:
         every = inputs.by_id(tx, tid, (member.id for some in members.values() for member in some))
         repeats = {id_: input_.lfn for id_, input_ in every.items() if is_from_round(input_)}
@@ -100,6 +107,9 @@ def _count_rounds(
         lfns = set(repeats.values())
         restored = [effect for effect in effects if effect.added and (effect.source or effect.lfn) in lfns]
         rounds.count(tx, tid, processed=processed, restored=restored)
+        for se in sorted({effect.se for effect in restored}) if transformation.maintains else ():
+            there = [effect.lfn for effect in restored if effect.se == se]
+            transformations.log(tx, tid, f"restored {counted(len(there), 'copy')} at {se}, starting with {there[0]}")
 
 
 def _destroyed(outcome: Outcome) -> list[str]:

@@ -1,15 +1,18 @@
 """The `place` packer: say where files should be, and where they need no longer be."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import ClassVar
 
 from parcelflow.packers.place import packing
 from parcelflow.packers.place.choice import replace_key
-from parcelflow.packers.place.settings import Rules, limit_at
+from parcelflow.packers.place.settings import Rules, distinct_ones, limit_at
 from parcelflow.plugin import Batch, Context, Feeder, Input, Packer, Proposal, Reason, Target
-from parcelflow.plugin.helpers import STAGING_REQUEST, Plugin, Why, unknown
+from parcelflow.plugin.helpers import STAGING_REQUEST, Json, Plugin, Why, unknown
 
 
 class Place(Packer, Rules):
+    maintainable: ClassVar[bool] = True
+
     def pack(self, batch: Batch) -> Iterable[Proposal]:
         return packing.pack(self, batch)
 
@@ -43,15 +46,24 @@ class Place(Packer, Rules):
         files, freed = context.catalogue.files(lfns), context.freed_by_others(lfns)
         replaced = context.recall([replace_key(goal, lfn) for goal in self.copy_ if goal.replace for lfn in lfns])
         for lfn in filter(files.__contains__, lfns):  # the others were destroyed
-            accounted = {*files[lfn].good, *freed.get(lfn, ())}
+            # A copy that is listed as damaged was not freed, whatever else another transformation has done there.
+            accounted = {*files[lfn].good, *(freed.get(lfn, set()) - files[lfn].replicas.keys())}
             for goal in self.copy_:
                 pool = goal.pool(self.freed)
-                have = len(accounted.intersection([*pool, *(goal.rule.overflow or ())]))
-                wanted = (
-                    min(replaced.get(replace_key(goal, lfn), 0), len(pool)) if goal.replace else goal.wanted(self.freed)
-                )
+                there = accounted.intersection([*pool, *(goal.rule.overflow or ())])
+                have, most = (len(distinct_ones(ses, goal.distinct, context.elements)) for ses in (there, pool))
+                wanted = min(replaced.get(replace_key(goal, lfn), 0), most) if goal.replace else goal.wanted(self.freed)
                 if have < wanted:
                     yield lfn, Why.TOO_FEW_COPIES(lfn=lfn, have=have, wanted=wanted, ses=pool)
+
+    def goals(self) -> Json:
+        return self.model_dump(include={"copy_", "free"})
+
+    def copies_to(self) -> Collection[str]:
+        return {se for goal in self.copy_ for se in (*goal.pool(self.freed), *(goal.rule.overflow or ()))}
+
+    def frees_from(self) -> Collection[str]:
+        return self.freed
 
     def target(self, se: str) -> Target:
         limits = limit_at(self.limits.in_flight, se), limit_at(self.limits.total, se)

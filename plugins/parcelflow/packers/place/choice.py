@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from parcelflow.packers.obstacles import Obstacle, refuse
 from parcelflow.packers.place.budget import Budget
-from parcelflow.packers.place.settings import Goal, Rules
+from parcelflow.packers.place.settings import Goal, Rules, distinct_ones
 from parcelflow.packers.place.survey import Whereabouts
-from parcelflow.plugin import Amount, Batch, Input, Remember, ReplicaState
+from parcelflow.plugin import Amount, Batch, Input, Remember, Replica, ReplicaState
 from parcelflow.plugin.helpers import ROUND, Json, Why
 
 
@@ -19,6 +19,7 @@ class Subject(NamedTuple):
     group: str | None
     group_amount: Amount  # in this batch
     at: Whereabouts
+    excused: Collection[str] = ()  # a copy counts as being there, because another transformation has freed it
 
 
 class Choice(NamedTuple):
@@ -61,55 +62,75 @@ class Chooser:
         """Choose the file's destinations for one goal. `met` has those of the earlier goals."""
         pool = self._narrowed(goal, subject, met)
         spare = [se for se in goal.rule.overflow or () if se not in (*pool, *self._rules.freed, *(goal.replace or ()))]
-        coming = {se for ses in met.values() for se in ses}
-        have = [se for se in (*pool, *spare) if se in subject.at.good or se in coming]
-        wanted = self._wanted(goal, subject, len(have), len(pool) + len(set(have) & set(spare)))
-        if wanted > len(pool) + len(spare):
+        counted = {*subject.at.good, *subject.excused, *(se for ses in met.values() for se in ses)}
+        have = self._distinct(goal, [se for se in (*pool, *spare) if se in counted])
+        possible = self._distinct(goal, [*pool, *(se for se in have if se in spare)])
+        wanted = self._wanted(goal, subject, len(have), len(possible))
+        if wanted > len(self._distinct(goal, [*pool, *spare])):
             raise refuse(Why.NONE_AT_SITE(goal=goal.key))
 
         stored = self._state.get(group_key(goal.key, subject.group)) if subject.group is not None else None
         chosen_at = datetime.fromisoformat(stored["at"]) if stored else subject.inputs[0].fed
         reassigned = {se for se, time in self._context.reassigned.items() if time > chosen_at}
         chosen_before = [se for se in (stored["ses"] if stored else ()) if se in pool and se not in reassigned]
-        new, shortfall = self._fill(
-            goal, subject, wanted - len(have), [se for se in pool if se not in have], chosen_before, reassigned
-        )
+        others = [se for se in pool if self._adds_a_copy(goal, have, se)]
+        spare = [se for se in spare if self._adds_a_copy(goal, have, se)]
+        new, shortfall = self._fill(goal, subject, wanted - len(have), others, spare, chosen_before, reassigned)
 
         if subject.group is not None:
             remembered = list(dict.fromkeys([*chosen_before, *(se for se in [*have, *new] if se in pool)]))
             self._store_group(goal, subject.group, remembered if goal.replace else remembered[:wanted], stored)
         for index, se in enumerate(new):
             if spare and (se in reassigned or self._shut(se, subject)):
-                open_ = [other for other in spare if other not in (*have, *new) and not self._shut(other, subject)]
+                rest = [other for other in new if other != se]
+                open_ = [one for one in spare if self._adds_a_copy(goal, rest, one) and not self._shut(one, subject)]
                 new[index] = open_[0] if open_ else se
         return Choice([*have, *new], shortfall)
 
     def _fill(
-        self, goal: Goal, subject: Subject, count: int, pool: list[str], chosen_before: list[str], reassigned: set[str]
+        self,
+        goal: Goal,
+        subject: Subject,
+        count: int,
+        pool: list[str],
+        spare: list[str],
+        chosen_before: list[str],
+        reassigned: set[str],
     ) -> Choice:
         """Pick `count` destinations. One that is full or closed is returned only to wait for it, or to overflow."""
         if count <= 0:
             return Choice([])
         share, file = goal.rule.share, subject.at.file
         pool = [se for se in pool if not share or share.get(se) or se in chosen_before]
-        if len(pool) == count:
+        if len(pool) == len(self._distinct(goal, pool)) == count:
             return Choice(pool)
-        if len(allowed := [se for se in pool if se not in reassigned]) >= count:
+        if len(self._distinct(goal, allowed := [se for se in pool if se not in reassigned])) >= count:
             pool = allowed
-        new = [se for se in chosen_before if se in pool][:count]
+        new = self._distinct(goal, [se for se in chosen_before if se in pool])[:count]
         obstacles = {se: self._shut(se, subject) for se in pool if se not in new}
-        earlier = {se for se, replica in file.replicas.items() if replica.state is ReplicaState.LOST}
+        earlier = {se for se, replica in file.replicas.items() if self._can_replace(se, replica)}
         earlier.update(subject.inputs[0].reason.ses)
         open_ = [se for se, obstacle in obstacles.items() if not obstacle]
-        new += sorted(open_, key=lambda se: (se not in earlier, self._rank(goal, se, subject)))[: count - len(new)]
+        open_.sort(key=lambda se: (se not in earlier, self._rank(goal, se, subject)))
+        new = self._distinct(goal, [*new, *open_])[:count]
         if len(new) < count:
-            spare = [
-                se for se in goal.rule.overflow or () if se not in (*goal.to, *self._rules.freed, *subject.at.good)
-            ]
-            new += [se for se in spare if not self._shut(se, subject)][: count - len(new)]
+            overflow = [se for se in spare if se not in goal.to and not self._shut(se, subject)]
+            new = self._distinct(goal, [*new, *overflow])[:count]
         if len(new) < count:
             return Choice(new, _nowhere(goal, [obstacle for obstacle in obstacles.values() if obstacle]))
         return Choice(new)
+
+    def _can_replace(self, se: str, replica: Replica) -> bool:
+        """Say whether this is a damaged copy whose place a new one can take."""
+        if replica.state is ReplicaState.CORRUPT:
+            return self._context.backend_checks_before_removing and not self._context.closed(se, "remove")
+        return replica.state is ReplicaState.LOST
+
+    def _distinct(self, goal: Goal, ses: Sequence[str]) -> list[str]:
+        return distinct_ones(ses, goal.distinct, self._context.elements)
+
+    def _adds_a_copy(self, goal: Goal, ses: Sequence[str], se: str) -> bool:
+        return se not in ses and se in self._distinct(goal, [*ses, se])
 
     def _rank(self, goal: Goal, se: str, subject: Subject) -> tuple[float, ...]:
         """Return the sort key of a destination. Lower is better."""

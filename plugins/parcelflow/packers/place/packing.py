@@ -12,6 +12,7 @@ from parcelflow.packers.place.removal import Remover
 from parcelflow.packers.place.routes import Router
 from parcelflow.packers.place.settings import Rules
 from parcelflow.packers.place.survey import Survey
+from parcelflow.packers.place.watermarks import Watermarks
 from parcelflow.plugin import Amount, Batch, DataParcel, Delay, Hold, Input, Pause, Proposal
 from parcelflow.plugin.helpers import (
     MAX_PARCEL_FILES,
@@ -24,6 +25,7 @@ from parcelflow.plugin.helpers import (
     Why,
     batched,
     canonical,
+    is_from_maintenance,
 )
 
 DIRECTORY = "directory"
@@ -82,13 +84,20 @@ class _Packing:
         self._router = Router(context)
         self._temporary = context.temporary(lfns)
         self._remover = rules.free and Remover(rules.free, context, lfns, self._temporary)
+        self._marks = _watermarks(rules, batch)
+        self._excused = _freed_on_purpose(batch)
         self._special = {lfn for lfn, _ in (*self._temporary, *(self._remover.holds if self._remover else ()))}
         # Files of one group that have the same copies usually need the same work, so it is worked out once. Without
         # this, bookkeeping takes 1.7 times as long. It is done only where a file's destinations follow from its group
         # and copies alone, and where the backend looks at the copies again before it removes one.
-        self._may_reuse = context.backend_checks_before_removing and all(
-            not (goal.replace or goal.rule.overflow) and (rules.group_by or goal.wanted(rules.freed) == len(goal.to))
-            for goal in rules.copy_
+        self._may_reuse = (
+            context.backend_checks_before_removing
+            and not self._marks
+            and all(
+                not (goal.replace or goal.rule.overflow)
+                and (rules.group_by or goal.wanted(rules.freed) == len(goal.to))
+                for goal in rules.copy_
+            )
         )
         self._asks_tape = any(element.asks_tape for element in context.elements.values())
         self._precedents: dict[Hashable, Work] = {}
@@ -108,6 +117,7 @@ class _Packing:
             yield (short and self._held_back(members)) or parcel_of(members, self._context.elements)
         yield from self._survey.sightings
         yield from self._chooser.memories
+        yield from self._marks.memories if self._marks else ()
         # Not before what is within the limit has gone: a paused transformation dispatches nothing.
         if self._budget.removal_cap_reached and not self._batch.in_flight and all(i.work.is_empty for i in items):
             yield Pause(Why.REMOVAL_LIMIT())
@@ -121,7 +131,8 @@ class _Packing:
         met: dict[str, list[str]] = {}
         present: Sequence[str] = ()
         try:
-            subject = Subject(inputs, group, amount, self._survey.whereabouts(inputs[0].lfn))
+            excused = self._excused.get(inputs[0].lfn, ()) if all(map(is_from_maintenance, inputs)) else ()
+            subject = Subject(inputs, group, amount, self._survey.whereabouts(inputs[0].lfn), excused)
             present = subject.at.good
             _require_source(subject)
             item = self._item(subject, met)
@@ -132,6 +143,8 @@ class _Packing:
             bound_for = sorted({se for ses in met.values() for se in ses if se not in present})
             if not obstacle.lasting:
                 self._budget.promise(bound_for, len(inputs), sum(input_.size for input_ in inputs))
+            if obstacle.reason.code == Why.IN_FLIGHT.name and len(present) == 1 and is_from_maintenance(inputs[0]):
+                return Delay(inputs, Why.LAST_COPY_FIRST().at(*bound_for))  # that lane keeps it ahead of the others
             return obstacle.decide(inputs, bound_for)
 
     def _likeness(self, inputs: Sequence[Input], group: str | None) -> Hashable:
@@ -167,7 +180,7 @@ class _Packing:
         to_free, relies_on = list[str](), list[str]()
         if self._remover and not obstacles:
             try:
-                to_free, relies_on = self._remover.decide(subject, goal_copies)
+                to_free, relies_on = self._removals(self._remover, subject, goal_copies)
             except Obstacle as obstacle:
                 if obstacle.lasting:
                     raise
@@ -179,10 +192,18 @@ class _Packing:
         self._budget.check(file.lfn, file.size, work.targets, len(to_free))
         self._survey.require_clear(subject.at, work.targets)
         self._budget.spend(file.size, work.targets, len(to_free))
+        if self._marks and to_free:
+            self._marks.spend(file.size)
         holds = [Hold(i, se, requests[i.id]) for i in inputs if i.id in requests for se in goal_copies]
         for_good = not requests and STAGED_BY not in inputs[0].descriptor
         keeps = [(file.lfn, se) for se in {*goal_copies, *relies_on} if for_good and (file.lfn, se) in self._temporary]
         return Item(inputs, file, subject.group, work, holds, keeps)
+
+    def _removals(self, remover: Remover, subject: Subject, goal_copies: Sequence[str]) -> tuple[list[str], list[str]]:
+        to_free, relies_on = remover.decide(subject, goal_copies)
+        if self._marks and to_free:
+            self._marks.check(subject)
+        return to_free, relies_on
 
     def _destinations(self, subject: Subject, met: dict[str, list[str]]) -> tuple[dict[str, list[str]], list[Obstacle]]:
         """Return each goal's destinations that have the file or can get it now, and what holds back the others."""
@@ -200,6 +221,7 @@ class _Packing:
             in_the_way = {
                 se: at.unseen.get(se) if se in at.good else self._budget.shut(se, at.file.lfn, at.file.size)
                 for se in met[goal.key]
+                if se not in subject.excused
             }
             obstacles += filter(None, (shortfall, *in_the_way.values()))
             possible[goal.key] = [se for se, blocked in in_the_way.items() if not blocked]
@@ -216,6 +238,19 @@ class _Packing:
         if no_use or not self._rules.parcel.max_wait or until <= self._context.now:
             return None
         return Delay(inputs, Why.SHORT_PARCEL().at(*sorted(members[0].work.targets)), until)
+
+
+def _watermarks(rules: Rules, batch: Batch) -> Watermarks | None:
+    if not (free := rules.free) or free.above is None or free.down_to is None:
+        return None
+    return Watermarks(free.from_[0], free.above, free.down_to, batch)
+
+
+def _freed_on_purpose(batch: Batch) -> dict[str, set[str]]:
+    """Return where other transformations have freed the files that `maintain` has brought round."""
+    lfns = {input_.lfn for input_ in batch.inputs if is_from_maintenance(input_) and input_.lfn in batch.files}
+    freed = batch.context.freed_by_others(lfns) if lfns else {}
+    return {lfn: ses - batch.files[lfn].replicas.keys() for lfn, ses in freed.items()}
 
 
 def _require_source(subject: Subject) -> None:

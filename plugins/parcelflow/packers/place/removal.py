@@ -1,6 +1,7 @@
 """Which copies of one file to free, and which copies that relies on."""
 
 from collections.abc import Collection, Sequence
+from itertools import product
 
 from parcelflow.packers.obstacles import Obstacle, closed, refuse
 from parcelflow.packers.place.choice import Subject
@@ -28,7 +29,8 @@ class Remover:
         if len(self._free.from_) == 1:  # with no alternative, a copy that has to stay is a reason to wait
             remaining = [se for se in remaining if se not in candidates]
         if candidates and (unmet := self._unmet(remaining)):
-            raise Obstacle((Why.KEEP_IN if unmet.in_ else Why.KEEP)(copies=unmet.copies, ses=unmet.in_ or ()))
+            why = Why.KEEP_SITES if unmet.distinct else Why.KEEP_IN if unmet.in_ else Why.KEEP
+            raise Obstacle(why(copies=unmet.copies, ses=unmet.in_ or ()))
 
         to_free = []
         for se in candidates:
@@ -61,7 +63,7 @@ class Remover:
         return [se for se in there if (file.lfn, se) in self._temporary and (file.lfn, se) not in self.holds]
 
     def _unmet(self, ses: Collection[str]) -> Keep | None:
-        return next((keep for keep in self._keeps if sum(map(keep.counts, ses)) < keep.copies), None)
+        return next((keep for keep in self._keeps if keep.count(ses, self._context.elements) < keep.copies), None)
 
     def _relied_on(self, file: File, remaining: Sequence[str], goal_copies: Sequence[str]) -> list[str]:
         """Return the goals' copies and as few others as `keep` needs, so that an outage elsewhere holds nothing up."""
@@ -77,9 +79,11 @@ class Remover:
                 se,
             ),
         )
-        for keep in self._keeps:
-            missing = keep.copies - sum(map(keep.counts, relies_on))
-            relies_on += [se for se in others if keep.counts(se) and se not in relies_on][: max(missing, 0)]
+        for keep, se in product(self._keeps, others):
+            if se not in relies_on and keep.count(relies_on, elements) < min(
+                keep.count([*relies_on, se], elements), keep.copies
+            ):
+                relies_on.append(se)
         for se in relies_on:
             if ban := bans.get(se):
                 raise Obstacle(Why.RELIES_ON_BANNED(se=se), ban.until)

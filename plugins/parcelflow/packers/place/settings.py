@@ -6,13 +6,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from parcelflow.plugin import SE, Duration, SEs, Size
+from parcelflow.plugin import SE, Duration, Element, SEs, Size
 from parcelflow.plugin.helpers import (
     MAX_PARCEL_FILES,
     Count,
     Listed,
     Moment,
     Name,
+    Percentage,
     Settings,
     Text,
     expand,
@@ -48,6 +49,22 @@ Places = Annotated[tuple[Text, ...], Listed, Field(min_length=1), AfterValidator
 
 def limit_at(limit: Mapping[str, int], se: str) -> int | None:
     return limit.get(se, limit.get(EVERY))
+
+
+def distinct_ones(ses: Iterable[str], distinct: str | None, elements: Mapping[str, Element]) -> list[str]:
+    """Return those of `ses` that count as separate copies: all of them, or the first at each site."""
+    if not distinct:
+        return list(ses)
+    first: dict[str | None, str] = {}
+    for se in ses:
+        first.setdefault(elements[se].site if se in elements else None, se)
+    return [se for site, se in first.items() if site]
+
+
+def _require_sites(ses: Iterable[str], info: ValidationInfo) -> None:
+    for se in ses:
+        if not scope_of(info).elements[se].site:
+            raise mistake(["distinct"], f"{se} has no `site` in the installation file; give it one")
 
 
 class Pick(Settings):
@@ -99,9 +116,14 @@ class Goal(Settings):
     pick: Pick | None = None
     from_: Places | None = Field(None, alias="from")
     replace: SEs | None = None
+    distinct: Literal["site"] | None = None
 
     @model_validator(mode="after")
-    def _possible(self) -> Self:
+    def _possible(self, info: ValidationInfo) -> Self:
+        if self.distinct:
+            _require_sites([*self.to, *(self.rule.overflow or ())], info)
+            if not (self.copies or self.replace):
+                raise mistake(["distinct"], "say how many copies, each at another site, with `copies`")
         if self.copies and self.replace:
             raise mistake(["copies"], "`replace` sets the number of copies; remove one of the two")
         for se in self.rule.share or ():
@@ -130,20 +152,42 @@ class Goal(Settings):
 class Keep(Settings):
     copies: Count = 1
     in_: SEs | None = Field(None, alias="in")
+    distinct: Literal["site"] | None = None
 
-    def counts(self, se: str) -> bool:
-        return self.in_ is None or se in self.in_
+    def count(self, ses: Iterable[str], elements: Mapping[str, Element]) -> int:
+        return len(distinct_ones((se for se in ses if self.in_ is None or se in self.in_), self.distinct, elements))
 
     @model_validator(mode="after")
-    def _possible(self) -> Self:
-        if self.in_ and self.copies > len(self.in_):
-            raise mistake(["copies"], f"{', '.join(self.in_)} can hold only {len(self.in_)}")
+    def _possible(self, info: ValidationInfo) -> Self:
+        if self.distinct:
+            _require_sites(self.in_ or scope_of(info).elements, info)
+        if self.in_ and self.copies > (most := self.count(self.in_, scope_of(info).elements)):
+            raise mistake(
+                ["copies"], f"{', '.join(self.in_)} can hold only {most}" + " at distinct sites" * bool(self.distinct)
+            )
         return self
 
 
 class Free(Settings):
     from_: SEs = Field(alias="from")
     keep: Annotated[tuple[Keep, ...], Listed] = ()
+    above: Percentage | None = None
+    down_to: Percentage | None = None
+
+    @model_validator(mode="after")
+    def _usable_marks(self, info: ValidationInfo) -> Self:
+        if self.above is None and self.down_to is None:
+            return self
+        if self.above is None or self.down_to is None:
+            raise mistake(["down_to" if self.above is None else "above"], "`above` and `down_to` go together")
+        if self.down_to >= self.above:
+            raise mistake(["down_to"], "this must be less than `above`")
+        if len(self.from_) > 1:
+            raise mistake(["from"], "watermarks are for one storage element; give each its own transformation")
+        element = scope_of(info).elements[self.from_[0]]
+        if element.capacity is None and "://" in (element.url or "://").removeprefix("file://"):
+            raise mistake(["above"], f"{self.from_[0]} does not say how full it is; give it a `capacity`")
+        return self
 
     @model_validator(mode="after")
     def _possible(self) -> Self:
@@ -212,6 +256,8 @@ class Rules(Settings):
     def _coherent(self, info: ValidationInfo) -> Self:
         if not (self.copy_ or self.free):
             raise ValueError("there is nothing to do; add `copy`, `free` or both")
+        if self.group_by and self.free and self.free.above is not None:
+            raise mistake(["group_by"], "watermarks free the oldest copies first, whatever their group; remove the key")
         for index in range(len(self.copy_)):
             for location, problem in self._problems(index, info):
                 raise mistake(["copy", index, *location], problem)
@@ -228,8 +274,8 @@ class Rules(Settings):
         if not pool:
             yield ["to"], "every destination is also freed or replaced, and such a copy never meets a goal"
         usable = [se for se in pool if not goal.rule.share or goal.rule.share.get(se)]
-        if goal.wanted(self.freed) > len(usable):
-            yield ["copies"], f"only {len(usable)} of the destinations can take a copy"
+        if goal.wanted(self.freed) > (most := len(distinct_ones(usable, goal.distinct, scope.elements))):
+            yield ["copies"], f"only {most} of the {'sites' if goal.distinct else 'destinations'} can take a copy"
         if goal.rule.follow and not self.group_by:
             yield ["pick", "follow"], "choices are followed group by group; add `group_by`"
         for location, places in ((["from"], goal.from_), (["pick", "same_site_as"], goal.rule.same_site_as)):

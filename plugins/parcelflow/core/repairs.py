@@ -1,0 +1,68 @@
+"""`maintain`: feeding the files whose goals a loss has broken. The cost follows the losses, not the files."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import timedelta
+
+from parcelflow.contracts.feeder import Candidate
+from parcelflow.core.goals import review
+from parcelflow.core.runtime import Runtime
+from parcelflow.database import damage, inputs, losses, rounds, transformations
+from parcelflow.database.tx import Tx
+from parcelflow.model import clock
+from parcelflow.model.clock import Id, Timer
+from parcelflow.model.descriptors import MAINTENANCE, ROUND, for_round
+from parcelflow.model.files import ReplicaState
+from parcelflow.model.reason_codes import Why
+from parcelflow.model.records import Input
+from parcelflow.model.results import StepResult
+from parcelflow.model.statuses import INPUT_MOVES, InputStatus, Status
+from parcelflow.model.units import counted
+
+_DAY = timedelta(days=1)
+
+
+def feed_repairs(runtime: Runtime, tid: Id, timer: Timer) -> StepResult:
+    """Feed each such file again, beginning with those that are down to their last copy."""
+    review(runtime)
+    result, doubted = StepResult(), mass_losses(runtime)
+    for last_copy in (True, False):
+        after = ""
+        while not timer.expired and (page := runtime.db.read(damage.to_repair, tid, after, last_copy=last_copy)):
+            after, held = page[-1], {lfn for lfn, _ in runtime.db.read(damage.states, doubted, page)}
+            result += runtime.db.write(_feed, tid, [lfn for lfn in page if lfn not in held], last_copy)
+    return result
+
+
+def mass_losses(runtime: Runtime) -> list[str]:
+    """Return the storage elements that seem to have lost more than their `heal_at_most`.
+
+    A server that has dropped out of a cluster looks just like that, so only a person can say that the files are gone.
+    """
+    doubted, elements = [], runtime.installation.storage
+    for se, counts in runtime.db.read(damage.counts).items():
+        if se in elements and (standing := counts.get(ReplicaState.LOST, 0) + counts.get(ReplicaState.CORRUPT, 0)):
+            recent = runtime.db.read(losses.count_unconfirmed, se, clock.now() - _DAY)
+            doubted += [se] if max(standing, recent) > elements[se].heal_at_most else []
+    return doubted
+
+
+def _feed(tx: Tx, tid: Id, lfns: Sequence[str], last_copy: bool) -> StepResult:
+    """Feed those of the files that are not being worked on. The others stay listed, in case that does not mend them."""
+    if transformations.lock(tx, tid).status is not Status.ACTIVE:
+        return StepResult()
+    key, earlier = f"{MAINTENANCE}repair-{clock.new_id().hex()}", defaultdict[str, list[Input]](list)
+    for input_ in inputs.for_lfns(tx, tid, lfns):
+        earlier[input_.lfn].append(input_)
+    latest = [some[-1] for _, some in sorted(earlier.items()) if all(INPUT_MOVES.is_final(i.status) for i in some)]
+    if not (new := inputs.add(tx, tid, [Candidate(i.lfn, i.size, i.appeared, for_round(i, key)) for i in latest])):
+        return StepResult()
+    names, sizes = [candidate.lfn for candidate in new], [candidate.size for candidate in new]
+    if last_copy:
+        added = [input_ for input_ in inputs.for_lfns(tx, tid, names) if input_.descriptor.get(ROUND) == key]
+        inputs.move(tx, tid, added, InputStatus.UNASSIGNED, reason=Why.LAST_COPY_FIRST())
+    rounds.count(tx, tid, fed=sizes)
+    damage.mark_fed(tx, tid, names)
+    transformations.mark_work(tx, tid)
+    transformations.log(tx, tid, f"repairing {counted(len(new), 'file')}, starting with {names[0]}")
+    return StepResult(inputs_fed=len(new), bytes_fed=sum(sizes))

@@ -1,0 +1,26 @@
+"""Whether a watching feeder reads everything this time, or only what has changed."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+_FULL_PASS_EVERY = timedelta(days=1)
+
+
+@dataclass
+class Passes:
+    """It is part of the bookmark, which an edit of the feeder clears. The pass after an edit is so a full one."""
+
+    last_full: str | None = None  # when that pass began
+    previous: str | None = None  # when the last pass of either kind began
+    started: str | None = None  # of the pass that is under way
+    is_full: bool = True
+
+    def begin(self, now: datetime, full_every: timedelta | None) -> None:
+        """Begin a pass, unless one is under way."""
+        if not self.started:
+            interval = _FULL_PASS_EVERY if full_every is None else full_every
+            self.is_full = not self.last_full or abs(now - datetime.fromisoformat(self.last_full)) >= interval
+            self.started = now.isoformat()
+
+    def ended(self) -> "Passes":
+        return Passes(self.started if self.is_full else self.last_full, self.started)

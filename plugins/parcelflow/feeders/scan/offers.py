@@ -1,0 +1,79 @@
+"""From the files that a scan has met to its candidates, and to sightings for the catalogue."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from parcelflow.plugin import (
+    Candidate,
+    Context,
+    File,
+    Input,
+    InputStatus,
+    Page,
+    ReplicaState,
+    Sighting,
+    Stat,
+    StorageError,
+)
+from parcelflow.plugin.helpers import REWRITTEN, Reader, Why, delivered_again, lfn_problem
+
+_DIFFERENT = (ReplicaState.CORRUPT, ReplicaState.CONFLICTING)
+
+
+@dataclass
+class Offers:
+    context: Context
+    storage: Reader
+    at: str
+
+    def page(self, stats: Mapping[str, Stat]) -> Page:
+        sightings, files = self._sightings(stats)
+        return Page(self._candidates(stats, files), sightings=sightings)
+
+    def _sightings(self, stats: Mapping[str, Stat]) -> tuple[list[Sighting], dict[str, File]]:
+        """Return the sightings to record, and the entries of the known files as they will be afterwards."""
+        if not self.context.catalogue.registers_sightings:
+            return [], {}
+        usable = {lfn: stat for lfn, stat in stats.items() if not lfn_problem(lfn)}
+        files, sightings = self.context.catalogue.files(usable), []
+        self.storage.expect_reads(files)
+        for lfn, stat in usable.items():
+            if sighting := self._sighting_if_new(lfn, stat, files.get(lfn)):
+                sightings.append(sighting)
+                if lfn in files:
+                    files[lfn] = files[lfn].after(sighting, datetime.now(UTC))
+        return sightings, files
+
+    def _candidates(self, stats: Mapping[str, Stat], files: Mapping[str, File]) -> list[Candidate]:
+        """Make a candidate for each file, and a further one if it was delivered again after it was processed."""
+        candidates = {lfn: Candidate(lfn, stat.size, stat.modified) for lfn, stat in stats.items()}
+        further = []
+        for lfn, inputs in self.context.inputs_for([lfn for lfn in stats if not lfn_problem(lfn)]).items():
+            replica = files[lfn].replicas.get(self.at) if lfn in files else None
+            if lfn not in files:
+                arrived = datetime.now(UTC) if self.context.catalogue.registers_sightings else stats[lfn].modified
+                further.append(delivered_again(candidates[lfn], arrived, inputs))
+            elif replica and replica.state is ReplicaState.GOOD and replica.registered:
+                further.append(delivered_again(candidates[lfn], replica.registered, inputs))
+            elif replica and replica.state in _DIFFERENT and not replica.is_rejected:
+                further.append(self._rewritten(candidates[lfn], inputs))
+        return [*candidates.values(), *filter(None, further)]
+
+    def _rewritten(self, candidate: Candidate, inputs: Sequence[Input]) -> Candidate | None:
+        if any(input_.status is not InputStatus.PROCESSED for input_ in inputs):
+            return None
+        problem = Why.REWRITTEN(se=self.at).at(self.at)
+        return candidate._replace(descriptor={REWRITTEN: candidate.appeared.isoformat()}, problem=problem)
+
+    def _sighting_if_new(self, lfn: str, stat: Stat, file: File | None) -> Sighting | None:
+        replica = file.replicas.get(self.at) if file else None
+        if replica and replica.is_present and replica.stamp == stat.stamp:
+            return None
+        if not file or file.checksum is None or file.size != stat.size:
+            return Sighting(lfn, self.at, stat, found=True)
+        try:
+            checksum, stat = self.storage.checksum_without_recall(lfn, is_trusted=not replica or self.at in file.good)
+        except StorageError:
+            return None  # freed, being rewritten or unreadable: whoever needs it next will say which
+        return Sighting(lfn, self.at, stat, checksum, found=True)

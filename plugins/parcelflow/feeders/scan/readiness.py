@@ -1,0 +1,45 @@
+"""`ready_when`: an instrument says that files are complete by writing a marker after them."""
+
+import posixpath
+from collections.abc import Collection, Iterator
+from typing import Self
+
+from pydantic import field_validator, model_validator
+
+from parcelflow.plugin import Context, Stat
+from parcelflow.plugin.helpers import Settings, Text, is_under
+
+
+class ReadyWhen(Settings):
+    file: Text | None = None
+    suffix: Text | None = None
+
+    @field_validator("file", "suffix")
+    @classmethod
+    def _part_of_a_name(cls, text: str) -> str:
+        if "/" in text or "*" in text or text in (".", ".."):
+            raise ValueError("write a plain name, without / or *")
+        return text
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if bool(self.file) == bool(self.suffix):
+            raise ValueError("give either `file`, such as CopyComplete.txt, or `suffix`, such as .done")
+        return self
+
+    def is_marker(self, lfn: str) -> bool:
+        return lfn.endswith(self.suffix or f"/{self.file}")
+
+    def ready(self, context: Context, se: str, lfns: Collection[str]) -> dict[str, Stat]:
+        """Return the files that have a marker, as they are now. They may have grown since they were listed."""
+        markers = {lfn: list(self._markers(lfn, context.elements[se].lfn_prefix)) for lfn in lfns}
+        present = context.look(se, sorted({marker for some in markers.values() for marker in some}), expected=False)
+        stats = context.look(se, [lfn for lfn in lfns if any(map(present.get, markers[lfn]))])
+        return {lfn: stat for lfn, stat in stats.items() if stat}
+
+    def _markers(self, lfn: str, top: str) -> Iterator[str]:
+        if self.suffix:
+            yield lfn + self.suffix
+        while self.file and is_under(lfn, top) and lfn != "/":
+            lfn = posixpath.dirname(lfn)
+            yield posixpath.join(lfn, self.file)

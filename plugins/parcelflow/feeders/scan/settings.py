@@ -1,0 +1,45 @@
+"""The arguments of `scan`."""
+
+from collections.abc import Collection
+from datetime import timedelta
+from typing import ClassVar, Self
+
+from pydantic import ValidationInfo, model_validator
+
+from parcelflow.feeders.scan.readiness import ReadyWhen
+from parcelflow.plugin import SE, Duration, Feeder
+from parcelflow.plugin.helpers import Directory, Moment, is_under, mistake, scope_of
+
+
+class ScanSettings(Feeder):
+    at: SE
+    under: Directory = "/"
+    watch: bool = False
+    full_pass_every: Duration | None = None
+    ready_when: ReadyWhen | None = None
+    min_age: Duration = timedelta(minutes=1)
+    since: Moment | None = None
+
+    describes: ClassVar[bool] = False
+    makes_checks: ClassVar[bool] = False
+
+    @model_validator(mode="after")
+    def _reachable(self, info: ValidationInfo) -> Self:
+        element = scope_of(info).elements[self.at]
+        if not element.url:
+            raise mistake(["at"], f"{self.at} has no url to scan; give it one, or use the catalogue feeder")
+        if not (element.can_hold(f"{self.under}/") or is_under(element.lfn_prefix, self.under)):
+            raise mistake(["under"], f"{self.at} holds only files under its lfn_prefix, {element.lfn_prefix}")
+        return self
+
+    @property
+    def quiet_period(self) -> timedelta:
+        return self.min_age
+
+    @property
+    def directory(self) -> str:
+        return self.under
+
+    @property
+    def watches(self) -> Collection[str]:
+        return [self.at] if self.watch else ()
