@@ -71,6 +71,16 @@ def test_the_tape_how_to_shows_a_migration_and_a_recall(tmp_path):
     assert (runs_at(tmp_path / "tapes", "buffer"), runs_at(tmp_path / "tapes", "analysis")) == (set(), {"101"})
 
 
+def test_the_two_sites_how_to_restores_what_it_damages(tmp_path):
+    assert re.search(r"found corrupt at PIC.*copied to PIC", follow("two-sites", tmp_path), re.DOTALL)
+    assert "no alarms" in shell("parcelflow check --storage --checksums && parcelflow alarms", tmp_path / "kept")
+
+
+def test_the_cache_how_to_frees_the_oldest_run(tmp_path):
+    follow("cache", tmp_path)
+    assert runs_at(tmp_path / "cached", "cache") - {"102"} == {"103", "104"}
+
+
 def test_the_incident_guide_works(tmp_path):
     follow("distribute", tmp_path)
     project, data = tmp_path / "demo", tmp_path / "demo/data"
