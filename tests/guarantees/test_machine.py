@@ -68,7 +68,7 @@ GUARDS = {
     "13 a failed step": ("a step has failed", (step_alarms.set_failure, "{FAILURE: reason} if reason else {}", "{}")),
     "13 broken goals": ("a goal does not hold", (damage.queue_losses, '{"LFN": lfns}', '{"LFN": []}')),
     "maintain repairs": ("a goal stays broken", (repairs.feed_repairs, "in (True, False)", "in ()")),
-    "heal_at_most": ("mass loss was repaired", (repairs.feed_repairs, "mass_losses(runtime)", "[]")),
+    "heal_at_most": ("mass loss was repaired", (repairs.mass_losses, "doubted.append(se)", "pass")),
     "14 bad bytes are set aside": (
         "not set aside",
         (Storage.move, "self._move(self._path(lfn), self._path(name))", "self._unlink(self._path(lfn))"),

@@ -1,7 +1,10 @@
 """`maintain`: the goals stay true with nobody watching."""
 
+import time
+
 import pytest
 
+from parcelflow.database import inputs
 from tests.world import WATCH, content_of
 
 MAINTAIN = "maintain: true\nschedule: 1h"
@@ -225,3 +228,58 @@ def test_validate_warns_of_files_that_would_go_back_and_forth(world, under, more
 def test_what_cannot_be_maintained_is_refused(world, feeder, packer, message):
     world.define("t", feeder, packer, MAINTAIN)
     assert message in world.cli("validate", code=2).err
+
+
+def test_a_copy_that_was_moved_elsewhere_does_not_count_twice(world):
+    (lfn,) = kept(world, 1, "{type: place, copy: [{to: [A, B, B2], copies: 2}], free: {from: BUFFER}}")
+    world.define("move", world.listing([lfn]), "{type: place, copy: [{to: B2}], free: {from: A}}")
+    world.run("move")
+    world.path("B", lfn).unlink()
+    world.cli("scrub", code=1)
+    world.run("t")
+    assert world.where(lfn) == {"B", "B2"}
+
+
+def test_a_loss_is_not_excused_by_an_earlier_freeing(world):
+    (lfn,) = world.seed(1, at="BUFFER A")
+    world.define("old", world.listing([lfn]), "{type: place, free: {from: A}}")
+    world.run("old")
+    kept(world, 0)
+    world.path("A", lfn).unlink()
+    world.cli("lost", "A", "list.txt")
+    world.run("t")
+    assert world.where(lfn) == {"A", "B"}
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_an_edit_of_the_goals_does_not_get_round_a_mass_loss(world, known):
+    lfns = kept(world, packer="{type: place, copy: [{to: [A, B]}]}")
+    world.configure(A={"heal_at_most": 1})
+    for lfn in lfns[:3]:
+        world.path("A", lfn).unlink()
+    if known:
+        world.cli("scrub", code=1)
+    world.define("t", packer=BOTH, more=MAINTAIN)
+    assert "heal_at_most" in world.run("t", code=1)["health"]["cause"]
+    assert (world.held("A"), world.held("BUFFER")) == (lfns[3:], lfns[:3])
+
+
+def test_a_new_version_of_a_user_s_file_is_not_taken_for_rot(world):
+    (lfn,) = kept(world, 1, "{type: place, copy: [{to: [BUFFER, A]}]}")
+    world.configure(BUFFER=ALWAYS)
+    world.write("BUFFER", lfn, b"new", modified=time.time() + 1)
+    world.cli("scrub", code=1)
+    assert "was rewritten" in world.run("t", code=1)["quarantine"][0]["cause"]
+    assert world.read("BUFFER", lfn) == b"new"
+
+
+def test_a_declared_loss_wakes_an_input_that_waits_for_a_watermark(world, monkeypatch):
+    head = inputs.head
+    monkeypatch.setattr(inputs, "head", lambda tx, tid, lane, limit=2, after=None: head(tx, tid, lane, limit, after))
+    world.configure(BUFFER={"capacity": 10**6})
+    lfns = kept(world, 5, "{type: place, copy: [{to: A}], free: {from: BUFFER, above: 80%, down_to: 60%}}")
+    world.path("A", lfns[-1]).unlink()
+    world.listing(lfns[-1:])
+    world.cli("lost", "A", "list.txt")
+    world.run("t")
+    assert world.held("A") == lfns

@@ -86,7 +86,10 @@ class Context(Protocol):
         """Return what the transformation's rounds have added to each storage element. `since` is taken to the day."""
 
     def freed_by_others(self, lfns: Collection[str]) -> dict[str, set[str]]:
-        """Return, for each LFN, the SEs at which other transformations that have taken it on free files."""
+        """Return, for each LFN, the SEs at which other transformations that have taken it on free files.
+
+        An SE at which the file has lately been lost, after that, is left out.
+        """
 
     def staging_requests(self, of: str | None = None) -> list[StagingRequest]: ...
 

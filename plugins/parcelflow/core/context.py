@@ -9,9 +9,9 @@ from typing import TypeVar
 
 from parcelflow.contracts.tape import Location
 from parcelflow.core.runtime import Runtime
-from parcelflow.database import bans, counters, inputs, marks, parcels, plugin_state, rounds, transformations
+from parcelflow.database import bans, counters, inputs, losses, marks, parcels, plugin_state, rounds, transformations
 from parcelflow.model import clock
-from parcelflow.model.clock import Id
+from parcelflow.model.clock import EPOCH, Id
 from parcelflow.model.descriptors import Json
 from parcelflow.model.elements import Access, Ban, why_closed
 from parcelflow.model.errors import StorageError
@@ -143,7 +143,7 @@ class RuntimeContext:
         return self._read(rounds.tally, self.transformation.id).restored_at(since)
 
     def freed_by_others(self, lfns: Collection[str]) -> dict[str, set[str]]:
-        traffic = self._read(counters.traffic)
+        traffic, lost = self._read(counters.traffic), self._read(losses.dates, lfns)
         found: dict[str, set[str]] = defaultdict(set)
         for other in self._read(transformations.every):
             deltas = traffic.by_se((*LIVE_PARCELS, ParcelStatus.DONE), other.id)
@@ -151,7 +151,7 @@ class RuntimeContext:
             if freed and other.id != self.transformation.id:
                 for input_ in self._read(inputs.for_lfns, other.id, lfns):
                     if input_.status in (InputStatus.ASSIGNED, InputStatus.PROCESSED):
-                        found[input_.lfn] |= freed
+                        found[input_.lfn] |= {se for se in freed if lost.get((input_.lfn, se), EPOCH) < input_.since}
         return dict(found)
 
     def staging_requests(self, of: str | None = None) -> list[StagingRequest]:

@@ -41,13 +41,13 @@ def review_under_lock(runtime: Runtime, session: Session, timer: Timer) -> None:
 
     while not timer.expired and (queued := session.read(damage.queued)):
         loss_log.write_up(runtime, session)
-        changed, lost = {lfn for lfn, _ in queued.values()}, {lfn for lfn, is_loss in queued.values() if is_loss}
+        changed, damaged = {lfn for lfn, _ in queued.values()}, {lfn for lfn, is_loss in queued.values() if is_loss}
         for transformation in session.read(transformations.every):
             if transformation.status in HAVE_GOALS:
                 context = RuntimeContext(runtime, transformation)
                 lfns, problems = _audit(context, packer_of(transformation.name), changed)
                 if lfns:
-                    session.write(_save, transformation.id, lfns, _shortfalls(context, problems, lost))
+                    session.write(_save, transformation.id, lfns, _shortfalls(context, problems, damaged))
         session.write(damage.dequeue, queued)
 
 
@@ -87,11 +87,11 @@ def _audit(
 
 
 def _shortfalls(
-    context: RuntimeContext, problems: Mapping[str, Reason | str], lost: Collection[str]
+    context: RuntimeContext, problems: Mapping[str, Reason | str], damaged: Collection[str]
 ) -> dict[str, Shortfall]:
     files = context.catalogue.files(problems)
     return {
-        lfn: Shortfall(problem, len(files[lfn].good) if lfn in files else 0, lfn in lost)
+        lfn: Shortfall(problem, len(files[lfn].good) if lfn in files else 0, lfn in damaged)
         for lfn, problem in problems.items()
     }
 

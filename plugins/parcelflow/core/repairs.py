@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from parcelflow.contracts.feeder import Candidate
+from parcelflow.contracts.packer import Delay
 from parcelflow.core.goals import review
 from parcelflow.core.runtime import Runtime
 from parcelflow.database import damage, inputs, losses, rounds, transformations
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
 from parcelflow.model.clock import Id, Timer
-from parcelflow.model.descriptors import MAINTENANCE, ROUND, for_round
-from parcelflow.model.files import ReplicaState
+from parcelflow.model.descriptors import MAINTENANCE, ROUND, for_round, is_from_maintenance, is_from_round
 from parcelflow.model.reason_codes import Why
-from parcelflow.model.records import Input
+from parcelflow.model.reasons import Reason
+from parcelflow.model.records import Input, Transformation
 from parcelflow.model.results import StepResult
 from parcelflow.model.statuses import INPUT_MOVES, InputStatus, Status
 from parcelflow.model.units import counted
@@ -29,8 +30,8 @@ def feed_repairs(runtime: Runtime, tid: Id, timer: Timer) -> StepResult:
     for last_copy in (True, False):
         after = ""
         while not timer.expired and (page := runtime.db.read(damage.to_repair, tid, after, last_copy=last_copy)):
-            after, held = page[-1], {lfn for lfn, _ in runtime.db.read(damage.states, doubted, page)}
-            result += runtime.db.write(_feed, tid, [lfn for lfn in page if lfn not in held], last_copy)
+            after, unconfirmed = page[-1], {lfn for lfn, _ in runtime.db.read(damage.states, doubted, page)}
+            result += runtime.db.write(_feed, tid, [lfn for lfn in page if lfn not in unconfirmed], last_copy)
     return result
 
 
@@ -40,11 +41,30 @@ def mass_losses(runtime: Runtime) -> list[str]:
     A server that has dropped out of a cluster looks just like that, so only a person can say that the files are gone.
     """
     doubted, elements = [], runtime.installation.storage
-    for se, counts in runtime.db.read(damage.counts).items():
-        if se in elements and (standing := counts.get(ReplicaState.LOST, 0) + counts.get(ReplicaState.CORRUPT, 0)):
-            recent = runtime.db.read(losses.count_unconfirmed, se, clock.now() - _DAY)
-            doubted += [se] if max(standing, recent) > elements[se].heal_at_most else []
+    for se in sorted(runtime.db.read(damage.counts).keys() & elements.keys()):
+        recent = runtime.db.read(losses.count_unconfirmed, se, clock.now() - _DAY)
+        if max(recent, runtime.db.read(damage.count_unrepaired, se)) > elements[se].heal_at_most:
+            doubted.append(se)
     return doubted
+
+
+def await_confirmation(runtime: Runtime, transformation: Transformation, some: Sequence[Input]) -> list[Delay]:
+    """Return delays for the inputs of a maintained transformation whose files are part of a mass loss.
+
+    A round that a person has started goes on.
+    """
+    if not (transformation.maintains and (doubted := mass_losses(runtime))):
+        return []
+    lost_at = dict(runtime.db.read(damage.states, doubted, [input_.lfn for input_ in some]).keys())
+    return [
+        Delay([input_], mass_loss(runtime, lost_at[input_.lfn]))
+        for input_ in some
+        if input_.lfn in lost_at and (is_from_maintenance(input_) or not is_from_round(input_))
+    ]
+
+
+def mass_loss(runtime: Runtime, se: str) -> Reason:
+    return Why.MASS_LOSS(se=se, limit=runtime.installation.storage[se].heal_at_most)
 
 
 def _feed(tx: Tx, tid: Id, lfns: Sequence[str], last_copy: bool) -> StepResult:

@@ -13,7 +13,7 @@ def wake_waiters(runtime: Runtime, lfns: Collection[str]) -> None:
     """Make the inputs that wait for these files due now. An input that is missed is still packed when it falls due."""
     if lfns:
         # A copy may have been lost while its file was in a parcel, when no goal was there to be broken yet.
-        if runtime.db.read(damage.may_be_unmet, lfns) or runtime.db.read(losses.among, lfns):
+        if runtime.db.read(damage.may_be_unmet, lfns) or runtime.db.read(losses.dates, lfns):
             runtime.db.write(damage.queue_changes, lfns)
             review(runtime)
         for tid, census in runtime.db.read(counters.censuses).items():

@@ -145,6 +145,13 @@ def without_a_copy(tx: Tx, tid: Id) -> tuple[int, str | None]:
     return count, first
 
 
+def count_unrepaired(tx: Tx, se: str) -> int:
+    """Count the missing and corrupt copies at `se` whose files still have an unmet goal."""
+    is_unmet = sa.exists().where(_u.LFN == _d.LFN)
+    query = sa.select(sa.func.count()).where(_d.StorageElement == se, _d.State != ReplicaState.CONFLICTING.value)
+    return int(tx.execute(query.where(is_unmet)).scalar_one())
+
+
 def has_unmet_at(tx: Tx, tid: Id, se: str) -> bool:
     is_damaged = sa.exists().where(_d.StorageElement == se, _d.LFN == _u.LFN)
     return tx.execute(sa.select(_u.LFN).where(_u.TransformationID == tid, is_damaged).limit(1)).first() is not None

@@ -39,10 +39,12 @@ def count_unconfirmed(tx: Tx, se: str, since: datetime) -> int:
     return int(tx.execute(query).scalar_one())
 
 
-def among(tx: Tx, lfns: Collection[str]) -> set[str]:
+def dates(tx: Tx, lfns: Collection[str]) -> dict[tuple[str, str], datetime]:
+    """Return when each of these files' copies was found damaged or declared lost, by LFN and storage element."""
     if not tx.may_have(_l.LFN, lfns):
-        return set()
-    return {lfn for some in batched(lfns) for lfn in tx.execute(sa.select(_l.LFN).where(IsIn(_l.LFN, some))).scalars()}
+        return {}
+    query = sa.select(_l.LFN, _l.StorageElement, _l.At)
+    return {(lfn, se): at for some in batched(lfns) for lfn, se, at in tx.execute(query.where(IsIn(_l.LFN, some)))}
 
 
 def unlogged(tx: Tx) -> list[Loss]:

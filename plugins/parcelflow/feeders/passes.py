@@ -8,7 +8,7 @@ _FULL_PASS_EVERY = timedelta(days=1)
 
 @dataclass
 class Passes:
-    """It is part of the bookmark, which an edit of the feeder clears. The pass after an edit is so a full one."""
+    """It is part of the bookmark, which an edit of the feeder clears. So the pass after an edit is a full one."""
 
     last_full: str | None = None  # when that pass began
     previous: str | None = None  # when the last pass of either kind began

@@ -55,6 +55,11 @@ class Replica(NamedTuple):
         return self.modified if self.found else self.registered
 
     @property
+    def may_be_new_version(self) -> bool:
+        """Whether someone else put it there, and it has been written to since it was found."""
+        return bool(self.found and self.modified and self.registered and self.modified > self.registered)
+
+    @property
     def is_present(self) -> bool:
         return self.state is not ReplicaState.LOST
 

@@ -225,9 +225,7 @@ def _repairs(runtime: Runtime, transformation: Transformation) -> Iterator[Probl
         return
     for se in repairs.mass_losses(runtime):
         if read(damage.has_unmet_at, tid, se):
-            yield _problem(
-                "mass loss", Why.MASS_LOSS(se=se, limit=runtime.installation.storage[se].heal_at_most), se=se
-            )
+            yield _problem("mass loss", repairs.mass_loss(runtime, se), se=se)
     count, example = read(damage.without_a_copy, tid)
     if count:
         yield _problem("no copy", Why.NO_GOOD_COPY(count=count, lfn=example), count=count)

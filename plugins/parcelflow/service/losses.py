@@ -9,6 +9,7 @@ from typing import NamedTuple
 from parcelflow.contracts.backend import Effect, Outcome
 from parcelflow.core import goals
 from parcelflow.core.runtime import Runtime
+from parcelflow.core.wake import wake_waiters
 from parcelflow.database import damage, elements, losses, transformations
 from parcelflow.database.connection import Session
 from parcelflow.database.transformations import INSTALLATION
@@ -47,6 +48,7 @@ def lost(runtime: Runtime, se: str, lfns: Iterable[str] | None, orphaned: Callab
 
     for some in batched(_all_at(runtime, se) if lfns is None else lfns):
         count, alone = runtime.db.locked(goals.LOCK, partial(unregister, some))
+        wake_waiters(runtime, some)
         runtime.progress("copies unregistered", count)
         for lfn in alone:
             orphaned(lfn)

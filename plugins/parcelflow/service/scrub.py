@@ -79,6 +79,8 @@ class _Scrubber:
     def run(self) -> None:
         runtime, se, self.result.was_busy = self._runtime, self._se, False
         state = runtime.db.read(scrubs.find, se) or ScrubState(clock.now())
+        if state.finished:  # the period may have been shortened since
+            state = state._replace(started=min(state.started, state.finished + self._policy.every))
         if se in repairs.mass_losses(runtime):
             self._look_for_lost_copies()
         if state.unreadable:

@@ -46,7 +46,7 @@ class Recaller:
         se, after, long_ago = self.se, "", clock.now() - self.policy.stuck_after
         while not self.timer.expired and (page := self.session.read(queries.unneeded, se, after, long_ago)):
             after, left = page[-1].lfn, {recall.lfn: recall for recall in page}
-            for other in waiting:  # it takes the recall over, which so keeps its turn at the tape system
+            for other in waiting:  # it takes the recall over, so that it is not cancelled and asked for again
                 theirs = {input_.lfn for input_ in self.session.read(waiting_inputs, other.id, se, left)}
                 self.session.write(queries.update, se, theirs, TransformationID=other.id)
                 left = {lfn: recall for lfn, recall in left.items() if lfn not in theirs}

@@ -9,8 +9,9 @@ from functools import partial
 from parcelflow.config.definition import Definition
 from parcelflow.contracts.backend import Outcome
 from parcelflow.contracts.packer import Delay
-from parcelflow.core import places, predecessors
+from parcelflow.core import places, predecessors, repairs
 from parcelflow.core.context import RuntimeContext
+from parcelflow.core.goals import review
 from parcelflow.core.registration import register
 from parcelflow.core.runtime import STEP_SECONDS, Runtime
 from parcelflow.core.step_alarms import record_findings, recording_failure
@@ -139,9 +140,12 @@ class _Pass:
         files = places.for_packing(context, unclaimed, listed)
         places.record(self.runtime, listed, files)
         usable, rejections = batches.screen(self.runtime, self.definition.feeder, unclaimed, files)
+        unconfirmed = repairs.await_confirmation(self.runtime, transformation, usable)
+        left_out = {input_.id for delay in unconfirmed for input_ in delay.inputs}
+        usable = [input_ for input_ in usable if input_.id not in left_out]
         ready, growing = self._with_true_sizes(session, transformation.id, usable, files)
         decisions = ask(self.definition.packer, batches.gather(self.runtime, context, ready, files))
-        decisions.add([*rejections, *growing])
+        decisions.add([*rejections, *growing, *unconfirmed])
         decisions.add(wait_for_parcel(claimed[i.lfn].transformation, [i]) for i in head if i.lfn in claimed)
         obey_closures(decisions, context, files)
         wait_for_recalls(decisions, context, files)
@@ -149,6 +153,9 @@ class _Pass:
         one_parcel_per_file(decisions, {lfn: claim.transformation for lfn, claim in touched.items()}, self.name)
 
         self.runtime.catalogue.record(decisions.sightings)
+        if decisions.sightings and repairs.await_confirmation(self.runtime, transformation, ready):
+            review(self.runtime)
+            return True  # this batch has just come upon a mass loss, so it is decided again
         session.write(self._commit, transformation.id, decisions, files)
         in_place = [input_.lfn for parcel in decisions.parcels if not parcel.request for input_ in parcel.inputs]
         wake_waiters(self.runtime, in_place)

@@ -47,17 +47,18 @@ class Place(Packer, Rules):
         replaced = context.recall([replace_key(goal, lfn) for goal in self.copy_ if goal.replace for lfn in lfns])
         for lfn in filter(files.__contains__, lfns):  # the others were destroyed
             # A copy that is listed as damaged was not freed, whatever else another transformation has done there.
-            accounted = {*files[lfn].good, *(freed.get(lfn, set()) - files[lfn].replicas.keys())}
+            by_others = freed.get(lfn, set()) - files[lfn].replicas.keys()
             for goal in self.copy_:
-                pool = goal.pool(self.freed)
-                there = accounted.intersection([*pool, *(goal.rule.overflow or ())])
+                pool, is_strict = goal.pool(self.freed), context.transformation.maintains and by_others
+                excused = goal.excused(self.freed, by_others, context.elements) if is_strict else by_others
+                there = {*files[lfn].good, *excused}.intersection([*pool, *(goal.rule.overflow or ())])
                 have, most = (len(distinct_ones(ses, goal.distinct, context.elements)) for ses in (there, pool))
                 wanted = min(replaced.get(replace_key(goal, lfn), 0), most) if goal.replace else goal.wanted(self.freed)
                 if have < wanted:
                     yield lfn, Why.TOO_FEW_COPIES(lfn=lfn, have=have, wanted=wanted, ses=pool)
 
     def goals(self) -> Json:
-        return self.model_dump(include={"copy_", "free"})
+        return self.model_dump(include={"copy_": True, "free": {"from_", "keep"}})
 
     def copies_to(self) -> Collection[str]:
         return {se for goal in self.copy_ for se in (*goal.pool(self.freed), *(goal.rule.overflow or ()))}

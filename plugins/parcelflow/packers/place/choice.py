@@ -19,7 +19,7 @@ class Subject(NamedTuple):
     group: str | None
     group_amount: Amount  # in this batch
     at: Whereabouts
-    excused: Collection[str] = ()  # a copy counts as being there, because another transformation has freed it
+    freed_by_others: Collection[str] = ()  # on purpose, so `maintain` puts no copy back there
 
 
 class Choice(NamedTuple):
@@ -62,7 +62,13 @@ class Chooser:
         """Choose the file's destinations for one goal. `met` has those of the earlier goals."""
         pool = self._narrowed(goal, subject, met)
         spare = [se for se in goal.rule.overflow or () if se not in (*pool, *self._rules.freed, *(goal.replace or ()))]
-        counted = {*subject.at.good, *subject.excused, *(se for ses in met.values() for se in ses)}
+        excused = goal.excused(self._rules.freed, subject.freed_by_others, self._context.elements)
+        if kept := [se for se in pool if se in excused or se not in subject.freed_by_others]:
+            pool = kept
+        else:  # all that is at the right site has been freed
+            excused = pool
+        spare = [se for se in spare if se not in subject.freed_by_others]
+        counted = {*subject.at.good, *excused, *(se for ses in met.values() for se in ses)}
         have = self._distinct(goal, [se for se in (*pool, *spare) if se in counted])
         possible = self._distinct(goal, [*pool, *(se for se in have if se in spare)])
         wanted = self._wanted(goal, subject, len(have), len(possible))

@@ -85,7 +85,7 @@ class _Packing:
         self._temporary = context.temporary(lfns)
         self._remover = rules.free and Remover(rules.free, context, lfns, self._temporary)
         self._marks = _watermarks(rules, batch)
-        self._excused = _freed_on_purpose(batch)
+        self._freed_by_others = _freed_on_purpose(batch)
         self._special = {lfn for lfn, _ in (*self._temporary, *(self._remover.holds if self._remover else ()))}
         # Files of one group that have the same copies usually need the same work, so it is worked out once. Without
         # this, bookkeeping takes 1.7 times as long. It is done only where a file's destinations follow from its group
@@ -131,8 +131,8 @@ class _Packing:
         met: dict[str, list[str]] = {}
         present: Sequence[str] = ()
         try:
-            excused = self._excused.get(inputs[0].lfn, ()) if all(map(is_from_maintenance, inputs)) else ()
-            subject = Subject(inputs, group, amount, self._survey.whereabouts(inputs[0].lfn), excused)
+            freed = self._freed_by_others.get(inputs[0].lfn, ()) if all(map(is_from_maintenance, inputs)) else ()
+            subject = Subject(inputs, group, amount, self._survey.whereabouts(inputs[0].lfn), freed)
             present = subject.at.good
             _require_source(subject)
             item = self._item(subject, met)
@@ -221,7 +221,7 @@ class _Packing:
             in_the_way = {
                 se: at.unseen.get(se) if se in at.good else self._budget.shut(se, at.file.lfn, at.file.size)
                 for se in met[goal.key]
-                if se not in subject.excused
+                if se not in subject.freed_by_others
             }
             obstacles += filter(None, (shortfall, *in_the_way.values()))
             possible[goal.key] = [se for se, blocked in in_the_way.items() if not blocked]
@@ -257,8 +257,13 @@ def _require_source(subject: Subject) -> None:
     at = subject.at
     if not (at.good or at.mended):
         raise next(iter(at.unseen.values()), None) or _no_copy(subject)
-    if any(REWRITTEN in input_.descriptor for input_ in subject.inputs):
-        for se in sorted(se for se in at.bad if not at.file.replicas[se].is_rejected):
+    if not at.bad:
+        return
+    was_rewritten = any(REWRITTEN in input_.descriptor for input_ in subject.inputs)
+    is_unattended = any(map(is_from_maintenance, subject.inputs))
+    for se in sorted(at.bad):
+        replica = at.file.replicas[se]
+        if not replica.is_rejected and (was_rewritten or (is_unattended and replica.may_be_new_version)):
             raise refuse(Why.REWRITTEN(se=se), se)
 
 

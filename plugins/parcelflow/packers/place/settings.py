@@ -1,6 +1,6 @@
 """The arguments of `place`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import Annotated, Literal, Self
 
@@ -147,6 +147,14 @@ class Goal(Settings):
 
     def wanted(self, freed: Iterable[str]) -> int:
         return self.copies or (1 if self.pick else len(self.pool(freed)))
+
+    def excused(self, freed: Sequence[str], by_others: Collection[str], elements: Mapping[str, Element]) -> list[str]:
+        """Return the SEs whose copies others have freed, as far as the goal has no other place for those."""
+        pool = self.pool(freed)
+        room = distinct_ones([se for se in pool if se not in by_others], self.distinct, elements)
+        return distinct_ones([*room, *(se for se in pool if se in by_others)], self.distinct, elements)[
+            len(room) : self.wanted(freed)
+        ]
 
 
 class Keep(Settings):
