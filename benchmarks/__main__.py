@@ -4,7 +4,7 @@ import os
 import sys
 import tempfile
 
-from benchmarks import bookkeeping, deriving, links, long_link, million, startup, tape, transfers
+from benchmarks import asking, bookkeeping, deriving, links, long_link, million, startup, tape, transfers
 
 ALL = {
     "bookkeeping": bookkeeping.beside_dirac,
@@ -21,6 +21,7 @@ ALL = {
     "deriving": deriving.beside_copies_and_queries,
     "starting": startup.starting,
     "memory": transfers.memory,
+    "asking": asking.ls_and_du,
     "million": million.real_files,
     "scaling": bookkeeping.scaling,
     "five_million": bookkeeping.five_million,

@@ -19,7 +19,7 @@ CAMPAIGNS = ((20_000, 100), (4000, 1))
 
 
 @contextmanager
-def _mariadb():
+def mariadb():
     with databases.running("mariadb") as server:
         # DIRAC stages LFNs in a MEMORY table, which they overflow at the default size.
         server.sql("SET GLOBAL innodb_buffer_pool_size = 512 << 20", "SET GLOBAL max_heap_table_size = 256 << 20")
@@ -61,7 +61,7 @@ def _median(runs):
 
 def beside_dirac():
     heading("Bookkeeping", "files", "a parcel", "DIRAC, files/s", "parcelflow, files/s", "ratio", "ours, µs a file")
-    with _mariadb() as server:
+    with mariadb() as server:
         for count, each in CAMPAIGNS:
             peer, median = map(_median, runs_in_turn(*(partial(side, server, count, each) for side in (_dirac, _ours))))
             theirs, ours = peer["seconds"], median["seconds"]
@@ -73,7 +73,7 @@ def beside_dirac():
 def receipts():
     """The difference between two runs is noisy, so the time inside the receipts' writer is given too."""
     heading("Receipts", "a parcel", "without, µs a file", "with, µs a file", "rate lost", "time in the writer")
-    with _mariadb() as server:
+    with mariadb() as server:
         for count, each in CAMPAIGNS:
             run = partial(_ours, server, count, each)
             bare, whole = runs_in_turn(partial(run, "no-receipts"), run, repeats=21)
@@ -85,7 +85,7 @@ def receipts():
 def scaling(counts=(1000, 10_000, 100_000, 1_000_000)):
     columns = ("idle cycle, ms", "status, ms", "all waiting: cycle, ms", "web pages, ms", "archive, s", "its peak MB")
     heading("Growth", "inputs", "µs a file", "peak MB", *columns)
-    with _mariadb() as server:
+    with mariadb() as server:
         for count in counts:
             with _database(server) as run:
                 done = run("books", count, 100)
@@ -98,7 +98,7 @@ def scaling(counts=(1000, 10_000, 100_000, 1_000_000)):
 
 def five_million():
     heading("Five million", "inputs", "seconds", "µs a file", "peak MB")
-    with _mariadb() as server:
+    with mariadb() as server:
         for count in (100_000, 5_000_000):
             done = _ours(server, count, 100)
             figures = (count, done["seconds"], done["seconds"] / count * 1e6, done["megabytes"])

@@ -65,6 +65,34 @@ def test_the_how_tos_work_one_after_another(tmp_path):
     shell("parcelflow check && parcelflow check --storage --checksums", project)
 
 
+def test_the_how_to_finds_and_fetches_data(tmp_path):
+    follow("distribute", tmp_path)
+    shown, data = follow("find", project := tmp_path / "demo"), project / "data"
+    assert re.search(r"data/cache-./exp/raw/101/0001.raw.*my-analysis +ready.*16 bytes read", shown, re.DOTALL)
+    assert (runs_at(project, "disk-a"), runs_at(project, "analysis")) == (runs_at(project, "tape"), {"103"})
+    assert (project / "mine/0001.raw").read_bytes() == (data / "disk-a/exp/raw/102/0001.raw").read_bytes()
+    assert len(list((project / "mine/101").iterdir())) == 6
+
+
+def test_a_backup_from_yesterday_and_a_saved_listing_both_bring_the_catalogue_back(tmp_path):
+    backup, restore, rebuild = (block for block in blocks(DOCS / "production.md", "sh") if "parcelflow.db" in block)
+    follow("distribute", tmp_path)
+    project = tmp_path / "demo"
+    (today := project / "data/buffer/exp/raw/200").mkdir(parents=True)
+    (today / "known.raw").write_bytes(b"in the backup, but moved after it")
+    shell(f"parcelflow scan BUFFER\n{backup}", project)
+    (today / "new.raw").write_bytes(b"not in the backup")
+    for path in today.iterdir():
+        os.utime(path, (1e9, 1e9))
+    shell("parcelflow run raw_distribution; sleep 4; parcelflow run raw_distribution", project)
+    files, usage = set((project / "data").rglob("*.raw")), shell("parcelflow du", project)
+    assert runs_at(project, "buffer") == set()
+
+    assert shell(restore + "parcelflow run raw_distribution; parcelflow du", project).endswith(usage)
+    assert shell(backup + rebuild + "parcelflow du", project).endswith(usage)
+    assert set((project / "data").rglob("*.raw")) == files
+
+
 def test_the_tape_how_to_shows_a_migration_and_a_recall(tmp_path):
     shown = follow("tape", tmp_path)
     assert re.search(r"TAPE +migration .*TAPE +recall +6 .*analysis-1 is ready", shown, re.DOTALL)

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
+from parcelflow.airflow.outside import resolve
 from parcelflow.cli import main
-from parcelflow.cli.common import resolve
 from parcelflow.service.housekeeping import keep_house
 from parcelflow.service.project import Project
 

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from parcelflow.cli.common import resolve
+from parcelflow.airflow.outside import resolve
 from parcelflow.contracts.feeder import Candidate
 from parcelflow.core import recount
 from parcelflow.database import counters, inputs, migrate, transformations

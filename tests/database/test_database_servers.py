@@ -58,6 +58,18 @@ def test_a_connection_with_tls_and_an_awkward_password(world, monkeypatch, serve
     assert not (world.folder / ".parcelflow").exists()
 
 
+def test_a_dump_restores_the_catalogue_the_counters_and_the_receipts(world, monkeypatch, server):
+    monkeypatch.setenv("PARCELFLOW_DATABASE_URL", url := server.new_database())
+    world.cli("db", "upgrade")
+    world.fill(2, directory="é🍣")
+    world.define("t")
+    world.run("t")
+    questions = ("ls",), ("report",), ("status", "t")
+    before = [world.json(*question) for question in questions]
+    monkeypatch.setenv("PARCELFLOW_DATABASE_URL", server.restored(url))
+    assert [world.json(*question) for question in questions] == before
+
+
 def test_a_server_that_another_authority_signed_is_refused(world, monkeypatch, server):
     connect(world, monkeypatch, server, Authority(world.folder).file)
     assert "certificate" in world.cli("db", "upgrade", code=1).err

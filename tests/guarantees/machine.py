@@ -23,7 +23,7 @@ from parcelflow.core.steps import pack, poll
 from parcelflow.model.errors import ConfigError, StorageError, UsageError
 from parcelflow.model.records import Round
 from parcelflow.protocols.directory import Directory
-from parcelflow.service import consistency, cycle, health, losses, moves, resolution, storage_elements
+from parcelflow.service import consistency, cycle, health, losses, moves, resolution, scanning
 from parcelflow.service.housekeeping import keep_house
 from parcelflow.service.plan import plan
 from parcelflow.staging import requests
@@ -87,7 +87,7 @@ class Campaigns(RuleBasedStateMachine):
         for se in SES:
             for lfn in (lfn for lfn in AT_FIRST if se in AT_FIRST[lfn].split()):
                 world.write(se, lfn, modified=1e9)  # one date for all, or a link would give itself away by it
-            storage_elements.scan(self.runtime, se)
+            scanning.scan(self.runtime, se)
         (world.folder / "doom").write_text(f"lfn,adler32\n{DOOMED},\n{SAVED},no checksum\n")
         world.define("doom", listed := "{type: list, path: doom}", "{type: destroy, expect: 2}")
         digest = self._plan("doom").remarks["confirm"]

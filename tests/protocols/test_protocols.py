@@ -220,3 +220,9 @@ def test_pruning_takes_empty_directories_and_never_a_file(storage, kind):
     storage.delete("/a/b/c/1")
     storage.prune("/a/b/c")
     assert (names(storage), storage.has_directory("/a/b")) == (["/a/2"], kind in ("webdav", *DOORS))
+
+
+def test_any_part_of_a_file_can_be_read(storage):
+    put(storage, "/parts", content := random.Random(0).randbytes(BLOCK + 100))
+    for start, stop in ((0, 1), (5, 50), (BLOCK - 3, BLOCK + 3), (BLOCK, len(content))):
+        assert storage.read_part("/parts", start, stop) == content[start:stop]

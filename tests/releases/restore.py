@@ -8,7 +8,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from parcelflow.cli.common import resolve
+from parcelflow.airflow.outside import resolve
 from parcelflow.database import migrate
 from tests.releases.record import write
 

@@ -37,6 +37,19 @@ class DatabaseServer:
         client = [program("mariadb"), "--no-defaults", "--user=root", f"--socket={self.folder}/socket"]
         subprocess.run(client, input=path.read_bytes(), check=True)
 
+    def restored(self, url):
+        """Back a database up and restore it into a new one, as the manual says. Gives the new one's url."""
+        old, new = sa.make_url(url).database, sa.make_url(new_url := self.new_database()).database
+        if self.kind == "postgresql":
+            dump, load, options = "pg_dump", "psql", []
+            login = ["--username=admin", f"--host={self.folder}", f"--port={self.port}"]
+        else:
+            dump, load, options = "mysqldump", "mysql", ["--single-transaction", "--hex-blob", "--no-tablespaces"]
+            login = ["--no-defaults", "--user=root", f"--socket={self.folder}/socket"]
+        backup = subprocess.run([program(dump), *login, *options, old], check=True, stdout=subprocess.PIPE).stdout
+        subprocess.run([program(load), *login, new], input=backup, check=True, stdout=subprocess.DEVNULL)
+        return new_url
+
     def answers(self):
         with suppress(sa.exc.OperationalError):
             return self.sql("SELECT 1")

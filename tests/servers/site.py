@@ -34,6 +34,20 @@ with DAG("analysis"):
         pf.ReleaseOperator(task_id="release", **request),
     )
 
+with DAG("reader"):
+
+    @task
+    def read():
+        import pandas
+        from airflow.sdk import ObjectStoragePath
+
+        url = "parcelflow:///exp/events/0.parquet"
+        assert pandas.read_parquet(url)["energy"].tolist() == [1, 2, 3]
+        assert ObjectStoragePath(url).read_bytes().startswith(b"PAR1")
+        assert [copy["state"] for copy in next(pf.ParcelflowHook().ls("/exp/events"))["copies"]] == ["Lost", "Good"]
+
+    read()
+
 with DAG("on_completion", schedule=pf.completed_asset("limited"), is_paused_upon_creation=False):
     task(lambda: None, task_id="react")()
 """
@@ -104,5 +118,5 @@ def running(folder):
         }
         airflow = LocalAirflow(world.project, free_port(), settings)
         with airflow.running(), closing(Rest(airflow)) as rest:
-            rest.wait("the DAGs", lambda: rest.call("GET", "/dags")["total_entries"] == 13)
+            rest.wait("the DAGs", lambda: rest.call("GET", "/dags")["total_entries"] == 14)
             yield Site(world, airflow, rest, metrics)

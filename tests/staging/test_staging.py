@@ -1,6 +1,6 @@
 """Staging on request, holds and releases."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -189,3 +189,26 @@ def test_a_typo_is_quarantined_once_and_cleared_when_the_request_ends(world, mon
         world.run("stage")
     assert (world.run("release")["inputs"], world.held("A")) == ({"Processed": 2}, [])
     assert world.json("alarms") == []
+
+
+def test_a_directory_is_staged_and_its_request_is_listed_and_extended(on_any_backend):
+    world = on_any_backend
+    wanted = world.seed(2, "TAPE", directory="raw/1")
+    world.seed(1, "TAPE", directory="raw/10")
+    world.define("bring", "{type: requests}", "{type: place, copy: [{to: B}]}")
+    assert "no file under" in world.cli("stage", "bring", "--under", f"{world.vo}/ra", "--id", "r", code=2).err
+    world.cli("stage", "bring", "--under", f"{world.vo}/raw/1", "--id", "r", "--for", "1d")
+    (before,) = world.json("requests", "bring")
+    world.run("bring")
+    world.cli("extend", "bring", "--id", "r", "--by", "7d")
+    (after,) = world.json("requests", "bring")
+    assert world.held("B") == wanted
+    assert [(row["state"], row["files"], row["staged"]) for row in (before, after)] == [
+        ("staging", 2, 0),
+        ("ready", 2, 2),
+    ]
+    assert datetime.fromisoformat(after["expires"]) - datetime.fromisoformat(before["expires"]) == timedelta(days=7)
+
+    world.cli("release", "bring", "--id", "r")
+    assert "released" in world.cli("requests", "bring").out
+    assert "is over" in world.cli("extend", "bring", "--id", "r", "--by", "7d", code=2).err

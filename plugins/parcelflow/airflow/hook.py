@@ -1,8 +1,9 @@
 """The one door from Airflow to the store and the backend."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
@@ -10,10 +11,15 @@ from airflow.sdk import BaseHook, conf
 
 from parcelflow.airflow.connections import in_airflow
 from parcelflow.model.descriptors import Json
-from parcelflow.model.errors import ConfigError
+from parcelflow.model.errors import ConfigError, UnavailableError
+from parcelflow.model.units import parse_moment
+from parcelflow.service import browsing, fetching, staging
 from parcelflow.service.doctor import try_dirac
 from parcelflow.service.project import SYSTEM, Project, Runtime
+from parcelflow.service.report import report
 from parcelflow.service.status import status
+
+Names = str | Sequence[str]
 
 
 class ParcelflowHook(BaseHook):
@@ -42,6 +48,47 @@ class ParcelflowHook(BaseHook):
         """Return what `parcelflow status NAME --json` prints."""
         with self.open() as runtime:
             return asdict(status(runtime, transformation))
+
+    def ls(
+        self,
+        directory: str = "/",
+        *,
+        at: Names = (),
+        missing_at: Names = (),
+        fewer_than: int | None = None,
+        state: str | None = None,
+    ) -> Iterator[dict[str, Json]]:
+        """Yield what `parcelflow ls --urls --json` prints, one file at a time."""
+        with self.open() as runtime:
+            wanted = browsing.conditions(runtime, _listed(at), _listed(missing_at), fewer_than, state)
+            yield from map(asdict, browsing.ls(runtime, browsing.directory(directory), wanted, urls=True))
+
+    def du(self, directory: str = "/") -> list[dict[str, Json]]:
+        with self.open() as runtime:
+            return [*map(asdict, browsing.du(runtime, browsing.directory(directory)))]
+
+    def get(self, names: Names, to: str | Path) -> dict[str, Json]:
+        """Fetch files and directories as `parcelflow get` does. Raises, after all the others, if any file fails."""
+        with self.open() as runtime:
+            result = fetching.get(runtime, [*map(browsing.directory, _listed(names))], Path(to))
+        for failure in result.failures:
+            raise UnavailableError(f"cannot fetch {failure.example}, because {failure.cause}; {failure.remedy}")
+        return asdict(result)
+
+    def report(
+        self, since: datetime | str | None = None, until: datetime | str | None = None, by: str | None = None
+    ) -> list[dict[str, Json]]:
+        start, end = (parse_moment(moment) if moment else None for moment in (since, until))
+        with self.open() as runtime:
+            return [*map(asdict, report(runtime, start, end, by))]
+
+    def requests(self, transformation: str) -> list[dict[str, Json]]:
+        with self.open() as runtime:
+            return [*map(asdict, staging.requests(runtime, transformation))]
+
+
+def _listed(names: Names) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names
 
 
 class DiracHook(BaseHook):

@@ -17,6 +17,7 @@ def get_provider_info() -> dict[str, Any]:
         "package-name": "parcelflow",
         "name": "parcelflow",
         "description": "Bulk file replication, staging and removal",
+        "filesystems": ["parcelflow.airflow.filesystem"],
         "connection-types": [
             {
                 "connection-type": "dirac",

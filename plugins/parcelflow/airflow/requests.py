@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from airflow.sdk import Context
 
 from parcelflow.airflow.base import ProjectOperator, TransformationOperator
+from parcelflow.model.errors import UsageError
 from parcelflow.model.units import parse_duration
-from parcelflow.service import staging
+from parcelflow.service import browsing, staging
 from parcelflow.service.files import mark
 from parcelflow.service.lists import lfns_in
 
@@ -17,22 +19,39 @@ Files = str | Sequence[str]
 
 
 class StageOperator(TransformationOperator):
-    """Asks for `files` to be staged and held, until released or for `keep_for`. Repeating an id changes nothing."""
+    """Asks for `files`, or all `under` a directory, to be staged and held, until released or for `keep_for`.
 
-    template_fields: Sequence[str] = ("files", "request_id", *TransformationOperator.template_fields)
+    Repeating an id changes nothing.
+    """
+
+    template_fields: Sequence[str] = ("files", "under", "request_id", *TransformationOperator.template_fields)
 
     def __init__(
-        self, *, files: Files, request_id: str, keep_for: str | timedelta | None = None, **kwargs: Any
+        self,
+        *,
+        request_id: str,
+        files: Files | None = None,
+        under: str | None = None,
+        keep_for: str | timedelta | None = None,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.files = files
+        self.under = under
         self.request_id = request_id
         self.keep_for = keep_for
 
     def execute(self, context: Context) -> dict[str, int]:
         keep, name = None if self.keep_for is None else parse_duration(self.keep_for), self.transformation
         with self.runtime() as runtime:
-            count = staging.stage(runtime, name, self.request_id, lambda: lfns_in(self.files, runtime.folder), keep)
+            if self.under is not None and self.files is None:
+                count = staging.stage_directory(runtime, name, self.request_id, browsing.directory(self.under), keep)
+            elif self.under is None and self.files is not None:
+                count = staging.stage(
+                    runtime, name, self.request_id, partial(lfns_in, self.files, runtime.folder), keep
+                )
+            else:
+                raise UsageError("say which files: give `files`, or else `under`")
         return {} if count is None else {"files requested": count}
 
 

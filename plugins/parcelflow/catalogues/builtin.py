@@ -5,7 +5,7 @@ from datetime import datetime
 
 from parcelflow.contracts.catalogue import Catalogue
 from parcelflow.contracts.resources import Resources
-from parcelflow.database import catalogue
+from parcelflow.database import catalogue, directories
 from parcelflow.database.connection import Database
 from parcelflow.model.batching import batched
 from parcelflow.model.descriptors import Json
@@ -42,6 +42,19 @@ class BuiltinCatalogue(Catalogue):
 
     def usage(self, se: str, lfn_prefix: str = "/") -> Amount:
         return Amount(*self._db.read(catalogue.StorageUsage.read, se).get((se,), ()))
+
+    def children(self, directory: str) -> tuple[list[str], list[str]]:
+        files, subdirectories = self._db.read(directories.children, directory)
+        return [lfn for lfn in files if not is_scratch(lfn)], [
+            one for one in subdirectories if not is_scratch(f"{one}/")
+        ]
+
+    def usage_below(self, directory: str) -> dict[tuple[str, str], Amount]:
+        amounts = self._db.read(directories.usage, directory)
+        return {(name, se): amount for (name, se), amount in amounts.items() if not is_scratch(f"{name}/")}
+
+    def add_listed(self, files: Sequence[File]) -> None:
+        self._db.write(catalogue.add_listed, files)
 
     def elements(self) -> list[str]:
         return [se for (se,) in self._db.read(catalogue.StorageUsage.read)]

@@ -1,6 +1,6 @@
 """The application, with every command on it. Importing a module adds its commands."""
 
-from parcelflow.cli import check, moves, provenance, reading, running, setup, sites, staging
+from parcelflow.cli import check, data, moves, provenance, reading, running, setup, sites, staging
 from parcelflow.cli.common import app
 
-__all__ = ["app", "check", "moves", "provenance", "reading", "running", "setup", "sites", "staging"]
+__all__ = ["app", "check", "data", "moves", "provenance", "reading", "running", "setup", "sites", "staging"]

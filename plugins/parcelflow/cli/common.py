@@ -3,20 +3,19 @@
 import getpass
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
-from io import StringIO
 from pathlib import Path
 from typing import Annotated, TypeVar
 
 import typer
 
+from parcelflow.airflow.outside import resolve
 from parcelflow.cli.progress import shown_progress
-from parcelflow.model.elements import Credentials
 from parcelflow.model.errors import UsageError
 from parcelflow.model.units import parse_moment
-from parcelflow.service.project import STATE, Project, Runtime
+from parcelflow.service.project import Project, Runtime
 
 T = TypeVar("T")
 
@@ -33,16 +32,6 @@ Name = Annotated[str, typer.Argument(help="A transformation: its YAML file's nam
 Element = Annotated[str, typer.Argument(metavar="SE", help="A storage element.")]
 ListFile = Annotated[Path, typer.Argument(metavar="LIST", help="A list of files, or - for standard input.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-
-
-def resolve(conn_id: str) -> Credentials:
-    if (own := Project.find().folder / STATE / "airflow").is_dir():
-        os.environ.setdefault("AIRFLOW_HOME", str(own))  # where `parcelflow ui` keeps its connections
-    os.environ.setdefault("AIRFLOW__LOGGING__LOGGING_LEVEL", "CRITICAL")
-    with redirect_stdout(StringIO()):  # Airflow logs there, which would spoil --json
-        from parcelflow.airflow.connections import from_outside
-
-        return from_outside(conn_id)
 
 
 @contextmanager

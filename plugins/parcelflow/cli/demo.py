@@ -41,7 +41,7 @@ def run_demo(keep_in: Path | None) -> None:
             for name in ("clean_caches", "archive_to_tape"):
                 say(f"{name}: {' '.join(sum(cycle.run(runtime, name), StepResult()).sentences())}")
         say()
-        staging.stage("stage", folder / "include/lists/run_101.txt", "analysis-1")
+        staging.stage("stage", "analysis-1", folder / "include/lists/run_101.txt")
         _run(rest, "stage", "Recall run 101, copy it to the analysis disk, and hold it there")
         say()
         staging.release("stage", "analysis-1")

@@ -7,11 +7,12 @@ import typer
 
 from parcelflow.cli.common import NEEDS_PERSON, Name, app, opened, option
 from parcelflow.cli.output import say
+from parcelflow.model.clock import show_time
 from parcelflow.model.errors import UsageError
 from parcelflow.model.lfn import as_stored
 from parcelflow.model.statuses import BLOCKED_TWIN
 from parcelflow.model.units import counted, parse_duration
-from parcelflow.service import moves
+from parcelflow.service import moves, staging
 from parcelflow.service.lists import listed
 from parcelflow.service.moves import Selection
 from parcelflow.service.status import find
@@ -87,8 +88,17 @@ def _selection(lfns: list[str] | None, files: Path | None, se: str | None, cause
 
 
 @app.command(rich_help_panel=PANEL)
-def extend(name: Name, by: Annotated[str | None, typer.Option(help="By default, a whole `deadline`.")] = None) -> None:
-    """Give the parcels that are at the backend more time."""
+def extend(
+    name: Name,
+    by: Annotated[str | None, typer.Option(help="For parcels, a whole `deadline` by default.")] = None,
+    request: Annotated[str | None, typer.Option("--id", help="Extend this staging request instead.")] = None,
+) -> None:
+    """Give the parcels that are at the backend more time, or have a staging request hold its files for longer."""
+    more = option("--by", parse_duration, by)
     with opened() as runtime:
-        count = moves.extend(runtime, name, option("--by", parse_duration, by))
-    say(f"extended {counted(count, 'parcel')}")
+        if request is None:
+            say(f"extended {counted(moves.extend(runtime, name, more), 'parcel')}")
+        elif more:
+            say(f"{request} is held until {show_time(staging.extend(runtime, name, request, more))}")
+        else:
+            raise UsageError("say by how long, such as --by 7d")

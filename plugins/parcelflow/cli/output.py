@@ -1,5 +1,6 @@
 """Printing. Nothing that a user wrote is ever read as markup."""
 
+import csv
 import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,6 +17,7 @@ from parcelflow.model.descriptors import Json
 from parcelflow.model.records import Delta
 from parcelflow.model.statuses import LIVE_PARCELS, ParcelStatus
 from parcelflow.model.units import counted, show_seconds, show_size
+from parcelflow.service.fetching import Failure
 from parcelflow.service.health import Cause
 from parcelflow.service.links import LinkStatus
 from parcelflow.service.plan import HeldBack
@@ -25,7 +27,7 @@ from parcelflow.service.tape import TapeQueue
 
 _PIPE_WIDTH = 1000  # wide enough that no line is folded for grep
 _NUMBERS = {"Files", "Size", "Added", "Freed", "Count", "Free", "Landing", "Leaving", "Holds"}
-_NUMBERS |= {"Mean", "Half within", "95% within", "Longest"}
+_NUMBERS |= {"Mean", "Half within", "95% within", "Longest", "Staged", "Lost", "Restored"}
 
 
 def show_json(value: Json) -> None:
@@ -49,7 +51,7 @@ def say(text: str = "") -> None:
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for heading in headings:
-        grid.add_column(heading, justify="right" if heading in _NUMBERS else "left", overflow="fold")
+        grid.add_column(Text(heading), justify="right" if heading in _NUMBERS else "left", overflow="fold")
     for row in rows:
         grid.add_row(*(Text(f"{cell:,}" if isinstance(cell, int) else plain(cell)) for cell in row))
     if grid.row_count:
@@ -69,7 +71,7 @@ def deltas(row: Delta | Movement | ElementStatus) -> tuple[str, str]:
     return amount(row.files_added, row.bytes_added), amount(row.files_freed, row.bytes_freed)
 
 
-def causes(heading: str, rows: Iterable[Cause | HeldBack], then: str = "") -> None:
+def causes(heading: str, rows: Iterable[Cause | HeldBack | Failure], then: str = "") -> None:
     for row in rows:
         say()
         say(f"{heading}: {row.files:,}, because {row.cause}")
@@ -126,3 +128,20 @@ def stream_json(values: Iterable[Json]) -> None:
     for index, value in enumerate(values):
         print("," if index else "", "\n  ", json.dumps(value, default=_plain_data), sep="", end="")
     print("\n]")
+
+
+def csv_rows(headings: Iterable[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print CSV. All text is in quotes, so that no part of a name can become a cell of its own."""
+    print(",".join(headings))
+    writer = csv.writer(sys.stdout, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writerows([cell.isoformat() if isinstance(cell, datetime) else cell for cell in row] for row in rows)
+
+
+def as_text(name: str | None) -> str | None:
+    """Keep a spreadsheet from taking the name of an element or a transformation for a number, a date or a formula."""
+    return f"'{name}" if name and not name[0].isalpha() else name
+
+
+def is_unheard() -> bool:
+    """Say whether the reader of standard output has gone, so that a long listing need not go on."""
+    return bool(getattr(sys.stdout, "unheard", False))

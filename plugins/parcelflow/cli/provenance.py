@@ -53,7 +53,11 @@ def _event(event: provenance.Event) -> None:
     if event["transformation"]:
         say(f"{event['transformation']}, definition {event['definition'][:12]}, run by {event['packed_by']}")
     else:
-        say(f"declared lost by {event['settled_by']}" if event["outcome"] == "Lost" else "a look at storage")
+        say(
+            "a look at storage"
+            if event["outcome"].startswith(provenance.FOUND)
+            else f"declared lost by {event['settled_by']}"
+        )
     for at, what in provenance.account(event):
         say(f"  {show_time(at)}  {what}")
     if event["left"] is not None:

@@ -1,6 +1,5 @@
 """Commands that only read."""
 
-import sys
 from itertools import takewhile
 from typing import Annotated
 
@@ -109,7 +108,7 @@ def files(
     """List a transformation's files, one LFN a line."""
     with opened() as runtime:
         every = file_service.lfns(runtime, name, wanted)
-        lfns = takewhile(lambda _: not getattr(sys.stdout, "unheard", False), every)
+        lfns = takewhile(lambda _: not output.is_unheard(), every)
         if as_json:
             output.stream_json(lfns)
         else:
@@ -133,6 +132,7 @@ def _why(file: file_service.FileState) -> None:
     for copy in file.replicas:
         notes = [
             copy.state,
+            "not verified yet" * (copy.state == "Good" and copy.verified is False),
             copy.place and f"its tape system says {copy.place}",
             "staged" * copy.temporary,
             copy.held_by and f"held by {copy.held_by}",

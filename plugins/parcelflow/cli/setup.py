@@ -8,7 +8,8 @@ from typing import Annotated
 
 import typer
 
-from parcelflow.cli.common import NEEDS_PERSON, USAGE, AsJson, app, resolve
+from parcelflow.airflow.outside import resolve
+from parcelflow.cli.common import NEEDS_PERSON, USAGE, AsJson, app
 from parcelflow.cli.output import say, show_json, table
 from parcelflow.model.errors import ConfigError, UsageError
 from parcelflow.model.units import counted

@@ -14,17 +14,30 @@ from parcelflow.cli.output import say
 from parcelflow.model import clock
 from parcelflow.model.errors import UsageError
 from parcelflow.model.units import counted, parse_duration
-from parcelflow.service import losses, moves, resolution, storage_elements
-from parcelflow.service.lists import as_line, listed
+from parcelflow.service import losses, moves, resolution, scanning, storage_elements
+from parcelflow.service.browsing import directory
+from parcelflow.service.lists import as_line, listed, rereadable
 
 PANEL = "Storage elements"
 
 
 @app.command(rich_help_panel=PANEL)
-def scan(se: Element) -> None:
+def scan(
+    se: Element,
+    under: Annotated[str, typer.Option(metavar="DIR", help="Only the files below this directory.")] = "/",
+    dump: Annotated[
+        Path | None, typer.Option("--from", metavar="LIST", help="Read this dump, and do not walk.")
+    ] = None,
+    checksums: Annotated[bool, typer.Option("--checksums", help="Read the files that are not verified yet.")] = False,
+) -> None:
     """Register what a storage element already holds in the built-in catalogue."""
-    with opened() as runtime:
-        scanned = storage_elements.scan(runtime, se)
+    if dump and checksums:
+        raise UsageError("--from reads no file; follow it with `scan --checksums`")
+    with opened() as runtime, rereadable(dump) if dump else nullcontext() as path:
+        if path:
+            scanned = scanning.scan_dump(runtime, se, path, directory(under))
+        else:
+            scanned = scanning.scan(runtime, se, directory(under), checksums=checksums)
     say(f"{se}: registered {counted(scanned.registered, 'file')}; {scanned.already_known:,} were known already")
     if scanned.links:
         say(f"{counted(scanned.links, 'link')} passed over: {', '.join(scanned.first_links)}")

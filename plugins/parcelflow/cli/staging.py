@@ -1,13 +1,17 @@
-"""`stage`, `release` and `mark`."""
+"""`stage`, `requests`, `release` and `mark`."""
 
+from contextlib import nullcontext
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from parcelflow.cli.common import ListFile, Name, app, opened, option
-from parcelflow.cli.output import say
+from parcelflow.cli.common import AsJson, ListFile, Name, app, opened, option
+from parcelflow.cli.output import say, show_json, table
+from parcelflow.model.errors import UsageError
 from parcelflow.model.units import counted, parse_duration
 from parcelflow.service import files, staging
+from parcelflow.service.browsing import directory
 from parcelflow.service.lists import listed
 
 PANEL = "Staging and marks"
@@ -17,18 +21,39 @@ RequestId = Annotated[str, typer.Option("--id", help="The request's name, of you
 @app.command(rich_help_panel=PANEL)
 def stage(
     name: Name,
-    path: ListFile,
     request: RequestId,
+    path: Annotated[
+        Path | None, typer.Argument(metavar="[LIST]", help="A list of files, or - for standard input.")
+    ] = None,
+    under: Annotated[str | None, typer.Option(metavar="DIR", help="All the files below this directory.")] = None,
     keep: Annotated[str | None, typer.Option("--for", help="Release by itself after this long, such as 14d.")] = None,
 ) -> None:
     """Ask for files to be staged and held. Repeating an id changes nothing."""
-    with opened() as runtime, listed(path) as read:
-        duration = option("--for", parse_duration, keep)
-        count = staging.stage(runtime, name, request, read, duration)
+    if (path is None) == (under is None):
+        raise UsageError("say which files: give a list, or else --under")
+    duration = option("--for", parse_duration, keep)
+    with opened() as runtime, listed(path) if path else nullcontext() as read:
+        if read:
+            count = staging.stage(runtime, name, request, read, duration)
+        else:
+            count = staging.stage_directory(runtime, name, request, directory(under or ""), duration)
     if count is None:
         say(f"{request} was requested before, and still holds; nothing has changed. Staging afresh needs a new id")
     else:
         say(f"{request}: {counted(count, 'file')} will be staged at the next run of {name}")
+
+
+@app.command(rich_help_panel=PANEL)
+def requests(name: Name, as_json: AsJson = False) -> None:
+    """List a transformation's staging requests."""
+    with opened() as runtime:
+        rows = staging.requests(runtime, name)
+    if as_json:
+        return show_json(rows)
+    cells = [(row.id, row.state, row.files, row.staged, row.created, row.released or row.expires) for row in rows]
+    table(["Request", "State", "Files", "Staged", "Made", "Ends"], cells)
+    if not rows:
+        say(f"{name} has no requests")
 
 
 @app.command(rich_help_panel=PANEL)

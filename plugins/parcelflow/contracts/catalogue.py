@@ -1,6 +1,7 @@
 """What a catalogue must do."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import ClassVar
@@ -8,6 +9,7 @@ from typing import ClassVar
 from parcelflow.contracts.resources import Resources
 from parcelflow.model.descriptors import Json
 from parcelflow.model.files import File, Sighting
+from parcelflow.model.lfn import subdirectory_of
 from parcelflow.model.records import Amount
 
 
@@ -42,6 +44,23 @@ class Catalogue(ABC):
     def usage(self, se: str, lfn_prefix: str = "/") -> Amount:
         """Sum the copies at `se`. A catalogue that others share leaves out what is not under the SE's `lfn_prefix`."""
 
+    def children(self, directory: str) -> tuple[list[str], list[str]]:
+        """Return the whole names of the files right in a directory, and of its subdirectories."""
+        places = {file.lfn: subdirectory_of(file.lfn, directory) for files in self.find(directory) for file in files}
+        return [lfn for lfn in places if places[lfn] == directory], sorted(set(places.values()) - {directory})
+
+    def usage_below(self, directory: str) -> dict[tuple[str, str], Amount]:
+        """Sum the copies that are not lost, by subdirectory and storage element.
+
+        The files right in `directory` are under its own name. Under the element "", each file is counted once.
+        """
+        amounts = defaultdict[tuple[str, str], Amount](Amount)
+        for file in (file for files in self.find(directory) for file in files):
+            for se in ("", *(se for se, replica in file.replicas.items() if replica.is_present)):
+                key = subdirectory_of(file.lfn, directory), se
+                amounts[key] = amounts[key].plus(1, file.size)
+        return dict(amounts)
+
     def elements(self) -> Collection[str]:
         """Return the storage elements at which it lists our copies, declared or not.
 
@@ -56,6 +75,10 @@ class Catalogue(ABC):
     @abstractmethod
     def unregister(self, se: str, lfns: Collection[str]) -> None:
         """Forget replicas without touching storage."""
+
+    def add_listed(self, files: Sequence[File]) -> None:
+        """Enter the copies of a dump, as `File.with_listed_copy` says. This is needed only to register sightings."""
+        raise NotImplementedError
 
     def replace(self, changes: Sequence[tuple[File, File]]) -> list[str]:
         """Replace entries, each given as it was read and as it is to be.

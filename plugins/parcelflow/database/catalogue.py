@@ -91,6 +91,12 @@ def replace(tx: Tx, changes: Sequence[tuple[File, File]], declared: Collection[s
     return [old.lfn for old, _ in changes if old.lfn not in after]
 
 
+def add_listed(tx: Tx, files: Sequence[File]) -> None:
+    before = _lock(tx, {file.lfn for file in files})
+    after: dict[str, File | None] = {file.lfn: before.get(file.lfn, file).with_listed_copy(file) for file in files}
+    _save(tx, before, after)
+
+
 def expect(tx: Tx, coming: Sequence[tuple[File, Sequence[str]]]) -> None:
     """Enter intermediates that are about to be written there, marked so that they take space but are no copy.
 

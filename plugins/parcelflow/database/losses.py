@@ -30,6 +30,7 @@ def add(tx: Tx, se: str, state: str, lfns: Collection[str]) -> None:
 
 
 def confirm(tx: Tx, se: str, lfns: Collection[str]) -> None:
+    """Note that a person says that these copies are gone."""
     add(tx, se, _CONFIRMED, lfns)
 
 

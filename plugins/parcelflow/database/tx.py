@@ -15,6 +15,10 @@ class Tx:
         self._connection = connection
         self._journals: dict[sa.Table, dict[tuple[Any, ...], list[int]]] = {}
 
+    @property
+    def dialect(self) -> str:
+        return self._connection.dialect.name
+
     def execute(
         self, statement: sa.Executable, rows: Sequence[Mapping[str, Any]] | None = None
     ) -> "sa.CursorResult[*tuple[Any, ...]]":

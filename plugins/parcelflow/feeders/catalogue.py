@@ -3,13 +3,24 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from datetime import datetime, timedelta
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
-from pydantic import JsonValue, ValidationInfo, field_validator
+from pydantic import BeforeValidator, JsonValue, ValidationInfo, field_validator
 
 from parcelflow.feeders.passes import Passes
-from parcelflow.plugin import Candidate, Context, Duration, Feeder, File, Page, Round, SEs
-from parcelflow.plugin.helpers import Directory, Json, Moment, delivered_again, earliest, is_under, scope_of
+from parcelflow.plugin import Candidate, Context, Duration, Feeder, File, Page, ReplicaState, Round, SEs
+from parcelflow.plugin.helpers import (
+    Conditions,
+    Count,
+    Directory,
+    Json,
+    Moment,
+    delivered_again,
+    earliest,
+    is_under,
+    parse_state,
+    scope_of,
+)
 
 _OVERLAP = timedelta(minutes=1)
 """A pass also reads what was registered this long before the last one, to allow for slow commits and other clocks."""
@@ -18,6 +29,9 @@ _OVERLAP = timedelta(minutes=1)
 class CatalogueFeeder(Feeder):
     under: Directory = "/"
     at: SEs | None = None
+    missing_at: SEs | None = None
+    fewer_than: Count | None = None
+    state: Annotated[ReplicaState, BeforeValidator(parse_state)] | None = None
     metadata: dict[str, JsonValue] | None = None
     watch: bool = False
     full_pass_every: Duration | None = None
@@ -44,7 +58,8 @@ class CatalogueFeeder(Feeder):
         return self.at or () if self.watch else ()
 
     def feed(self, context: Context, bookmark: Json, round_: Round | None) -> Iterator[Page]:
-        if self.watch and context.catalogue.lists_arrivals and not round_:
+        needs_only_arrivals = not (self.missing_at or self.fewer_than or self.state)  # a loss can make those true
+        if self.watch and needs_only_arrivals and context.catalogue.lists_arrivals and not round_:
             return self._watch(context, bookmark if isinstance(bookmark, dict) else {})
         return self._read_all(context, bookmark if isinstance(bookmark, str) else "", round_)
 
@@ -61,11 +76,14 @@ class CatalogueFeeder(Feeder):
             yield replace(page, bookmark={"passes": asdict(kept), "after": page.bookmark})
 
     def _read_all(self, context: Context, after: str, round_: Round | None) -> Iterator[Page]:
-        count = 0
+        # `at` alone also takes a file whose copy there is lost, so that a drain replaces that copy too.
+        at = self.at if self.at and self.state else ()
+        count, conditions = 0, Conditions(at, self.missing_at or (), self.fewer_than, self.state)
         for files in context.catalogue.find(self.under, self.at or (), self.metadata or {}, after):
             if files:
-                count += len(files)
-                yield Page(self._candidates(context, files, round_), files[-1].lfn)
+                wanted = [file for file in files if conditions.hold_for(file, context.elements)]
+                count += len(wanted)
+                yield Page(self._candidates(context, wanted, round_), files[-1].lfn)
         notes = []
         if not (count or after):
             notes = [f"the catalogue lists no such file under {self.under}"]

@@ -55,6 +55,11 @@ class Replica(NamedTuple):
         return self.modified if self.found else self.registered
 
     @property
+    def is_unseen(self) -> bool:
+        """Whether it was taken from a dump, and nothing has looked at it yet."""
+        return self.state is ReplicaState.GOOD and self.stamp == ""
+
+    @property
     def may_be_new_version(self) -> bool:
         """Whether someone else put it there, and it has been written to since it was found."""
         return bool(self.found and self.modified and self.registered and self.modified > self.registered)
@@ -121,10 +126,17 @@ class File(NamedTuple):
             if present and present.is_rejected and present.stamp == stat.stamp:
                 return self
             return self._with(se, seen._replace(state=self._state_of_unlike(old, stat), verified=False))
-        if self.checksum is not None and sighting.checksum is None and present:
+        if self.checksum is not None and sighting.checksum is None and present and not present.is_unseen:
             return self  # if it has been touched, its old stamp makes the next user read it
         checksum = self.checksum if sighting.checksum is None else sighting.checksum
         return File(self.lfn, self.size, checksum, self.created, {**self.replicas, se: seen})
+
+    def with_listed_copy(self, other: "File") -> "File":
+        """Return the entry with the copy that a dump lists, unless that is known already, or is another file."""
+        checksums = {self.checksum, other.checksum} - {None}
+        if self.size != other.size or len(checksums) > 1:
+            return self
+        return self._replace(checksum=next(iter(checksums), None), replicas={**other.replicas, **self.replicas})
 
     def without(self, ses: Collection[str]) -> "File":
         return self._replace(replicas={se: replica for se, replica in self.replicas.items() if se not in ses})
@@ -140,7 +152,7 @@ class File(NamedTuple):
     def _contradicts(self, sighting: "Sighting", old: Replica | None) -> bool:
         if self.checksum is not None:
             return sighting.checksum not in (None, self.checksum)
-        if not (old and old.modified and sighting.stat):
+        if not (old and old.modified and sighting.stat) or old.is_unseen:
             return False
         # With no checksum to go by, a new date means a rewrite, and a further one means its repair.
         return (old.modified != sighting.stat.modified) == (old.state is ReplicaState.GOOD)
@@ -149,7 +161,12 @@ class File(NamedTuple):
         """Judge a copy that differs. It is corrupt only if it was once right; otherwise the catalogue may be wrong."""
         if old and old.stamp is None:  # another system's catalogue, which has the last word
             return ReplicaState.CORRUPT
-        if not old or old.state in (ReplicaState.CONFLICTING, ReplicaState.LOST) or stat.size > self.size:
+        if (
+            not old
+            or old.is_unseen
+            or old.state in (ReplicaState.CONFLICTING, ReplicaState.LOST)
+            or stat.size > self.size
+        ):
             return ReplicaState.CONFLICTING
         never_compared = stat.size == self.size and old.state is ReplicaState.GOOD and not old.verified
         return ReplicaState.CONFLICTING if never_compared and len(self.replicas) > 1 else ReplicaState.CORRUPT

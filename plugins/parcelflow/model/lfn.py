@@ -55,6 +55,13 @@ def is_under(lfn: str, directory: str) -> bool:
     return lfn.startswith(directory.rstrip("/") + "/")
 
 
+def subdirectory_of(lfn: str, directory: str) -> str:
+    """Return the subdirectory of `directory` that the file is below, or `directory` if it lies right there."""
+    top = directory.rstrip("/")
+    name, is_deeper, _ = lfn[len(top) + 1 :].partition("/")
+    return f"{top}/{name}" if is_deeper else directory
+
+
 def scratch_directory(lfn_prefix: str) -> str:
     """Return the directory where a storage element keeps intermediates. No input can have a name in it."""
     return f"{lfn_prefix.rstrip('/')}/{_SCRATCH}"

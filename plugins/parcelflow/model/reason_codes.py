@@ -221,6 +221,11 @@ class Why(Enum):
         "give its `tape` key a driver, such as {{via: xrootd}}",
     )
 
+    # Fetching
+    ONLY_ON_TAPE = "it is only on tape, at {se}", "stage it first: `parcelflow stage {name} --under DIR --id ID`"
+    NO_READABLE_COPY = "it has no good copy that may be read", "see `parcelflow why LFN`"
+    DIFFERENT_FILE_HERE = "a different file has its name in {se}", "move that away, since it is never overwritten"
+
     # Standing policies
     LAST_COPY_FIRST = "it is down to its last copy, and is repaired first", "the next run packs it, as its limits allow"
     BEING_REPAIRED = "its goals no longer hold for {count:#file}: {example}", "the next run of {name} repairs them"

@@ -63,7 +63,7 @@ def _listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
-def _directory(path: str) -> str:
+def check_directory(path: str) -> str:
     trimmed = path.removesuffix("/")
     if path != "/" and (problem := lfn_problem(trimmed)):
         raise ValueError(str(problem))
@@ -80,4 +80,4 @@ Size = Annotated[int, BeforeValidator(parse_size)]
 Rate = Annotated[int, BeforeValidator(parse_rate), PlainSerializer(lambda rate: f"{rate} B/s")]
 Percentage = Annotated[float, BeforeValidator(parse_percentage), PlainSerializer(lambda value: f"{value:f}%")]
 Duration = Annotated[timedelta, BeforeValidator(parse_duration), PlainSerializer(show_duration)]
-Directory = Annotated[str, AfterValidator(_directory)]
+Directory = Annotated[str, AfterValidator(check_directory)]

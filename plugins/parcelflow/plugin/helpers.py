@@ -5,6 +5,7 @@ from parcelflow.contracts.request import Derivation, Product, check_migration, m
 from parcelflow.contracts.settings import Moment, Plugin, TransformationName, expand, scope_of
 from parcelflow.database.seen import Seen
 from parcelflow.model.batching import batched
+from parcelflow.model.conditions import Conditions, parse_state
 from parcelflow.model.descriptors import (
     DELIVERED_AGAIN,
     RELEASED_REQUEST,
@@ -31,10 +32,11 @@ from parcelflow.model.units import counted, parse_size, show_duration
 
 __all__ = [
     "CANCELLED", "DELIVERED_AGAIN", "INPUT_MOVES", "MAX_PARCEL_FILES", "RELEASED_REQUEST", "RESERVED_KEYS", "REWRITTEN",
-    "ROUND", "STAGED_BY", "STAGING_REQUEST", "SUCCEEDED", "Access", "ContentError", "Count", "Derivation", "Descriptor",
-    "Directory", "FeederStatus", "Json", "Listed", "Moment", "Name", "Omission", "Percentage", "Plugin", "Product",
-    "Reader", "Seen", "Settings", "Status", "Text", "Transformation", "TransformationName", "Why", "awaits_migration",
-    "batched", "canonical", "catalogued", "check_migration", "counted", "delivered_again", "earliest", "expand",
-    "is_from_maintenance", "is_shown", "is_under", "lfn_problem", "link_between", "make", "mistake", "needs_recall",
-    "parse_checksum", "parse_size", "quoted", "scope_of", "scratch_directory", "show_duration", "unknown",
+    "ROUND", "STAGED_BY", "STAGING_REQUEST", "SUCCEEDED", "Access", "Conditions", "ContentError", "Count", "Derivation",
+    "Descriptor", "Directory", "FeederStatus", "Json", "Listed", "Moment", "Name", "Omission", "Percentage", "Plugin",
+    "Product", "Reader", "Seen", "Settings", "Status", "Text", "Transformation", "TransformationName", "Why",
+    "awaits_migration", "batched", "canonical", "catalogued", "check_migration", "counted", "delivered_again",
+    "earliest", "expand", "is_from_maintenance", "is_shown", "is_under", "lfn_problem", "link_between", "make",
+    "mistake", "needs_recall", "parse_checksum", "parse_size", "parse_state", "quoted", "scope_of", "scratch_directory",
+    "show_duration", "unknown",
 ]  # fmt: skip

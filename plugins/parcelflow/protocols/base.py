@@ -84,6 +84,11 @@ class Storage(Primitives):
                     return
                 yield block
 
+    def read_part(self, lfn: str, start: int, stop: int) -> bytes:
+        self._require_online(lfn)
+        with self._errors("read from"):
+            return reading.part_of(self, self._path(lfn), start, stop)
+
     def as_file(self, lfn: str, folder: Path) -> Path:
         """Return a local path at which to read the file. If need be, it is fetched into `folder`."""
         with (path := folder / "fetched").open("wb") as file:

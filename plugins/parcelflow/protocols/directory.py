@@ -53,6 +53,12 @@ class Directory(Storage):
         self._require_inside(self._directory_path(directory))
         return super().list_directory(directory, omit)
 
+    def read_part(self, lfn: str, start: int, stop: int) -> bytes:
+        self._require_online(lfn)
+        with self._errors("read from"), open(self._path(lfn), "rb") as file:
+            file.seek(start)
+            return file.read(stop - start)
+
     def as_file(self, lfn: str, folder: Path) -> Path:
         self._require_online(lfn)
         with self._errors("read from"), (path := Path(self._path(lfn))).open("rb"):

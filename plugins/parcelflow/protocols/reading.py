@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 
 from zlib_ng import zlib_ng
@@ -32,6 +32,19 @@ def blocks_of(storage: Primitives, path: str, size: int = 0, pace: Pace = unpace
         except NoRangesError:  # the first range shows this, before any block is yielded
             storage.reads_ranges = False
     yield from _resuming(storage, path, 0, None, pace)
+
+
+def part_of(storage: Primitives, path: str, start: int, stop: int) -> bytes:
+    """Return a range of a file. Where the storage has no ranges, all before it is read and dropped."""
+    if storage.reads_ranges:
+        with suppress(NoRangesError, ConnectionResetError):  # the second is how a later range reports the first
+            return b"".join(_resuming(storage, path, start, stop, unpaced))
+    parts, position = [], 0
+    with closing(blocks_of(storage, path)) as blocks:
+        while position < stop and (block := next(blocks, b"")):
+            parts.append(block[max(start - position, 0) : stop - position])
+            position += len(block)
+    return b"".join(parts)
 
 
 def measure(storage: Primitives, path: str, size: int, pace: Pace = unpaced) -> tuple[int, int]:

@@ -8,6 +8,7 @@ from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import TypeVar, cast
+from urllib.parse import quote, urlsplit
 
 from parcelflow.config.installation import overlap_message, overlapping, root_of
 from parcelflow.contracts.tape import TapeSettings, TapeSite
@@ -60,6 +61,17 @@ class Storages:
         except ImportError as error:
             raise ConfigError(f"storage element {se}: {error}; install parcelflow's `{module}` extra") from None
         return kind
+
+    def url(self, se: str, lfn: str) -> str:
+        """Return a copy's address as other programs take it, without any user name or query: those may be secrets."""
+        root, rest = self.roots[se], lfn[len(self.elements[se].lfn_prefix.rstrip("/")) :]
+        if "://" not in root:
+            return root.rstrip("/") + rest
+        scheme, login_and_host, path, *_ = urlsplit(root)
+        host = login_and_host.rpartition("@")[2]
+        if scheme in ("dav", "davs"):
+            return f"{scheme.replace('dav', 'http')}://{host}{path}{quote(rest)}"
+        return f"{scheme}://{host}{'/' * (scheme in ('root', 'roots'))}{path}{rest}"
 
     def in_time(self, se: str, call: Callable[[Storage], T], seconds: float | None = None) -> T:
         """Give up on a call that makes no progress, as one on a dead mount does. Its thread is left behind."""

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!parcelflow/receipts/receipt.proto\x12\x15parcelflow.receipt.v1\"\xb5\x01\n\x06Record\x12\x37\n\ndefinition\x18\x01 \x01(\x0b\x32!.parcelflow.receipt.v1.DefinitionH\x00\x12\x37\n\nprocessing\x18\x02 \x01(\x0b\x32!.parcelflow.receipt.v1.ProcessingH\x00\x12\x31\n\x07summary\x18\x03 \x01(\x0b\x32\x1e.parcelflow.receipt.v1.SummaryH\x00\x42\x06\n\x04part\"\xfa\x01\n\nDefinition\x12\x16\n\x0etransformation\x18\x01 \x01(\t\x12\x0c\n\x04hash\x18\x02 \x01(\t\x12\x0c\n\x04json\x18\x03 \x01(\t\x12?\n\x07plugins\x18\x04 \x03(\x0b\x32..parcelflow.receipt.v1.Definition.PluginsEntry\x12\x12\n\nadopted_ms\x18\x05 \x01(\x03\x12\x33\n\x08upstream\x18\x06 \x03(\x0b\x32!.parcelflow.receipt.v1.Definition\x1a.\n\x0cPluginsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"d\n\nProcessing\x12\x12\n\nsettled_ms\x18\x01 \x01(\x03\x12\x12\n\nsettled_by\x18\x02 \x01(\t\x12.\n\x07parcels\x18\x03 \x03(\x0b\x32\x1d.parcelflow.receipt.v1.Parcel\"\xc8\x01\n\x06Parcel\x12\n\n\x02id\x18\x01 \x01(\x0c\x12\x12\n\ndefinition\x18\x02 \x01(\t\x12\x11\n\tpacked_by\x18\x03 \x01(\t\x12\x0f\n\x07outcome\x18\x04 \x01(\t\x12\x12\n\nrequest_id\x18\x05 \x01(\x03\x12\x11\n\tpacked_ms\x18\x06 \x01(\x03\x12\x14\n\x0csubmitted_ms\x18\x07 \x01(\x03\x12\x10\n\x08\x65nded_ms\x18\x08 \x01(\x03\x12+\n\x05\x66iles\x18\t \x03(\x0b\x32\x1c.parcelflow.receipt.v1.Files\"\xbb\x01\n\x05\x46iles\x12\x0c\n\x04lfns\x18\x01 \x03(\t\x12\r\n\x05sizes\x18\x02 \x03(\x03\x12\x11\n\tchecksums\x18\x03 \x03(\x12\x12\x0f\n\x07sources\x18\x04 \x03(\t\x12.\n\x07\x63hanges\x18\x05 \x03(\x0b\x32\x1d.parcelflow.receipt.v1.Change\x12\x0c\n\x04left\x18\x06 \x03(\t\x12\x14\n\x0cleft_unknown\x18\x07 \x01(\x08\x12\x0e\n\x06result\x18\x08 \x01(\t\x12\r\n\x05\x65rror\x18\t \x01(\t\"2\n\x06\x43hange\x12\n\n\x02se\x18\x01 \x01(\t\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x02 \x01(\x08\x12\r\n\x05\x61t_ms\x18\x03 \x03(\x03\"\xeb\x05\n\x07Summary\x12\x16\n\x0etransformation\x18\x01 \x01(\t\x12\x0e\n\x06status\x18\x02 \x01(\t\x12\x13\n\x0b\x64\x65\x66initions\x18\x03 \x01(\x03\x12\x0e\n\x06\x63hunks\x18\x04 \x01(\x03\x12:\n\x06inputs\x18\x05 \x03(\x0b\x32*.parcelflow.receipt.v1.Summary.InputsEntry\x12<\n\x07parcels\x18\x06 \x03(\x0b\x32+.parcelflow.receipt.v1.Summary.ParcelsEntry\x12<\n\x07storage\x18\x07 \x03(\x0b\x32+.parcelflow.receipt.v1.Summary.StorageEntry\x12\x38\n\x05steps\x18\x08 \x03(\x0b\x32).parcelflow.receipt.v1.Summary.StepsEntry\x12\x46\n\x0c\x64\x65stinations\x18\t \x03(\x0b\x32\x30.parcelflow.receipt.v1.Summary.DestinationsEntry\x1a-\n\x0bInputsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1a.\n\x0cParcelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1aM\n\x0cStorageEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12,\n\x05value\x18\x02 \x01(\x0b\x32\x1d.parcelflow.receipt.v1.Totals:\x02\x38\x01\x1aQ\n\nStepsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x32\n\x05value\x18\x02 \x01(\x0b\x32#.parcelflow.receipt.v1.Distribution:\x02\x38\x01\x1aX\n\x11\x44\x65stinationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x32\n\x05value\x18\x02 \x01(\x0b\x32#.parcelflow.receipt.v1.Distribution:\x02\x38\x01\"\\\n\x06Totals\x12\x13\n\x0b\x66iles_added\x18\x01 \x01(\x03\x12\x13\n\x0b\x62ytes_added\x18\x02 \x01(\x03\x12\x13\n\x0b\x66iles_freed\x18\x03 \x01(\x03\x12\x13\n\x0b\x62ytes_freed\x18\x04 \x01(\x03\"@\n\x0c\x44istribution\x12\x0e\n\x06\x63ounts\x18\x01 \x03(\x03\x12\x10\n\x08total_ms\x18\x02 \x01(\x03\x12\x0e\n\x06max_ms\x18\x03 \x01(\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!parcelflow/receipts/receipt.proto\x12\x15parcelflow.receipt.v1\"\xb5\x01\n\x06Record\x12\x37\n\ndefinition\x18\x01 \x01(\x0b\x32!.parcelflow.receipt.v1.DefinitionH\x00\x12\x37\n\nprocessing\x18\x02 \x01(\x0b\x32!.parcelflow.receipt.v1.ProcessingH\x00\x12\x31\n\x07summary\x18\x03 \x01(\x0b\x32\x1e.parcelflow.receipt.v1.SummaryH\x00\x42\x06\n\x04part\"\xfa\x01\n\nDefinition\x12\x16\n\x0etransformation\x18\x01 \x01(\t\x12\x0c\n\x04hash\x18\x02 \x01(\t\x12\x0c\n\x04json\x18\x03 \x01(\t\x12?\n\x07plugins\x18\x04 \x03(\x0b\x32..parcelflow.receipt.v1.Definition.PluginsEntry\x12\x12\n\nadopted_ms\x18\x05 \x01(\x03\x12\x33\n\x08upstream\x18\x06 \x03(\x0b\x32!.parcelflow.receipt.v1.Definition\x1a.\n\x0cPluginsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"d\n\nProcessing\x12\x12\n\nsettled_ms\x18\x01 \x01(\x03\x12\x12\n\nsettled_by\x18\x02 \x01(\t\x12.\n\x07parcels\x18\x03 \x03(\x0b\x32\x1d.parcelflow.receipt.v1.Parcel\"\xc8\x01\n\x06Parcel\x12\n\n\x02id\x18\x01 \x01(\x0c\x12\x12\n\ndefinition\x18\x02 \x01(\t\x12\x11\n\tpacked_by\x18\x03 \x01(\t\x12\x0f\n\x07outcome\x18\x04 \x01(\t\x12\x12\n\nrequest_id\x18\x05 \x01(\x03\x12\x11\n\tpacked_ms\x18\x06 \x01(\x03\x12\x14\n\x0csubmitted_ms\x18\x07 \x01(\x03\x12\x10\n\x08\x65nded_ms\x18\x08 \x01(\x03\x12+\n\x05\x66iles\x18\t \x03(\x0b\x32\x1c.parcelflow.receipt.v1.Files\"\xcf\x01\n\x05\x46iles\x12\x0c\n\x04lfns\x18\x01 \x03(\t\x12\r\n\x05sizes\x18\x02 \x03(\x03\x12\x11\n\tchecksums\x18\x03 \x03(\x12\x12\x0f\n\x07sources\x18\x04 \x03(\t\x12.\n\x07\x63hanges\x18\x05 \x03(\x0b\x32\x1d.parcelflow.receipt.v1.Change\x12\x0c\n\x04left\x18\x06 \x03(\t\x12\x14\n\x0cleft_unknown\x18\x07 \x01(\x08\x12\x0e\n\x06result\x18\x08 \x01(\t\x12\r\n\x05\x65rror\x18\t \x01(\t\x12\x12\n\nfrom_round\x18\n \x01(\x08\"2\n\x06\x43hange\x12\n\n\x02se\x18\x01 \x01(\t\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x02 \x01(\x08\x12\r\n\x05\x61t_ms\x18\x03 \x03(\x03\"\xeb\x05\n\x07Summary\x12\x16\n\x0etransformation\x18\x01 \x01(\t\x12\x0e\n\x06status\x18\x02 \x01(\t\x12\x13\n\x0b\x64\x65\x66initions\x18\x03 \x01(\x03\x12\x0e\n\x06\x63hunks\x18\x04 \x01(\x03\x12:\n\x06inputs\x18\x05 \x03(\x0b\x32*.parcelflow.receipt.v1.Summary.InputsEntry\x12<\n\x07parcels\x18\x06 \x03(\x0b\x32+.parcelflow.receipt.v1.Summary.ParcelsEntry\x12<\n\x07storage\x18\x07 \x03(\x0b\x32+.parcelflow.receipt.v1.Summary.StorageEntry\x12\x38\n\x05steps\x18\x08 \x03(\x0b\x32).parcelflow.receipt.v1.Summary.StepsEntry\x12\x46\n\x0c\x64\x65stinations\x18\t \x03(\x0b\x32\x30.parcelflow.receipt.v1.Summary.DestinationsEntry\x1a-\n\x0bInputsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1a.\n\x0cParcelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1aM\n\x0cStorageEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12,\n\x05value\x18\x02 \x01(\x0b\x32\x1d.parcelflow.receipt.v1.Totals:\x02\x38\x01\x1aQ\n\nStepsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x32\n\x05value\x18\x02 \x01(\x0b\x32#.parcelflow.receipt.v1.Distribution:\x02\x38\x01\x1aX\n\x11\x44\x65stinationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x32\n\x05value\x18\x02 \x01(\x0b\x32#.parcelflow.receipt.v1.Distribution:\x02\x38\x01\"\\\n\x06Totals\x12\x13\n\x0b\x66iles_added\x18\x01 \x01(\x03\x12\x13\n\x0b\x62ytes_added\x18\x02 \x01(\x03\x12\x13\n\x0b\x66iles_freed\x18\x03 \x01(\x03\x12\x13\n\x0b\x62ytes_freed\x18\x04 \x01(\x03\"@\n\x0c\x44istribution\x12\x0e\n\x06\x63ounts\x18\x01 \x03(\x03\x12\x10\n\x08total_ms\x18\x02 \x01(\x03\x12\x0e\n\x06max_ms\x18\x03 \x01(\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -54,23 +54,23 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PARCEL']._serialized_start=600
   _globals['_PARCEL']._serialized_end=800
   _globals['_FILES']._serialized_start=803
-  _globals['_FILES']._serialized_end=990
-  _globals['_CHANGE']._serialized_start=992
-  _globals['_CHANGE']._serialized_end=1042
-  _globals['_SUMMARY']._serialized_start=1045
-  _globals['_SUMMARY']._serialized_end=1792
-  _globals['_SUMMARY_INPUTSENTRY']._serialized_start=1447
-  _globals['_SUMMARY_INPUTSENTRY']._serialized_end=1492
-  _globals['_SUMMARY_PARCELSENTRY']._serialized_start=1494
-  _globals['_SUMMARY_PARCELSENTRY']._serialized_end=1540
-  _globals['_SUMMARY_STORAGEENTRY']._serialized_start=1542
-  _globals['_SUMMARY_STORAGEENTRY']._serialized_end=1619
-  _globals['_SUMMARY_STEPSENTRY']._serialized_start=1621
-  _globals['_SUMMARY_STEPSENTRY']._serialized_end=1702
-  _globals['_SUMMARY_DESTINATIONSENTRY']._serialized_start=1704
-  _globals['_SUMMARY_DESTINATIONSENTRY']._serialized_end=1792
-  _globals['_TOTALS']._serialized_start=1794
-  _globals['_TOTALS']._serialized_end=1886
-  _globals['_DISTRIBUTION']._serialized_start=1888
-  _globals['_DISTRIBUTION']._serialized_end=1952
+  _globals['_FILES']._serialized_end=1010
+  _globals['_CHANGE']._serialized_start=1012
+  _globals['_CHANGE']._serialized_end=1062
+  _globals['_SUMMARY']._serialized_start=1065
+  _globals['_SUMMARY']._serialized_end=1812
+  _globals['_SUMMARY_INPUTSENTRY']._serialized_start=1467
+  _globals['_SUMMARY_INPUTSENTRY']._serialized_end=1512
+  _globals['_SUMMARY_PARCELSENTRY']._serialized_start=1514
+  _globals['_SUMMARY_PARCELSENTRY']._serialized_end=1560
+  _globals['_SUMMARY_STORAGEENTRY']._serialized_start=1562
+  _globals['_SUMMARY_STORAGEENTRY']._serialized_end=1639
+  _globals['_SUMMARY_STEPSENTRY']._serialized_start=1641
+  _globals['_SUMMARY_STEPSENTRY']._serialized_end=1722
+  _globals['_SUMMARY_DESTINATIONSENTRY']._serialized_start=1724
+  _globals['_SUMMARY_DESTINATIONSENTRY']._serialized_end=1812
+  _globals['_TOTALS']._serialized_start=1814
+  _globals['_TOTALS']._serialized_end=1906
+  _globals['_DISTRIBUTION']._serialized_start=1908
+  _globals['_DISTRIBUTION']._serialized_end=1972
 # @@protoc_insertion_point(module_scope)

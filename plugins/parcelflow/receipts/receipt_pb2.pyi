@@ -72,7 +72,7 @@ class Parcel(_message.Message):
     def __init__(self, id: _Optional[bytes] = ..., definition: _Optional[str] = ..., packed_by: _Optional[str] = ..., outcome: _Optional[str] = ..., request_id: _Optional[int] = ..., packed_ms: _Optional[int] = ..., submitted_ms: _Optional[int] = ..., ended_ms: _Optional[int] = ..., files: _Optional[_Iterable[_Union[Files, _Mapping]]] = ...) -> None: ...
 
 class Files(_message.Message):
-    __slots__ = ("lfns", "sizes", "checksums", "sources", "changes", "left", "left_unknown", "result", "error")
+    __slots__ = ("lfns", "sizes", "checksums", "sources", "changes", "left", "left_unknown", "result", "error", "from_round")
     LFNS_FIELD_NUMBER: _ClassVar[int]
     SIZES_FIELD_NUMBER: _ClassVar[int]
     CHECKSUMS_FIELD_NUMBER: _ClassVar[int]
@@ -82,6 +82,7 @@ class Files(_message.Message):
     LEFT_UNKNOWN_FIELD_NUMBER: _ClassVar[int]
     RESULT_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
+    FROM_ROUND_FIELD_NUMBER: _ClassVar[int]
     lfns: _containers.RepeatedScalarFieldContainer[str]
     sizes: _containers.RepeatedScalarFieldContainer[int]
     checksums: _containers.RepeatedScalarFieldContainer[int]
@@ -91,7 +92,8 @@ class Files(_message.Message):
     left_unknown: bool
     result: str
     error: str
-    def __init__(self, lfns: _Optional[_Iterable[str]] = ..., sizes: _Optional[_Iterable[int]] = ..., checksums: _Optional[_Iterable[int]] = ..., sources: _Optional[_Iterable[str]] = ..., changes: _Optional[_Iterable[_Union[Change, _Mapping]]] = ..., left: _Optional[_Iterable[str]] = ..., left_unknown: bool = ..., result: _Optional[str] = ..., error: _Optional[str] = ...) -> None: ...
+    from_round: bool
+    def __init__(self, lfns: _Optional[_Iterable[str]] = ..., sizes: _Optional[_Iterable[int]] = ..., checksums: _Optional[_Iterable[int]] = ..., sources: _Optional[_Iterable[str]] = ..., changes: _Optional[_Iterable[_Union[Change, _Mapping]]] = ..., left: _Optional[_Iterable[str]] = ..., left_unknown: bool = ..., result: _Optional[str] = ..., error: _Optional[str] = ..., from_round: bool = ...) -> None: ...
 
 class Change(_message.Message):
     __slots__ = ("se", "added", "at_ms")

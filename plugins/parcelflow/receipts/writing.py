@@ -19,8 +19,10 @@ from parcelflow.model.records import Input
 from parcelflow.receipts import receipt_pb2 as pb
 from parcelflow.receipts.timing import observe, to_ms
 
-LOST, FOUND = "Lost", "Found"
-"""The outcomes of entries for copies that a person declared lost, and the start of those for damage that was seen."""
+LOST, CONFIRMED = "Lost", "Confirmed lost"
+"""The outcomes of entries for copies that a person declared lost: good ones, and those that had been found damaged."""
+FOUND = "Found"
+"""Starts the outcome of an entry for damage that was seen."""
 
 
 class Origin(NamedTuple):
@@ -33,8 +35,8 @@ class Origin(NamedTuple):
     request_id: int | None = None
 
 
-_Fate = tuple[tuple[tuple[str, bool], ...], tuple[str, ...] | None, str, str]
-"""A file's changes, the copies left, its result and its error."""
+_Fate = tuple[tuple[tuple[str, bool], ...], tuple[str, ...] | None, str, str, bool]
+"""A file's changes, the copies left, its result, its error, and whether it is in a round."""
 
 _CHANGE = attrgetter("se", "added")
 
@@ -53,8 +55,8 @@ def keep_input_counts(tx: Tx, tid: Id, counts: Mapping[str, int]) -> None:
 class Chunk:
     """The parcels that end in one transaction. Whoever finishes their inputs stores `number` with them."""
 
-    def __init__(self, tx: Tx, tid: Id, author: str) -> None:
-        self._tx, self._tid = tx, tid
+    def __init__(self, tx: Tx, tid: Id, author: str, from_rounds: Collection[str] = ()) -> None:
+        self._tx, self._tid, self._from_rounds = tx, tid, from_rounds
         self._summary = summary_of(tx, tid)
         self.number = self._summary.chunks + 1
         self._ms = cache(to_ms)
@@ -81,8 +83,9 @@ class Chunk:
         )
         self._outcomes[status] += 1
         sizes = {input_.lfn: input_.size for input_ in inputs}
-        for (_, left, result, error), effects in self._by_fate(sizes, outcome, partial).items():
+        for (_, left, result, error, from_round), effects in self._by_fate(sizes, outcome, partial).items():
             files = parcel.files.add(lfns=effects, left=left, left_unknown=left is None, result=result, error=error)
+            files.from_round = from_round
             if any(effects.values()):
                 self._add_changes(files, effects.values(), submitted)
             else:
@@ -134,7 +137,8 @@ class Chunk:
                 if lfn in inputs and lfn not in done:
                     reason = outcome.failed.get(lfn)
                     result, error = ("failed", storable(str(reason), 1000)) if reason else ("untried", "")
-            groups[tuple(map(_CHANGE, own)), left, result, error][lfn] = own
+            from_round = bool(self._from_rounds) and ((own and own[0].source) or lfn) in self._from_rounds
+            groups[tuple(map(_CHANGE, own)), left, result, error, from_round][lfn] = own
         return groups
 
     def _add_changes(self, files: pb.Files, effects: Iterable[Sequence[Effect]], submitted: int) -> None:

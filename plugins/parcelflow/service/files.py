@@ -31,6 +31,7 @@ class CopyState:
     held_by: str | None
     temporary: bool
     place: str | None  # where its tape system last had it
+    verified: bool | None  # against the checksum; None in a catalogue that does not say
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,14 @@ def why(runtime: Runtime, text: str) -> FileState:
     holds, temporary = read(runtime.holds.live_holds, [lfn], clock.now()), read(runtime.holds.temporary, [lfn])
     tapes = policies(runtime)
     copies = [
-        CopyState(se, one.state.value, holds.get((lfn, se)), (lfn, se) in temporary, one.place if se in tapes else None)
+        CopyState(
+            se,
+            one.state.value,
+            holds.get((lfn, se)),
+            (lfn, se) in temporary,
+            one.place if se in tapes else None,
+            None if one.stamp is None else one.verified,
+        )
         for se, one in sorted(file.replicas.items() if file else ())
     ]
     return FileState(

@@ -1,13 +1,14 @@
 """`lost`: a person says that copies are gone. No storage is touched."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from parcelflow.contracts.backend import Effect, Outcome
-from parcelflow.core import goals
+from parcelflow.core import goals, loss_log
 from parcelflow.core.runtime import Runtime
 from parcelflow.core.wake import wake_waiters
 from parcelflow.database import damage, elements, losses, transformations
@@ -18,9 +19,9 @@ from parcelflow.model import clock
 from parcelflow.model.batching import batched
 from parcelflow.model.clock import Timer
 from parcelflow.model.errors import StorageError, UsageError
-from parcelflow.model.files import File
+from parcelflow.model.files import File, ReplicaState
 from parcelflow.model.units import counted
-from parcelflow.receipts.writing import LOST, Chunk, Origin
+from parcelflow.receipts.writing import CONFIRMED, LOST, Chunk, Origin
 from parcelflow.staging import queries
 
 
@@ -39,6 +40,7 @@ def lost(runtime: Runtime, se: str, lfns: Iterable[str] | None, orphaned: Callab
     catalogue, unregistered, listed, orphans = runtime.catalogue, 0, 0, 0
 
     def unregister(some: list[str], session: Session) -> tuple[int, list[str]]:
+        loss_log.write_up(runtime, session)  # what was found before must stand before this
         files = catalogue.files(some).values()
         there = [file for file in files if se in file.replicas]
         session.write(_note_loss, se, there, runtime.author)  # first, so that a crash cannot hide it
@@ -81,9 +83,13 @@ def _all_at(runtime: Runtime, se: str) -> Iterator[str]:
 
 def _note_loss(tx: Tx, se: str, files: Sequence[File], author: str) -> None:
     if files:
-        effects = [Effect(file.lfn, se, False, file.size, file.checksum, clock.now()) for file in files]
         chunk, left = Chunk(tx, INSTALLATION, author), {file.lfn: file.without([se]) for file in files}
-        chunk.add(Origin(clock.new_id(), "", author), LOST, [], Outcome(effects=effects, files=left))
+        by_outcome = defaultdict(list)
+        for file in files:
+            outcome = CONFIRMED if file.replicas[se].state in (ReplicaState.LOST, ReplicaState.CORRUPT) else LOST
+            by_outcome[outcome].append(Effect(file.lfn, se, False, file.size, file.checksum, clock.now()))
+        for outcome, effects in by_outcome.items():
+            chunk.add(Origin(clock.new_id(), "", author), outcome, [], Outcome(effects=effects, files=left))
         chunk.save()
         queries.unmark_temporary(tx, [(file.lfn, se) for file in files])
         losses.confirm(tx, se, left)

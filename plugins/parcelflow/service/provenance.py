@@ -10,9 +10,10 @@ from parcelflow.receipts import versions
 from parcelflow.receipts.history import Event, account
 from parcelflow.receipts.reading import Receipt, Summary
 from parcelflow.receipts.timing import STEPS
+from parcelflow.receipts.writing import FOUND
 from parcelflow.service import status
 
-__all__ = ["STEPS", "Event", "Summary", "account"]
+__all__ = ["FOUND", "STEPS", "Event", "Summary", "account"]
 
 
 class Difference(NamedTuple):

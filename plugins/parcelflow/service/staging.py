@@ -1,13 +1,59 @@
 """Staging requests."""
 
-from parcelflow.core.runtime import Runtime
-from parcelflow.model.records import StagingRequest
-from parcelflow.service import status
-from parcelflow.staging import queries
-from parcelflow.staging.requests import Readiness, readiness, release, stage
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 
-__all__ = ["Readiness", "readiness", "release", "stage"]
+from parcelflow.core.runtime import Runtime
+from parcelflow.model import clock
+from parcelflow.model.errors import UsageError
+from parcelflow.model.records import StagingRequest
+from parcelflow.model.statuses import InputStatus
+from parcelflow.service import browsing, status
+from parcelflow.staging import queries
+from parcelflow.staging.requests import Readiness, extend, readiness, release, stage
+
+__all__ = ["Readiness", "extend", "readiness", "release", "stage"]
+
+
+@dataclass(frozen=True)
+class RequestStatus:
+    id: str
+    state: str  # staging, ready, released or expired
+    files: int
+    staged: int | None  # None once it is over
+    created: datetime
+    expires: datetime | None
+    released: datetime | None
 
 
 def latest_requests(runtime: Runtime, name: str, limit: int, offset: int) -> list[StagingRequest]:
     return runtime.db.read(queries.latest_requests, status.find(runtime, name).id, limit, offset)
+
+
+def requests(runtime: Runtime, name: str) -> list[RequestStatus]:
+    """Return all of a transformation's requests, the oldest first."""
+    rows = []
+    for request in runtime.db.read(queries.requests, status.find(runtime, name).id):
+        state, staged = "released" if request.released else "expired", None
+        if request.holds(clock.now()):
+            progress = readiness(runtime, name, request.name)
+            state = "ready" if progress.ready else "staging"
+            staged = progress.inputs.get(InputStatus.PROCESSED, 0) - progress.lost
+        rows.append(
+            RequestStatus(
+                request.name, state, request.files, staged, request.created, request.expires, request.released
+            )
+        )
+    return rows
+
+
+def stage_directory(runtime: Runtime, name: str, request: str, directory: str, keep: timedelta | None) -> int | None:
+    """Stage the files that the catalogue has below a directory now."""
+
+    def lfns() -> Iterator[str]:
+        return (file.lfn for file in browsing.files(runtime, directory))
+
+    if not next(lfns(), None):
+        raise UsageError(f"the catalogue has no file under {directory}, so there is nothing to stage")
+    return stage(runtime, name, request, lfns, keep)

@@ -53,6 +53,10 @@ def release_request(tx: Tx, tid: Id, name: str) -> None:
     )
 
 
+def set_expiry(tx: Tx, tid: Id, name: str, expires: datetime) -> None:
+    tx.execute(StagingRequests.update().where(_r.TransformationID == tid, _r.Request == name).values(Expires=expires))
+
+
 def files(tx: Tx, tid: Id, name: str, after: str = "") -> list[str]:
     query = sa.select(_f.LFN).where(_f.TransformationID == tid, _f.Request == name, after < _f.LFN)
     return list(tx.execute(query.order_by(_f.LFN).limit(BATCH)).scalars())

@@ -64,6 +64,24 @@ def release(runtime: Runtime, name: str, request: str) -> bool:
     return released
 
 
+def extend(runtime: Runtime, name: str, request: str, more: timedelta) -> datetime:
+    """Have a request hold its files for longer, and return until when."""
+    return runtime.db.write(_extend, runtime.transformation(name).id, request, more, runtime.author)
+
+
+def _extend(tx: Tx, tid: Id, request: str, more: timedelta, author: str) -> datetime:
+    transformations.lock(tx, tid)
+    if not (found := _find(tx, tid, request)).holds(clock.now()):
+        raise UsageError(
+            f"the request {request} is over, and its copies may have gone; stage them again under a new id"
+        )
+    if not found.expires:
+        raise UsageError(f"the request {request} holds its files until it is released, so there is nothing to extend")
+    queries.set_expiry(tx, tid, request, expires := found.expires + more)
+    transformations.log(tx, tid, f"request {request}: extended by {show_duration(more)}", author)
+    return expires
+
+
 def clear_quarantine(runtime: Runtime, transformation: Transformation) -> None:
     """Skip the quarantined inputs of requests that are over. Nobody wants those files, so they need no person."""
     read, tid, now = runtime.db.read, transformation.id, clock.now()

@@ -75,6 +75,20 @@ def test_a_compute_dag_stages_waits_marks_and_releases(site):
     assert "0 files newly marked" in world.cli("mark", "reco", world.folder / "list.txt").out
 
 
+def test_pandas_reads_by_lfn_in_a_task_although_the_first_copy_is_missing(site):
+    import pandas
+
+    world, lfn = site.world, "/exp/events/0.parquet"
+    for se in ("A2", "B2"):
+        world.write(se, lfn, pandas.DataFrame({"energy": [1, 2, 3]}).to_parquet())
+        world.cli("scan", se)
+    world.path("A2", lfn).unlink()
+    site.rest.trigger("reader")
+    assert [run["state"] for run in site.rest.settle("reader")] == ["success"]
+    world.listing([lfn])
+    world.cli("lost", "A2", world.folder / "list.txt")
+
+
 def test_a_backfill_makes_each_day_right_while_scheduled_runs_go_on(site):
     world, rest = site.world, site.rest
     days = {

@@ -1,5 +1,6 @@
 """The DIRAC File Catalog."""
 
+import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
@@ -62,6 +63,11 @@ class FileCatalog(Catalogue):
         sizes = self._bulk("getDirectorySize", [lfn_prefix], True, False, True).get(lfn_prefix, {})
         there = sizes.get("PhysicalSize", {}).get(se, {})
         return Amount(int(there.get("Files", 0)), int(there.get("Size", 0)))
+
+    def children(self, directory: str) -> tuple[list[str], list[str]]:
+        listing = self._bulk("listDirectory", [directory], False).get(directory, {})
+        files, subdirectories = (listing.get(kind, ()) for kind in ("Files", "SubDirs"))
+        return sorted(posixpath.join(directory, name) for name in files), sorted(subdirectories)
 
     def record(self, sightings: Sequence[Sighting]) -> None:
         """Unregister lost replicas, or DIRAC would call a new copy done without making it.

@@ -58,7 +58,8 @@ def _settle(
     undone = inputs.by_id(tx, tid, (m.id for id_ in ids for m in members[id_] if m.lfn not in done[id_]))
     last_alarms = {alarm.parcel: alarm for alarm in alarms.latest(tx, tid, [p.id for p in current if p.overdue])}
     alarms.clear(tx, tid, ids)
-    chunk = Chunk(tx, tid, runtime.author)
+    repeats = _from_rounds(tx, tid, members)
+    chunk = Chunk(tx, tid, runtime.author, set(repeats.values()))
     for parcel in current:
         finished = [member for member in members[parcel.id] if member.id not in undone]
         rest = [undone[member.id] for member in members[parcel.id] if member.id in undone]
@@ -82,7 +83,7 @@ def _settle(
         inputs.move(tx, tid, moved, *input_path, reason=reason, receipt=chunk.number if input_path == _PROCESSED else 0)
     chunk.save()
     _count_rounds(
-        tx, transformation, settlement, [effect for parcel in current for effect in outcomes[parcel].effects], members
+        tx, transformation, settlement, [effect for parcel in current for effect in outcomes[parcel].effects], repeats
     )
     if consumers := runtime.installation.consumers:  # a new file of that name has not been processed by anyone
         marks.forget(tx, consumers, [lfn for parcel in current for lfn in _destroyed(outcomes[parcel])])
@@ -92,24 +93,31 @@ def _settle(
     return settlement
 
 
+def _from_rounds(tx: Tx, tid: Id, members: Mapping[Id, Sequence[Member]]) -> dict[Id, str]:
+    """Return the LFNs of the parcels' inputs that a round has fed, by their ids."""
+    tally = rounds.tally(tx, tid)
+    if tally.fed.files <= tally.processed.files:
+        return {}
+    every = inputs.by_id(tx, tid, (member.id for some in members.values() for member in some))
+    return {id_: input_.lfn for id_, input_ in every.items() if is_from_round(input_)}
+
+
 def _count_rounds(
     tx: Tx,
     transformation: Transformation,
     settlement: "_Settlement",
     effects: Sequence[Effect],
-    members: Mapping[Id, Sequence[Member]],
+    repeats: Mapping[Id, str],
 ) -> None:
-    tally = rounds.tally(tx, tid := transformation.id)
-    if tally.fed.files > tally.processed.files:
-        every = inputs.by_id(tx, tid, (member.id for some in members.values() for member in some))
-        repeats = {id_: input_.lfn for id_, input_ in every.items() if is_from_round(input_)}
-        processed = [input_.size for input_ in settlement.inputs[_PROCESSED, NO_REASON] if input_.id in repeats]
-        lfns = set(repeats.values())
-        restored = [effect for effect in effects if effect.added and (effect.source or effect.lfn) in lfns]
-        rounds.count(tx, tid, processed=processed, restored=restored)
-        for se in sorted({effect.se for effect in restored}) if transformation.maintains else ():
-            there = [effect.lfn for effect in restored if effect.se == se]
-            transformations.log(tx, tid, f"restored {counted(len(there), 'copy')} at {se}, starting with {there[0]}")
+    if not repeats:
+        return
+    tid, lfns = transformation.id, set(repeats.values())
+    processed = [input_.size for input_ in settlement.inputs[_PROCESSED, NO_REASON] if input_.id in repeats]
+    restored = [effect for effect in effects if effect.added and (effect.source or effect.lfn) in lfns]
+    rounds.count(tx, tid, processed=processed, restored=restored)
+    for se in sorted({effect.se for effect in restored}) if transformation.maintains else ():
+        there = [effect.lfn for effect in restored if effect.se == se]
+        transformations.log(tx, tid, f"restored {counted(len(there), 'copy')} at {se}, starting with {there[0]}")
 
 
 def _destroyed(outcome: Outcome) -> list[str]:

@@ -1,10 +1,11 @@
 """Reading a list as a stream of entries."""
 
+import bz2
 import csv
 import gzip
 import io
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from itertools import chain, islice
 from pathlib import Path
@@ -28,6 +29,7 @@ from parcelflow.plugin import ConfigError, Reason
 from parcelflow.plugin.helpers import (
     RESERVED_KEYS,
     Descriptor,
+    Json,
     Listed,
     Seen,
     Settings,
@@ -48,6 +50,7 @@ class Entry(NamedTuple):
     fields: Descriptor
     checksum: int | None
     problem: Reason | None
+    cells: Mapping[str, Json] = {}  # all that its line says
 
 
 class ListFormat(Settings):
@@ -103,11 +106,12 @@ class ListFormat(Settings):
             yield from (line.rstrip().removeprefix(NO_LFN) for line in text if line.startswith(NO_LFN))
 
     def _open(self, path: Path) -> TextIO:
-        return (
-            gzip.open(path, "rt", encoding=self.encoding)
-            if path.suffix.lower() == ".gz"
-            else path.open(encoding=self.encoding)
-        )
+        match path.suffix.lower():
+            case ".gz":
+                return gzip.open(path, "rt", encoding=self.encoding)
+            case ".bz2":
+                return bz2.open(path, "rt", encoding=self.encoding)
+        return path.open(encoding=self.encoding)
 
     def lfns(self, path: Path) -> Iterator[str]:
         """Yield each LFN once. The whole list is checked first, so that a bad line stops a command before it acts."""
@@ -138,4 +142,4 @@ class ListFormat(Settings):
         listed = str(row.fields.get(CHECKSUM) or "").strip()
         if (checksum := parse_checksum(listed)) is None and listed.lower() not in _NO_CHECKSUM:
             problem = problem or Why.NOT_ADLER32()
-        return Entry(row.line, lfn, fields, checksum, problem or lfn_problem(lfn))
+        return Entry(row.line, lfn, fields, checksum, problem or lfn_problem(lfn), row.fields)

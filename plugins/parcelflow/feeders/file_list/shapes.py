@@ -19,8 +19,20 @@ Columns = Mapping[str, str] | tuple[str, ...] | None
 Line = tuple[int, str]
 
 LFN, CHECKSUM, SCOPED, SKIP = "lfn", "checksum", ":scoped", "-"
-UNUSED = (LFN, CHECKSUM, SCOPED, SKIP, "size", "")
+SIZE, SE, STATE, MODIFIED, CREATED = "size", ":se", ":state", ":modified", ":created"
+UNUSED = (LFN, CHECKSUM, SCOPED, SKIP, SIZE, SE, STATE, MODIFIED, CREATED, "")
 """Columns that stay out of the descriptor. A listed size may be rounded, so the catalogue's is used."""
+
+LISTING = {
+    "lfn": LFN,
+    "se": SE,
+    "state": STATE,
+    "size": SIZE,
+    "adler32": CHECKSUM,
+    "created": CREATED,
+    "arrived": MODIFIED,
+}
+"""The headings of `parcelflow ls --csv`, each with our name for its column."""
 
 NO_LFN = "# not an LFN: "
 
@@ -30,10 +42,11 @@ _DELIMITERS = ",;\t|"
 _LFN_HEADINGS = (LFN, "lfns", "logical_file_name", "path", "file_path", "file", "filename", "file_name", "name")
 _SYNONYMS = {"adler32": CHECKSUM, "bytes": "size"}
 _DUMPS = {
-    re.compile(r"[^/|]+\|/[^|]*\|[^|]*\|\d*"): ("|", (SKIP, LFN, CHECKSUM, "size")),
-    re.compile(r"[\w.-]+:[^,]+,[^,]*,[\w:]*,[\d.]+ ?\w*,\w*"): (",", (LFN, SKIP, CHECKSUM, "size", SKIP)),
+    re.compile(r"[^/|]+\|/[^|]*\|[^|]*\|\d*"): ("|", (SE, LFN, CHECKSUM, SIZE)),
+    re.compile(r"[\w.-]+:[^,]+,[^,]*,[\w:]*,[\d.]+ ?\w*,\w*"): (",", (LFN, SKIP, CHECKSUM, SKIP, SKIP)),
 }
 """DIRAC's SE dump, and `rucio list-files --csv`."""
+_RUCIO_REPLICA = re.compile(r"([^\t/]+\t){2}[^\t]+\t[^\t]*\t\d+\t\d{4}-\d\d-\d\d[^\t]*(\t[^\t]*){2,}")
 _INVENTORY_LINE = re.compile(r'"[a-z0-9][a-z0-9.-]{2,62}","[^"/ ][^" ]*"(,"[^"]*")*')
 _NOT_CURRENT = (("false", "false"), ("false", "true"), ("true", "true"))
 """An inventory of versions says whether each is the latest, and whether it marks a deletion."""
@@ -51,16 +64,15 @@ class Row(NamedTuple):
 
 
 def rows(text: TextIO, columns: Columns) -> Iterator[Row]:
-    start = text.read(4096).lstrip("\ufeff \t\n")
-    text.seek(0)
-    if re.match(r'\[\s*(["{\]]|\Z)|\{\s*"', start):
-        return _json_rows(text, columns, array=start.startswith("["))
+    if start := _json_start(text):
+        return _json_rows(text, columns, array=start == "[")
     lines = _lines(text)
-    sample = list(islice(((number, line) for number, line in lines if not _is_blank(line)), _SAMPLE))
-    if not sample:
+    if not (sample := _sample(lines)):
         return iter(())
-    if all(_INVENTORY_LINE.fullmatch(line.strip()) for _, line in sample) and not _header(sample, {}):
+    if _is_inventory(sample):
         return _unless_encoded(chain(sample, lines), columns)
+    if not columns and all(_RUCIO_REPLICA.fullmatch(line) for _, line in sample):
+        return _rucio_replicas(chain(sample, lines))
     if isinstance(columns, tuple):
         names = [_heading(name) for name in columns]
         delimiter = _delimiter_for(len(names), sample) if len(names) > 1 else None
@@ -68,15 +80,46 @@ def rows(text: TextIO, columns: Columns) -> Iterator[Row]:
     if header := _header(sample, columns or {}):
         index, delimiter, names = header
         rest = chain(sample[index + 1 :], lines)
+        if names == [*map(_heading, LISTING)] and not columns:
+            return _table(rest, delimiter, [*LISTING.values()], exact=True)
         return _table(rest, delimiter, names) if len(names) > 1 else _plain(rest)
     if columns:
         raise ValueError(f"no header among the first lines has the columns {', '.join(columns.values())}")
     return _headless(sample, chain(sample, lines))
 
 
+def is_inventory(text: TextIO) -> bool:
+    sample = [] if _json_start(text) else _sample(_lines(text))
+    text.seek(0)
+    return bool(sample) and _is_inventory(sample)
+
+
+def _json_start(text: TextIO) -> str | None:
+    """Return the bracket or brace that a JSON list starts with, or None if the list is no JSON."""
+    start = text.read(4096).lstrip("\ufeff \t\n")
+    text.seek(0)
+    return start[0] if re.match(r'\[\s*(["{\]]|\Z)|\{\s*"', start) else None
+
+
+def _sample(lines: Iterable[Line]) -> list[Line]:
+    return list(islice(((number, line) for number, line in lines if not _is_blank(line)), _SAMPLE))
+
+
+def _is_inventory(sample: Sequence[Line]) -> bool:
+    return all(_INVENTORY_LINE.fullmatch(line.strip()) for _, line in sample) and not _header(sample, {})
+
+
+def _rucio_replicas(lines: Iterable[Line]) -> Iterator[Row]:
+    """Read a dump of an RSE's replicas. A path is relative to the RSE, and only state A is that of a whole copy."""
+    names = [SE, SKIP, SKIP, CHECKSUM, SIZE, MODIFIED, LFN, SKIP, "availability"]
+    for line, cells, _ in _table(lines, "\t", names):
+        if cells.pop("availability", "A") in ("A", "AVAILABLE"):
+            yield Row(line, cells | {LFN: cells.get(LFN, "").lstrip("/")})
+
+
 def inventory_rows(text: TextIO) -> Iterator[Row]:
     """Read an S3 Inventory. It has no header, and its first columns are the bucket and the URL-encoded key."""
-    first, names = None, ["bucket", LFN, "version", "latest", "deleted"]
+    first, names = None, ["bucket", LFN, "version", "latest", "deleted", "next", "last"]
     for line, cells, _ in _table(_lines(text), ",", names):
         first, problem = first or cells["bucket"], None
         if (cells.get("latest"), cells.get("deleted")) in _NOT_CURRENT:
@@ -84,7 +127,9 @@ def inventory_rows(text: TextIO) -> Iterator[Row]:
         key = unquote_plus(cells.get(LFN, ""), errors="surrogateescape")
         if cells["bucket"] != first:
             problem = Why.MIXED_BUCKETS()
-        yield Row(line, {LFN: key}, problem)
+        has_versions = cells.get("latest") in ("true", "false")
+        size, date = (cells.get(name) for name in (("next", "last") if has_versions else ("version", "latest")))
+        yield Row(line, {LFN: key, SIZE: size, MODIFIED: date}, problem)
 
 
 def _unless_encoded(lines: Iterable[Line], columns: Columns) -> Iterator[Row]:
@@ -186,7 +231,8 @@ def _plain(lines: Iterable[Line]) -> Iterator[Row]:
             yield Row(number, {LFN: text[1:-1].replace('""', '"') if _is_quoted(text) else text})
 
 
-def _table(lines: Iterable[Line], delimiter: str, names: Sequence[str]) -> Iterator[Row]:
+def _table(lines: Iterable[Line], delimiter: str, names: Sequence[str], *, exact: bool = False) -> Iterator[Row]:
+    """Cut lines into cells, without the spaces around them unless they are `exact`."""
     numbers: list[int] = []  # of the row being read: a quoted cell may span lines
 
     def texts() -> Iterator[str]:
@@ -197,7 +243,7 @@ def _table(lines: Iterable[Line], delimiter: str, names: Sequence[str]) -> Itera
 
     try:
         for raw in csv.reader(texts(), delimiter=delimiter, skipinitialspace=True, strict=True):
-            cells = [cell.strip() for cell in raw]
+            cells = raw if exact else [cell.strip() for cell in raw]
             problem = Why.LINE_TOO_WIDE() if any(cells[len(names) :]) else None
             fields = dict(zip(names, cells, strict=False))
             if _heading(fields.get(LFN, "")) != LFN:  # the header again, where two tables were joined
@@ -236,7 +282,7 @@ def _json_rows(text: TextIO, columns: Columns, *, array: bool) -> Iterator[Row]:
             yield Row(number, {LFN: item})
         elif "IsDir" in item:  # rclone's other keys describe its listing, not the data
             if not item["IsDir"]:
-                yield Row(number, {LFN: item.get("Path")})
+                yield Row(number, {LFN: item.get("Path"), SIZE: item.get("Size"), MODIFIED: item.get("ModTime")})
         elif names := _names(item, columns if isinstance(columns, Mapping) else {}):
             yield Row(number, dict(zip(names, item.values(), strict=True)))
         else:

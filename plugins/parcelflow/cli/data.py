@@ -1,0 +1,159 @@
+"""Finding and fetching data: `ls`, `du`, `get` and `report`."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple, fields
+from itertools import takewhile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from parcelflow.airflow.outside import resolve
+from parcelflow.cli import output
+from parcelflow.cli.common import NEEDS_PERSON, AsJson, app, author, moment, opened
+from parcelflow.cli.output import amount, say, show_json, table
+from parcelflow.model.errors import UsageError
+from parcelflow.model.units import counted, show_size
+from parcelflow.service import browsing, fetching
+from parcelflow.service import report as reporting
+from parcelflow.service.browsing import DirectoryUsage, ListedFile
+from parcelflow.service.lists import LISTING, as_line
+from parcelflow.service.project import Project
+from parcelflow.service.report import ReportRow
+
+PANEL = "Find and fetch data"
+Dir = Annotated[str, typer.Argument(metavar="[DIR]", help="A directory of the catalogue.")]
+AsCsv = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
+
+
+@app.command(rich_help_panel=PANEL)
+def ls(
+    directory: Dir = "/",
+    at: Annotated[list[str] | None, typer.Option(metavar="SE", help="With a copy at any of these.")] = None,
+    missing_at: Annotated[
+        list[str] | None, typer.Option(metavar="SE", help="With a good copy at none of these.")
+    ] = None,
+    fewer_than: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="With fewer good copies than this.")
+    ] = None,
+    state: Annotated[str | None, typer.Option(metavar="S", help="With a copy in this state, such as lost.")] = None,
+    urls: Annotated[bool, typer.Option("--urls", help="Print the address of each file's best copy.")] = False,
+    as_csv: AsCsv = False,
+    as_json: AsJson = False,
+) -> None:
+    """List the catalogue's files below a directory, one LFN a line."""
+    if as_csv and (as_json or urls):
+        raise UsageError("--csv goes with neither --json nor --urls")
+    with opened() as runtime:
+        name = browsing.directory(directory)
+        wanted = browsing.conditions(runtime, at or (), missing_at or (), fewer_than, state)
+        files = takewhile(lambda _: not output.is_unheard(), browsing.ls(runtime, name, wanted, urls=urls))
+        if as_json:
+            output.stream_json(files)
+        elif as_csv:
+            output.csv_rows(LISTING, _rows(files))
+        elif urls:
+            _print_urls(files)
+        else:
+            for file in files:
+                print(as_line(file.lfn))
+
+
+def _rows(files: Iterable[ListedFile]) -> Iterator[tuple[object, ...]]:
+    """Yield a row for each copy. The prefix keeps a spreadsheet from taking a checksum for a number."""
+    for file in files:
+        checksum = file.checksum and f"ad:{file.checksum}"
+        for se, state, arrived in [(copy.se, copy.state, copy.arrived) for copy in file.copies] or [("", "", None)]:
+            yield file.lfn, output.as_text(se), state, file.size, checksum, file.created, arrived
+
+
+def _print_urls(files: Iterable[ListedFile]) -> None:
+    left_out, example = 0, ""
+    for file in files:
+        if file.url:
+            print(file.url)
+        else:
+            left_out, example = left_out + 1, example or file.lfn
+    if left_out:
+        message = f"left out {counted(left_out, 'file')} with no copy that can be read now, such as {example}"
+        print(output.plain(f"{message}; `why` says where it is, and one on tape has to be staged"), file=sys.stderr)
+        raise typer.Exit(NEEDS_PERSON)
+
+
+@app.command(rich_help_panel=PANEL)
+def du(directory: Dir = "/", as_json: AsJson = False) -> None:
+    """Count the files and bytes below a directory, by subdirectory and storage element."""
+    with opened() as runtime:
+        rows = browsing.du(runtime, top := browsing.directory(directory))
+    if as_json:
+        return show_json(rows)
+    ses = sorted({se for row in rows for se in row.storage})
+    lines = [["(right here)" if row.directory == top else row.directory, *_sums([row], ses)] for row in rows]
+    if len(rows) > 1:
+        lines.append(["(all)", *_sums(rows, ses)])
+    table(["Directory", "Files", *ses], lines)
+    if not rows:
+        say(f"the catalogue has no file under {top}")
+
+
+def _sums(rows: Sequence[DirectoryUsage], ses: Iterable[str]) -> Iterator[str]:
+    yield amount(sum(row.files for row in rows), sum(row.bytes for row in rows))
+    for se in ses:
+        there = [row.storage[se] for row in rows if se in row.storage]
+        yield amount(sum(one["files"] for one in there), sum(one["bytes"] for one in there))
+
+
+@app.command(rich_help_panel=PANEL)
+def get(
+    names: Annotated[list[str], typer.Argument(metavar="LFN_OR_DIR...", show_default=False)],
+    to: Annotated[Path, typer.Option(metavar="DIR", help="Where they go, named as by `cp -r`.")],
+    as_json: AsJson = False,
+) -> None:
+    """Fetch files from their best copies, and verify them. Exits 1 if any could not be."""
+    from rich.console import Console
+    from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn, TransferSpeedColumn
+
+    columns = BarColumn(), DownloadColumn(), TransferSpeedColumn(), TimeRemainingColumn()
+    names, is_watched = [*map(browsing.directory, names)], sys.stderr.isatty()
+    with (
+        Project.find().open(resolve, author()) as runtime,
+        Progress(*columns, console=Console(stderr=True), transient=True, disable=not is_watched) as bar,
+    ):
+        task = bar.add_task("", total=fetching.total(runtime, names).bytes if is_watched else None)
+        result = fetching.get(runtime, names, to, lambda size: bar.advance(task, size))
+    if as_json:
+        show_json(result)
+    else:
+        there = f"; {result.already_there:,} already there" if result.already_there else ""
+        say(f"fetched {counted(result.fetched, 'file')} ({show_size(result.bytes)}){there}")
+        output.causes("Not fetched", result.failures)
+    raise typer.Exit(NEEDS_PERSON if result.failures else 0)
+
+
+@app.command(rich_help_panel=PANEL)
+def report(
+    since: Annotated[str | None, typer.Option(help="From this date, in UTC.")] = None,
+    until: Annotated[str | None, typer.Option(help="Before this date.")] = None,
+    by: Annotated[str | None, typer.Option(metavar="day|month", help="Give each its own rows.")] = None,
+    as_csv: AsCsv = False,
+    as_json: AsJson = False,
+) -> None:
+    """Sum what was added, freed, lost and restored, by storage element and transformation."""
+    with opened() as runtime:
+        rows = reporting.report(runtime, moment("--since", since), moment("--until", until), by)
+    if as_json:
+        return show_json(rows)
+    if as_csv:
+        cells = ((row.period, *map(output.as_text, (row.se, row.transformation)), *astuple(row)[3:]) for row in rows)
+        return output.csv_rows([field.name for field in fields(ReportRow)], cells)
+    first = 0 if by else 1
+    headings = ["Period", "SE", "Transformation", "Added", "Freed", "Lost", "Restored"]
+    table(headings[first:], [_report_cells(row)[first:] for row in rows])
+    if not rows:
+        say("nothing was added, freed or lost")
+
+
+def _report_cells(row: ReportRow) -> list[object]:
+    period, se, name, *counts = astuple(row)
+    return [period, se, name or "-", *map(amount, counts[::2], counts[1::2])]

@@ -1,0 +1,43 @@
+"""Conditions on a file's copies, by which `ls` and the `catalogue` feeder select files."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from parcelflow.model.elements import Element
+from parcelflow.model.files import File, Place, ReplicaState
+from parcelflow.model.settings import unknown
+from parcelflow.model.tape import awaits_migration
+
+
+class Conditions(NamedTuple):
+    at: Collection[str] = ()
+    missing_at: Collection[str] = ()
+    fewer_than: int | None = None
+    state: ReplicaState | None = None
+
+    def hold_for(self, file: File, elements: Mapping[str, Element]) -> bool:
+        if (self.at or self.state) and not self.copies_of(file):
+            return False
+        if any(_is_safe_at(file, se, elements) for se in self.missing_at):
+            return False
+        return self.fewer_than is None or len(file.good) < self.fewer_than
+
+    def copies_of(self, file: File) -> list[str]:
+        """Return the SEs of the copies that `at` and `state` ask about. `at` alone passes over a lost copy."""
+        return sorted(
+            se
+            for se, replica in file.replicas.items()
+            if not self.at or se in self.at
+            if (replica.state is self.state if self.state else replica.is_present or not self.at)
+        )
+
+
+def parse_state(value: object) -> ReplicaState:
+    by_name = {state.lower(): state for state in ReplicaState}
+    if (name := str(value).lower()) not in by_name:
+        raise ValueError(unknown("state", str(value), by_name))
+    return by_name[name]
+
+
+def _is_safe_at(file: File, se: str, elements: Mapping[str, Element]) -> bool:
+    return se in file.good and not (file.replicas[se].place is Place.DISK and awaits_migration(file, se, elements))

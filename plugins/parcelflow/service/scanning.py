@@ -1,0 +1,136 @@
+"""`scan`: registering what a storage element holds, by walking it or from a dump."""
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from pathlib import Path
+
+from parcelflow.core.goals import review
+from parcelflow.core.runtime import Runtime
+from parcelflow.core.wake import wake_waiters
+from parcelflow.model.batching import batched
+from parcelflow.model.errors import StorageError, UsageError
+from parcelflow.model.files import File, Omission, Sighting, Stat
+from parcelflow.model.lfn import is_under, lfn_problem, quoted
+from parcelflow.protocols.base import Storage
+from parcelflow.service.dumps import Dump
+
+_MOST_NAMED = 20
+_READS_AT_ONCE = 8
+_SPOT_CHECKS = 10
+
+
+@dataclass
+class Scanned:
+    registered: int = 0
+    already_known: int = 0
+    differing: int = 0
+    problems: list[str] = field(default_factory=list)  # the first few files and folders that were not registered
+    links: int = 0
+    first_links: list[str] = field(default_factory=list)
+
+    def omit(self, omission: Omission) -> None:
+        if omission.problem:
+            self.note(f"{omission.name} was not scanned: {omission.problem}")
+        else:
+            self.links += 1
+            self.first_links = [*self.first_links, omission.name][:_MOST_NAMED]
+
+    def note(self, problem: str) -> None:
+        self.problems = [*self.problems, problem][:_MOST_NAMED]
+
+
+def scan(runtime: Runtime, se: str, under: str = "/", *, checksums: bool = False) -> Scanned:
+    """Register what `se` holds below `under`. With `checksums`, the files that are not verified yet are read."""
+    storage, result = _open(runtime, se), Scanned()
+    root = max(under, storage.element.lfn_prefix, key=len)
+    if not (is_under(f"{root}/", min(under, storage.element.lfn_prefix, key=len)) and storage.has_directory(root)):
+        raise UsageError(f"there is no directory {under} at {se}")
+    for listing in batched(storage.walk(root, omit=result.omit)):
+        stats = {}
+        for lfn, stat in listing:
+            if problem := lfn_problem(lfn):
+                result.note(f"{quoted(lfn)}: {problem}")
+            else:
+                stats[lfn] = stat
+        before = runtime.catalogue.files(stats)
+        runtime.catalogue.record([Sighting(lfn, se, stat, vouched=True, found=True) for lfn, stat in stats.items()])
+        if checksums:
+            _read_unverified(runtime, storage, stats, result)
+        _count(runtime, se, {lfn: stat.size for lfn, stat in stats.items()}, before, result)
+    runtime.identities.confirm(se)
+    review(runtime)
+    return result
+
+
+def scan_dump(runtime: Runtime, se: str, path: Path, under: str = "/") -> Scanned:
+    """Register the copies that a dump lists. Only the first few are looked at, to catch the wrong dump or prefix."""
+    storage, result = _open(runtime, se), Scanned()
+    files = Dump(path, se, storage.element, under).files()
+    if not (first := list(islice(files, _SPOT_CHECKS))):
+        raise UsageError(f"{path} lists no good copy at {se} under {max(under, storage.element.lfn_prefix, key=len)}")
+    if not any(storage.look(file.lfn) for file in first):
+        raise UsageError(
+            f"{se} has none of the first files of {path}, such as {first[0].lfn}; "
+            "give its own dump, whose relative names start at its root"
+        )
+    for some in batched(chain(first, files)):
+        before = runtime.catalogue.files({file.lfn for file in some})
+        runtime.catalogue.add_listed(some)
+        _count(runtime, se, {file.lfn: file.size for file in some}, before, result)
+    review(runtime)
+    return result
+
+
+def _open(runtime: Runtime, se: str) -> Storage:
+    runtime.require_se(se)
+    runtime.storages.require_distinct()
+    if not runtime.catalogue.registers_sightings:
+        raise UsageError(f"the {runtime.installation.backend.type} backend has its own catalogue; register files there")
+    storage = runtime.open_storage(se)
+    if not storage.has_directory(storage.element.lfn_prefix):
+        raise UsageError(f"the root directory of {se} ({storage.element.url}) does not exist")
+    return storage
+
+
+def _read_unverified(runtime: Runtime, storage: Storage, stats: Mapping[str, Stat], result: Scanned) -> None:
+    se = storage.name
+
+    def read(file: File) -> Sighting | StorageError:
+        try:
+            checksum, stat = storage.checksum_without_recall(file.lfn, is_trusted=True)
+        except StorageError as error:
+            return error
+        return Sighting(file.lfn, se, stat, checksum, listed=file.replicas[se])
+
+    files = [file for file in runtime.catalogue.files(stats).values() if se in file.good]
+    files = [f for f in files if not (f.replicas[se].verified and f.replicas[se].stamp == stats[f.lfn].stamp)]
+    storage.expect_reads(file.lfn for file in files)
+    with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
+        answers = list(pool.map(read, files))
+    for file, answer in zip(files, answers, strict=True):
+        if isinstance(answer, StorageError):
+            result.note(f"{file.lfn} was not read: {answer}")
+    runtime.catalogue.record([answer for answer in answers if isinstance(answer, Sighting)])
+
+
+def _count(runtime: Runtime, se: str, sizes: Mapping[str, int], before: Mapping[str, File], result: Scanned) -> None:
+    new = []
+    for lfn, file in runtime.catalogue.files(sizes).items():
+        if se not in file.good or file.size != sizes[lfn]:
+            result.differing += 1
+            result.note(_difference(file, se, sizes[lfn]))
+        elif lfn in before and se in before[lfn].good:
+            result.already_known += 1
+        else:
+            new.append(lfn)
+    result.registered += len(new)
+    runtime.progress("files scanned", len(sizes))
+    wake_waiters(runtime, new)
+
+
+def _difference(file: File, se: str, size: int) -> str:
+    if size != file.size:
+        return f"{file.lfn} has {size:,} bytes at {se}, and {file.size:,} in the catalogue"
+    return f"{file.lfn} is {file.replicas[se].state if se in file.replicas else 'unlike the catalogue'} at {se}"
