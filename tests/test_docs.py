@@ -74,16 +74,19 @@ def test_the_how_to_finds_and_fetches_data(tmp_path):
     assert len(list((project / "mine/101").iterdir())) == 6
 
 
+def deliver(path):
+    path.write_text(path.name)
+    os.utime(path, (1e9, 1e9))
+
+
 def test_a_backup_from_yesterday_and_a_saved_listing_both_bring_the_catalogue_back(tmp_path):
     backup, restore, rebuild = (block for block in blocks(DOCS / "production.md", "sh") if "parcelflow.db" in block)
     follow("distribute", tmp_path)
     project = tmp_path / "demo"
     (today := project / "data/buffer/exp/raw/200").mkdir(parents=True)
-    (today / "known.raw").write_bytes(b"in the backup, but moved after it")
+    deliver(today / "known_before_the_backup.raw")
     shell(f"parcelflow scan BUFFER\n{backup}", project)
-    (today / "new.raw").write_bytes(b"not in the backup")
-    for path in today.iterdir():
-        os.utime(path, (1e9, 1e9))
+    deliver(today / "new.raw")
     shell("parcelflow run raw_distribution; sleep 4; parcelflow run raw_distribution", project)
     files, usage = set((project / "data").rglob("*.raw")), shell("parcelflow du", project)
     assert runs_at(project, "buffer") == set()

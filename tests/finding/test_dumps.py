@@ -7,6 +7,7 @@ import zlib
 
 import pytest
 
+from tests.tape.conftest import command  # noqa: F401
 from tests.world import content_of
 
 DATE = "2026-01-02 03:04:05"
@@ -61,6 +62,43 @@ def test_a_copy_that_only_a_dump_vouches_for_lets_no_other_go(world):
     world.define("t", "{type: catalogue}", "{type: place, free: {from: BUFFER, keep: {in: A}}}")
     world.attempt("run", "t")
     assert world.held("BUFFER") == [phantom, different]
+
+
+@pytest.mark.parametrize("checked_first", [False, True])
+def test_nor_does_an_offline_one_until_a_person_vouches_for_it(command, checked_first):  # noqa: F811
+    world = command.world
+    lfns = world.fill(1, "BUFFER TAPE")
+    command.write_out()
+    (world.folder / "dump").write_text(dirac(lfns, "TAPE"))
+    world.cli("scan", "TAPE", "--from", "dump")
+    world.cli("scan", "BUFFER")
+    assert world.cli("ls", "--missing-at", "TAPE").out.split() == lfns
+    if checked_first:
+        world.cli("check", "--storage")
+    world.define("t", "{type: catalogue}", "{type: place, free: {from: BUFFER, keep: {in: TAPE}}}")
+    assert "cannot be shown to be the right one" in world.cli("run", "t", code=1).out
+    assert world.held("BUFFER") == lfns
+
+    world.cli("scan", "TAPE")
+    world.cli("retry", "t", "--all")
+    assert (world.run("t")["status"], world.held("BUFFER")) == ("Completed", [])
+
+
+def test_a_wrong_checksum_in_a_dump_condemns_no_copy_that_was_seen(world):
+    (lfn,) = world.fill(1, "A B")
+    world.cli("scan", "B")
+    (world.folder / "dump").write_text(f"A|{lfn}|deadbeef|1000\n")
+    world.cli("scan", "A", "--from", "dump")
+    world.cli("check", "--storage", "--checksums")
+    assert world.states(lfn) == {"A": "Good", "B": "Good"}
+
+
+def test_rows_that_contradict_each_other_are_named(world):
+    (lfn,) = world.fill(1, "A")
+    (world.folder / "dump").write_text(f"{dirac([lfn])}A|{lfn}||9\nA|{lfn}|deadbeef|1000\n")
+    shown = world.cli("scan", "A", "--from", "dump", code=1).out
+    assert ("has 9 bytes" in shown, "has the adler32 deadbeef" in shown) == (True, True)
+    assert world.json("why", lfn)["size"] == 1000
 
 
 @pytest.mark.parametrize(

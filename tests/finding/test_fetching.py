@@ -34,10 +34,16 @@ def test_a_different_file_is_never_overwritten(world, content):
     assert tree(mine) == {"0000.raw": content, "0001.raw": content_of("/exp/raw/1/0001.raw")}
 
 
-def test_two_files_of_one_name_do_not_replace_each_other(world):
-    lfns = [*world.seed(1, directory="x"), *world.seed(1, directory="y")]
-    assert world.json("get", *lfns, "--to", "mine", code=1)["fetched"] == 1
-    assert list(tree(world.folder / "mine").values()) in ([content_of(lfn)] for lfn in lfns)
+def test_two_files_that_would_get_one_name_are_refused(world):
+    first, second = *world.seed(1, directory="x"), *world.seed(1, directory="y")
+    assert f"{first} and {second} would both become" in world.cli("get", first, second, "--to", "mine", code=2).err
+
+
+def test_a_rewritten_copy_of_a_file_without_a_checksum_is_not_delivered(world):
+    (lfn,) = world.seed(1, "A B")
+    world.write("A", lfn, b"x" * 1000, modified=1e9)
+    world.cli("get", lfn, "--to", "mine")
+    assert tree(world.folder / "mine") == {"0000.raw": content_of(lfn)}
 
 
 def test_a_bad_copy_is_recorded_and_the_next_is_tried(world):
@@ -80,7 +86,9 @@ def test_a_file_that_is_only_on_tape_is_not_opened_and_the_remedy_works(command)
 def test_an_unknown_name_or_a_target_in_an_element_is_refused_before_anything_is_fetched(world):
     (lfn,) = world.seed(1)
     assert "no file or directory /exp/ra" in world.cli("get", lfn, "/exp/ra", "--to", "mine", code=2).err
-    assert "within the storage element A" in world.cli("get", lfn, "--to", "data/A/mine", code=2).err
+    assert "overlaps the storage element A" in world.cli("get", lfn, "--to", "data/A/mine", code=2).err
+    world.seed(1, directory="A")
+    assert "overlaps the storage element A" in world.cli("get", "/exp/A", "--to", "data", code=2).err
     assert [(world.folder / name).exists() for name in ("mine", "data/A/mine")] == [False, False]
 
 

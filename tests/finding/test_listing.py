@@ -85,7 +85,7 @@ def test_every_catalogue_says_what_is_where(on_any_backend):
     assert ls(world.vo) == ls(f"{world.vo}/raw/") == both + single
     assert ls(f"{world.vo}/raw/1") == ls(world.vo, "--at", "DISKS") == both
     assert ls(world.vo, "--missing-at", "A") == ls(world.vo, "--fewer-than", 2) == ls(*single) == single
-    assert ls(world.vo, "--state", "lost") == ls(f"{world.vo}/nothing") == []
+    assert ls(world.vo, "--state", "lost") == []
     one, two = {"files": 1, "bytes": 1000}, {"files": 2, "bytes": 2000}
     assert world.json("du", f"{world.vo}/raw") == [
         {"directory": f"{world.vo}/raw/1", **two, "storage": {"A": two, "BUFFER": two}},
@@ -183,6 +183,7 @@ def test_the_url_is_of_the_nearest_copy_that_may_be_read(world, monkeypatch):
     ("arguments", "cause"),
     [
         (["exp/raw"], "exp/raw"),
+        (["/exp/rwa", "--missing-at", "TAPE"], "no file or directory /exp/rwa"),
         (["--at", "NOWHERE"], "NOWHERE"),
         (["--state", "rotten"], "rotten"),
         (["--csv", "--json"], "--csv"),

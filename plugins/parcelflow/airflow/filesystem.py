@@ -75,7 +75,9 @@ class ParcelflowFileSystem(AbstractFileSystem):  # type: ignore[misc]
         return entries if detail else [entry["name"] for entry in entries]
 
     def created(self, path: str) -> datetime:
-        created: datetime = self.info(path)["created"]
+        created: datetime | None = self.info(path).get("created")
+        if not created:
+            raise IsADirectoryError(errno.EISDIR, "a directory has no date", path)
         return created
 
     modified = created  # files do not change

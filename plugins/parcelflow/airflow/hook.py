@@ -61,7 +61,7 @@ class ParcelflowHook(BaseHook):
         """Yield what `parcelflow ls --urls --json` prints, one file at a time."""
         with self.open() as runtime:
             wanted = browsing.conditions(runtime, _listed(at), _listed(missing_at), fewer_than, state)
-            yield from map(asdict, browsing.ls(runtime, browsing.directory(directory), wanted, urls=True))
+            yield from map(asdict, browsing.ls(runtime, browsing.existing(runtime, directory), wanted, urls=True))
 
     def du(self, directory: str = "/") -> list[dict[str, Json]]:
         with self.open() as runtime:
@@ -70,7 +70,7 @@ class ParcelflowHook(BaseHook):
     def get(self, names: Names, to: str | Path) -> dict[str, Json]:
         """Fetch files and directories as `parcelflow get` does. Raises, after all the others, if any file fails."""
         with self.open() as runtime:
-            result = fetching.get(runtime, [*map(browsing.directory, _listed(names))], Path(to))
+            result = fetching.get(runtime, [browsing.existing(runtime, name) for name in _listed(names)], Path(to))
         for failure in result.failures:
             raise UnavailableError(f"cannot fetch {failure.example}, because {failure.cause}; {failure.remedy}")
         return asdict(result)

@@ -46,7 +46,7 @@ def ls(
     if as_csv and (as_json or urls):
         raise UsageError("--csv goes with neither --json nor --urls")
     with opened() as runtime:
-        name = browsing.directory(directory)
+        name = browsing.existing(runtime, directory)
         wanted = browsing.conditions(runtime, at or (), missing_at or (), fewer_than, state)
         files = takewhile(lambda _: not output.is_unheard(), browsing.ls(runtime, name, wanted, urls=urls))
         if as_json:
@@ -94,7 +94,7 @@ def du(directory: Dir = "/", as_json: AsJson = False) -> None:
         lines.append(["(all)", *_sums(rows, ses)])
     table(["Directory", "Files", *ses], lines)
     if not rows:
-        say(f"the catalogue has no file under {top}")
+        say(f"the catalogue has no directory {top}" if top != "/" else "the catalogue is empty")
 
 
 def _sums(rows: Sequence[DirectoryUsage], ses: Iterable[str]) -> Iterator[str]:
@@ -115,11 +115,12 @@ def get(
     from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn, TransferSpeedColumn
 
     columns = BarColumn(), DownloadColumn(), TransferSpeedColumn(), TimeRemainingColumn()
-    names, is_watched = [*map(browsing.directory, names)], sys.stderr.isatty()
+    is_watched = sys.stderr.isatty()
     with (
         Project.find().open(resolve, author()) as runtime,
         Progress(*columns, console=Console(stderr=True), transient=True, disable=not is_watched) as bar,
     ):
+        names = [browsing.existing(runtime, name) for name in names]
         task = bar.add_task("", total=fetching.total(runtime, names).bytes if is_watched else None)
         result = fetching.get(runtime, names, to, lambda size: bar.advance(task, size))
     if as_json:

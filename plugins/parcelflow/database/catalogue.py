@@ -93,7 +93,9 @@ def replace(tx: Tx, changes: Sequence[tuple[File, File]], declared: Collection[s
 
 def add_listed(tx: Tx, files: Sequence[File]) -> None:
     before = _lock(tx, {file.lfn for file in files})
-    after: dict[str, File | None] = {file.lfn: before.get(file.lfn, file).with_listed_copy(file) for file in files}
+    after: dict[str, File | None] = {}
+    for file in files:
+        after[file.lfn] = (after.get(file.lfn) or before.get(file.lfn, file)).with_listed_copy(file)
     _save(tx, before, after)
 
 

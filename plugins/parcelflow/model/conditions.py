@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from parcelflow.model.elements import Element
-from parcelflow.model.files import File, Place, ReplicaState
+from parcelflow.model.files import File, ReplicaState
 from parcelflow.model.settings import unknown
 from parcelflow.model.tape import awaits_migration
 
@@ -40,4 +40,4 @@ def parse_state(value: object) -> ReplicaState:
 
 
 def _is_safe_at(file: File, se: str, elements: Mapping[str, Element]) -> bool:
-    return se in file.good and not (file.replicas[se].place is Place.DISK and awaits_migration(file, se, elements))
+    return se in file.good and not (se in elements and awaits_migration(file, se, elements))

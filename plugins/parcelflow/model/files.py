@@ -56,7 +56,7 @@ class Replica(NamedTuple):
 
     @property
     def is_unseen(self) -> bool:
-        """Whether it was taken from a dump, and nothing has looked at it yet."""
+        """Whether it was taken from a dump, and has been neither read nor scanned since."""
         return self.state is ReplicaState.GOOD and self.stamp == ""
 
     @property
@@ -126,17 +126,25 @@ class File(NamedTuple):
             if present and present.is_rejected and present.stamp == stat.stamp:
                 return self
             return self._with(se, seen._replace(state=self._state_of_unlike(old, stat), verified=False))
-        if self.checksum is not None and sighting.checksum is None and present and not present.is_unseen:
+        if present and present.is_unseen:
+            if sighting.checksum is None and not sighting.found:
+                return self  # its size alone does not bear the dump out
+        elif self.checksum is not None and sighting.checksum is None and present:
             return self  # if it has been touched, its old stamp makes the next user read it
         checksum = self.checksum if sighting.checksum is None else sighting.checksum
         return File(self.lfn, self.size, checksum, self.created, {**self.replicas, se: seen})
 
     def with_listed_copy(self, other: "File") -> "File":
         """Return the entry with the copy that a dump lists, unless that is known already, or is another file."""
-        checksums = {self.checksum, other.checksum} - {None}
-        if self.size != other.size or len(checksums) > 1:
+        if self.differs_from(other.size, other.checksum):
             return self
-        return self._replace(checksum=next(iter(checksums), None), replicas={**other.replicas, **self.replicas})
+        # A wrong checksum would condemn the copies that were seen, so a dump gives one only to a file that has none.
+        takes_checksum = self.checksum is None and all(replica.is_unseen for replica in self.replicas.values())
+        checksum = other.checksum if takes_checksum else self.checksum
+        return self._replace(checksum=checksum, replicas={**other.replicas, **self.replicas})
+
+    def differs_from(self, size: int, checksum: int | None) -> bool:
+        return size != self.size or len({self.checksum, checksum} - {None}) > 1
 
     def without(self, ses: Collection[str]) -> "File":
         return self._replace(replicas={se: replica for se, replica in self.replicas.items() if se not in ses})

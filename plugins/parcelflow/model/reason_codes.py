@@ -208,7 +208,7 @@ class Why(Enum):
     NO_PLACE = "the tape system of {se} cannot say where the file is", "it is asked again by itself; ask the site"
     UNPROVEN_ON_TAPE = (
         "the file at {se} is only on tape, so it cannot be shown to be the right one",
-        "have the site recall it or delete it; if it is not catalogued and you vouch for it, `parcelflow scan {se}`",
+        "have the site recall it or delete it; if it was never scanned and you vouch for it, `parcelflow scan {se}`",
     )
     TAPE_DOWN = "the tape system of {se} cannot be asked: {error}", "it is asked again by itself; see whether it is up"
     TAPE_STUCK = (

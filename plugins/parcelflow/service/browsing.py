@@ -53,6 +53,13 @@ def directory(text: str) -> str:
         raise UsageError(f"{quoted(text)}: {error}") from None
 
 
+def existing(runtime: Runtime, text: str) -> str:
+    """Do as `directory`, and refuse a name with no files, since an empty answer about a typo reads as an all-clear."""
+    if (name := directory(text)) != "/" and not next(files(runtime, name), None):
+        raise UsageError(f"the catalogue has no file or directory {name}")
+    return name
+
+
 def conditions(
     runtime: Runtime, at: Iterable[str], missing_at: Iterable[str], fewer_than: int | None, state: str | None
 ) -> Conditions:

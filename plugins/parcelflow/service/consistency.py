@@ -128,7 +128,8 @@ class _Comparison:
             except StorageError:
                 if stat := self.storage.look(file.lfn):  # or else a parcel has just removed it
                     raise
-            if stat and is_good and checksum is None and replica.modified not in (None, stat.modified):
+            is_rewritten = stat and not replica.is_unseen and replica.modified not in (None, stat.modified)
+            if is_good and checksum is None and is_rewritten:
                 raise self.storage.error(Why.UNPROVEN_ON_TAPE, permanent=True)
         return Sighting(file.lfn, self.storage.name, stat, checksum, listed=replica)
 

@@ -49,12 +49,12 @@ class Copies:
             expected.add(file.lfn for file in files if se in file.good)
 
     def from_any(self, file: File, read: Callable[[Storage], T]) -> T:
-        """Call `read` on each copy that is there and has the right size, until one works. Raises StorageError."""
+        """Call `read` on each copy that is there and looks as it should, until one works. Raises StorageError."""
         errors = []
         for se in self.nearest_first(file):
             try:
                 storage = self._open(se)
-                if not (stat := storage.look(file.lfn)) or stat.size != file.size:
+                if not (stat := storage.look(file.lfn)) or _has_changed(file, se, stat):
                     self.report(file, se, stat)
                     raise storage.error(Why.CHANGED if stat else Why.MISSING)
                 if storage.is_offline(file.lfn):
@@ -110,3 +110,10 @@ class Copies:
                 if definition.feeder.takes_requests:
                     return name
         return "NAME"
+
+
+def _has_changed(file: File, se: str, stat: Stat) -> bool:
+    """Until a file has a checksum, only its date can give a rewrite away."""
+    replica = file.replicas[se]
+    goes_by_date = file.checksum is None and not replica.is_unseen
+    return stat.size != file.size or (goes_by_date and replica.modified not in (None, stat.modified))

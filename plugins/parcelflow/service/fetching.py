@@ -59,10 +59,8 @@ def total(runtime: Runtime, names: Sequence[str]) -> Amount:
 
 def get(runtime: Runtime, names: Sequence[str], to: Path, advance: Callable[[int], None] = lambda _: None) -> Fetched:
     """Fetch files and directories into `to`, as `cp -r` would name them. `advance` is told of the bytes dealt with."""
-    for name in names:
-        if not next(browsing.files(runtime, name), None):
-            raise UsageError(f"the catalogue has no file or directory {name}")
-    target, copies, result, failures = _target(runtime, to), Copies(runtime), Fetched(), dict[str, Failure]()
+    copies, result, failures = Copies(runtime), Fetched(), dict[str, Failure]()
+    target = _target(runtime, names, to)
     fetcher = _Fetcher(copies, target, advance)
     with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
         try:
@@ -92,11 +90,18 @@ def _wanted(runtime: Runtime, names: Sequence[str]) -> Iterator[_Wanted]:
         yield from (_Wanted(file, file.lfn[len(parent) :]) for file in browsing.files(runtime, name))
 
 
-def _target(runtime: Runtime, to: Path) -> Directory:
-    root = to.resolve()
-    for se, theirs in runtime.storages.roots.items():
-        if root.is_relative_to(theirs):
-            raise UsageError(f"{to} is within the storage element {se}; fetch to a directory of your own")
+def _target(runtime: Runtime, names: Sequence[str], to: Path) -> Directory:
+    """Make the target directory, unless the names would land on each other or in a storage element."""
+    root, taken = to.resolve(), dict[Path, str]()
+    for name in names:
+        path = (root / posixpath.basename(name)).resolve()
+        if (other := taken.setdefault(path, name)) != name:
+            raise UsageError(
+                f"{other} and {name} would both become {path}; fetch a directory above them, or each apart"
+            )
+        for se, theirs in runtime.storages.roots.items():
+            if path.is_relative_to(theirs) or Path(theirs).is_relative_to(path):
+                raise UsageError(f"{path} overlaps the storage element {se}; fetch to a directory of your own")
     (target := Directory(str(root), Element(url=str(root)), str(root))).create_root()
     return target
 

@@ -1,10 +1,11 @@
 """`scan`: registering what a storage element holds, by walking it or from a dump."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 from parcelflow.core.goals import review
 from parcelflow.core.runtime import Runtime
@@ -12,13 +13,21 @@ from parcelflow.core.wake import wake_waiters
 from parcelflow.model.batching import batched
 from parcelflow.model.errors import StorageError, UsageError
 from parcelflow.model.files import File, Omission, Sighting, Stat
-from parcelflow.model.lfn import is_under, lfn_problem, quoted
+from parcelflow.model.lfn import is_under, lfn_problem, quoted, show_checksum
 from parcelflow.protocols.base import Storage
 from parcelflow.service.dumps import Dump
 
 _MOST_NAMED = 20
 _READS_AT_ONCE = 8
 _SPOT_CHECKS = 10
+
+
+class _Claim(NamedTuple):
+    """What a listing or a dump says of a copy."""
+
+    lfn: str
+    size: int
+    checksum: int | None = None
 
 
 @dataclass
@@ -58,7 +67,7 @@ def scan(runtime: Runtime, se: str, under: str = "/", *, checksums: bool = False
         runtime.catalogue.record([Sighting(lfn, se, stat, vouched=True, found=True) for lfn, stat in stats.items()])
         if checksums:
             _read_unverified(runtime, storage, stats, result)
-        _count(runtime, se, {lfn: stat.size for lfn, stat in stats.items()}, before, result)
+        _count(runtime, se, [_Claim(lfn, stat.size) for lfn, stat in stats.items()], before, result)
     runtime.identities.confirm(se)
     review(runtime)
     return result
@@ -78,7 +87,7 @@ def scan_dump(runtime: Runtime, se: str, path: Path, under: str = "/") -> Scanne
     for some in batched(chain(first, files)):
         before = runtime.catalogue.files({file.lfn for file in some})
         runtime.catalogue.add_listed(some)
-        _count(runtime, se, {file.lfn: file.size for file in some}, before, result)
+        _count(runtime, se, [_Claim(file.lfn, file.size, file.checksum) for file in some], before, result)
     review(runtime)
     return result
 
@@ -115,22 +124,26 @@ def _read_unverified(runtime: Runtime, storage: Storage, stats: Mapping[str, Sta
     runtime.catalogue.record([answer for answer in answers if isinstance(answer, Sighting)])
 
 
-def _count(runtime: Runtime, se: str, sizes: Mapping[str, int], before: Mapping[str, File], result: Scanned) -> None:
-    new = []
-    for lfn, file in runtime.catalogue.files(sizes).items():
-        if se not in file.good or file.size != sizes[lfn]:
+def _count(runtime: Runtime, se: str, claims: Sequence[_Claim], before: Mapping[str, File], result: Scanned) -> None:
+    new, after = set(), runtime.catalogue.files({claim.lfn for claim in claims})
+    for claim in (claim for claim in claims if claim.lfn in after):
+        file = after[claim.lfn]
+        if se not in file.good or file.differs_from(claim.size, claim.checksum):
             result.differing += 1
-            result.note(_difference(file, se, sizes[lfn]))
-        elif lfn in before and se in before[lfn].good:
+            result.note(_difference(file, se, claim))
+        elif file.lfn in before and se in before[file.lfn].good:
             result.already_known += 1
         else:
-            new.append(lfn)
+            new.add(file.lfn)
     result.registered += len(new)
-    runtime.progress("files scanned", len(sizes))
-    wake_waiters(runtime, new)
+    runtime.progress("files scanned", len(claims))
+    wake_waiters(runtime, sorted(new))
 
 
-def _difference(file: File, se: str, size: int) -> str:
-    if size != file.size:
-        return f"{file.lfn} has {size:,} bytes at {se}, and {file.size:,} in the catalogue"
-    return f"{file.lfn} is {file.replicas[se].state if se in file.replicas else 'unlike the catalogue'} at {se}"
+def _difference(file: File, se: str, claim: _Claim) -> str:
+    if claim.size != file.size:
+        return f"{file.lfn} has {claim.size:,} bytes at {se}, and {file.size:,} in the catalogue"
+    if claim.checksum is not None and file.checksum is not None and claim.checksum != file.checksum:
+        theirs, ours = show_checksum(claim.checksum), show_checksum(file.checksum)
+        return f"{file.lfn} has the adler32 {theirs} at {se}, and {ours} in the catalogue"
+    return f"{file.lfn} is {file.replicas[se].state if se in file.replicas else 'gone'} at {se}"

@@ -96,8 +96,9 @@ def _read(attempt: Attempt, storage: Storage) -> Stat:
     se, expected = storage.name, attempt.file.checksum
     checksum, stat = storage.checksum_without_recall(attempt.file.lfn, is_trusted=se in attempt.file.good)
     if checksum is None:  # it is only on tape, so its size and date stand in
-        as_listed = (stat.size, stat.modified) == (attempt.file.size, attempt.file.replicas[se].modified)
-        if not (as_listed and se in attempt.file.good):
+        replica = attempt.file.replicas[se]
+        as_listed = (stat.size, stat.modified) == (attempt.file.size, replica.modified)
+        if not (as_listed and se in attempt.file.good) or replica.is_unseen:
             raise refusal(se, Why.UNPROVEN_ON_TAPE)
         return stat
     attempt.see(se, stat, checksum)
