@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from unittest import mock
@@ -21,6 +22,12 @@ def _files(numbers):
         yield File(f"/exp/{number // 10_000:02}/{number // 100 % 100:02}/{number:07}.raw", number, 1, now, replicas)
 
 
+def _register(world, numbers):
+    with world.runtime() as runtime:
+        for files in batched(_files(numbers)):
+            runtime.catalogue.add_listed(files)
+
+
 def _measure(name, counts):
     with tempfile.TemporaryDirectory() as folder:
         world = World(Path(folder))
@@ -30,9 +37,8 @@ def _measure(name, counts):
 
         seconds("db", "upgrade")
         for start, count in zip((0, *counts), counts, strict=False):
-            with world.runtime() as runtime:
-                for files in batched(_files(range(start, count))):
-                    runtime.catalogue.add_listed(files)
+            with ProcessPoolExecutor(1) as child:  # or the commands would inherit its peak of memory
+                child.submit(_register, world, range(start, count)).result()
             questions = ("log",), ("ls", "/exp/00/50"), ("du", "/")
             medians = in_turn(*(partial(seconds, *question) for question in questions))
             whole, megabytes = timed(*PARCELFLOW, "ls", "--csv", cwd=folder)
