@@ -93,6 +93,17 @@ def test_a_wrong_checksum_in_a_dump_condemns_no_copy_that_was_seen(world):
     assert world.states(lfn) == {"A": "Good", "B": "Good"}
 
 
+def test_a_listing_that_was_edited_in_a_spreadsheet_keeps_its_meaning(world):
+    good, lost, elsewhere = world.fill(3, "A")
+    (world.folder / "dump").write_text(
+        f"LFN;SE;State;Size\n{good};A; good ;1000\n{lost};A;Lost;1000\n{elsewhere};B;Good;1000"
+    )
+    world.cli("scan", "A", "--from", "dump")
+    assert list(copies(world)) == [good]
+    (world.folder / "dump").write_text(f"lfn,se,state,size\n{lost},A,Good.,1000")
+    assert "dump:2: unknown state" in world.cli("scan", "A", "--from", "dump", code=2).err
+
+
 def test_rows_that_contradict_each_other_are_named(world):
     (lfn,) = world.fill(1, "A")
     (world.folder / "dump").write_text(f"{dirac([lfn])}A|{lfn}||9\nA|{lfn}|deadbeef|1000\n")

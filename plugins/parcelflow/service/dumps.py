@@ -10,6 +10,7 @@ from parcelflow.feeders.file_list import shapes
 from parcelflow.feeders.file_list.reader import Entry, ListFormat
 from parcelflow.feeders.file_list.shapes import Row
 from parcelflow.model import clock
+from parcelflow.model.conditions import parse_state
 from parcelflow.model.elements import Element
 from parcelflow.model.errors import ConfigError
 from parcelflow.model.files import File, Replica, ReplicaState
@@ -32,7 +33,9 @@ class _DumpFormat(ListFormat):
             elif name.startswith(skipped) and f"/{TEMPORARY_PREFIX}" not in f"/{name}":
                 is_whole = name.upper().startswith(("/", "LFN:")) and not is_inventory
                 lfn = name if is_whole else f"{self.lfn_prefix.rstrip('/')}/{name.removeprefix(skipped)}"
-                yield row._replace(fields=row.fields | {shapes.LFN: lfn})
+                # A listing that was edited is read as any table, but its headings must keep their meaning.
+                fields = {shapes.LISTING.get(heading, heading): cell for heading, cell in row.fields.items()}
+                yield row._replace(fields=fields | {shapes.LFN: lfn})
 
 
 class Dump(NamedTuple):
@@ -43,17 +46,17 @@ class Dump(NamedTuple):
 
     def files(self) -> Iterator[File]:
         """Yield a file with one unseen copy for each line about this element. The whole dump is checked first."""
-        named, is_ours = set(), False
+        named, is_ours = set[str](), False
         for entry in self._entries():
             self._file(entry)
             named.add(_element_of(entry))
             is_ours = is_ours or shapes.STATE in entry.cells
         # Another system may know the element by another name.
-        if named and self.se not in named and (is_ours or len(named) > 1):
+        if self.se not in named and (len(named) > 1 or (is_ours and any(named))):
             raise ConfigError(f"{self.path} lists copies at {', '.join(sorted(named)[:10])}, and none at {self.se}")
         for entry in self._entries():
             is_here = self.se not in named or _element_of(entry) == self.se
-            is_good = entry.cells.get(shapes.STATE, ReplicaState.GOOD) == ReplicaState.GOOD
+            is_good = _state(entry) is ReplicaState.GOOD
             if is_here and is_good and is_under(entry.lfn, self.under) and self.element.can_hold(entry.lfn):
                 yield self._file(entry)
 
@@ -63,7 +66,7 @@ class Dump(NamedTuple):
         return _DumpFormat(lfn_prefix=self.element.lfn_prefix, key_prefix=key_prefix).read(self.path)
 
     def _file(self, entry: Entry) -> File:
-        size, now = str(entry.cells.get(shapes.SIZE)), clock.now()
+        size, now = _text(entry, shapes.SIZE), clock.now()
         try:
             if entry.problem:
                 raise ValueError(f"{entry.problem}: {quoted(entry.lfn)}")
@@ -71,15 +74,25 @@ class Dump(NamedTuple):
                 raise ValueError("a dump must give each file's size as a whole number of bytes; or scan without --from")
             modified = _date(entry, shapes.MODIFIED) or now
             created = _date(entry, shapes.CREATED) or modified
+            state = _state(entry)
         except ValueError as error:
             raise ConfigError(f"{self.path}:{entry.line}: {error}") from None
-        replica = Replica(ReplicaState.GOOD, now, modified, stamp="", found=True)
+        replica = Replica(state, now, modified, stamp="", found=True)
         return File(entry.lfn, int(size), entry.checksum, created, {self.se: replica})
 
 
 def _element_of(entry: Entry) -> str:
-    return str(entry.cells.get(shapes.SE, "")).removeprefix("'")  # which keeps a name from passing for a number
+    return _text(entry, shapes.SE).removeprefix("'")  # which keeps a name from passing for a number
+
+
+def _state(entry: Entry) -> ReplicaState:
+    """Only our own listing has states. It leaves the cell empty for a file that has no copy at all."""
+    return parse_state(_text(entry, shapes.STATE) or "lost") if shapes.STATE in entry.cells else ReplicaState.GOOD
 
 
 def _date(entry: Entry, column: str) -> datetime | None:
-    return parse_moment(text) if (text := entry.cells.get(column)) else None
+    return parse_moment(text) if (text := _text(entry, column)) else None
+
+
+def _text(entry: Entry, column: str) -> str:
+    return "" if (cell := entry.cells.get(column)) is None else str(cell).strip()
