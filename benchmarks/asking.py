@@ -45,7 +45,7 @@ def _measure(name, counts):
             row(name, f"{count:,}", *(f"{one:.2f}" for one in medians), f"{whole:.1f}", f"{megabytes:.0f}")
 
 
-def ls_and_du(counts=(10_000, 1_000_000)):
+def ls_and_du(counts=(10_000, 300_000, 1_000_000)):
     columns = "start-up, s", "`ls` of a folder, s", "`du /`, s", "`ls --csv` of all, s", "its peak MB"
     heading("Asking the catalogue", "database", "files", *columns)
     _measure("SQLite", counts)

@@ -40,6 +40,7 @@ def is_wanted(copies, question):
 
 def test_ls_and_du_agree_with_a_plain_model(on_any_database, monkeypatch):
     monkeypatch.setattr("parcelflow.database.directories._NAMES_AT_ONCE", 2)
+    monkeypatch.setattr("parcelflow.database.directories._SUMMED_AT_ONCE", 3)
     tops, now = count(), clock.now()
 
     @settings(max_examples=60)

@@ -82,6 +82,8 @@ def running(kind, inside=None):
 def _mysql(database):
     folder, pem = database.folder, database.certificate
     shared = ["--no-defaults", f"--datadir={folder}/data", f"--user={getpass.getuser()}"]
+    scratch = tempfile.TemporaryDirectory()  # a server that starts deletes the temporary tables that it finds there
+    shared.append(f"--tmpdir={scratch.name}")
     if database.kind == "mysql":
         daemon, own = program("mysqld", INSTALLED / "conda/bin"), ["--mysqlx=OFF", "--skip-log-bin"]
         install = [daemon, *shared, "--initialize-insecure"]
@@ -93,7 +95,7 @@ def _mysql(database):
     network = ["--bind-address=127.0.0.1", f"--port={database.port}", f"--socket={folder}/socket"]
     tls = [f"--ssl-cert={pem}", f"--ssl-key={pem}"]
     command = [daemon, *shared, *network, *tls, *own, "--skip-name-resolve"]
-    with Server(command, folder / "log", database.answers) as database.server:
+    with scratch, Server(command, folder / "log", database.answers) as database.server:
         database.sql(
             f"CREATE USER {USER}@'127.0.0.1' IDENTIFIED BY '{PASSWORD}'", f"GRANT ALL ON *.* TO {USER}@'127.0.0.1'"
         )
