@@ -74,7 +74,7 @@ def test_a_mistake_in_the_installation_is_named(world, text, message):
 def test_validate_touches_neither_storage_nor_the_database(world):
     world.configure(A={"url": "/nowhere/at/all"}, database={"conn_id": "absent"})
     world.define("t")
-    assert world.json("validate") == {"valid": ["t"], "errors": {}}
+    assert world.json("validate") == {"valid": ["t"], "errors": {}, "warnings": []}
     assert not (world.folder / ".parcelflow").exists()
 
 

@@ -147,6 +147,7 @@ def test_an_unmounted_disk_is_neither_empty_nor_written_to(world):
         "held_by": None,
         "temporary": False,
         "place": None,
+        "verified": False,
     }
 
 

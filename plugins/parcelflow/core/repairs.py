@@ -12,7 +12,7 @@ from parcelflow.database import damage, inputs, losses, rounds, transformations
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
 from parcelflow.model.clock import Id, Timer
-from parcelflow.model.descriptors import MAINTENANCE, ROUND, for_round, is_from_maintenance, is_from_round
+from parcelflow.model.descriptors import MAINTENANCE, for_round, identity, is_from_maintenance, is_from_round
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Input, Transformation
@@ -79,7 +79,8 @@ def _feed(tx: Tx, tid: Id, lfns: Sequence[str], last_copy: bool) -> StepResult:
         return StepResult()
     names, sizes = [candidate.lfn for candidate in new], [candidate.size for candidate in new]
     if last_copy:
-        added = [input_ for input_ in inputs.for_lfns(tx, tid, names) if input_.descriptor.get(ROUND) == key]
+        fed = {*map(identity, new)}
+        added = [input_ for input_ in inputs.for_lfns(tx, tid, names) if identity(input_) in fed]
         inputs.move(tx, tid, added, InputStatus.UNASSIGNED, reason=Why.LAST_COPY_FIRST())
     rounds.count(tx, tid, fed=sizes)
     damage.mark_fed(tx, tid, names)
