@@ -27,7 +27,7 @@ def test_each_good_file_becomes_a_dag_without_the_database(world):
         world.define(name, more="description: '*{{ x }}*'\nowner: ana\ntags: [raw]\nairflow: {pool: slow, retries: 5}")
     world.define("e", packer="{type: plaice}")
     dags = load(world)
-    assert sorted(dags) == [*"abcd", "parcelflow_housekeeping"]
+    assert sorted(dags) == [*"abcd", "parcelflow_housekeeping", "parcelflow_jobs"]
     dag = dags["a"]
     assert [t.task_id for t in dag.topological_sort()] == [
         "feed",

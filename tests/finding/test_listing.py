@@ -70,7 +70,9 @@ def test_ls_and_du_agree_with_a_plain_model(on_any_database, monkeypatch):
                     found.update({(row.directory, se, unit): number for unit, number in amounts.items()})
             assert found == expected
             here = [lfn for lfn in below if rows[lfn] == directory]
-            assert runtime.catalogue.children(directory) == (here, sorted(set(rows.values()) - {directory}))
+            children = sorted([*here, *(f"{name}/" for name in set(rows.values()) - {directory})])
+            for start, after in enumerate(["", *children[:3]]):
+                assert list(runtime.catalogue.children(directory, after)) == children[start:]
 
     with on_any_database.runtime() as runtime:
         agree()
@@ -93,8 +95,8 @@ def test_every_catalogue_says_what_is_where(on_any_backend):
         {"directory": f"{world.vo}/raw/10", **one, "storage": {"BUFFER": one}},
     ]
     with world.runtime() as runtime:
-        assert runtime.catalogue.children(f"{world.vo}/raw") == ([], [f"{world.vo}/raw/1", f"{world.vo}/raw/10"])
-        assert runtime.catalogue.children(f"{world.vo}/raw/1") == (both, [])
+        assert [*runtime.catalogue.children(f"{world.vo}/raw")] == [f"{world.vo}/raw/1/", f"{world.vo}/raw/10/"]
+        assert [*runtime.catalogue.children(f"{world.vo}/raw/1")] == both
 
 
 def test_a_question_becomes_a_campaign(on_any_backend):

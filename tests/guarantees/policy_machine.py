@@ -7,7 +7,7 @@ from hypothesis.stateful import rule
 from parcelflow.core import repairs
 from parcelflow.database import counters, inputs
 from parcelflow.model.statuses import InputStatus, Status
-from parcelflow.service import cycle, health, scrub
+from parcelflow.service import cycle, health, scrub, verdicts
 from tests.guarantees.judge import DOUBLE, SES, SINGLE, STAR
 from tests.guarantees.machine import SPREAD, Campaigns
 
@@ -58,7 +58,7 @@ class CampaignsWithPolicies(Campaigns):
         assert not (is_mass_loss and fed), "a mass loss was repaired"
         if verdict.state == "Up to date":
             assert all("TAPE" in self.judge.good_copies(lfn) for lfn in self._processed()), "a goal stays broken"
-        if verdict.state == health.HAS_ALARMS and not repairs.mass_losses(self.runtime):
+        if verdict.state == verdicts.HAS_ALARMS and not repairs.mass_losses(self.runtime):
             is_waiting = self.runtime.db.read(counters.census, spread.id).inputs(*BUSY).files
             assert is_waiting or all(p.kind != "goals" for p in verdict.problems), "a goal stays broken"
 

@@ -118,5 +118,5 @@ def running(folder):
         }
         airflow = LocalAirflow(world.project, free_port(), settings)
         with airflow.running(), closing(Rest(airflow)) as rest:
-            rest.wait("the DAGs", lambda: rest.call("GET", "/dags")["total_entries"] == 14)
+            rest.wait("the DAGs", lambda: rest.call("GET", "/dags")["total_entries"] == 15)
             yield Site(world, airflow, rest, metrics)

@@ -10,6 +10,7 @@ from typing import Any
 from airflow.sdk import DAG, Param, chain, get_parsing_context
 
 from parcelflow.airflow.closing import AlertOperator, CloseOperator
+from parcelflow.airflow.jobs import jobs_dag
 from parcelflow.airflow.operators import (
     DispatchOperator,
     FeedOperator,
@@ -21,7 +22,7 @@ from parcelflow.airflow.operators import (
 from parcelflow.airflow.sensors import PollSensor
 from parcelflow.airflow.timetable import CampaignTimetable
 from parcelflow.model.errors import ConfigError
-from parcelflow.service.project import HOUSEKEEPING, INSTALLATION, TRANSFORMATIONS, Definition, Project
+from parcelflow.service.project import HOUSEKEEPING, INSTALLATION, JOBS, TRANSFORMATIONS, Definition, Project
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,8 @@ def load_dags(namespace: Namespace, transformations: Location = None, installati
     only = get_parsing_context().dag_id  # a task needs its own DAG and no other
     if only in (None, HOUSEKEEPING):
         namespace[HOUSEKEEPING] = _housekeeping(project)
+    if only in (None, JOBS):
+        namespace[JOBS] = jobs_dag(project, _paths(project))
     for name, built in _build_all(project, only):
         if isinstance(built, DAG):
             namespace[f"parcelflow:{name}"] = built

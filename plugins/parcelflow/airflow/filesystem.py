@@ -69,8 +69,12 @@ class ParcelflowFileSystem(AbstractFileSystem):  # type: ignore[misc]
         entries = [itself := self.info(path)]
         if itself["type"] == "directory":
             with _as_os_errors(itself["name"]):
-                lfns, subdirectories = self._runtime.catalogue.children(itself["name"])
-                entries = [*map(_file, self._runtime.catalogue.files(lfns).values()), *map(_directory, subdirectories)]
+                children = list(self._runtime.catalogue.children(itself["name"]))
+                files = self._runtime.catalogue.files([name for name in children if not name.endswith("/")])
+                entries = [
+                    *map(_file, files.values()),
+                    *(_directory(name[:-1]) for name in children if name[-1] == "/"),
+                ]
         entries.sort(key=lambda entry: entry["name"])
         return entries if detail else [entry["name"] for entry in entries]
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from airflow.sdk import Context
-from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+from airflow.sdk.exceptions import AirflowFailException, AirflowRuntimeError, AirflowSkipException
 from airflow.sdk.observability import stats
 
 from parcelflow.airflow.base import ProjectOperator, TransformationOperator
@@ -12,7 +12,7 @@ from parcelflow.model.descriptors import Json
 from parcelflow.model.errors import UnavailableError, UsageError
 from parcelflow.model.records import Round
 from parcelflow.model.units import counted, parse_moment
-from parcelflow.service import flow, moves, scrub, steps, tape
+from parcelflow.service import flow, moves, paused_dags, scrub, steps, tape
 from parcelflow.service.housekeeping import keep_house
 from parcelflow.service.project import Runtime
 from parcelflow.service.status import status
@@ -44,6 +44,8 @@ class FeedOperator(_OpeningOperator):
     def execute(self, context: Context) -> dict[str, int]:
         name, options = self.transformation, run_options(context)
         with self.runtime() as runtime:
+            if self.dag_id == name:
+                paused_dags.record(runtime, {name: False})
             round_ = round_of(context, runtime.definition(name).timezone)
             counts = self.tell(steps.feed(runtime, name, round_, rounds_only=bool(options.get(ROUNDS_ONLY))))
             for problem in steps.why_rounds_wait(runtime, name) if round_ else ():
@@ -96,6 +98,7 @@ class TransferOperator(TransformationOperator):
 class HousekeepingOperator(ProjectOperator):
     def execute(self, context: Context) -> dict[str, Json]:
         with self.runtime() as runtime:
+            paused_dags.record(runtime, {name: _is_paused(context, name) for name in runtime.definitions.files})
             report = keep_house(runtime)
             for metric, value in tape.metrics(runtime, tape.of_installation(runtime)).items():
                 stats.gauge(f"parcelflow.{self.dag_id}.{metric}", value)
@@ -126,6 +129,13 @@ class ScrubOperator(ProjectOperator):
         if result.error:  # the element's own verdict reports an outage, and a ban is no fault
             raise AirflowSkipException(str(result))
         return {"copies checked": result.files, "bytes checked": result.bytes, **result.faults}
+
+
+def _is_paused(context: Context, dag_id: str) -> bool:
+    try:
+        return context["ti"].get_dag(dag_id).is_paused
+    except AirflowRuntimeError:  # it has no DAG, because its YAML file is new or broken
+        return False
 
 
 def run_options(context: Context) -> Mapping[str, Any]:

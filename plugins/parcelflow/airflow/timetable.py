@@ -5,6 +5,7 @@ from typing import Any
 
 from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction, Timetable
 from airflow.timetables.trigger import CronTriggerTimetable, DeltaTriggerTimetable
+from airflow.utils.types import DagRunType
 from pendulum import DateTime
 
 
@@ -28,6 +29,14 @@ class CampaignTimetable(Timetable):
 
     def infer_manual_data_interval(self, *, run_after: DateTime) -> DataInterval:
         return DataInterval.exact(run_after)
+
+    def generate_run_id(
+        self, *, run_type: DagRunType, run_after: DateTime, data_interval: DataInterval | None, **extra: Any
+    ) -> str:
+        """Name a backfill's run after its day. Airflow would name it after the moment at which that day ends."""
+        if run_type == DagRunType.BACKFILL_JOB and data_interval:
+            return run_type.generate_run_id(suffix=self._midnight(data_interval.start).isoformat())
+        return super().generate_run_id(run_type=run_type, run_after=run_after, data_interval=data_interval, **extra)
 
     def next_dagrun_info(
         self, *, last_automated_data_interval: DataInterval | None, restriction: TimeRestriction

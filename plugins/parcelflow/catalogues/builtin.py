@@ -2,16 +2,17 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import filterfalse
 
 from parcelflow.contracts.catalogue import Catalogue
 from parcelflow.contracts.resources import Resources
-from parcelflow.database import catalogue, directories
+from parcelflow.database import catalogue, directories, search
 from parcelflow.database.connection import Database
 from parcelflow.model.batching import batched
 from parcelflow.model.descriptors import Json
 from parcelflow.model.files import File, Sighting
 from parcelflow.model.lfn import is_scratch
-from parcelflow.model.records import Amount
+from parcelflow.model.records import Amount, Matches
 
 
 class BuiltinCatalogue(Catalogue):
@@ -43,11 +44,12 @@ class BuiltinCatalogue(Catalogue):
     def usage(self, se: str, lfn_prefix: str = "/") -> Amount:
         return Amount(*self._db.read(catalogue.StorageUsage.read, se).get((se,), ()))
 
-    def children(self, directory: str) -> tuple[list[str], list[str]]:
-        files, subdirectories = self._db.read(directories.children, directory)
-        return [lfn for lfn in files if not is_scratch(lfn)], [
-            one for one in subdirectories if not is_scratch(f"{one}/")
-        ]
+    def children(self, directory: str, after: str = "") -> Iterator[str]:
+        return filterfalse(is_scratch, directories.children(self._db, directory, after))
+
+    def search(self, part: str, after: str, limit: int) -> Matches:
+        lfns, go_on_after = self._db.read(search.in_catalogue, part, after, limit)
+        return Matches([*filterfalse(is_scratch, lfns)], go_on_after)
 
     def usage_below(self, directory: str) -> dict[tuple[str, str], Amount]:
         amounts = self._db.read(directories.usage, directory)

@@ -1,8 +1,8 @@
 """Finding and fetching data: `ls`, `du`, `get` and `report`."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import astuple, fields
+from collections.abc import Iterable, Iterator
+from dataclasses import astuple
 from itertools import takewhile
 from pathlib import Path
 from typing import Annotated
@@ -15,10 +15,10 @@ from parcelflow.cli.common import NEEDS_PERSON, AsJson, app, author, moment, ope
 from parcelflow.cli.output import amount, say, show_json, table
 from parcelflow.model.errors import UsageError
 from parcelflow.model.units import counted, show_size
-from parcelflow.service import browsing, fetching
+from parcelflow.service import browsing, fetching, spreadsheets
 from parcelflow.service import report as reporting
 from parcelflow.service.browsing import DirectoryUsage, ListedFile
-from parcelflow.service.lists import LISTING, as_line
+from parcelflow.service.lists import as_line
 from parcelflow.service.project import Project
 from parcelflow.service.report import ReportRow
 
@@ -52,20 +52,12 @@ def ls(
         if as_json:
             output.stream_json(files)
         elif as_csv:
-            output.csv_rows(LISTING, _rows(files))
+            sys.stdout.writelines(spreadsheets.of_listing(files))
         elif urls:
             _print_urls(files)
         else:
             for file in files:
                 print(as_line(file.lfn))
-
-
-def _rows(files: Iterable[ListedFile]) -> Iterator[tuple[object, ...]]:
-    """Yield a row for each copy. The prefix keeps a spreadsheet from taking a checksum for a number."""
-    for file in files:
-        checksum = file.checksum and f"ad:{file.checksum}"
-        for se, state, arrived in [(copy.se, copy.state, copy.arrived) for copy in file.copies] or [("", "", None)]:
-            yield file.lfn, output.as_text(se), state, file.size, checksum, file.created, arrived
 
 
 def _print_urls(files: Iterable[ListedFile]) -> None:
@@ -88,20 +80,19 @@ def du(directory: Dir = "/", as_json: AsJson = False) -> None:
         rows = browsing.du(runtime, top := browsing.directory(directory))
     if as_json:
         return show_json(rows)
-    ses = sorted({se for row in rows for se in row.storage})
-    lines = [["(right here)" if row.directory == top else row.directory, *_sums([row], ses)] for row in rows]
+    total = browsing.in_all(top, rows)
+    lines = [["(right here)" if row.directory == top else row.directory, *_sums(row, total.storage)] for row in rows]
     if len(rows) > 1:
-        lines.append(["(all)", *_sums(rows, ses)])
-    table(["Directory", "Files", *ses], lines)
+        lines.append(["(all)", *_sums(total, total.storage)])
+    table(["Directory", "Files", *total.storage], lines)
     if not rows:
         say(f"the catalogue has no directory {top}" if top != "/" else "the catalogue is empty")
 
 
-def _sums(rows: Sequence[DirectoryUsage], ses: Iterable[str]) -> Iterator[str]:
-    yield amount(sum(row.files for row in rows), sum(row.bytes for row in rows))
+def _sums(row: DirectoryUsage, ses: Iterable[str]) -> Iterator[str]:
+    yield amount(row.files, row.bytes)
     for se in ses:
-        there = [row.storage[se] for row in rows if se in row.storage]
-        yield amount(sum(one["files"] for one in there), sum(one["bytes"] for one in there))
+        yield amount(row.storage[se]["files"], row.storage[se]["bytes"]) if se in row.storage else amount(0, 0)
 
 
 @app.command(rich_help_panel=PANEL)
@@ -146,8 +137,8 @@ def report(
     if as_json:
         return show_json(rows)
     if as_csv:
-        cells = ((row.period, *map(output.as_text, (row.se, row.transformation)), *astuple(row)[3:]) for row in rows)
-        return output.csv_rows([field.name for field in fields(ReportRow)], cells)
+        sys.stdout.writelines(spreadsheets.of_report(rows))
+        return None
     first = 0 if by else 1
     headings = ["Period", "SE", "Transformation", "Added", "Freed", "Lost", "Restored"]
     table(headings[first:], [_report_cells(row)[first:] for row in rows])

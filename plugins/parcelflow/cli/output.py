@@ -1,10 +1,9 @@
 """Printing. Nothing that a user wrote is ever read as markup."""
 
-import csv
 import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from datetime import datetime
 
 from rich import box
@@ -18,12 +17,13 @@ from parcelflow.model.records import Delta
 from parcelflow.model.statuses import LIVE_PARCELS, ParcelStatus
 from parcelflow.model.units import counted, show_seconds, show_size
 from parcelflow.service.fetching import Failure
-from parcelflow.service.health import Cause
+from parcelflow.service.health import quarantine_remedy
 from parcelflow.service.links import LinkStatus
 from parcelflow.service.plan import HeldBack
 from parcelflow.service.space import ElementStatus
 from parcelflow.service.status import Movement, TransformationStatus
 from parcelflow.service.tape import TapeQueue
+from parcelflow.service.verdicts import DAG_PAUSED, WAITING, Cause
 
 _PIPE_WIDTH = 1000  # wide enough that no line is folded for grep
 _NUMBERS = {"Files", "Size", "Added", "Freed", "Count", "Free", "Landing", "Leaving", "Holds"}
@@ -71,13 +71,13 @@ def deltas(row: Delta | Movement | ElementStatus) -> tuple[str, str]:
     return amount(row.files_added, row.bytes_added), amount(row.files_freed, row.bytes_freed)
 
 
-def causes(heading: str, rows: Iterable[Cause | HeldBack | Failure], then: str = "") -> None:
+def causes(heading: str, rows: Iterable[Cause | HeldBack | Failure]) -> None:
     for row in rows:
         say()
         say(f"{heading}: {row.files:,}, because {row.cause}")
         say(f"  such as {row.example}" + (f" ({row.detail})" if row.detail else ""))
-        if remedy := "; ".join(filter(None, (row.remedy, then))):
-            say(f"  remedy: {remedy}")
+        if row.remedy:
+            say(f"  remedy: {row.remedy}")
 
 
 def links(rows: Iterable[LinkStatus]) -> None:
@@ -103,7 +103,9 @@ def scrubs(rows: Iterable[ElementStatus]) -> None:
 def status(report: TransformationStatus) -> None:
     say(f"{report.name}: {report.status}" + (f" ({report.note})" if report.note else ""))
     health, files = report.health, report.files
-    if not health.healthy:
+    if not health.healthy or (
+        health.state in (DAG_PAUSED, WAITING) and health.cause not in {row.cause for row in report.waiting}
+    ):
         say(f"health:  {health.state.lower()}: {health.cause}")
         say(f"remedy:  {health.remedy}")
     for warning in report.warnings:
@@ -119,7 +121,7 @@ def status(report: TransformationStatus) -> None:
     links(report.links)
     tape(report.tape)
     causes("Waiting", report.waiting)
-    causes("In quarantine", report.quarantine, "then `retry`, or else `skip`")
+    causes("In quarantine", [replace(row, remedy=quarantine_remedy(row)) for row in report.quarantine])
 
 
 def stream_json(values: Iterable[Json]) -> None:
@@ -128,18 +130,6 @@ def stream_json(values: Iterable[Json]) -> None:
     for index, value in enumerate(values):
         print("," if index else "", "\n  ", json.dumps(value, default=_plain_data), sep="", end="")
     print("\n]")
-
-
-def csv_rows(headings: Iterable[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print CSV. All text is in quotes, so that no part of a name can become a cell of its own."""
-    print(",".join(headings))
-    writer = csv.writer(sys.stdout, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    writer.writerows([cell.isoformat() if isinstance(cell, datetime) else cell for cell in row] for row in rows)
-
-
-def as_text(name: str | None) -> str | None:
-    """Keep a spreadsheet from taking the name of an element or a transformation for a number, a date or a formula."""
-    return f"'{name}" if name and not name[0].isalpha() else name
 
 
 def is_unheard() -> bool:

@@ -18,7 +18,7 @@ from parcelflow.service import staging, tape
 from parcelflow.service import status as status_service
 from parcelflow.service.links import LinkStatus, links
 from parcelflow.service.lists import as_line
-from parcelflow.service.status import TransformationStatus
+from parcelflow.service.status import Brief
 
 PANEL = "Look"
 AnyName = Annotated[str | None, typer.Argument(help="One transformation; by default, all.")]
@@ -39,14 +39,14 @@ def status(
         elif name:
             (show_json if as_json else output.status)(status_service.status(runtime, name))
         else:
-            everyone = [status_service.status(runtime, other) for other in status_service.names(runtime)]
+            names = status_service.names(runtime)
             if as_json:
-                return show_json(everyone)
-            _overview(everyone, links(runtime))
+                return show_json([status_service.status(runtime, other) for other in names])
+            _overview(status_service.briefs(runtime, names), links(runtime))
             output.tape(tape.of_installation(runtime))
 
 
-def _overview(everyone: list[TransformationStatus], in_use: list[LinkStatus]) -> None:
+def _overview(everyone: list[Brief], in_use: list[LinkStatus]) -> None:
     rows = [(one.name, one.status, one.health.state, tally(one.inputs), one.health.cause) for one in everyone]
     table(["Transformation", "Status", "Health", "Inputs", "Note"], rows)
     output.links(in_use)
@@ -56,21 +56,23 @@ def _readiness(request: staging.Readiness) -> None:
     if not request.held and (end := request.released or request.expires):
         how = "was released" if request.released else "expired"
         return say(f"{request.id} is over: it {how} at {show_time(end)}, and holds nothing")
-    staged = request.inputs.get(InputStatus.PROCESSED, 0) - request.lost
-    say(f"{request.id} is {'ready' if request.ready else 'not ready'}: {staged:,} of {request.files:,} files staged")
+    state = "ready" if request.ready else "not ready"
+    say(f"{request.id} is {state}: {request.staged:,} of {request.files:,} files staged")
     if request.lost:
         say(f"{request.lost:,} lost since; stage the list again under a new id")
     if request.expires:
         say(f"held until {show_time(request.expires)}")
     if quarantined := request.inputs.get(InputStatus.PROBLEMATIC):
         say(f"{quarantined:,} in quarantine; see `parcelflow status {request.name}`")
+    for row in request.obstacles:
+        say(f"{row.files:,} held up, because {row.cause}, such as {row.example}")
 
 
 @app.command(rich_help_panel=PANEL)
 def space(as_json: AsJson = False) -> None:
     """Show each storage element, across all transformations."""
     with opened() as runtime:
-        rows = space_service.space(runtime, look=True)
+        rows = space_service.space(runtime)
     if as_json:
         return show_json(rows)
     free = {row.se: "?" if row.free is None else show_size(row.free) for row in rows}
@@ -120,7 +122,7 @@ def files(
 def why(lfn: str, as_json: AsJson = False) -> None:
     """Say where a file is, and what each input for it waits on."""
     with opened() as runtime:
-        report = file_service.why(runtime, lfn)
+        report = file_service.look_up(runtime, lfn)
     (show_json if as_json else _why)(report)
 
 
@@ -135,7 +137,7 @@ def _why(file: file_service.FileState) -> None:
             "not verified yet" * (copy.state == "Good" and copy.verified is False),
             copy.place and f"its tape system says {copy.place}",
             "staged" * copy.temporary,
-            copy.held_by and f"held by {copy.held_by}",
+            f"held by {', '.join(hold.request for hold in copy.holds)}" if copy.holds else "",
         ]
         say(f"  at {copy.se}: {', '.join(filter(None, notes))}")
     for input_ in file.inputs:

@@ -40,11 +40,8 @@ def plan(name: Name, as_json: AsJson = False) -> None:
     output.causes("Would be refused", report.refused.values())
     if report.notes or report.remarks:
         say()
-    for line in report.notes:
+    for line in report.lines():
         say(line)
-    for key, value in report.remarks.items():
-        for line in value if isinstance(value, list) else [f"{key}: {value}"]:
-            say(line)
 
 
 @app.command(rich_help_panel=PANEL)

@@ -3,17 +3,16 @@
 import sys
 from collections.abc import Mapping
 from contextlib import nullcontext
-from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from parcelflow.cli.common import NEEDS_PERSON, Element, ListFile, Name, app, moment, opened
+from parcelflow.cli.common import NEEDS_PERSON, Element, ListFile, Name, app, opened, option
 from parcelflow.cli.output import say
 from parcelflow.model import clock
 from parcelflow.model.errors import UsageError
-from parcelflow.model.units import counted, parse_duration
+from parcelflow.model.units import counted
 from parcelflow.service import losses, moves, resolution, scanning, storage_elements
 from parcelflow.service.browsing import directory
 from parcelflow.service.lists import as_line, listed, rereadable
@@ -54,10 +53,7 @@ def ban(
     se: Element, until: Annotated[str | None, typer.Option(help="A date in UTC, or a duration such as 3d.")] = None
 ) -> None:
     """Start a downtime: nothing is read from, written to or removed from the element."""
-    try:
-        end: datetime | None = clock.now() + parse_duration(until)
-    except ValueError:
-        end = moment("--until", until)
+    end = option("--until", storage_elements.end_of_ban, until)
     with opened() as runtime:
         storage_elements.ban(runtime, se, end)
     say(f"{se} is banned" + (f" until {clock.show_time(end)}" if end else ""))

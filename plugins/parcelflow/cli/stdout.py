@@ -1,7 +1,7 @@
 """Standard output that may be a closed pipe or a full disk."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TextIO
 
 from parcelflow.model.errors import ParcelflowError
@@ -17,6 +17,10 @@ class Stdout:
     def write(self, text: str) -> int:
         self._guarded(lambda: self._stream.write(text))
         return len(text)
+
+    def writelines(self, pieces: Iterable[str]) -> None:
+        for piece in pieces:
+            self.write(piece)
 
     def flush(self) -> None:
         self._guarded(self._stream.flush)

@@ -12,7 +12,7 @@ from parcelflow.config.installation import Installation
 from parcelflow.model.errors import ConfigError
 from parcelflow.model.settings import check_name, unknown
 
-HOUSEKEEPING = "parcelflow_housekeeping"
+HOUSEKEEPING, JOBS = "parcelflow_housekeeping", "parcelflow_jobs"
 
 
 class Folder:
@@ -86,8 +86,8 @@ class Folder:
         path, *twins = self.files[name]
         if twins:
             raise ConfigError(f"{path}: {twins[0].name} has the same name; keep one")
-        if name == HOUSEKEEPING or name in self._installation.consumers:
-            raise ConfigError(f"{path}: a consumer or the housekeeping DAG has this name; rename the file")
+        if name in (HOUSEKEEPING, JOBS) or name in self._installation.consumers:
+            raise ConfigError(f"{path}: a consumer or one of parcelflow's own DAGs has this name; rename the file")
         try:
             check_name(name)
         except ValueError as error:

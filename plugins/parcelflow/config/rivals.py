@@ -14,9 +14,9 @@ class Rivalry(NamedTuple):
     message: str
 
 
-def rivalries(definitions: Mapping[str, Definition]) -> Iterator[Rivalry]:
+def rivalries(definitions: Mapping[str, Definition], involving: str | None = None) -> Iterator[Rivalry]:
     for (name, copier), (other, freer) in permutations(definitions.items(), 2):
-        if not (copier.maintain or copier.feeder.watches):
+        if involving not in (None, name, other) or not (copier.maintain or copier.feeder.watches):
             continue
         ses = sorted(set(copier.packer.copies_to()).intersection(freer.packer.frees_from()))
         if not (ses and freer.feeder.repeatable and _may_share_files(copier, freer)):  # a release frees only its own

@@ -4,13 +4,14 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import groupby
 from typing import ClassVar
 
 from parcelflow.contracts.resources import Resources
 from parcelflow.model.descriptors import Json
 from parcelflow.model.files import File, Sighting
-from parcelflow.model.lfn import subdirectory_of
-from parcelflow.model.records import Amount
+from parcelflow.model.lfn import child_towards, subdirectory_of
+from parcelflow.model.records import Amount, Matches
 
 
 class Catalogue(ABC):
@@ -44,10 +45,16 @@ class Catalogue(ABC):
     def usage(self, se: str, lfn_prefix: str = "/") -> Amount:
         """Sum the copies at `se`. A catalogue that others share leaves out what is not under the SE's `lfn_prefix`."""
 
-    def children(self, directory: str) -> tuple[list[str], list[str]]:
-        """Return the whole names of the files right in a directory, and of its subdirectories."""
-        places = {file.lfn: subdirectory_of(file.lfn, directory) for files in self.find(directory) for file in files}
-        return [lfn for lfn in places if places[lfn] == directory], sorted(set(places.values()) - {directory})
+    def children(self, directory: str, after: str = "") -> Iterator[str]:
+        """Yield in order the whole names beyond `after` of a directory's files, and subdirectories with a slash."""
+        names = (child_towards(file.lfn, directory) for files in self.find(directory, after=after) for file in files)
+        return (name for name, _ in groupby(names) if name > after)
+
+    def search(self, part: str, after: str, limit: int) -> Matches:
+        """Look at some of the LFNs beyond `after`, and return up to `limit` that contain `part`."""
+        looked_at = [file.lfn for file in next(filter(None, self.find("/", after=after)), [])]
+        found = [lfn for lfn in looked_at if part in lfn][:limit]
+        return Matches(found, found[-1] if len(found) == limit else max(looked_at, default=None))
 
     def usage_below(self, directory: str) -> dict[tuple[str, str], Amount]:
         """Sum the copies that are not lost, by subdirectory and storage element.

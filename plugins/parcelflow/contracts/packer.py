@@ -114,6 +114,7 @@ class Target:
     share: float | None = None  # of what goes to `among`
     among: Sequence[str] = ()
     by_bytes: bool = False
+    is_fixed: bool = False  # no other storage element could take its place
 
 
 class Packer(Plugin):

@@ -11,9 +11,11 @@ from parcelflow.database.tx import Tx
 from parcelflow.model.batching import batched
 from parcelflow.model.clock import Id
 from parcelflow.model.reason_codes import Why
-from parcelflow.model.records import Input
+from parcelflow.model.records import Input, Transformation
 from parcelflow.model.statuses import InputStatus
 from parcelflow.model.units import counted
+
+_TOO_LARGE = (Why.TOO_LARGE, Why.TOO_LARGE_FOR_SE, Why.TOO_LARGE_FOR_DISK)
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,22 @@ def retry(runtime: Runtime, name: str, selection: Selection, author: str) -> int
     return sum(runtime.db.write(_move, tid, some, InputStatus.UNASSIGNED, author) for some in chosen)
 
 
+def retry_if_limits_changed(runtime: Runtime, transformation: Transformation) -> None:
+    """Retry the inputs that were too large, once the settings that they were measured against have been edited."""
+    tid, elements = transformation.id, runtime.installation.storage
+    limits = [transformation.definition, {se: [e.capacity, e.min_free, e.max_in_flight] for se, e in elements.items()}]
+    if runtime.db.read(plugin_state.recall, tid, [plugin_state.LIMITS]).get(plugin_state.LIMITS) != limits:
+        for lane in runtime.db.read(counters.census, tid).lanes:
+            if any(map(lane.is_for, _TOO_LARGE)):
+                retry(runtime, transformation.name, Selection(key=lane.cause), transformations.SYSTEM)
+        runtime.db.write(plugin_state.remember, tid, {plugin_state.LIMITS: limits})
+
+
 def skip(runtime: Runtime, name: str, selection: Selection, author: str) -> int:
     """Give up on quarantined inputs, and on waiting ones that are picked by LFN or by cause."""
     tid, count = runtime.transformation(name).id, 0
-    named = not selection.quarantined_only and (selection.lfns is not None or selection.cause is not None)
+    picks = selection.lfns, selection.cause, selection.key
+    named = not selection.quarantined_only and any(pick is not None for pick in picks)
     for some in _select(runtime, tid, selection, [InputStatus.PROBLEMATIC, *[InputStatus.UNASSIGNED] * named]):
         count += give_up(runtime, tid, some, author)
     return count

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, time, timedelta
+from zoneinfo import ZoneInfo
 
 from parcelflow.config.definition import Definition
 from parcelflow.contracts.feeder import Candidate, Feeder, Page
@@ -36,10 +37,10 @@ def start(runtime: Runtime, transformation: Transformation, definition: Definiti
     if not definition.feeder.repeatable:
         raise UsageError(f"the {definition.feeder.type} feeder cannot be fed again as a round")
     definition.packer.approve(RuntimeContext(runtime, transformation), definition.feeder, round_)
-    runtime.db.write(_start, transformation.id, round_)
+    runtime.db.write(_start, transformation.id, round_, definition.timezone, runtime.author)
 
 
-def _start(tx: Tx, tid: Id, round_: Round) -> None:
+def _start(tx: Tx, tid: Id, round_: Round, timezone: str, author: str) -> None:
     transformation = transformations.lock(tx, tid)
     if known := rounds.find(tx, tid, round_.key):
         if known != round_:
@@ -49,10 +50,19 @@ def _start(tx: Tx, tid: Id, round_: Round) -> None:
         if not MOVES.allows(transformation.status, Status.ACTIVE):
             raise UsageError(f"{transformation.name} is {transformation.status}, and cannot take another round")
         actions.clear(tx, tid, Status.FINALIZING)
-        transformations.move(tx, transformation, Status.ACTIVE)
+        transformations.move(tx, transformation, Status.ACTIVE, author=author)
     rounds.start(tx, tid, round_)
-    dates = [f" {word} {show_time(date)}" for word, date in (("from", round_.since), ("until", round_.until)) if date]
-    transformations.log(tx, tid, f"round {round_.key} started{''.join(dates)}")
+    transformations.log(tx, tid, f"started to check {_files_of(round_, timezone)}, as round {round_.key}", author)
+
+
+def _files_of(round_: Round, timezone: str) -> str:
+    """Say which files a round covers, in whole days if it is made of those."""
+    since, until = (moment and moment.astimezone(ZoneInfo(timezone)) for moment in (round_.since, round_.until))
+    if since and until and since.time() == until.time() == time.min:
+        days = dict.fromkeys((since.date(), until.date() - timedelta(days=1)))
+        return f"the files of {' to '.join(map(str, days))} ({timezone})"
+    dates = [f"{word} {show_time(moment)}" for word, moment in (("from", since), ("until", until)) if moment]
+    return " ".join(["the files", *dates]) if dates else "all files"
 
 
 def pages(context: RuntimeContext, feeder: Feeder, round_: Round, bookmark: Json) -> Iterator[Page]:

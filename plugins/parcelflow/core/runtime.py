@@ -18,7 +18,7 @@ from parcelflow.core.identity import Identities
 from parcelflow.database import bans, counters, elements, transformations
 from parcelflow.database.connection import Database
 from parcelflow.model.elements import why_closed
-from parcelflow.model.errors import ConfigError, StorageError, UsageError
+from parcelflow.model.errors import ConfigError, NotFoundError, StorageError
 from parcelflow.model.records import Transformation
 from parcelflow.model.settings import unknown
 from parcelflow.model.statuses import ParcelStatus
@@ -57,11 +57,11 @@ class Runtime:
         if found := self.db.read(transformations.find, name):
             return found
         known = [other.name for other in self.db.read(transformations.every)]
-        raise UsageError(unknown("transformation", name, known))
+        raise NotFoundError(unknown("transformation", name, known))
 
     def require_se(self, se: str) -> None:
         if se not in self.installation.storage:
-            raise UsageError(unknown("storage element", se, self.installation.storage))
+            raise NotFoundError(unknown("storage element", se, self.installation.storage))
 
     def require_se_ever(self, se: str) -> None:
         """Raise unless `se` is declared, or has left the installation while something still refers to it."""

@@ -1,15 +1,17 @@
 """The built-in catalogue, seen as directories. They are ranges of names, so no character in a name is special."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
+from parcelflow.database.connection import Database
 from parcelflow.database.schema import LFN, Files, Replicas
+from parcelflow.database.search import position
 from parcelflow.database.tx import Tx
 from parcelflow.model.files import ReplicaState
-from parcelflow.model.lfn import is_under, subdirectory_of
+from parcelflow.model.lfn import child_towards, is_under, subdirectory_of
 from parcelflow.model.records import Amount
 
 _NAMES_AT_ONCE = 200
@@ -17,19 +19,20 @@ _SUMMED_AT_ONCE = 10_000
 _f, _r = Files.c, Replicas.c
 
 
-def children(tx: Tx, directory: str) -> tuple[list[str], list[str]]:
-    """Return a directory's files and its subdirectories. A large subdirectory is jumped over, not read."""
-    files, subdirectories, top = [], set(), directory.rstrip("/")
-    query = sa.select(_f.LFN).where(f"{top}0" > _f.LFN).order_by(_f.LFN).limit(_NAMES_AT_ONCE)  # "0" follows "/"
-    rest = f"{top}/" < _f.LFN
-    while lfns := tx.execute(query.where(rest)).scalars().all():
+def children(db: Database, directory: str, after: str) -> Iterator[str]:
+    """Yield a directory's files, and its subdirectories with a slash. A large subdirectory is jumped over, not read."""
+    top = directory.rstrip("/")
+    while lfns := db.read(_names_beyond, top, after):
         for lfn in lfns:
-            if (place := subdirectory_of(lfn, directory)) == directory:
-                files.append(lfn)
-            else:
-                subdirectories.add(place)
-        rest = lfn < _f.LFN if place == directory else f"{place}0" <= _f.LFN
-    return files, sorted(subdirectories)
+            if (name := child_towards(lfn, directory)) != after:
+                yield (after := name)
+
+
+def _names_beyond(tx: Tx, top: str, child: str) -> Sequence[str]:
+    # "0" follows "/", so it ends the range of a directory's names.
+    start = f"{child[:-1]}0" <= _f.LFN if child.endswith("/") else child < _f.LFN
+    query = sa.select(_f.LFN).where(start if child > f"{top}/" else f"{top}/" < _f.LFN, f"{top}0" > _f.LFN)
+    return tx.execute(query.order_by(_f.LFN).limit(_NAMES_AT_ONCE)).scalars().all()
 
 
 def usage(tx: Tx, directory: str) -> dict[tuple[str, str], Amount]:
@@ -70,5 +73,4 @@ def _first_part(tx: Tx, top: str) -> sa.ColumnElement[Any]:
     """Return the part of an LFN that follows `top`, with its slash. It is empty for a file that lies right there."""
     in_bytes = tx.dialect in ("mysql", "mariadb")
     rest = sa.func.substr(_f.LFN, len(top.encode() if in_bytes else top) + 2)
-    position = sa.func.strpos if tx.dialect == "postgresql" else sa.func.instr
-    return sa.type_coerce(sa.func.substr(rest, 1, position(rest, sa.literal_column("'/'"))), LFN)
+    return sa.type_coerce(sa.func.substr(rest, 1, position(tx, rest, sa.literal_column("'/'"))), LFN)

@@ -149,6 +149,12 @@ def for_lfns(tx: Tx, tid: Id, lfns: Iterable[str]) -> list[Input]:
     return sorted(found, key=lambda input_: input_.id)
 
 
+def of_file(tx: Tx, tids: Collection[Id], lfn: str) -> list[tuple[Id, Input]]:
+    """Return one file's inputs in any of these transformations, each with the id of its own."""
+    query = sa.select(_i.TransformationID, *_COLUMNS).where(IsIn(_i.TransformationID, tids), IsIn(_i.LFN, [lfn]))
+    return [(tid, _record(row, json.loads)) for tid, *row in tx.execute(query.order_by(_i.InputID))]
+
+
 def members(tx: Tx, tid: Id, parcel_ids: Collection[Id]) -> dict[Id, list[Member]]:
     link, found = ParcelInputs.c, {parcel_id: list[Member]() for parcel_id in parcel_ids}
     query = sa.select(link.ParcelID, _i.InputID, _i.LFN, _i.LFNSize)

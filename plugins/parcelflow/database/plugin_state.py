@@ -1,10 +1,11 @@
 """Plugins' keyed state."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import sqlalchemy as sa
 import xxhash
 
+from parcelflow.database.bulk import IsIn
 from parcelflow.database.schema import KEY_BYTES, PluginState
 from parcelflow.database.tx import Tx
 from parcelflow.model.batching import batched
@@ -21,6 +22,14 @@ ROUNDS = "parcelflow:rounds"
 """What rounds have fed again and restored."""
 RECHECK = "parcelflow:recheck"
 """How far the feeder has got with offering retried inputs again."""
+LIMITS = "parcelflow:limits"
+"""The settings under which files were last judged too large."""
+PAUSED_DAGS = "parcelflow:paused-dags"
+"""For the installation: the transformations whose DAGs were paused when Airflow was last asked."""
+PLAN = "parcelflow:plan:"
+"""For the installation: with a transformation's name, the last plan that was made for the web pages."""
+JOB = "parcelflow:job:"
+"""For the installation: with a storage element's name, how the last job that the web pages ordered there ended."""
 
 _s = PluginState.c
 
@@ -36,6 +45,11 @@ def recall(tx: Tx, tid: Id, keys: Iterable[str]) -> dict[str, Json]:
     return {
         wanted[key]: value for some in batched(wanted) for key, value in tx.execute(query.where(_s.StateKey.in_(some)))
     }
+
+
+def recall_for_each(tx: Tx, tids: Collection[Id], key: str) -> dict[Id, Json]:
+    query = sa.select(_s.TransformationID, _s.Value).where(IsIn(_s.TransformationID, tids), _s.StateKey == key)
+    return dict(tx.execute(query).all())
 
 
 def remember(tx: Tx, tid: Id, values: Mapping[str, Json]) -> None:

@@ -22,6 +22,7 @@ class Part(StrEnum):
     DEFINITION = "Definition"
     PROCESSING = "Processing"
     SUMMARY = "Summary"
+    MONTHS = "Months"  # sums for the report, as JSON. They can be worked out again from the chunks
 
 
 def _key(tid: Id, part: Part, number: int) -> sa.ColumnElement[bool]:
@@ -39,9 +40,15 @@ def add(tx: Tx, tid: Id, part: Part, number: int, body: bytes) -> None:
     tx.insert(Receipts, [row])
 
 
-def set_summary(tx: Tx, tid: Id, body: bytes) -> None:
-    if not tx.execute(Receipts.update().where(_key(tid, Part.SUMMARY, 0)).values(Body=zlib_ng.compress(body))).rowcount:
-        add(tx, tid, Part.SUMMARY, 0, body)
+def get_for_each(tx: Tx, tids: Collection[Id], part: Part) -> dict[Id, bytes]:
+    """Return the part, of which there is only one, of each transformation that has it."""
+    query = sa.select(_r.TransformationID, _r.Body).where(IsIn(_r.TransformationID, tids), _r.Part == part.value)
+    return {tid: zlib_ng.decompress(body) for tid, body in tx.execute(query)}
+
+
+def replace(tx: Tx, tid: Id, part: Part, body: bytes) -> None:
+    if not tx.execute(Receipts.update().where(_key(tid, part, 0)).values(Body=zlib_ng.compress(body))).rowcount:
+        add(tx, tid, part, 0, body)
 
 
 def index(tx: Tx, tid: Id, entries: Collection[tuple[str, int]]) -> None:

@@ -1,7 +1,7 @@
 """Rounds: how far each has been fed, and what they have done between them."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -63,7 +63,15 @@ class Tally(NamedTuple):
 
 
 def tally(tx: Tx, tid: Id) -> Tally:
-    stored = plugin_state.recall(tx, tid, [plugin_state.ROUNDS]).get(plugin_state.ROUNDS, {})
+    return tallies(tx, [tid])[tid]
+
+
+def tallies(tx: Tx, tids: Collection[Id]) -> dict[Id, Tally]:
+    stored = plugin_state.recall_for_each(tx, tids, plugin_state.ROUNDS)
+    return {tid: _tally(stored.get(tid, {})) for tid in tids}
+
+
+def _tally(stored: Json) -> Tally:
     return Tally(Amount(*stored.get("fed", ())), Amount(*stored.get("processed", ())), stored.get("restored", {}))
 
 

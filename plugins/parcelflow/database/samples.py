@@ -1,5 +1,6 @@
 """A transformation's progress over time, in a bounded number of points."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -26,8 +27,11 @@ class Sample(NamedTuple):
 
 
 def current(tx: Tx, tid: Id) -> Sample:
+    return progress(counters.census(tx, tid), rounds.tally(tx, tid))
+
+
+def progress(census: counters.Census, repeats: rounds.Tally) -> Sample:
     """Return the progress so far. Each file counts once, however many rounds it has been in."""
-    census, repeats = counters.census(tx, tid), rounds.tally(tx, tid)
     fed, processed = census.inputs(*InputStatus), census.inputs(InputStatus.PROCESSED)
     return Sample(clock.now(), *fed.minus(repeats.fed), *processed.minus(repeats.processed))
 
@@ -45,5 +49,8 @@ def take(tx: Tx, tid: Id) -> None:
         return
     tx.insert(Samples, [dict(zip(_s.keys(), (tid, *new), strict=True))])
     if len(old) >= MOST:
-        crowded = min(range(1, len(old) - 1), key=lambda index: old[index + 1].at - old[index - 1].at)
-        tx.execute(Samples.delete().where(_s.TransformationID == tid, _s.At == old[crowded].at))
+        tx.execute(Samples.delete().where(_s.TransformationID == tid, _s.At == most_crowded([one.at for one in old])))
+
+
+def most_crowded(times: Sequence[datetime]) -> datetime:
+    return times[min(range(1, len(times) - 1), key=lambda index: times[index + 1] - times[index - 1])]

@@ -258,6 +258,16 @@ Samples = table(
     *(column(name, sa.BigInteger) for name in ("FilesFed", "BytesFed", "FilesProcessed", "BytesProcessed")),
 )
 
+SpaceSamples = table(
+    "SpaceSamples",
+    key("StorageElement", NAME),
+    key("At", Utc),
+    column("Files", sa.BigInteger),
+    column("Size", sa.BigInteger),
+    optional("Free", sa.BigInteger),  # as the storage reports it
+    optional("Total", sa.BigInteger),
+)
+
 Receipts = table(
     "Receipts", key("TransformationID", ID), key("Part", WORD), key("Number", sa.Integer), column("Body", blob())
 )

@@ -74,7 +74,7 @@ class Derive(Packer, Rules):
                 yield source, Why.TOO_FEW_COPIES(lfn=lfn, have=len(ses) - len(missing), wanted=len(ses), ses=ses)
 
     def target(self, se: str) -> Target:
-        return Target(limit_at(self.limits.in_flight, se), limit_at(self.limits.total, se))
+        return Target(limit_at(self.limits.in_flight, se), limit_at(self.limits.total, se), is_fixed=True)
 
 
 class _Packing:

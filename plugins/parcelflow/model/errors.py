@@ -15,6 +15,10 @@ class UsageError(ParcelflowError):
     """What was asked makes no sense for these arguments or in this state."""
 
 
+class NotFoundError(UsageError):
+    """There is no transformation, storage element, request or directory of that name."""
+
+
 class UnavailableError(ParcelflowError):
     """The database or the backend cannot be used just now. Nothing is lost."""
 

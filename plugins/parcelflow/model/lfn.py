@@ -46,6 +46,11 @@ def as_stored(text: str) -> str:
     return quoted(text) if lfn_problem(text) and not in_quotes else text
 
 
+def unwrapped(text: str) -> str:
+    """Return a pasted name without the spaces, quotes, comma and `LFN:` that logs and lists put round it."""
+    return re.sub(r"""(?i)\A[\s"'“‘`]*(LFN:[\s"']*)?|[\s"'”’`,]+\Z""", "", text)  # noqa: RUF001
+
+
 def is_shown(name: str) -> bool:
     """Say whether an input's name is a bad LFN in quotes."""
     return not name.startswith("/")
@@ -60,6 +65,12 @@ def subdirectory_of(lfn: str, directory: str) -> str:
     top = directory.rstrip("/")
     name, is_deeper, _ = lfn[len(top) + 1 :].partition("/")
     return f"{top}/{name}" if is_deeper else directory
+
+
+def child_towards(lfn: str, directory: str) -> str:
+    """Return `lfn` if it lies right in `directory`, or else the subdirectory that it is below, with a slash."""
+    place = subdirectory_of(lfn, directory)
+    return lfn if place == directory else f"{place}/"
 
 
 def scratch_directory(lfn_prefix: str) -> str:

@@ -26,6 +26,7 @@ _NEVER = "remove {name} from `wait_for` and retry, or skip this input"
 _AGAIN = "it is tried again by itself; see whether {se} is up and has room"
 _PUT_RIGHT = "put that right at {se}"
 _LISTS = "`parcelflow check --se {se}` lists them; "
+_UNPAUSE = "unpause the DAG in Airflow"
 _ROUND = "a round (`parcelflow run NAME --round KEY`)"
 
 
@@ -63,6 +64,7 @@ class Why(Enum):
     # Storage elements
     UNDECLARED = "{se} is not in the installation file, so its copies do not count", _RETIRE
     BANNED = "{se} is banned", "`parcelflow unban {se}` opens it, and `reassign` sends work elsewhere", "by {author}"
+    UNBANNED = "{se} was banned, and is open again", "the next run goes on"
     CLOSED = "{se} is closed ({access}: false)", "open it in the installation file"
     NO_URL = "{se} has no url in the installation file", "give it one"
     NO_ROOT = "the root directory of {se} is missing", "mount {root}; " + _NEW_DISK
@@ -138,7 +140,21 @@ class Why(Enum):
     NO_DESTINATION = "no destination of {goal} can take it ({causes:;})", "open one, give it a share, or make room"
     NOT_CHOSEN_YET = "{name} has not chosen for the group yet", "run {name}", "{group}"
     NEVER_CHOSEN = "{name} is {status}, and has no choice for the group", "pick another way, and retry", "{group}"
-    TOO_LARGE = "the file could never fit at {se}", "raise {key}", "it has {size:size}, and {key} allows {limit:size}"
+    TOO_LARGE = (
+        "the file could never fit at {se}",
+        "raise `{key}` in the transformation's YAML file; the next run then takes it on",
+        "it has {size:size}, and {key} allows {limit:size}",
+    )
+    TOO_LARGE_FOR_SE = (
+        TOO_LARGE[0],
+        "raise `storage.{se}.{key}` in installation.yaml to at least {needed:,} bytes; the next run then takes it on",
+        "it has {size:size}, and {key} leaves room for {limit:size}",
+    )
+    TOO_LARGE_FOR_DISK = (
+        TOO_LARGE[0],
+        "lower `storage.{se}.min_free` in installation.yaml, enlarge the disk, or choose another destination",
+        "it has {size:size}, and the whole disk has room for {limit:size}",
+    )
     FULL = "{se} is full", "free space there, or send the files elsewhere with `parcelflow reassign`"
     QUOTA = "limits.total is reached at {se}", "raise it, or send the files elsewhere with `parcelflow reassign`"
     IN_FLIGHT = "{key} is reached at {se}", "they will be packed when the parcels now going to {se} have landed"
@@ -277,6 +293,9 @@ class Why(Enum):
 
     # Transformations
     PAUSED = "an operator paused it", "`parcelflow resume {name}`"
+    DAG_PAUSED = "its DAG is paused in Airflow, so no file is fed or moved", _UNPAUSE
+    DAG_PAUSED_WITH_WORK = "its DAG is paused in Airflow, and work on {count:#file} is waiting", _UNPAUSE
+    REQUEST_NOT_FED = "a staging request has not been taken on yet", "the next run does that"
     MOSTLY_FAILING = "{failures:,} of the latest {files:,} files failed", "see `parcelflow alarms`, and then `resume`"
     BROKEN_DEFINITION = "{error}", "correct or restore its YAML file, or `parcelflow cancel {name}`"
     STEP_FAILED = "{step} failed: {error}", "put that right, and the next run tries again"
@@ -322,6 +341,14 @@ def load(stored: str) -> Reason:
         return _render(stored) if stored.startswith(MARK) else Reason(stored)
     except (ValueError, KeyError, TypeError):
         return Reason(stored)
+
+
+def banned_in(reason: Reason) -> set[str]:
+    """Return the storage elements whose bans this reason names, itself or in the reasons that it quotes."""
+    if reason.code in (Why.BANNED.name, Why.RELIES_ON_BANNED.name):
+        return {reason.fields["se"]}
+    values = (one for value in reason.fields.values() for one in (value if isinstance(value, list) else [value]))
+    return {se for value in values if isinstance(value, dict) for se in banned_in(Why.from_field(value))}
 
 
 @lru_cache(maxsize=4096)

@@ -71,6 +71,13 @@ class Delta(NamedTuple):
         return cls(*map(sum, zip(*deltas, strict=True)))
 
 
+class Matches(NamedTuple):
+    """What one stretch of a search has found."""
+
+    lfns: list[str]
+    go_on_after: str | None  # None if the search has come to the end
+
+
 class Parcel(NamedTuple):
     id: Id
     transformation: Id

@@ -44,7 +44,7 @@ def adopt(tx: Tx, tid: Id, name: str, definition: Definition) -> None:
     summary = summary_of(tx, tid)
     summary.definitions += 1
     receipts.add(tx, tid, Part.DEFINITION, summary.definitions, message.SerializeToString())
-    receipts.set_summary(tx, tid, summary.SerializeToString())
+    receipts.replace(tx, tid, Part.SUMMARY, summary.SerializeToString())
 
 
 def every(tx: Tx, tid: Id) -> list[pb.Definition]:

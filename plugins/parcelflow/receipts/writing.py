@@ -49,7 +49,7 @@ def keep_input_counts(tx: Tx, tid: Id, counts: Mapping[str, int]) -> None:
     """Store the final counts of inputs, before their rows and counters are deleted."""
     summary = summary_of(tx, tid)
     summary.inputs.update(counts)
-    receipts.set_summary(tx, tid, summary.SerializeToString())
+    receipts.replace(tx, tid, Part.SUMMARY, summary.SerializeToString())
 
 
 class Chunk:
@@ -117,7 +117,7 @@ class Chunk:
             for name, durations in seen.items():
                 observe(distributions[name], durations)
         receipts.add(self._tx, self._tid, Part.PROCESSING, self.number, self._message.SerializeToString())
-        receipts.set_summary(self._tx, self._tid, summary.SerializeToString())
+        receipts.replace(self._tx, self._tid, Part.SUMMARY, summary.SerializeToString())
         receipts.index(self._tx, self._tid, self._unindexed)
 
     def _by_fate(

@@ -10,6 +10,7 @@ from parcelflow.model.descriptors import Json
 from parcelflow.model.records import Amount
 from parcelflow.model.statuses import InputStatus, Status
 from parcelflow.service import health, status
+from parcelflow.service.verdicts import QUARANTINE
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,7 @@ def unannounced(runtime: Runtime, name: str) -> Announcement:
         problem
         for key, problem in lasting.items()
         if (
-            quarantined > before["quarantined"]
-            if problem.kind == health.QUARANTINE
-            else key not in before.get("problems", ())
+            quarantined > before["quarantined"] if problem.kind == QUARANTINE else key not in before.get("problems", ())
         )
     ]
     trouble = f"{name} needs a person: {new[0].summary}; {new[0].remedy}" if new else None

@@ -4,17 +4,21 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import chain
+from itertools import chain, islice
 
 from parcelflow.contracts.settings import expand
 from parcelflow.core.runtime import Runtime
+from parcelflow.model.clock import Timer
 from parcelflow.model.conditions import Conditions, parse_state
-from parcelflow.model.errors import UsageError
+from parcelflow.model.errors import NotFoundError, UsageError
 from parcelflow.model.files import File
 from parcelflow.model.lfn import quoted, show_checksum
 from parcelflow.model.records import Amount
 from parcelflow.model.settings import check_directory
 from parcelflow.service.copies import Copies
+
+SEARCH_SECONDS = 0.08
+"""A search that no index serves stops after this long, and says where it would go on."""
 
 _ANY = Conditions()
 
@@ -38,6 +42,13 @@ class ListedFile:
 
 
 @dataclass(frozen=True)
+class Listing:
+    directories: list[str]
+    files: list[ListedFile]
+    go_on_after: str | None  # None at the end
+
+
+@dataclass(frozen=True)
 class DirectoryUsage:
     directory: str  # the one that was asked about stands for the files right in it
     files: int
@@ -55,8 +66,9 @@ def directory(text: str) -> str:
 
 def existing(runtime: Runtime, text: str) -> str:
     """Do as `directory`, and refuse a name with no files, since an empty answer about a typo reads as an all-clear."""
-    if (name := directory(text)) != "/" and not next(files(runtime, name), None):
-        raise UsageError(f"the catalogue has no file or directory {name}")
+    name, catalogue = directory(text), runtime.catalogue
+    if name != "/" and not (catalogue.files([name]) or any(catalogue.children(name))):
+        raise NotFoundError(f"the catalogue has no file or directory {name}")
     return name
 
 
@@ -86,9 +98,33 @@ def files(runtime: Runtime, name: str, wanted: Conditions = _ANY) -> Iterator[Fi
 
 
 def ls(runtime: Runtime, name: str, wanted: Conditions, *, urls: bool) -> Iterator[ListedFile]:
+    return _listed(runtime, files(runtime, name, wanted), wanted, urls=urls)
+
+
+def ls_page(runtime: Runtime, top: str, wanted: Conditions, after: str, size: int, *, urls: bool = False) -> Listing:
+    """Look for a moment for the next files below a directory. A page may be short, or empty, before the end."""
+    timer, found, go_on_after = Timer(SEARCH_SECONDS), list[File](), None
+    for some in filter(None, runtime.catalogue.find(top, after=after)):
+        found += (file for file in some if wanted.hold_for(file, runtime.installation.storage))
+        if len(found) > size or timer.expired:
+            go_on_after = (found[size - 1] if len(found) > size else some[-1]).lfn
+            break
+    return Listing([], [*_listed(runtime, found[:size], wanted, urls=urls)], go_on_after)
+
+
+def folder_page(runtime: Runtime, top: str, after: str, size: int) -> Listing:
+    """Return the next subdirectories and files that lie right in a directory."""
+    names = list(islice(runtime.catalogue.children(top, after), size + 1))
+    shown, go_on_after = names[:size], names[size - 1] if len(names) > size else None
+    found = runtime.catalogue.files([name for name in shown if not name.endswith("/")])
+    listed = _listed(runtime, (found[lfn] for lfn in sorted(found)), _ANY, urls=False)
+    return Listing([name[:-1] for name in shown if name.endswith("/")], [*listed], go_on_after)
+
+
+def _listed(runtime: Runtime, found: Iterable[File], wanted: Conditions, *, urls: bool) -> Iterator[ListedFile]:
     reader, elements = Copies(runtime) if urls else None, runtime.installation.storage
     tapes = {se for se, element in elements.items() if element.asks_tape}
-    for file in files(runtime, name, wanted):
+    for file in found:
         replicas = ((se, file.replicas[se]) for se in wanted.copies_of(file))
         copies = [ListedCopy(se, r.state.value, r.place if se in tapes else None, r.arrived) for se, r in replicas]
         checksum = None if file.checksum is None else show_checksum(file.checksum)
@@ -105,3 +141,12 @@ def du(runtime: Runtime, top: str) -> list[DirectoryUsage]:
         DirectoryUsage(name, *amounts.get("", Amount()), {se: amount._asdict() for se, amount in amounts.items() if se})
         for name, amounts in by_directory.items()
     ]
+
+
+def in_all(top: str, rows: Iterable[DirectoryUsage]) -> DirectoryUsage:
+    whole, by_element = Amount(), defaultdict[str, Amount](Amount)
+    for row in rows:
+        whole = whole.plus(row.files, row.bytes)
+        for se, there in row.storage.items():
+            by_element[se] = by_element[se].plus(there["files"], there["bytes"])
+    return DirectoryUsage(top, *whole, {se: by_element[se]._asdict() for se in sorted(by_element)})

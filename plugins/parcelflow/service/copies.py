@@ -18,6 +18,7 @@ from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
 from parcelflow.model.settings import unknown
 from parcelflow.protocols.base import Storage
+from parcelflow.staging.requests import stagers
 
 T = TypeVar("T")
 
@@ -106,9 +107,8 @@ class Copies:
     @cached_property
     def _stager(self) -> str:
         with suppress(ConfigError):  # a reader need not have the transformations
-            for name, definition in self._runtime.definitions.load_all()[0].items():
-                if definition.feeder.takes_requests:
-                    return name
+            for name in stagers(self._runtime.definitions):
+                return name
         return "NAME"
 
 

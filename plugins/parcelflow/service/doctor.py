@@ -13,8 +13,9 @@ from parcelflow.model.errors import ParcelflowError, StorageError
 from parcelflow.model.lfn import TEMPORARY_PREFIX
 from parcelflow.model.reason_codes import Why
 from parcelflow.protocols.base import ID_FILE, Storage
-from parcelflow.service import health
+from parcelflow.service.element_health import of_elements
 from parcelflow.service.project import Project
+from parcelflow.service.verdicts import OUTAGE
 
 _TEST_TIMEOUT = 20.0
 _PROBE = b"parcelflow doctor"
@@ -61,18 +62,23 @@ def _examine(runtime: Runtime) -> Iterator[Finding]:
 
     yield _attempt("backend", runtime.backend.ping)
     yield _attempt("storage", distinct)
-    for se, element in runtime.installation.storage.items():
-        if element.url:
-            yield _attempt(se, partial(_try_element, runtime, se))
-        else:
-            yield Finding(se, True, "has no url, so its copies cannot be looked at before a removal relies on them")
-        if element.asks_tape:
-            yield _attempt(f"{se} tape", partial(_try_tape, runtime, se))
-        elif element.tape and not element.tape_system:
-            trust = Why.TAPE_ON_TRUST(se=se)
-            yield Finding(f"{se} tape", True, f"{trust}; {trust.remedy}")
-    for se, verdict in health.of_elements(runtime).items():
-        yield from (Finding(se, False, f"{p.cause}; {p.remedy}") for p in verdict.problems if p.kind != health.OUTAGE)
+    for se in runtime.installation.storage:
+        yield from examine_element(runtime, se)
+    for se, verdict in of_elements(runtime).items():
+        yield from (Finding(se, False, f"{p.cause}; {p.remedy}") for p in verdict.problems if p.kind != OUTAGE)
+
+
+def examine_element(runtime: Runtime, se: str) -> Iterator[Finding]:
+    element = runtime.installation.storage[se]
+    if element.url:
+        yield _attempt(se, partial(_try_element, runtime, se))
+    else:
+        yield Finding(se, True, "has no url, so its copies cannot be looked at before a removal relies on them")
+    if element.asks_tape:
+        yield _attempt(f"{se} tape", partial(_try_tape, runtime, se))
+    elif element.tape and not element.tape_system:
+        trust = Why.TAPE_ON_TRUST(se=se)
+        yield Finding(f"{se} tape", True, f"{trust}; {trust.remedy}")
 
 
 def _try_element(runtime: Runtime, se: str) -> str:

@@ -1,5 +1,6 @@
 """Questions about files: where one is, why it waits, and which ones a transformation has."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,30 +9,41 @@ from itertools import islice
 from parcelflow.contracts.settings import expand
 from parcelflow.core.runtime import Runtime
 from parcelflow.core.wake import wake_waiters
-from parcelflow.database import alarms, claims, counters, inputs, marks, parcels, transformations
+from parcelflow.database import alarms, bans, claims, counters, inputs, marks, parcels, transformations
+from parcelflow.database import search as searching
 from parcelflow.model import clock
 from parcelflow.model.batching import batched
-from parcelflow.model.clock import Id, show_id
+from parcelflow.model.clock import Id, Timer, show_id
 from parcelflow.model.descriptors import Descriptor
 from parcelflow.model.errors import UsageError
-from parcelflow.model.lfn import as_stored, show_checksum
-from parcelflow.model.reason_codes import Why
+from parcelflow.model.lfn import as_stored, show_checksum, unwrapped
+from parcelflow.model.reason_codes import Why, banned_in
 from parcelflow.model.reasons import Reason
-from parcelflow.model.records import Input, Transformation
+from parcelflow.model.records import Input, Matches, Transformation
 from parcelflow.model.settings import unknown
 from parcelflow.model.statuses import InputStatus, ParcelStatus, Status
 from parcelflow.service import status
+from parcelflow.service.browsing import SEARCH_SECONDS
+from parcelflow.service.health import unbanned
+from parcelflow.staging import queries
 from parcelflow.tape.tending import policies
+
+
+@dataclass(frozen=True, order=True)
+class HoldState:
+    request: str
+    transformation: str
 
 
 @dataclass(frozen=True)
 class CopyState:
     se: str
     state: str
-    held_by: str | None
+    held_by: str | None  # the request of the first of `holds`
     temporary: bool
     place: str | None  # where its tape system last had it
     verified: bool | None  # against the checksum; None in a catalogue that does not say
+    holds: list[HoldState]
 
 
 @dataclass(frozen=True)
@@ -53,20 +65,28 @@ class FileState:
     replicas: list[CopyState]
     inputs: list[InputState]
 
+    @property
+    def is_known(self) -> bool:
+        return self.size is not None or bool(self.inputs)
+
 
 def why(runtime: Runtime, text: str) -> FileState:
     lfn, read = as_stored(text), runtime.db.read
     file = runtime.catalogue.files([lfn]).get(lfn)
-    holds, temporary = read(runtime.holds.live_holds, [lfn], clock.now()), read(runtime.holds.temporary, [lfn])
-    tapes = policies(runtime)
+    everyone = {transformation.id: transformation for transformation in read(transformations.every)}
+    holds, temporary, tapes = defaultdict(set), read(runtime.holds.temporary, [lfn]), policies(runtime)
+    for _, se, request, tid in read(queries.every_live_hold, [lfn], clock.now()):
+        holds[se].add(HoldState(request, everyone[tid].name))
+    fed = sorted(read(inputs.of_file, everyone, lfn), key=lambda pair: everyone[pair[0]].name)
     copies = [
         CopyState(
             se,
             one.state.value,
-            holds.get((lfn, se)),
+            min(holds[se]).request if holds[se] else None,
             (lfn, se) in temporary,
             one.place if se in tapes else None,
             None if one.stamp is None else one.verified,
+            sorted(holds[se]),
         )
         for se, one in sorted(file.replicas.items() if file else ())
     ]
@@ -75,8 +95,32 @@ def why(runtime: Runtime, text: str) -> FileState:
         file.size if file else None,
         show_checksum(file.checksum) if file and file.checksum is not None else None,
         copies,
-        [_explain(runtime, t, one) for t in read(transformations.every) for one in read(inputs.for_lfns, t.id, [lfn])],
+        [_explain(runtime, everyone[tid], input_) for tid, input_ in fed],
     )
+
+
+def look_up(runtime: Runtime, typed: str) -> FileState:
+    """Do as `why`, for a name that may have been pasted with spaces, quotes or `LFN:` round it."""
+    found = why(runtime, typed)
+    return found if found.is_known or (name := unwrapped(typed)) == typed else why(runtime, name)
+
+
+def search(runtime: Runtime, name: str | None, part: str, after: str, limit: int) -> Matches:
+    """Look for a moment for LFNs that contain `part`: among a transformation's inputs, or else in the catalogue."""
+    if not part.isprintable():
+        raise UsageError("no LFN holds a control character; take it out of the search")
+    tid = status.find(runtime, name).id if name else None
+
+    def stretch(start: str, most: int) -> Matches:
+        if tid:
+            return runtime.db.read(searching.in_inputs, tid, part, start, most)
+        return runtime.catalogue.search(part, start, most)
+
+    timer, found = Timer(SEARCH_SECONDS), stretch(after, limit)
+    while found.go_on_after and len(found.lfns) < limit and not timer.expired:
+        more = stretch(found.go_on_after, limit - len(found.lfns))
+        found = Matches(found.lfns + more.lfns, more.go_on_after)
+    return found
 
 
 def lfns(runtime: Runtime, name: str, wanted: InputStatus | None) -> Iterator[str]:
@@ -134,6 +178,8 @@ def _explain(runtime: Runtime, transformation: Transformation, input_: Input) ->
         reason = Why.NOT_ACTIVE(name=name, status=transformation.status, note=transformation.reason)
     elif input_.status is InputStatus.UNASSIGNED and not reason.cause:
         reason = Why.NOT_PACKED(name=name, last=reason)
+    elif banned_in(reason):
+        reason = unbanned(reason, runtime.db.read(bans.current)) or reason
     remedy = reason.remedy
     if input_.status is InputStatus.PROBLEMATIC:
         remedy = "; ".join(filter(None, (remedy, f"`parcelflow retry {name} LFN` or `parcelflow skip {name} LFN`")))

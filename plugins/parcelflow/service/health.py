@@ -1,14 +1,10 @@
-"""The one verdict on a transformation, and the one on a storage element.
-
-Exit statuses, `status`, `alarms`, the alert task and the web pages all come from here, so they cannot disagree.
-"""
+"""The one verdict on each transformation."""
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta
-from typing import Any
 
 from parcelflow.contracts.backend import OF_SETTLED_PARCELS
 from parcelflow.core import repairs
@@ -16,169 +12,159 @@ from parcelflow.core.goals import HAVE_GOALS
 from parcelflow.core.parcel_alarms import allowance
 from parcelflow.core.runtime import Runtime
 from parcelflow.core.steps.feed import ROUNDS
-from parcelflow.database import alarms, bans, counters, damage, elements, inputs, rounds, step_alarms, transformations
+from parcelflow.database import alarms, bans, counters, damage, inputs, rounds, step_alarms, transformations, troubles
 from parcelflow.database.counters import FRESH, Census, Lane
 from parcelflow.model import clock
-from parcelflow.model.clock import show_id
+from parcelflow.model.clock import EPOCH, Id, show_id
 from parcelflow.model.descriptors import canonical
-from parcelflow.model.elements import why_closed
+from parcelflow.model.elements import Ban
 from parcelflow.model.errors import ConfigError
-from parcelflow.model.files import ReplicaState
-from parcelflow.model.reason_codes import Why
+from parcelflow.model.reason_codes import Why, banned_in
 from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Transformation
 from parcelflow.model.statuses import CANCELLED, FeederStatus, InputStatus, ParcelStatus, Status
-from parcelflow.model.units import counted
-from parcelflow.service import scrub_status, tape
-
-NEEDS_PERSON, HAS_ALARMS = "Needs a person", "Has alarms"
-QUARANTINE, OUTAGE, TAPE = "quarantine", "outage", "tape"
+from parcelflow.service import element_health, paused_dags, tape
+from parcelflow.service.element_health import has_left
+from parcelflow.service.verdicts import (
+    DAG_PAUSED,
+    MOVING,
+    NOT_STARTED,
+    QUARANTINE,
+    TAPE,
+    WAITING,
+    Cause,
+    Problem,
+    Verdict,
+    healthy,
+    problem,
+    unhealthy,
+)
+from parcelflow.staging import queries
 
 _LASTING = timedelta(minutes=30)
 """A parcel's alarm may pass by itself. After this long, it needs a person."""
-_DAMAGE = {
-    ReplicaState.LOST: Why.LOST_COPIES,
-    ReplicaState.CORRUPT: Why.CORRUPT_COPIES,
-    ReplicaState.CONFLICTING: Why.CONFLICTING_COPIES,
-}
-
-
-@dataclass(frozen=True)
-class Cause:
-    """Inputs that wait, or are in quarantine, for one reason."""
-
-    cause: str
-    key: str
-    files: int
-    bytes: int
-    ses: list[str]
-    example: str
-    detail: str
-    remedy: str
-
-
-@dataclass(frozen=True)
-class Problem:
-    kind: str
-    cause: str
-    remedy: str
-    key: str  # stays the same for as long as the problem does
-    count: int = 1
-    transformation: str | None = None
-    se: str | None = None
-    first_seen: datetime | None = None
-    may_pass: bool = False  # without a person's help
-    example: str | None = None
-    # For the alarms of parcels
-    last_seen: datetime | None = None
-    times: int | None = None
-    parcels: Sequence[str] = ()
-    # For a quarantine
-    files: int | None = None
-    bytes: int | None = None
-    ses: Sequence[str] = ()
-    detail: str = ""
-
-    @property
-    def summary(self) -> str:
-        return f"{counted(self.count, 'input')} in quarantine: {self.cause}" if self.kind == QUARANTINE else self.cause
-
-
-@dataclass(frozen=True)
-class Verdict:
-    healthy: bool
-    state: str
-    cause: str = ""
-    remedy: str = ""
-    problems: Sequence[Problem] = ()
+_MENDED_BY_AN_EDIT = (Why.TOO_LARGE, Why.TOO_LARGE_FOR_SE)
 
 
 def of_transformation(runtime: Runtime, transformation: Transformation) -> Verdict:
-    census, status = runtime.db.read(counters.census, transformation.id), transformation.status
-    if problems := [replace(p, transformation=transformation.name) for p in _problems(runtime, transformation, census)]:
-        return _unhealthy(problems)
-    if status is not Status.ACTIVE:
-        reason = Why.PAUSED(name=transformation.name) if status is Status.PAUSED else transformation.reason
-        return Verdict(
-            True,
-            "Not started" if status is Status.NEW else status.value,
-            str(reason),
-            reason.remedy if transformation.may_work else "",
+    return Judge.of(runtime, [transformation]).verdict(transformation)
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Reads in bulk what the verdicts on some transformations rest on, so that a quiet one costs no query."""
+
+    runtime: Runtime
+    censuses: Mapping[Id, Census]
+    troubled: Collection[Id]
+    requested: Mapping[Id, datetime]
+    banned: Mapping[str, Ban]
+    departed: Sequence[str]
+    paused_dags: Collection[str]
+
+    @classmethod
+    def of(cls, runtime: Runtime, judged: Sequence[Transformation]) -> "Judge":
+        read, tids = runtime.db.read, [transformation.id for transformation in judged]
+        return cls(
+            runtime,
+            read(counters.censuses, tids[0] if len(tids) == 1 else None),
+            read(troubles.among, tids),
+            read(queries.latest_unreleased, tids),
+            read(bans.current),
+            element_health.departed(runtime),
+            paused_dags.names(runtime),
         )
-    feeding = transformation.feeder is FeederStatus.BUSY or runtime.db.read(rounds.unfinished, transformation.id)
-    if feeding or census.live_parcels or FRESH in census.lanes:
-        return Verdict(True, "Moving")
-    for commonest in causes(runtime, transformation, census, InputStatus.UNASSIGNED):
-        return Verdict(True, "Waiting", commonest.cause, commonest.remedy)
-    return Verdict(True, "Up to date")
+
+    def verdict(self, transformation: Transformation) -> Verdict:
+        name, status = transformation.name, transformation.status
+        if problems := [replace(one, transformation=name) for one in self._problems(transformation)]:
+            return unhealthy(problems)
+        if status is Status.PAUSED:
+            return healthy(status.value, Why.PAUSED(name=name))
+        if not transformation.may_work:
+            return Verdict(True, status.value, transformation.note)
+        if name in self.paused_dags:
+            count = self.censuses[transformation.id].inputs(InputStatus.UNASSIGNED, InputStatus.ASSIGNED).files
+            reason = Why.DAG_PAUSED_WITH_WORK(count=count) if count else Why.DAG_PAUSED()
+            has_begun = status is Status.ACTIVE or self._has_new_request(transformation)
+            return healthy(DAG_PAUSED if has_begun else NOT_STARTED, reason)
+        return healthy(NOT_STARTED, transformation.reason) if status is Status.NEW else self._at_work(transformation)
+
+    def causes(self, transformation: Transformation, status: InputStatus) -> Iterator[Cause]:
+        """Group the inputs of that status by cause, the commonest first."""
+        amounts, lanes = self.censuses[transformation.id].lanes, defaultdict[str, list[Lane]](list)
+        for lane in sorted(amounts):
+            if lane.status is status and lane != FRESH:
+                lanes[lane.cause].append(lane)
+        for key, alike in sorted(lanes.items(), key=lambda group: -sum(amounts[lane].files for lane in group[1])):
+            if example := self.runtime.db.read(inputs.example, transformation.id, alike[0]):
+                files, size = map(sum, zip(*(amounts[lane] for lane in alike), strict=True))
+                ses = sorted({se for lane in alike for se in lane.ses.split(",") if se})
+                reason = unbanned(example.reason, self.banned) or example.reason
+                yield Cause(reason.cause, key, files, size, ses, example.lfn, reason.detail, reason.remedy)
+
+    def _at_work(self, transformation: Transformation) -> Verdict:
+        tid, read, census = transformation.id, self.runtime.db.read, self.censuses[transformation.id]
+        # An alarm that still stands here is one whose ban has been lifted. Any other would have been a problem.
+        for alarm in read(step_alarms.standing, tid) if tid in self.troubled else ():
+            return healthy(WAITING, unbanned(alarm.reason, self.banned) or alarm.reason)
+        is_in_round = tid in self.troubled and read(rounds.unfinished, tid)
+        if transformation.feeder is FeederStatus.BUSY or is_in_round or census.live_parcels or FRESH in census.lanes:
+            return Verdict(True, MOVING)
+        for commonest in self.causes(transformation, InputStatus.UNASSIGNED):
+            return Verdict(True, WAITING, commonest.cause, commonest.remedy)
+        if self._has_new_request(transformation):
+            return healthy(WAITING, Why.REQUEST_NOT_FED())
+        watched = self.runtime.definition(transformation.name).feeder.watches if transformation.feeder.on else ()
+        for se in sorted(self.banned.keys() & watched):
+            return healthy(WAITING, Why.BANNED(se=se, author=self.banned[se].author))
+        return Verdict(True, "Up to date")
+
+    def _has_new_request(self, transformation: Transformation) -> bool:
+        latest = self.requested.get(transformation.id, EPOCH)
+        return transformation.feeder.on and latest > (transformation.fed_at or EPOCH)
+
+    def _problems(self, transformation: Transformation) -> Iterator[Problem]:
+        runtime, tid, name, status = self.runtime, transformation.id, transformation.name, transformation.status
+        if transformation.may_work:
+            try:
+                runtime.definition(name)
+            except ConfigError as error:
+                yield problem("definition", Why.BROKEN_DEFINITION(error=error, name=name))
+        if transformation.is_blocked:
+            yield problem(status.value, transformation.reason, first_seen=transformation.since)
+        for cause in self.causes(transformation, InputStatus.PROBLEMATIC) if status not in CANCELLED else ():
+            yield Problem(QUARANTINE, count=cause.files, **asdict(replace(cause, remedy=quarantine_remedy(cause))))
+        if tid in self.troubled:
+            yield from _parcel_alarms(runtime, transformation)
+        if transformation.may_work:
+            for se, reason in tape.transformation_troubles(runtime, transformation, self.censuses[tid]):
+                yield problem(TAPE, reason, se=se)
+        if tid in self.troubled:
+            yield from self._step_alarms(transformation)
+        if (tid in self.troubled or self.departed) and status in HAVE_GOALS and transformation.definition:
+            yield from _losses(runtime, transformation, self.departed)
+
+    def _step_alarms(self, transformation: Transformation) -> Iterator[Problem]:
+        read, status = self.runtime.db.read, transformation.status
+        for alarm in read(step_alarms.standing, transformation.id):
+            if not unbanned(alarm.reason, self.banned):
+                yield problem(alarm.step, alarm.reason, first_seen=alarm.first_seen)
+        for round_, _ in read(rounds.unfinished, transformation.id) if status in (Status.NEW, Status.PAUSED) else ():
+            yield problem(ROUNDS, Why.ROUND_WAITS(key=round_.key, name=transformation.name, status=status))
 
 
-def of_elements(runtime: Runtime) -> dict[str, Verdict]:
-    """Judge every declared storage element, and those that have left without being retired."""
-    read, declared = runtime.db.read, runtime.installation.storage
-    known, banned, damaged, verdicts = read(elements.every), read(bans.current), read(damage.counts), {}
-    for se in declared:
-        problems = [
-            _problem("damage", _DAMAGE[state](se=se, count=n), se=se, count=n) for state, n in damaged[se].items()
-        ]
-        if se in known and known[se].since and se not in banned:
-            problems.insert(0, _problem(OUTAGE, known[se].outage, se=se, first_seen=known[se].since))
-        problems += [_problem(TAPE, reason, se=se) for reason in tape.element_troubles(runtime, se) if se not in banned]
-        problems += [
-            _problem("scrub", reason, se=se) for reason in scrub_status.troubles(runtime, se) if se not in banned
-        ]
-        ban = why_closed(se, None, declared, banned)
-        calm = Verdict(True, "Banned", str(ban), ban.remedy) if ban else Verdict(True, "In use")
-        verdicts[se] = _unhealthy(problems) if problems else calm
-    return verdicts | {se: _unhealthy([_left(se)]) for se in sorted({*_departed(runtime), *damaged} - declared.keys())}
+def unbanned(reason: Reason, banned: Collection[str]) -> Reason | None:
+    """Return what to say instead of a stored reason, if it names a ban that has ended since."""
+    lifted = banned_in(reason).difference(banned)
+    return Why.UNBANNED(se=min(lifted)) if lifted else None
 
 
-def causes(runtime: Runtime, transformation: Transformation, census: Census, status: InputStatus) -> list[Cause]:
-    """Group the inputs of that status by cause, the commonest first."""
-    lanes: dict[str, list[Lane]] = defaultdict(list)
-    for lane in sorted(census.lanes):
-        if lane.status is status and lane != FRESH:
-            lanes[lane.cause].append(lane)
-    found = []
-    for key, alike in lanes.items():
-        if example := runtime.db.read(inputs.example, transformation.id, alike[0]):
-            files, size = map(sum, zip(*(census.lanes[lane] for lane in alike), strict=True))
-            ses, reason = sorted({se for lane in alike for se in lane.ses.split(",") if se}), example.reason
-            found.append(Cause(reason.cause, key, files, size, ses, example.lfn, reason.detail, reason.remedy))
-    return sorted(found, key=lambda cause: -cause.files)
-
-
-def _unhealthy(problems: Sequence[Problem]) -> Verdict:
-    worst = min(problems, key=lambda problem: problem.may_pass)
-    return Verdict(False, HAS_ALARMS if worst.may_pass else NEEDS_PERSON, worst.summary, worst.remedy, problems)
-
-
-def _problem(kind: str, reason: Reason, key: str = "", **fields: Any) -> Problem:
-    key = key or f"{kind} {fields.get('first_seen') or reason.key}"
-    return Problem(kind, str(reason), reason.remedy or "see `parcelflow log`", key, **fields)
-
-
-def _problems(runtime: Runtime, transformation: Transformation, census: Census) -> Iterator[Problem]:
-    name, status, read = transformation.name, transformation.status, runtime.db.read
-    if transformation.may_work:
-        try:
-            runtime.definition(name)
-        except ConfigError as error:
-            yield _problem("definition", Why.BROKEN_DEFINITION(error=error, name=name))
-    if transformation.is_blocked:
-        yield _problem(status.value, transformation.reason, first_seen=transformation.since)
-    for cause in causes(runtime, transformation, census, InputStatus.PROBLEMATIC) if status not in CANCELLED else ():
-        remedy = "; ".join(filter(None, (cause.remedy, "then `retry`, or else `skip`")))
-        yield Problem(QUARANTINE, count=cause.files, **asdict(replace(cause, remedy=remedy)))
-    yield from _parcel_alarms(runtime, transformation)
-    for se, reason in tape.transformation_troubles(runtime, transformation) if transformation.may_work else ():
-        yield _problem(TAPE, reason, se=se)
-    for alarm in read(step_alarms.standing, transformation.id):
-        yield _problem(alarm.step, alarm.reason, first_seen=alarm.first_seen)
-    for round_, _ in read(rounds.unfinished, transformation.id) if status in (Status.NEW, Status.PAUSED) else ():
-        yield _problem(ROUNDS, Why.ROUND_WAITS(key=round_.key, name=name, status=status))
-    if status in HAVE_GOALS and transformation.definition:
-        yield from _losses(runtime, transformation)
+def quarantine_remedy(cause: Cause) -> str:
+    goes_on_by_itself = any(Lane(InputStatus.PROBLEMATIC, cause.key).is_for(why) for why in _MENDED_BY_AN_EDIT)
+    return (
+        cause.remedy if goes_on_by_itself else "; ".join(filter(None, (cause.remedy, "then `retry`, or else `skip`")))
+    )
 
 
 def _parcel_alarms(runtime: Runtime, transformation: Transformation) -> Iterator[Problem]:
@@ -187,7 +173,7 @@ def _parcel_alarms(runtime: Runtime, transformation: Transformation) -> Iterator
         grouped[alarm.kind, alarm.se, alarm.reason.key].append(alarm)
     for (kind, se, _), alike in grouped.items():
         since, latest = min(alarm.first_seen for alarm in alike), alike[0]
-        yield _problem(
+        yield problem(
             kind,
             latest.reason if kind in OF_SETTLED_PARCELS else latest.reason._replace(detail=""),
             key=f"{kind} {se}",
@@ -202,18 +188,18 @@ def _parcel_alarms(runtime: Runtime, transformation: Transformation) -> Iterator
         )
 
 
-def _losses(runtime: Runtime, transformation: Transformation) -> Iterator[Problem]:
+def _losses(runtime: Runtime, transformation: Transformation, departed: Sequence[str]) -> Iterator[Problem]:
     if transformation.maintains and transformation.may_work:
         yield from _repairs(runtime, transformation)
         return
-    if departed := _departed(runtime):
+    if departed:
         body = canonical(runtime.db.read(transformations.definition, transformation.definition))
         done = runtime.db.read(counters.traffic, transformation.id).by_se([ParcelStatus.DONE])
-        yield from (_left(se) for se in departed if json.dumps(se) in body or (se in done and done[se].files_added))
+        yield from (has_left(se) for se in departed if json.dumps(se) in body or (se in done and done[se].files_added))
     if unmet := runtime.db.read(damage.unmet, transformation.id):
-        yield _problem("goals", Why.GOALS_BROKEN(count=unmet.files, example=unmet.example), count=unmet.files)
+        yield problem("goals", Why.GOALS_BROKEN(count=unmet.files, example=unmet.example), count=unmet.files)
     elif runtime.db.read(damage.has_unreviewed_loss, transformation.id):
-        yield _problem("goals", Why.LOSS_UNREVIEWED(), may_pass=True)
+        yield problem("goals", Why.LOSS_UNREVIEWED(), may_pass=True)
 
 
 def _repairs(runtime: Runtime, transformation: Transformation) -> Iterator[Problem]:
@@ -221,26 +207,16 @@ def _repairs(runtime: Runtime, transformation: Transformation) -> Iterator[Probl
     read, tid, name = runtime.db.read, transformation.id, transformation.name
     if not (unmet := read(damage.unmet, tid)):
         if read(damage.has_unreviewed_loss, tid):
-            yield _problem("goals", Why.LOSS_UNREVIEWED(), may_pass=True)
+            yield problem("goals", Why.LOSS_UNREVIEWED(), may_pass=True)
         return
     for se in repairs.mass_losses(runtime):
         if read(damage.has_unmet_at, tid, se):
-            yield _problem("mass loss", repairs.mass_loss(runtime, se), se=se)
+            yield problem("mass loss", repairs.mass_loss(runtime, se), se=se)
     count, example = read(damage.without_a_copy, tid)
     if count:
-        yield _problem("no copy", Why.NO_GOOD_COPY(count=count, lfn=example), count=count)
+        yield problem("no copy", Why.NO_GOOD_COPY(count=count, lfn=example), count=count)
     is_late = unmet.since and clock.now() - unmet.since > (
         read(allowance, transformation, "stuck_after") or timedelta(0)
     )
     reason = (Why.NOT_REPAIRED if is_late else Why.BEING_REPAIRED)(count=unmet.files, example=unmet.example, name=name)
-    yield _problem("goals", reason, count=unmet.files, first_seen=unmet.since, may_pass=not is_late)
-
-
-def _departed(runtime: Runtime) -> list[str]:
-    """Return the storage elements that have left the installation with copies still listed there."""
-    used = runtime.catalogue.elements() if runtime.catalogue.registers_sightings else runtime.db.read(elements.every)
-    return sorted(set(used) - runtime.installation.storage.keys())
-
-
-def _left(se: str) -> Problem:
-    return _problem("undeclared", Why.UNDECLARED(se=se), se=se)
+    yield problem("goals", reason, count=unmet.files, first_seen=unmet.since, may_pass=not is_late)

@@ -14,13 +14,13 @@ from parcelflow.model import clock
 from parcelflow.model.clock import Timer
 from parcelflow.model.errors import ParcelflowError
 from parcelflow.model.statuses import BLOCKED_TWIN, LIVE_PARCELS
-from parcelflow.service import health
-from parcelflow.service.space import look_at_all
+from parcelflow.service import element_health, report, space
 from parcelflow.tape import tending
 
 log = logging.getLogger(__name__)
 
 _SETTLED_ALARMS_LAST = timedelta(days=1)
+_MEASURING_SECONDS = 10.0
 _LOSSES_LAST = timedelta(days=7)  # longer than any parcel should
 
 
@@ -45,7 +45,8 @@ def keep_house(runtime: Runtime) -> Housekeeping:
     folded, errors = fold(runtime, Timer(STEP_SECONDS)), {}
     runtime.db.write(alarms.expire, clock.now() - _SETTLED_ALARMS_LAST)
     runtime.db.write(losses.expire, clock.now() - _LOSSES_LAST)
-    look_at_all(runtime, [se for se, element in runtime.installation.storage.items() if not element.queue])
+    space.look_at_all(runtime, [se for se, element in runtime.installation.storage.items() if not element.queue])
+    space.measure(runtime, runtime.installation.storage, _MEASURING_SECONDS)
     runtime.backend.worker.tidy()
     review_everything_unmet(runtime)
     censuses = runtime.db.read(counters.censuses)
@@ -59,6 +60,7 @@ def keep_house(runtime: Runtime) -> Housekeeping:
         except ParcelflowError as error:  # one transformation's trouble must not starve the others
             errors[transformation.name] = str(error)
     tending.poll_if_due(runtime)
+    report.add_up_months(runtime, Timer(STEP_SECONDS))
 
     censuses, traffic = runtime.db.read(counters.censuses), runtime.db.read(counters.traffic)
     holding = {
@@ -68,5 +70,5 @@ def keep_house(runtime: Runtime) -> Housekeeping:
         for t in everyone
         if (live := censuses[t.id].live_parcels)
     }
-    ailing = {se: verdict.cause for se, verdict in health.of_elements(runtime).items() if not verdict.healthy}
+    ailing = {se: verdict.cause for se, verdict in element_health.of_elements(runtime).items() if not verdict.healthy}
     return Housekeeping(folded, holding, errors, ailing)

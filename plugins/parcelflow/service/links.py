@@ -37,3 +37,11 @@ def links(runtime: Runtime, transformation: Id | None = None) -> list[LinkStatus
         limits = (declared.max_transfers, declared.rate) if declared else (None, None)
         rows.append(LinkStatus(*way, sum(u.files for u in usages), round(sum(u.rate for u in usages)), *limits))
     return rows
+
+
+def with_idle_ones(runtime: Runtime) -> list[LinkStatus]:
+    """Return the links that are in use, and then the declared ones that carry nothing either way."""
+    in_use = links(runtime)
+    busy = [{link.source, link.target} for link in in_use]
+    idle = (link for link in runtime.installation.links if {link.from_, link.to} not in busy)
+    return [*in_use, *(LinkStatus(link.from_, link.to, 0, 0, link.max_transfers, link.rate) for link in idle)]

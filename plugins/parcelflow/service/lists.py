@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from parcelflow.feeders.file_list.reader import ListFormat
-from parcelflow.feeders.file_list.shapes import LISTING, as_line
+from parcelflow.feeders.file_list.shapes import as_line
 from parcelflow.model.errors import UsageError
 from parcelflow.model.lfn import lfn_problem, quoted
 
-__all__ = ["LISTING", "as_line"]
+__all__ = ["as_line"]
 
 
 @contextmanager

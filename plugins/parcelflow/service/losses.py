@@ -64,6 +64,13 @@ def lost(runtime: Runtime, se: str, lfns: Iterable[str] | None, orphaned: Callab
     return Loss(unregistered, listed - unregistered, orphans, goals.broken(runtime))
 
 
+def damaged(runtime: Runtime, se: str, after: str = "") -> Iterator[tuple[str, ReplicaState]]:
+    """Yield the files whose copies at `se` were found missing, corrupt or in conflict, in the order of their names."""
+    while lfns := runtime.db.read(damage.at, se, after):
+        states, after = runtime.db.read(damage.states, [se], lfns), lfns[-1]
+        yield from ((lfn, states[lfn, se]) for lfn in lfns if (lfn, se) in states)
+
+
 def _refuse_if_irreparable(runtime: Runtime, se: str) -> None:
     """Refuse to empty another system's catalogue of an SE that answers. A scan can undo that only in our own."""
     if not runtime.catalogue.registers_sightings and se in runtime.installation.storage:

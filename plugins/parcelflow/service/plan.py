@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from itertools import chain
 
 from parcelflow.config.definition import Definition
 from parcelflow.contracts.packer import Batch, Reject, Space
@@ -51,12 +52,17 @@ class Plan:
     notes: list[str] = field(default_factory=list)
     remarks: Mapping[str, Json] = field(default_factory=dict)
 
+    def lines(self) -> list[str]:
+        """Return the notes and the packer's remarks."""
+        remarks = (value if isinstance(value, list) else [f"{key}: {value}"] for key, value in self.remarks.items())
+        return [*self.notes, *map(str, chain.from_iterable(remarks))]
+
     def as_json(self) -> dict[str, Json]:
         return vars(self) | {
             "storage": [{"se": se, **delta._asdict()} for se, delta in self.storage.items()],
             "routes": [{"route": route, "files": files} for route, files in self.routes.most_common()],
-            "waiting": list(self.waiting.values()),
-            "refused": list(self.refused.values()),
+            "waiting": [*map(vars, self.waiting.values())],
+            "refused": [*map(vars, self.refused.values())],
         }
 
 

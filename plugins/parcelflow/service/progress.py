@@ -1,11 +1,12 @@
 """How a campaign is getting on: over time, and at each storage element beside its targets."""
 
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 
 from parcelflow.contracts.packer import Target
 from parcelflow.core.runtime import Runtime
-from parcelflow.database import counters, rounds, samples
+from parcelflow.database import counters, rounds, samples, transformations
 from parcelflow.database.samples import Sample
 from parcelflow.model.errors import ConfigError
 from parcelflow.model.records import Amount, Delta
@@ -24,6 +25,10 @@ class Destination:
     waiting: int  # files
     target: Target
     share: float | None
+
+    @property
+    def can_be_reassigned(self) -> bool:
+        return bool(self.waiting or self.queued.files_added or self.flying.files_added) and not self.target.is_fixed
 
 
 def destinations(runtime: Runtime, name: str) -> list[Destination]:
@@ -44,6 +49,29 @@ def destinations(runtime: Runtime, name: str) -> list[Destination]:
             queued, flying, done = (part.get(se, Delta()) for part in parts)
             rows.append(Destination(se, queued, flying, done, waiting[se].files if se in waiting else 0, target, share))
     return rows
+
+
+@dataclass(frozen=True)
+class WorkAtElement:
+    """One transformation's unfinished work at a storage element."""
+
+    name: str
+    moving: Delta
+    waiting: int  # files
+
+
+def at_element(runtime: Runtime, se: str) -> list[WorkAtElement]:
+    read = runtime.db.read
+    traffic, censuses = read(counters.traffic), read(counters.censuses)
+    moving = defaultdict(list)
+    for (tid, state, element), delta in traffic.rows.items():
+        if element == se and state in LIVE_PARCELS:
+            moving[tid].append(delta)
+    rows = (
+        WorkAtElement(one.name, Delta.total(moving[one.id]), censuses[one.id].bound_for.get(se, Amount()).files)
+        for one in read(transformations.every)
+    )
+    return [row for row in rows if row.waiting or any(row.moving)]
 
 
 def over_time(runtime: Runtime, name: str) -> list[Sample]:

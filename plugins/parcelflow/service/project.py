@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 from parcelflow.config.definition import Definition
 from parcelflow.config.edits import Edits
-from parcelflow.config.folder import HOUSEKEEPING, Folder
+from parcelflow.config.folder import HOUSEKEEPING, JOBS, Folder
 from parcelflow.config.installation import Installation, load_installation
 from parcelflow.contracts.resources import Resources
 from parcelflow.core.runtime import Runtime
@@ -22,7 +22,7 @@ from parcelflow.model.errors import ConfigError
 from parcelflow.protocols.storages import Storages
 from parcelflow.staging import queries
 
-__all__ = ["HOUSEKEEPING", "SYSTEM", "Definition", "Edits", "Project", "Runtime"]
+__all__ = ["HOUSEKEEPING", "JOBS", "SYSTEM", "Definition", "Edits", "Project", "Runtime"]
 
 INSTALLATION = Path("include/installation.yaml")
 TRANSFORMATIONS = Path("dags/transformations")
@@ -64,6 +64,15 @@ class Project:
     @cached_property
     def definitions(self) -> Folder:
         return Folder(self.transformations_folder, self.installation)
+
+    def stamps(self) -> frozenset[tuple[str, int, int]]:
+        """Return a value that changes when a YAML file is edited, added or removed. No file is read."""
+        found = set()
+        for path in (self.installation_file, *self.transformations_folder.glob("*")):
+            with suppress(OSError):
+                stat = path.stat()
+                found.add((path.name, stat.st_ctime_ns, stat.st_size))
+        return frozenset(found)
 
     @property
     def uses_implicit_sqlite(self) -> bool:

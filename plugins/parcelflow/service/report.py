@@ -1,20 +1,24 @@
 """What was added, freed, lost and restored. It is summed from the receipts, which outlive `archive` and `cancel`."""
 
+import json
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
+from itertools import takewhile
+from typing import NamedTuple
 
 from parcelflow.core.runtime import Runtime
 from parcelflow.database import receipts, transformations
 from parcelflow.database.receipts import Part
-from parcelflow.model.clock import Id
+from parcelflow.model.clock import Id, Timer
+from parcelflow.model.descriptors import Json
 from parcelflow.model.errors import UsageError
 from parcelflow.receipts import receipt_pb2 as pb
 from parcelflow.receipts.timing import from_ms, to_ms
-from parcelflow.receipts.writing import FOUND, LOST, summary_of
+from parcelflow.receipts.writing import FOUND, LOST
 
 PERIODS = {"day": "%Y-%m-%d", "month": "%Y-%m"}
 _LOSSES = (LOST, f"{FOUND} lost", f"{FOUND} corrupt")
@@ -35,32 +39,69 @@ class ReportRow:
     bytes_restored: int = 0
 
 
+Sums = defaultdict[tuple[str, str], Counter[str]]
+"""One transformation's figures, by period and storage element."""
+
+
 def report(runtime: Runtime, since: datetime | None, until: datetime | None, by: str | None) -> list[ReportRow]:
     """Sum what was recorded from `since`, and before `until`."""
     if by is not None and by not in PERIODS:
         raise UsageError(f"a report is by {' or '.join(PERIODS)}, not by {by!r}")
     if since and until and since >= until:
         raise UsageError("since must be before until, which is excluded")
-    names = {transformations.INSTALLATION: ""} | {t.id: t.name for t in runtime.db.read(transformations.every)}
-    sums: dict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
-    for tid, name in names.items():
-        for chunk in _chunks(runtime, tid, since, until):
-            period = from_ms(chunk.settled_ms).strftime(PERIODS[by]) if by else ""
-            for se, kind, files in _changes(chunk, are_losses=not name):
-                sums[period, se, name].update({f"files_{kind}": len(files.sizes), f"bytes_{kind}": sum(files.sizes)})
-    return [
-        ReportRow(period or None, se, name or None, **counts) for (period, se, name), counts in sorted(sums.items())
-    ]
+    rows, can_use_months = [], by == "month" and not (since or until)
+    for receipt in _receipts(runtime):
+        sums = receipt.months if can_use_months else Sums(Counter)
+        for number in receipt.not_in_months if can_use_months else _numbers(runtime, receipt, since, until):
+            _add(sums, receipt, _chunk(runtime, receipt.tid, number), by)
+        rows += [ReportRow(period or None, se, receipt.name, **counts) for (period, se), counts in sums.items()]
+    return sorted(rows, key=lambda row: (row.period or "", row.se, row.transformation or ""))
 
 
-def _chunks(runtime: Runtime, tid: Id, since: datetime | None, until: datetime | None) -> Iterator[pb.Processing]:
+def add_up_months(runtime: Runtime, timer: Timer) -> None:
+    """Bring the stored monthly sums up to date, so that a monthly report need not read years of receipts."""
+    for receipt in _receipts(runtime):
+        last = None
+        for last in takewhile(lambda _: not timer.expired, receipt.not_in_months):
+            _add(receipt.months, receipt, _chunk(runtime, receipt.tid, last), "month")
+        if last:
+            body = {"chunks": last, "sums": [[*key, counts] for key, counts in receipt.months.items()]}
+            runtime.db.write(receipts.replace, receipt.tid, Part.MONTHS, json.dumps(body).encode())
+
+
+class _Receipt(NamedTuple):
+    tid: Id
+    name: str | None  # None for the installation's receipt, which has the losses
+    chunks: int
+    months: Sums
+    not_in_months: range  # of chunks
+
+
+def _receipts(runtime: Runtime) -> Iterator[_Receipt]:
+    read = runtime.db.read
+    names = {transformations.INSTALLATION: None} | {t.id: t.name for t in read(transformations.every)}
+    months = read(receipts.get_for_each, names, Part.MONTHS)  # first, so that they cover no more than the summaries do
+    for tid, summary in read(receipts.get_for_each, names, Part.SUMMARY).items():
+        chunks = pb.Summary.FromString(summary).chunks
+        stored: Json = json.loads(months[tid]) if tid in months else {"chunks": 0, "sums": []}
+        sums = Sums(Counter, {(month, se): Counter(counts) for month, se, counts in stored["sums"]})
+        yield _Receipt(tid, names[tid], chunks, sums, range(stored["chunks"] + 1, chunks + 1))
+
+
+def _numbers(runtime: Runtime, receipt: _Receipt, since: datetime | None, until: datetime | None) -> range:
     """Chunks are numbered in the order of their times, so only those of the interval need be read."""
-    numbers, read = range(1, runtime.db.read(summary_of, tid).chunks + 1), partial(_chunk, runtime, tid)
+    numbers, read = range(1, receipt.chunks + 1), partial(_chunk, runtime, receipt.tid)
     start, stop = (
         bisect_left(numbers, to_ms(moment), key=lambda number: read(number).settled_ms) if moment else None
         for moment in (since, until)
     )
-    return map(read, numbers[start:stop])
+    return numbers[start:stop]
+
+
+def _add(sums: Sums, receipt: _Receipt, chunk: pb.Processing, by: str | None) -> None:
+    period = from_ms(chunk.settled_ms).strftime(PERIODS[by]) if by else ""
+    for se, kind, files in _changes(chunk, are_losses=not receipt.name):
+        sums[period, se].update({f"files_{kind}": len(files.sizes), f"bytes_{kind}": sum(files.sizes)})
 
 
 def _chunk(runtime: Runtime, tid: Id, number: int) -> pb.Processing:

@@ -16,4 +16,4 @@ def warnings(definitions: Mapping[str, Definition]) -> list[str]:
 
 
 def of(runtime: Runtime, name: str) -> list[str]:
-    return [one.message for one in rivalries(runtime.definitions.load_all()[0]) if name in (one.copier, one.freer)]
+    return [one.message for one in rivalries(runtime.definitions.load_all()[0], name)]

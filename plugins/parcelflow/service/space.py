@@ -1,22 +1,26 @@
 """How the storage elements stand."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 from urllib.parse import urlsplit
 
 from parcelflow.core.runtime import Runtime
-from parcelflow.core.steps.batches import SpaceMeter
-from parcelflow.database import bans, elements
+from parcelflow.core.steps.batches import SpaceMeter, free_and_total
+from parcelflow.database import bans, counters, elements, space_samples
+from parcelflow.database.space_samples import SpaceSample
+from parcelflow.model import clock
 from parcelflow.model.clock import show_time
 from parcelflow.model.elements import Ban, Element
 from parcelflow.model.errors import ConfigError, StorageError
 from parcelflow.model.reasons import Reason
-from parcelflow.model.records import Delta
-from parcelflow.service import health, scrub_status, tape
-from parcelflow.service.health import Verdict
+from parcelflow.model.records import Amount, Delta
+from parcelflow.model.statuses import LIVE_PARCELS
+from parcelflow.service import element_health, scrub_status, tape
 from parcelflow.service.scrub_status import ScrubStatus
 from parcelflow.service.tape import TapeQueue
+from parcelflow.service.verdicts import OUTAGE, Verdict
 
 _PATIENCE = 5.0  # seconds, for a storage element that a person is waiting on
 
@@ -41,13 +45,52 @@ class ElementStatus:
     health: Verdict
     tape: list[TapeQueue]
     scrub: ScrubStatus | None
+    measured: datetime | None
 
 
-def space(runtime: Runtime, *, look: bool) -> list[ElementStatus]:
-    """Return each SE's status. `look` brings the verdicts up to date, which suits a host that reaches all storage."""
-    look_at_all(runtime, runtime.installation.storage if look else (), _PATIENCE)
-    meter, banned = SpaceMeter(runtime, _PATIENCE), runtime.db.read(bans.current)
-    return [_status(runtime, meter, se, verdict, banned.get(se)) for se, verdict in health.of_elements(runtime).items()]
+def space(runtime: Runtime) -> list[ElementStatus]:
+    """Look at each SE, and return how it stands. This is for a host that reaches all storage."""
+    look_at_all(runtime, runtime.installation.storage, _PATIENCE)
+    errors = measure(runtime, runtime.installation.storage, _PATIENCE)
+    caveats = {}
+    for se in runtime.storages.roots.keys() - errors.keys() - runtime.db.read(bans.current).keys():
+        with suppress(StorageError):
+            caveats[se] = runtime.storages.in_time(se, lambda storage: storage.caveats(), _PATIENCE)
+    return as_recorded(runtime, errors, caveats)
+
+
+def as_recorded(
+    runtime: Runtime, errors: Mapping[str, str] = {}, caveats: Mapping[str, Sequence[Reason]] = {}
+) -> list[ElementStatus]:
+    """Return how each SE stood when it was last looked at. No storage is asked."""
+    banned, moving = runtime.db.read(bans.current), runtime.db.read(counters.traffic).by_se(LIVE_PARCELS)
+    return [
+        _status(runtime, se, verdict, banned.get(se), moving.get(se, Delta()), errors.get(se), caveats.get(se, ()))
+        for se, verdict in element_health.of_elements(runtime).items()
+    ]
+
+
+def measure(runtime: Runtime, ses: Iterable[str], seconds: float | None = None) -> dict[str, str]:
+    """Record the space of these SEs, and return why any could not be measured.
+
+    One that is banned or is not itself is left out, since the space might be another disk's.
+    """
+    meter, identities, errors = SpaceMeter(runtime, seconds), replace(runtime.identities, writes=False), {}
+    left_out = {*runtime.db.read(bans.current), *(se for se, e in runtime.db.read(elements.every).items() if e.since)}
+    for se in ses:
+        try:
+            if se not in left_out:
+                if runtime.installation.storage[se].queue:  # its root may be mounted only at its own site
+                    identities.confirm(se, seconds)
+                sample = SpaceSample(clock.now(), *runtime.catalogue.usage(se), *meter.reported(se) or (None, None))
+                runtime.db.write(space_samples.add, se, sample)
+        except (StorageError, ConfigError) as error:
+            errors[se] = str(error)
+    return errors
+
+
+def over_time(runtime: Runtime, se: str) -> list[SpaceSample]:
+    return runtime.db.read(space_samples.read, se)
 
 
 def look_at_all(runtime: Runtime, ses: Iterable[str], seconds: float | None = None) -> None:
@@ -74,29 +117,30 @@ def touched(runtime: Runtime) -> tuple[list[str], list[str]]:
     return runtime.storages.used_for("list", "read from"), runtime.storages.used_for("write to", "remove from")
 
 
-def _status(runtime: Runtime, meter: SpaceMeter, se: str, verdict: Verdict, ban: Ban | None) -> ElementStatus:
-    """Return one SE's status.
-
-    If it is banned or is not itself, it is not measured: the space might be another disk's.
-    """
-    element, free, total = runtime.installation.storage.get(se, Element()), None, None
-    caveats = list[Reason]()
-    error = next((problem.cause for problem in verdict.problems if problem.kind == health.OUTAGE), None)
-    try:
-        if se in runtime.installation.storage and not (ban or error):
-            free, total = meter(se).free, meter(se).total
-            caveats = runtime.storages.in_time(se, lambda storage: storage.caveats(), _PATIENCE) if element.url else []
-    except StorageError as failure:
-        error = str(failure)
+def _status(
+    runtime: Runtime,
+    se: str,
+    verdict: Verdict,
+    ban: Ban | None,
+    moving: Delta,
+    error: str | None,
+    caveats: Sequence[Reason],
+) -> ElementStatus:
+    element, sample = runtime.installation.storage.get(se, Element()), runtime.db.read(space_samples.latest, se)
+    error = next((problem.cause for problem in verdict.problems if problem.kind == OUTAGE), error)
+    is_dear = sample and not runtime.catalogue.registers_sightings  # another system's catalogue takes time to sum
+    usage = Amount(sample.files, sample.bytes) if sample and is_dear else runtime.catalogue.usage(se)
+    reported = (sample.free, sample.total) if sample and sample.free is not None and sample.total is not None else None
+    is_known = se in runtime.installation.storage and not (ban or error)
+    room = free_and_total(element, usage.bytes, reported) if is_known else (None, None)
     closed = [access for access in ("read", "write", "remove") if not getattr(element, access)]
+    scrub = scrub_status.of_element(runtime, se, usage.bytes)
     notes = [f"banned by {ban.author}" + (f" until {show_time(ban.until)}" if ban.until else "")] if ban else []
     notes += [f"closed to {', '.join(closed)}"] if closed else []
-    usage = runtime.catalogue.usage(se)
-    scrub = scrub_status.of_element(runtime, se, usage.bytes)
     notes += map(str, caveats)
     notes += [scrub.warning] if scrub and scrub.warning else []
     note = "; ".join(dict.fromkeys(filter(None, [*notes, error, *(problem.cause for problem in verdict.problems)])))
-    amounts = *usage, free, total, element.min_free, *meter.in_flight.get(se, Delta())
+    amounts, queues = (*usage, *room, element.min_free, *moving), tape.of_element(runtime, se)
     return ElementStatus(
-        se, element.site, *amounts, closed, ban, error, note, verdict, tape.of_element(runtime, se), scrub
+        se, element.site, *amounts, closed, ban, error, note, verdict, queues, scrub, sample.at if sample else None
     )

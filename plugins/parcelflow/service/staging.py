@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from parcelflow.config.folder import Folder
 from parcelflow.core.runtime import Runtime
 from parcelflow.model import clock
 from parcelflow.model.errors import UsageError
 from parcelflow.model.records import StagingRequest
-from parcelflow.model.statuses import InputStatus
 from parcelflow.service import browsing, status
 from parcelflow.staging import queries
-from parcelflow.staging.requests import Readiness, extend, readiness, release, stage
+from parcelflow.staging.requests import Readiness, extend, readiness, release, stage, stagers
 
-__all__ = ["Readiness", "extend", "readiness", "release", "stage"]
+__all__ = ["Readiness", "extend", "readiness", "release", "stage", "stagers"]
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,17 @@ class RequestStatus:
     created: datetime
     expires: datetime | None
     released: datetime | None
+
+
+def freers(definitions: Folder, stager: str) -> list[str]:
+    """Return the transformations that are fed the requests of `stager` as they end."""
+    good = definitions.load_all()[0].items()
+    return [name for name, one in good if one.feeder.type == "releases" and stager in one.feeder.depends_on()]
+
+
+def holds(runtime: Runtime, name: str, request: str) -> bool:
+    found = runtime.db.read(queries.requests, status.find(runtime, name).id, request)
+    return any(one.holds(clock.now()) for one in found)
 
 
 def latest_requests(runtime: Runtime, name: str, limit: int, offset: int) -> list[StagingRequest]:
@@ -39,7 +50,7 @@ def requests(runtime: Runtime, name: str) -> list[RequestStatus]:
         if request.holds(clock.now()):
             progress = readiness(runtime, name, request.name)
             state = "ready" if progress.ready else "staging"
-            staged = progress.inputs.get(InputStatus.PROCESSED, 0) - progress.lost
+            staged = progress.staged
         rows.append(
             RequestStatus(
                 request.name, state, request.files, staged, request.created, request.expires, request.released

@@ -1,19 +1,21 @@
 """How transformations stand. The fields of each result are the keys that `--json` prints."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from parcelflow.core.runtime import Runtime
 from parcelflow.database import actions, counters, parcels, rounds, samples, transformations
 from parcelflow.database.transformations import LogEntry
 from parcelflow.model import clock
-from parcelflow.model.errors import UsageError
+from parcelflow.model.errors import NotFoundError
 from parcelflow.model.records import Delta, Transformation
 from parcelflow.model.settings import unknown
 from parcelflow.model.statuses import BLOCKED_TWIN, LIVE_PARCELS, InputStatus, ParcelStatus
-from parcelflow.service import health, rivals, tape
-from parcelflow.service.health import Cause, Problem, Verdict
+from parcelflow.service import element_health, rivals, tape
+from parcelflow.service.health import Judge
 from parcelflow.service.links import LinkStatus, links
 from parcelflow.service.tape import TapeQueue
+from parcelflow.service.verdicts import Cause, Problem, Verdict
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,17 @@ class ActionResult:
 
 
 @dataclass(frozen=True)
+class Brief:
+    """As much of a transformation's status as can be had for hundreds at once."""
+
+    name: str
+    status: str
+    health: Verdict
+    files: FileCounts
+    inputs: dict[str, int]
+
+
+@dataclass(frozen=True)
 class TransformationStatus:
     name: str
     status: str
@@ -73,7 +86,7 @@ def find(runtime: Runtime, name: str) -> Transformation:
     if stored := runtime.db.read(transformations.find, name):
         return stored
     if name not in runtime.definitions.files:
-        raise UsageError(unknown("transformation", name, names(runtime)))
+        raise NotFoundError(unknown("transformation", name, names(runtime)))
     return transformations.not_yet_run(name, "", ())
 
 
@@ -84,37 +97,58 @@ def names(runtime: Runtime) -> list[str]:
 def status(runtime: Runtime, name: str) -> TransformationStatus:
     transformation, read = find(runtime, name), runtime.db.read
     tid, order = transformation.id, list(ParcelStatus)
-    census, repeats = read(counters.census, tid), read(rounds.tally, tid)
+    judge = Judge.of(runtime, [transformation])
+    census = judge.censuses[tid]
     rows = sorted(read(counters.traffic, tid).rows.items(), key=lambda row: (row[0][2], order.index(row[0][1])))
-    restored = sum(amount.files for amount in repeats.restored_at().values())
     return TransformationStatus(
         name,
         transformation.status.value,
         transformation.note,
         transformation.feeder.value,
-        health.of_transformation(runtime, transformation),
-        FileCounts(*read(samples.current, tid)[1:], repeats.fed.files, restored),
+        judge.verdict(transformation),
+        _file_counts(census, read(rounds.tally, tid)),
         census.inputs_by_status,
         {one: census.inputs(InputStatus(one)).bytes for one in census.inputs_by_status},
         {one.value: census.parcels[one] for one in ParcelStatus if one in census.parcels},
         [Movement(se, one.value, *delta) for (_, one, se), delta in rows],
-        health.causes(runtime, transformation, census, InputStatus.UNASSIGNED),
-        health.causes(runtime, transformation, census, InputStatus.PROBLEMATIC),
+        [*judge.causes(transformation, InputStatus.UNASSIGNED)],
+        [*judge.causes(transformation, InputStatus.PROBLEMATIC)],
         [
             ActionResult(phase.value, action, result.status.value, str(result.message))
             for phase in BLOCKED_TWIN
             for action, result in read(actions.results, tid, phase).items()
         ],
         links(runtime, tid),
-        tape.of_transformation(runtime, tid),
+        tape.of_transformation(runtime, tid, census),
         rivals.of(runtime, name) if transformation.maintains and transformation.may_work else [],
     )
 
 
+def briefs(runtime: Runtime, wanted: Iterable[str]) -> list[Brief]:
+    stored = {one.name: one for one in runtime.db.read(transformations.every)}
+    chosen = [stored.get(name) or transformations.not_yet_run(name, "", ()) for name in wanted]
+    judge, tallies = Judge.of(runtime, chosen), runtime.db.read(rounds.tallies, [one.id for one in chosen])
+    return [
+        Brief(
+            one.name,
+            one.status.value,
+            judge.verdict(one),
+            _file_counts(judge.censuses[one.id], tallies[one.id]),
+            judge.censuses[one.id].inputs_by_status,
+        )
+        for one in chosen
+    ]
+
+
+def _file_counts(census: counters.Census, repeats: rounds.Tally) -> FileCounts:
+    restored = sum(amount.files for amount in repeats.restored_at().values())
+    return FileCounts(*samples.progress(census, repeats)[1:], repeats.fed.files, restored)
+
+
 def problems(runtime: Runtime, name: str | None) -> list[Problem]:
     """Return all that is wrong with one transformation, or else with any transformation or storage element."""
-    verdicts = [health.of_transformation(runtime, find(runtime, one)) for one in ([name] if name else names(runtime))]
-    verdicts += () if name else health.of_elements(runtime).values()
+    verdicts = [one.health for one in briefs(runtime, [find(runtime, name).name] if name else names(runtime))]
+    verdicts += () if name else element_health.of_elements(runtime).values()
     return [problem for verdict in verdicts for problem in verdict.problems]
 
 
@@ -138,5 +172,5 @@ def metrics(runtime: Runtime, transformation: Transformation) -> dict[str, float
         **{f"parcels.{status}": census.parcels.get(status, 0) for status in ParcelStatus},
         **{f"bytes_in_flight.{se}": flying.get(se, Delta()).bytes_added for se in runtime.installation.storage},
         "oldest_parcel_seconds": (now - clock.time_of(min(oldest))).total_seconds() if oldest else 0,
-        **tape.metrics(runtime, tape.of_transformation(runtime, tid)),
+        **tape.metrics(runtime, tape.of_transformation(runtime, tid, census)),
     }

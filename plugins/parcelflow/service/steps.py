@@ -1,5 +1,6 @@
 """The steps of the cycle, one at a time, as Airflow's tasks and `parcelflow run` take them."""
 
+from parcelflow.core import quarantine
 from parcelflow.core.remaining_work import RemainingWork, remaining_work
 from parcelflow.core.rounds import round_for
 from parcelflow.core.runtime import STEP_SECONDS, Runtime
@@ -16,6 +17,7 @@ from parcelflow.model.results import StepResult
 from parcelflow.model.statuses import CANCELLED, Status
 from parcelflow.service import health
 from parcelflow.service.announcements import unannounced
+from parcelflow.service.verdicts import Problem
 from parcelflow.staging import requests
 from parcelflow.tape import tending
 
@@ -24,9 +26,11 @@ __all__ = ["RemainingWork", "anything_ended", "dispatch", "poll", "remaining_wor
 
 def feed(runtime: Runtime, name: str, round_: Round | None = None, *, rounds_only: bool = False) -> StepResult:
     result = feeding.feed(runtime, name, runtime.definition(name), round_, rounds_only=rounds_only)
+    if (transformation := runtime.transformation(name)).status is Status.ACTIVE:
+        quarantine.retry_if_limits_changed(runtime, transformation)
     if runtime.definition(name).feeder.takes_requests:
-        requests.clear_quarantine(runtime, runtime.transformation(name))
-        requests.wake_ended(runtime, runtime.transformation(name))
+        requests.clear_quarantine(runtime, transformation)
+        requests.wake_ended(runtime, transformation)
     return result
 
 
@@ -67,6 +71,6 @@ def is_idle(runtime: Runtime, name: str, *, packed: bool) -> bool:
     return not (to_pack or to_clear or ahead.busy or unannounced(runtime, name))
 
 
-def why_rounds_wait(runtime: Runtime, name: str) -> list[health.Problem]:
+def why_rounds_wait(runtime: Runtime, name: str) -> list[Problem]:
     problems = health.of_transformation(runtime, runtime.transformation(name)).problems
     return [problem for problem in problems if problem.kind == feeding.ROUNDS]

@@ -1,5 +1,6 @@
 """The operator's moves on storage elements: ban and unban."""
 
+from contextlib import suppress
 from datetime import datetime
 
 from parcelflow.core.runtime import Runtime
@@ -9,6 +10,17 @@ from parcelflow.model import clock
 from parcelflow.model.clock import show_time
 from parcelflow.model.elements import Ban
 from parcelflow.model.errors import UsageError
+from parcelflow.model.units import parse_duration, parse_moment
+
+
+def end_of_ban(text: str) -> datetime:
+    """Read a duration from now, or a date in UTC."""
+    with suppress(ValueError):
+        return clock.now() + parse_duration(text)
+    try:
+        return parse_moment(text)
+    except ValueError:
+        raise ValueError(f"{text!r} is not a date or a duration; write it like 2026-06-01T08:00 or 3d") from None
 
 
 def ban(runtime: Runtime, se: str, until: datetime | None) -> None:

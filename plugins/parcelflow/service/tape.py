@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from parcelflow.core.parcel_alarms import allowance
 from parcelflow.core.runtime import Runtime
 from parcelflow.database import counters, inputs, unmigrated
+from parcelflow.database.counters import Census
 from parcelflow.model import clock
 from parcelflow.model.clock import Id
 from parcelflow.model.reason_codes import Why
@@ -30,14 +31,13 @@ class TapeQueue:
         return (clock.now() - self.since).total_seconds()
 
 
-def of_transformation(runtime: Runtime, tid: Id) -> list[TapeQueue]:
+def of_transformation(runtime: Runtime, tid: Id, census: Census) -> list[TapeQueue]:
     """Return the queues that a transformation's inputs wait in."""
-    found, ses = [], policies(runtime)
-    census = runtime.db.read(counters.census, tid) if ses else None
-    for se in ses:
+    found = []
+    for se in policies(runtime) if census.waiting else ():
         for kind, why in WAITS.items():
             cause = why(se=se).key
-            if census and (amount := census.waiting_for(cause)).files:
+            if (amount := census.waiting_for(cause)).files:
                 since = runtime.db.read(inputs.waiting_since, tid, cause)
                 found.append(TapeQueue(se, kind, *amount, since or clock.now()))
     return found
@@ -71,9 +71,11 @@ def metrics(runtime: Runtime, queues: list[TapeQueue]) -> dict[str, float]:
     }
 
 
-def transformation_troubles(runtime: Runtime, transformation: Transformation) -> Iterator[tuple[str, Reason]]:
+def transformation_troubles(
+    runtime: Runtime, transformation: Transformation, census: Census
+) -> Iterator[tuple[str, Reason]]:
     """Yield what is wrong with the tape systems that its inputs wait for, each with its storage element."""
-    queues = of_transformation(runtime, transformation.id)
+    queues = of_transformation(runtime, transformation.id, census)
     for se in dict.fromkeys(queue.se for queue in queues):
         yield from ((se, outage) for outage in _outage(runtime, se))
     if queues and (limit := runtime.db.read(allowance, transformation, "stuck_after")) is not None:

@@ -90,17 +90,29 @@ def note_packed(tx: Tx, tid: Id, parcels: Sequence[DataParcel]) -> None:
     tx.insert(Holds, rows)
 
 
+def latest_unreleased(tx: Tx, tids: Collection[Id]) -> dict[Id, datetime]:
+    """Return when each transformation was last given a request that has not been released."""
+    query = sa.select(_r.TransformationID, sa.func.max(_r.Created)).group_by(_r.TransformationID)
+    return dict(tx.execute(query.where(IsIn(_r.TransformationID, tids), _r.Released.is_(None))).all())
+
+
 def live_holds(tx: Tx, lfns: Collection[str], now: datetime) -> dict[Copy, str]:
+    """Return the copies that are held, each with one request that holds it."""
+    return {(lfn, se): name for lfn, se, name, _ in every_live_hold(tx, lfns, now)}
+
+
+def every_live_hold(tx: Tx, lfns: Collection[str], now: datetime) -> list[tuple[str, str, str, Id]]:
+    """Return the LFN, the storage element, the request and the transformation of each hold."""
     if not tx.may_have(_h.LFN, lfns):
-        return {}
+        return []
     query = (
-        sa.select(_h.LFN, _h.StorageElement, _h.Request)
+        sa.select(_h.LFN, _h.StorageElement, _h.Request, _h.TransformationID)
         .join(Inputs, (Inputs.c.TransformationID == _h.TransformationID) & (Inputs.c.InputID == _h.InputID))
         .join(StagingRequests, (_r.TransformationID == _h.TransformationID) & (_r.Request == _h.Request))
         .where(Inputs.c.Status == InputStatus.PROCESSED.value, _r.Released.is_(None))
         .where(_r.Expires.is_(None) | (_r.Expires > now))
     )
-    return {(lfn, se): name for some in batched(lfns) for lfn, se, name in tx.execute(query.where(IsIn(_h.LFN, some)))}
+    return [tuple(row) for some in batched(lfns) for row in tx.execute(query.where(IsIn(_h.LFN, some)))]
 
 
 def held_by(tx: Tx, tid: Id, name: str, lfns: Collection[str]) -> list[Copy]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import chain
 
+from parcelflow.config.folder import Folder
 from parcelflow.core import quarantine
 from parcelflow.core.context import RuntimeContext
 from parcelflow.core.registration import register
@@ -16,15 +17,22 @@ from parcelflow.database.tx import Tx
 from parcelflow.model import clock
 from parcelflow.model.clock import Id
 from parcelflow.model.descriptors import STAGING_REQUEST
-from parcelflow.model.errors import UsageError
+from parcelflow.model.errors import NotFoundError, UsageError
 from parcelflow.model.records import StagingRequest, Transformation
 from parcelflow.model.settings import check_name, unknown
 from parcelflow.model.statuses import WORKING, InputStatus
 from parcelflow.model.units import counted, show_duration
 from parcelflow.staging import queries
 
+_HELD_UP = (InputStatus.UNASSIGNED, InputStatus.PROBLEMATIC)
+
 Lfns = Callable[[], Iterable[str]]
 """Gives distinct, valid LFNs. It is called again if the transaction has to restart."""
+
+
+def stagers(definitions: Folder) -> list[str]:
+    """Return the transformations that take staging requests."""
+    return [name for name, definition in definitions.load_all()[0].items() if definition.feeder.takes_requests]
 
 
 def stage(runtime: Runtime, name: str, request: str, lfns: Lfns, keep: timedelta | None) -> int | None:
@@ -116,6 +124,17 @@ def _release(tx: Tx, tid: Id, request: str, author: str) -> bool:
     return True
 
 
+@dataclass
+class Obstacle:
+    """Files of one request that wait, or are in quarantine, for one reason."""
+
+    cause: str
+    remedy: str
+    example: str
+    in_quarantine: bool
+    files: int = 0
+
+
 @dataclass(frozen=True)
 class Readiness:
     name: str
@@ -127,25 +146,39 @@ class Readiness:
     lost: int  # files that were staged, and have lost that copy since
     expires: datetime | None
     released: datetime | None
+    staged: int
+    obstacles: list[Obstacle]  # those in quarantine first
+
+    @property
+    def is_blocked(self) -> bool:
+        """Whether it cannot become ready without a person."""
+        return any((self.lost, self.inputs.get(InputStatus.PROBLEMATIC), self.inputs.get(InputStatus.NOT_PROCESSED)))
 
 
 def readiness(runtime: Runtime, name: str, request: str) -> Readiness:
     transformation = runtime.transformation(name)
     found, context = runtime.db.read(_find, transformation.id, request), RuntimeContext(runtime, transformation)
     held, statuses, lost = found.holds(context.now), Counter[str](), 0
+    obstacles: dict[str, Obstacle] = {}
     for lfns in context.staging_files(request):
         every = chain.from_iterable(context.inputs_for(lfns).values())
         own = [input_ for input_ in every if input_.descriptor.get(STAGING_REQUEST) == request]
         statuses.update(input_.status.value for input_ in own)
+        for input_ in own:
+            if held and input_.status in _HELD_UP and (reason := input_.reason).cause:
+                first = Obstacle(reason.cause, reason.remedy, input_.lfn, input_.status is InputStatus.PROBLEMATIC)
+                obstacles.setdefault(reason.key, first).files += 1
         if held and (staged := [input_.lfn for input_ in own if input_.status is InputStatus.PROCESSED]):
             files = context.catalogue.files(staged)
             copies = runtime.db.read(queries.held_by, transformation.id, request, staged)
             lost += len({lfn for lfn, se in copies if lfn not in files or se not in files[lfn].good})
-    ready = held and statuses[InputStatus.PROCESSED] == found.files and not lost
-    return Readiness(name, request, ready, held, found.files, dict(statuses), lost, found.expires, found.released)
+    count = statuses[InputStatus.PROCESSED] - lost
+    worst_first = sorted(obstacles.values(), key=lambda one: (not one.in_quarantine, -one.files))
+    ready, dates = held and count == found.files, (found.expires, found.released)
+    return Readiness(name, request, ready, held, found.files, dict(statuses), lost, *dates, count, worst_first)
 
 
 def _find(tx: Tx, tid: Id, request: str) -> StagingRequest:
     for found in queries.requests(tx, tid, request):
         return found
-    raise UsageError(unknown("request", request, [other.name for other in queries.requests(tx, tid)]))
+    raise NotFoundError(unknown("request", request, [other.name for other in queries.requests(tx, tid)]))

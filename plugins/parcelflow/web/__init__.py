@@ -1,1 +1,1 @@
-"""The pages in Airflow's web UI. They read counters and indexes only, and call the same service as the commands."""
+"""The pages and the JSON API in Airflow's API server. They call the same service as the commands do."""

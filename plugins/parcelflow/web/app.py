@@ -1,23 +1,12 @@
 """The application that Airflow's API server mounts."""
 
-from fastapi import FastAPI, Request
-from fastapi.responses import HTMLResponse
+from fastapi import FastAPI
 
-from parcelflow.model.errors import ParcelflowError, UsageError
-from parcelflow.web import changes, overview, tab
-from parcelflow.web.rendering import render
+from parcelflow.web import api, changes, data, errors, files, overview, report, staging, storage, tab
 
-app = FastAPI(openapi_url=None)  # FastAPI's own pages would need no login
-for module in (overview, tab, changes):
-    app.include_router(module.router)
+app = FastAPI(openapi_url=None, redirect_slashes=False)  # FastAPI's own pages would need no login
+errors.handle_in(app)
 
-
-@app.exception_handler(tab.NotOursError)
-def _not_ours(request: Request, _error: Exception) -> HTMLResponse:
-    return render(request, "notice", text="This DAG is not a parcelflow transformation.", lasting=True)
-
-
-@app.exception_handler(ParcelflowError)
-def _trouble(request: Request, error: Exception) -> HTMLResponse:
-    code = 400 if isinstance(error, UsageError) else 503
-    return render(request, "notice", code, text=str(error), lasting=request.method != "GET")
+PAGES = [module.router for module in (overview, data, files, storage, report, tab, staging, changes)]
+for router in (*PAGES, api.router, api.description):
+    app.include_router(router)

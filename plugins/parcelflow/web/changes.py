@@ -1,132 +1,160 @@
-"""The tab's buttons and forms."""
+"""The operator's moves on a transformation, and the pages that ask first."""
 
 from collections.abc import Callable
-from pathlib import Path
-from tempfile import NamedTemporaryFile
-from typing import Annotated
+from datetime import date, timedelta
+from typing import Literal
 
-from airflow.api_fastapi.core_api.security import requires_access_dag
-from fastapi import APIRouter, Depends, Form, HTTPException
-from fastapi.responses import HTMLResponse
-from pydantic import BaseModel
+from fastapi import APIRouter, Response
 
-from parcelflow.model.errors import ConfigError, UsageError
+from parcelflow.model import clock
+from parcelflow.model.errors import UsageError
 from parcelflow.model.lfn import as_stored
-from parcelflow.model.units import counted, parse_duration
-from parcelflow.service import moves, staging
-from parcelflow.service.lists import lfns_in
+from parcelflow.model.records import Transformation
+from parcelflow.model.statuses import Status
+from parcelflow.model.units import counted
+from parcelflow.service import moves, progress, staging, status
+from parcelflow.service.jobs import Job
 from parcelflow.service.moves import Selection
-from parcelflow.web import tab
-from parcelflow.web.access import Visit, Visitor, same_origin
+from parcelflow.service.verdicts import Cause
+from parcelflow.web import dags, forms, tab
+from parcelflow.web.access import DagReader, Right, Visit, Visitor
+from parcelflow.web.forms import Form, Sent
+from parcelflow.web.rendering import address
 
-router = APIRouter(prefix="/dags/{dag_id}", dependencies=[Depends(requires_access_dag("PUT")), Depends(same_origin)])
+router = APIRouter(prefix="/dags/{dag_id}")
 
-_NEXT_RUN = "at the next run; Airflow's Trigger button starts one now"
 _SECONDS = 3.0
-_WARNINGS = {
-    "drain": "The feeder goes off for good. What it has fed is finished, and then the transformation completes.",
-    "cancel": "All work stops for good, and the record of each input is deleted. No data file is touched.",
-    "archive": "The record of each input is deleted, and no further round can be run. No data file is touched.",
-    "force": "The action that failed is passed over, and whatever it found stays as it is.",
-    "skip": "This transformation will never process what you skip.",
-    "release": "The staged copies may then be freed, and this id cannot be used again.",
+_WHAT_FOLLOWS = {
+    "pause": "is paused. Parcels that are on their way finish, and nothing new starts.",
+    "resume": "is resumed, and goes on at its next run.",
+    "flush": "will send its short parcels at its next run.",
+    "drain": "is draining. Its feeder is off, and it completes once its inputs have finished.",
+    "force": "passes over the failed action, and goes on at its next run.",
+    "reset": "tries the failed action again at its next run.",
 }
-"""For the moves that cannot be undone."""
 
 
-class Fields(BaseModel):
-    lfn: str = ""
-    cause: str = ""  # only to be shown
-    key: str = ""
-    every: bool = False
-    se: str = ""
-    request: str = ""
-    files: str = ""
-    keep: str = ""
-    confirmed: bool = False
-
-
-@router.post("/do/{verb}")
-def do(dag_id: str, verb: str, visit: Visitor, fields: Annotated[Fields, Form()]) -> HTMLResponse:
-    transformation = tab.subject(visit, dag_id)
-    if verb not in _CHANGES and verb not in moves.VERBS:
-        raise HTTPException(404)
-    show = _PAGES.get(verb, tab.summary_page)
-    given = fields.model_dump(exclude_defaults=True)
-    if verb in _WARNINGS and not fields.confirmed:
-        return tab.page(visit, transformation, "confirm", verb=verb, warning=_WARNINGS[verb], fields=given)
-    try:
-        said = _CHANGES[verb](visit, dag_id, fields) if verb in _CHANGES else _move(visit, dag_id, verb)
-    except (UsageError, ConfigError) as error:
-        return show(visit, dag_id, 400, said=str(error), refused=True, draft=given)
-    return show(visit, dag_id, said=said)
-
-
-def _move(visit: Visit, name: str, verb: str) -> str:
-    # Finalizing reads storage and lists, which are the workers' to reach, not the API server's.
-    after = moves.make(visit.runtime, name, verb, _SECONDS if verb in ("cancel", "archive") else 0)
-    return f"{name} is {after.status}." + (
-        "" if verb in ("pause", "cancel", "archive") else f" It goes on {_NEXT_RUN}."
+@router.get("/confirm/{verb}")
+def confirm(
+    dag_id: str,
+    verb: Literal["drain", "cancel", "archive", "force", "skip", "reassign", "release"],
+    visit: DagReader,
+    back: str = "",
+    lfn: str = "",
+    key: str = "",
+    waiting: bool = False,
+    se: str = "",
+    request: str = "",
+) -> Response:
+    visit.require(Right.EDIT, dag_id)
+    report = tab.current(visit, dag_id)
+    causes = _causes(report, key, waiting=waiting)
+    return tab.page(
+        visit,
+        dag_id,
+        "confirm",
+        report,
+        verb=verb,
+        back=forms.within(back or address(f"/dags/{dag_id}/summary")),
+        fields={"lfn": lfn, "key": key, "waiting": "true" * waiting, "se": se, "request": request},
+        causes=causes,
+        is_held=bool(request) and staging.holds(visit.runtime, dag_id, request),
+        count=1 if lfn else sum(cause.files for cause in causes),
+        destination=next((row for row in progress.destinations(visit.runtime, dag_id) if row.se == se), None),
     )
 
 
-def _selection(fields: Fields) -> Selection:
-    if not (fields.lfn or fields.key or fields.every):
-        raise UsageError("say which inputs")
-    return Selection([as_stored(fields.lfn)] if fields.lfn else None, key=fields.key or None, quarantined_only=True)
+def _causes(report: status.TransformationStatus, key: str, *, waiting: bool) -> list[Cause]:
+    """Return the causes whose inputs a skip would give up. Waiting inputs are skipped only by their cause."""
+    causes = [*report.quarantine, *(report.waiting if waiting and key else ())]
+    return [cause for cause in causes if key in ("", cause.key)]
 
 
-def _retry(visit: Visit, name: str, fields: Fields) -> str:
-    count = moves.retry(visit.runtime, name, _selection(fields))
-    return f"{counted(count, 'input')} will be tried again {_NEXT_RUN}."
+@router.post("/run")
+def run(dag_id: str, form: Sent, visit: Visitor) -> Response:
+    visit.require(Right.TRIGGER, dag_id)
+    dags.start_run(visit, status.find(visit.runtime, dag_id).name)
+    return form.done(f"A run of {dag_id} is queued.")
 
 
-def _skip(visit: Visit, name: str, fields: Fields) -> str:
-    return f"Skipped {counted(moves.skip(visit.runtime, name, _selection(fields)), 'input')}."
+@router.post("/days")
+def check_days(dag_id: str, form: Sent, visit: Visitor) -> Response:
+    visit.require(Right.TRIGGER, dag_id)
+    first, last = form.parsed("first", _day), form.parsed("last", _day)
+    if first and last and last < first:
+        raise UsageError("the last day is before the first")
+    conf = {"round": f"asked-{clock.now().isoformat()}", "since": first and first.isoformat()}
+    conf["until"] = last and (last + timedelta(days=1)).isoformat()
+    dags.start_run(visit, status.find(visit.runtime, dag_id).name, conf)
+    return form.done(
+        "A run is queued to check them. The Log notes when it begins.", to=address(f"/dags/{dag_id}/summary")
+    )
 
 
-def _reassign(visit: Visit, name: str, fields: Fields) -> str:
-    return f"{moves.reassign(visit.runtime, name, fields.se)}."
-
-
-def _extend(visit: Visit, name: str, fields: Fields) -> str:
-    return f"Extended {counted(moves.extend(visit.runtime, name, None), 'parcel')}."
-
-
-def _stage(visit: Visit, name: str, fields: Fields) -> str:
+def _day(text: str) -> date:
     try:
-        keep = parse_duration(fields.keep) if fields.keep.strip() else None
-    except ValueError as error:
-        raise UsageError(str(error)) from None
-    request = fields.request.strip()
-    with NamedTemporaryFile("w", encoding="utf-8", newline="") as spool:
-        print(fields.files, file=spool, flush=True)
-
-        try:
-            count = staging.stage(visit.runtime, name, request, lambda: lfns_in(spool.name, Path()), keep)
-        except ConfigError as error:
-            raise UsageError(str(error).replace(spool.name, "the list")) from None
-    if count is None:
-        return f"{request} was requested before; nothing has changed."
-    return f"{counted(count, 'file')} will be staged {_NEXT_RUN}."
+        return min(date.fromisoformat(text), date.max - timedelta(days=7))
+    except ValueError:
+        raise ValueError(f"{text!r} is not a day; write it like 2026-06-01") from None
 
 
-def _release(visit: Visit, name: str, fields: Fields) -> str:
-    staging.release(visit.runtime, name, fields.request)
-    return f"{fields.request} is released."
+@router.post("/plan")
+def plan(dag_id: str, form: Sent, visit: Visitor) -> Response:
+    visit.require(Right.EDIT, dag_id)
+    dags.order(visit, Job("plan", status.find(visit.runtime, dag_id).name))
+    return form.done("A worker will make the plan. It appears on this page.")
 
 
-_CHANGES: dict[str, Callable[[Visit, str, Fields], str]] = {
+@router.post("/do/{verb}")
+def do(dag_id: str, verb: str, form: Sent, visit: Visitor) -> Response:
+    visit.require(Right.EDIT, dag_id)
+    if verb in _WHAT_FOLLOWS:
+        # Finalizing reads storage and lists, which are the workers' to reach, so it gets no time here.
+        moves.make(visit.runtime, dag_id, verb, 0)
+        return form.done(f"{dag_id} {_WHAT_FOLLOWS[verb]}", [] if verb == "pause" else [dag_id])
+    if verb in ("cancel", "archive"):
+        after = moves.make(visit.runtime, dag_id, verb, _SECONDS)
+        dags.set_paused(visit, dag_id, is_paused=True)
+        return form.done(_ending(after, "cancelled" if verb == "cancel" else "archived"))
+    if verb not in _ON_INPUTS:
+        raise UsageError("there is no such move")
+    return form.done(_ON_INPUTS[verb](visit, dag_id, form), [dag_id])
+
+
+def _ending(after: Transformation, done: str) -> str:
+    is_over = after.status in (Status.CLEANED, Status.ARCHIVED)
+    state = f"is {done}" if is_over else f"is being {done}, and housekeeping finishes that"
+    return f"{after.name} {state}. Its DAG is now paused; deleting its YAML file removes the DAG."
+
+
+def _selection(form: Form) -> Selection:
+    lfns = [as_stored(form["lfn"])] if form["lfn"] else None
+    return Selection(lfns, key=form["key"] or None, quarantined_only=not form["waiting"])
+
+
+def _retry(visit: Visit, name: str, form: Form) -> str:
+    count = moves.retry(visit.runtime, name, _selection(form))
+    return f"{counted(count, 'input')} will be tried again at the next run."
+
+
+def _skip(visit: Visit, name: str, form: Form) -> str:
+    causes = _causes(status.status(visit.runtime, name), form["key"], waiting=bool(form["waiting"]))
+    if not form["lfn"] and (now := sum(cause.files for cause in causes)) > (form.parsed("count", int) or 0):
+        raise UsageError(f"that is {counted(now, 'input')} by now, which is more than you were shown; go back and look")
+    return f"Skipped {counted(moves.skip(visit.runtime, name, _selection(form)), 'input')}."
+
+
+def _reassign(visit: Visit, name: str, form: Form) -> str:
+    return f"{moves.reassign(visit.runtime, name, form['se'])} at the next run."
+
+
+def _extend(visit: Visit, name: str, _form: Form) -> str:
+    return f"Gave {counted(moves.extend(visit.runtime, name, None), 'parcel')} more time."
+
+
+_ON_INPUTS: dict[str, Callable[[Visit, str, Form], str]] = {
     "retry": _retry,
     "skip": _skip,
     "reassign": _reassign,
     "extend": _extend,
-    "stage": _stage,
-    "release": _release,
-}
-_PAGES: dict[str, Callable[..., HTMLResponse]] = {
-    "retry": tab.quarantine_page,
-    "skip": tab.quarantine_page,
-    "stage": tab.staging_page,
-    "release": tab.staging_page,
 }

@@ -1,50 +1,67 @@
-"""The page in Airflow's navigation: all transformations, and all storage elements."""
+"""The pages about the whole installation: the overview, the links and the log."""
 
-from typing import Annotated, Literal
+from collections import Counter
 
-from fastapi import APIRouter, Depends, Form, HTTPException
-from fastapi.responses import HTMLResponse
+from fastapi import APIRouter, Response
 
-from parcelflow.service import space, status, storage_elements
-from parcelflow.service.project import HOUSEKEEPING
-from parcelflow.web import figures
-from parcelflow.web.access import Visit, Visitor, same_origin
-from parcelflow.web.figures import PAGE
-from parcelflow.web.rendering import render
-from parcelflow.web.tab import PageNumber
+from parcelflow.service import jobs, links, space, status
+from parcelflow.service.jobs import Job
+from parcelflow.web import dags, figures
+from parcelflow.web.access import CatalogueReader, Right, Visit, Visitor
+from parcelflow.web.forms import Sent
+from parcelflow.web.rendering import PAGE, PageNumber, page
 
 router = APIRouter()
 
-_URGENCY = ("bad", "wary", "busy", "good", "idle")
+
+def briefs(visit: Visit) -> list[status.Brief]:
+    """Return the transformations that the visitor may read, by name."""
+    names = sorted(visit.among(status.names(visit.runtime)))
+    dags.paused(visit, names)
+    return status.briefs(visit.runtime, names)
 
 
 @router.get("/")
-def overview(visit: Visitor, number: PageNumber = 0) -> HTMLResponse:
-    return _page(visit, number)
-
-
-@router.post("/storage/{verb}", dependencies=[Depends(same_origin)])
-def change(verb: Literal["ban", "unban"], se: Annotated[str, Form()], visit: Visitor) -> HTMLResponse:
-    if not visit.may("PUT", HOUSEKEEPING):
-        raise HTTPException(403, f"a ban concerns every transformation, so it needs the right to edit {HOUSEKEEPING}")
-    if verb == "ban":
-        storage_elements.ban(visit.runtime, se, None)
-    else:
-        storage_elements.unban(visit.runtime, se)
-    return _page(visit, 0, said=f"{se} is {'banned' if verb == 'ban' else 'open again'}.")
-
-
-def _page(visit: Visit, number: int, **message: object) -> HTMLResponse:
-    rows = [status.status(visit.runtime, name) for name in status.names(visit.runtime) if visit.may("GET", name)]
-    rows.sort(key=lambda row: _URGENCY.index(figures.tone(row.health.state)))
-    return render(
-        visit.request,
+def overview(visit: Visitor, name: str = "", state: str = "", number: PageNumber = 0) -> Response:
+    everyone = sorted(briefs(visit), key=lambda row: figures.urgency(row.health.state))
+    rows = [row for row in everyone if name.strip().lower() in row.name.lower() and state in ("", row.health.state)]
+    elements = space.as_recorded(visit.runtime) if visit.may(Right.READ) else []
+    return page(
+        visit,
         "overview",
         rows=rows[number * PAGE : (number + 1) * PAGE],
-        needy=sum(not row.health.healthy for row in rows),
+        states=Counter(row.health.state for row in everyone),
+        ailing=[row for row in elements if not row.health.healthy],
+        elements=elements,
+        query={"name": name, "state": state},
         number=number,
         more=len(rows) > (number + 1) * PAGE,
-        elements=space.space(visit.runtime, look=False) if visit.may("GET", HOUSEKEEPING) else [],
-        may_change=visit.may("PUT", HOUSEKEEPING),
-        **message,
     )
+
+
+@router.get("/links")
+def between_sites(visit: CatalogueReader) -> Response:
+    is_ours = visit.runtime.installation.backend.uses_our_workers
+    return page(visit, "links", links=links.with_idle_ones(visit.runtime), is_ours=is_ours)
+
+
+@router.get("/log")
+def log(visit: CatalogueReader, number: PageNumber = 0) -> Response:
+    entries = status.log(visit.runtime, None, PAGE + 1, number * PAGE)
+    return page(
+        visit,
+        "installation_log",
+        entries=entries[:PAGE],
+        number=number,
+        more=len(entries) > PAGE,
+        may_change=visit.may(Right.EDIT),
+        outcome=jobs.last_outcome(visit.runtime, ""),
+        open_jobs=dags.open_jobs(""),
+    )
+
+
+@router.post("/recount")
+def recount(form: Sent, visit: Visitor) -> Response:
+    visit.require(Right.EDIT)
+    dags.order(visit, Job("recount"))
+    return form.done("A worker will recount. The result appears on this page.")

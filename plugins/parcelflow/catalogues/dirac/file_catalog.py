@@ -13,10 +13,10 @@ from parcelflow.database.connection import Database
 from parcelflow.model import clock
 from parcelflow.model.batching import batched
 from parcelflow.model.descriptors import Json
-from parcelflow.model.errors import ConfigError, UnavailableError
+from parcelflow.model.errors import ConfigError, UnavailableError, UsageError
 from parcelflow.model.files import File, Replica, ReplicaState, Sighting
 from parcelflow.model.lfn import lfn_problem, parse_checksum
-from parcelflow.model.records import Amount
+from parcelflow.model.records import Amount, Matches
 from parcelflow.model.settings import unknown
 
 _ABSENT = "No such file or directory"
@@ -64,10 +64,14 @@ class FileCatalog(Catalogue):
         there = sizes.get("PhysicalSize", {}).get(se, {})
         return Amount(int(there.get("Files", 0)), int(there.get("Size", 0)))
 
-    def children(self, directory: str) -> tuple[list[str], list[str]]:
+    def children(self, directory: str, after: str = "") -> Iterator[str]:
         listing = self._bulk("listDirectory", [directory], False).get(directory, {})
-        files, subdirectories = (listing.get(kind, ()) for kind in ("Files", "SubDirs"))
-        return sorted(posixpath.join(directory, name) for name in files), sorted(subdirectories)
+        names = [posixpath.join(directory, name) for name in listing.get("Files", ())]
+        names += [f"{name}/" for name in listing.get("SubDirs", ())]
+        return (name for name in sorted(names) if name > after)
+
+    def search(self, part: str, after: str, limit: int) -> Matches:
+        raise UsageError("DIRAC's File Catalog cannot be searched by a part of a name; give a whole LFN or a folder")
 
     def record(self, sightings: Sequence[Sighting]) -> None:
         """Unregister lost replicas, or DIRAC would call a new copy done without making it.

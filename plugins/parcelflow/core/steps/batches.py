@@ -7,6 +7,7 @@ from parcelflow.contracts.packer import Batch, Reject, Space
 from parcelflow.core.context import RuntimeContext
 from parcelflow.core.runtime import Runtime
 from parcelflow.database import counters
+from parcelflow.model.elements import Element
 from parcelflow.model.files import File
 from parcelflow.model.lfn import lfn_problem
 from parcelflow.model.reason_codes import Why
@@ -32,21 +33,29 @@ class SpaceMeter:
     def __call__(self, se: str) -> Space:
         if se not in self._spaces:
             element = self._runtime.installation.storage[se]
-            limits = [self._runtime.storages.in_time(se, self._reported, self._timeout)] if element.url else []
-            if element.capacity is not None:
-                used = self._runtime.catalogue.usage(se).bytes
-                limits.append((element.capacity - used, element.capacity))
-            known = [limit for limit in limits if limit]
-            free, total = map(min, zip(*known, strict=True)) if known else (None, None)
+            reported = self.reported(se)
+            used = self._runtime.catalogue.usage(se).bytes if element.capacity is not None else 0
             moving = self.in_flight.get(se, Delta())
-            self._spaces[se] = Space(moving.bytes_added, free, total, moving.bytes_freed)
+            self._spaces[se] = Space(moving.bytes_added, *free_and_total(element, used, reported), moving.bytes_freed)
         return self._spaces[se]
+
+    def reported(self, se: str) -> tuple[int, int] | None:
+        """Return the free and the total space that the storage itself reports, if it does."""
+        storages = self._runtime.storages
+        return storages.in_time(se, self._reported, self._timeout) if storages.elements[se].url else None
 
     def _reported(self, storage: Storage) -> tuple[int, int] | None:
         # One reading per volume, or a stranger's write would decide between elements that share it.
         if (volume := storage.volume) not in self._volumes:
             self._volumes[volume] = storage.space()
         return self._volumes[volume]
+
+
+def free_and_total(element: Element, used: int, reported: tuple[int, int] | None) -> tuple[int | None, int | None]:
+    """Return the lesser of what the storage reports and what its `capacity` leaves."""
+    limits = [reported] if reported else []
+    limits += [(element.capacity - used, element.capacity)] if element.capacity is not None else []
+    return min((free for free, _ in limits), default=None), min((total for _, total in limits), default=None)
 
 
 def screen(

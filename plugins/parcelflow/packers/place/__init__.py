@@ -68,7 +68,8 @@ class Place(Packer, Rules):
 
     def target(self, se: str) -> Target:
         limits = limit_at(self.limits.in_flight, se), limit_at(self.limits.total, se)
+        is_fixed = any(se in goal.pool(self.freed) and not goal.has_a_choice(self.freed) for goal in self.copy_)
         for goal in self.copy_:
             if (share := goal.rule.share) and se in share:
-                return Target(*limits, share[se] / sum(share.values()), list(share), goal.rule.by == "bytes")
-        return Target(*limits)
+                return Target(*limits, share[se] / sum(share.values()), list(share), goal.rule.by == "bytes", is_fixed)
+        return Target(*limits, is_fixed=is_fixed)

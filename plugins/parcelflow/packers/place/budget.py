@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from parcelflow.packers.obstacles import Obstacle, closed, obstacle_of, refuse
 from parcelflow.packers.place.settings import Limits, limit_at
-from parcelflow.plugin import Amount, Batch, Delta, Space, StorageError
+from parcelflow.plugin import Amount, Batch, Delta, Reason, Space, StorageError
 from parcelflow.plugin.helpers import Why, parse_size
 
 _NOTHING = Delta()
@@ -48,19 +48,25 @@ class Budget:
             return obstacle
         if isinstance(space := self._space(se), Obstacle):
             return space
-        ceilings = {
-            "limits.in_flight": limit_at(self._limits.in_flight, se),
-            "limits.total": limit_at(self._limits.total, se),
-            "max_in_flight": element.max_in_flight,
-            "capacity - min_free": None if space.total is None else space.total - element.min_free,
-        }
-        for name, ceiling in ceilings.items():
-            if ceiling is not None and size > ceiling:
-                return refuse(Why.TOO_LARGE(se=se, key=name, size=size, limit=ceiling), se)
+        if reason := self._too_large(se, size, space):
+            return refuse(reason, se)
         if size > self._quota_left(se):
             return Obstacle(Why.QUOTA(se=se))
         if size > self._space_left(se):
             return Obstacle(Why.FULL(se=se))
+        return None
+
+    def _too_large(self, se: str, size: int, space: Space) -> Reason | None:
+        element, limits = self._context.elements[se], self._limits
+        for key, limits_by_se in (("limits.in_flight", limits.in_flight), ("limits.total", limits.total)):
+            if (limit := limit_at(limits_by_se, se)) is not None and size > limit:
+                return Why.TOO_LARGE(se=se, key=key, size=size, limit=limit)
+        ceilings = ("max_in_flight", element.max_in_flight, 0), ("capacity", element.capacity, element.min_free)
+        for key, ceiling, kept_free in ceilings:
+            if ceiling is not None and size > (room := ceiling - kept_free):
+                return Why.TOO_LARGE_FOR_SE(se=se, key=key, size=size, limit=max(room, 0), needed=size + kept_free)
+        if space.total is not None and size > (room := space.total - element.min_free):
+            return Why.TOO_LARGE_FOR_DISK(se=se, size=size, limit=max(room, 0))
         return None
 
     def check(self, lfn: str, size: int, targets: Sequence[str], removals: int) -> None:

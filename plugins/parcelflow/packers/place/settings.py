@@ -148,6 +148,9 @@ class Goal(Settings):
     def wanted(self, freed: Iterable[str]) -> int:
         return self.copies or (1 if self.pick else len(self.pool(freed)))
 
+    def has_a_choice(self, freed: Collection[str]) -> bool:
+        return len({*self.pool(freed), *(self.rule.overflow or ())}) > self.wanted(freed)
+
     def excused(self, freed: Sequence[str], by_others: Collection[str], elements: Mapping[str, Element]) -> list[str]:
         """Return the SEs whose copies others have freed, as far as the goal has no other place for those."""
         pool = self.pool(freed)

@@ -1,0 +1,156 @@
+"""Work that a person orders in the web pages, and a worker does, because it needs the storage or takes long."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from typing import NamedTuple
+
+from parcelflow.core import goals
+from parcelflow.core.runtime import Runtime
+from parcelflow.database import plugin_state
+from parcelflow.database.transformations import INSTALLATION
+from parcelflow.model import clock
+from parcelflow.model.descriptors import Json
+from parcelflow.model.errors import ParcelflowError, UsageError
+from parcelflow.model.settings import unknown
+from parcelflow.model.units import counted
+from parcelflow.service import browsing, check, consistency, doctor, losses, plan, resolution, scanning, space
+
+MOST_FILES = 20_000
+"""A job's list is stored in the conf of an Airflow run, which is not made for more."""
+
+RULINGS = ("lost", "all_lost", "resolve")
+"""These jobs put a person's word into the catalogue. It was true when it was given, so they must not run again."""
+
+_MOST_NAMED = 20
+
+
+@dataclass(frozen=True)
+class Job:
+    kind: str
+    subject: str = ""  # a transformation for `plan`, nothing for `recount`, and otherwise a storage element
+    under: str = "/"
+    lfns: Sequence[str] = ()
+
+
+class Result(NamedTuple):
+    ok: bool
+    lines: Sequence[str]
+    plan: Json = None
+
+
+class Outcome(NamedTuple):
+    kind: str
+    author: str
+    at: datetime
+    result: Result
+
+
+def perform(runtime: Runtime, job: Job) -> Result:
+    """Do the job, and keep its result for the pages. An error is a result too."""
+    if job.kind not in _WORK:
+        raise UsageError(unknown("job", job.kind, _WORK))
+    try:
+        result = _WORK[job.kind](runtime, job)
+    except ParcelflowError as error:
+        result = Result(False, [str(error)])
+    stored = [job.kind, runtime.author, clock.now().isoformat(), [*result]]
+    runtime.db.write(plugin_state.remember, INSTALLATION, {_key(job.subject, is_plan=job.kind == "plan"): stored})
+    return result
+
+
+def last_outcome(runtime: Runtime, subject: str, *, is_plan: bool = False) -> Outcome | None:
+    key = _key(subject, is_plan=is_plan)
+    for kind, author, at, result in runtime.db.read(plugin_state.recall, INSTALLATION, [key]).values():
+        return Outcome(kind, author, datetime.fromisoformat(at), Result(*result))
+    return None
+
+
+def _key(subject: str, *, is_plan: bool) -> str:
+    return (plugin_state.PLAN if is_plan else plugin_state.JOB) + subject
+
+
+def _plan(runtime: Runtime, job: Job) -> Result:
+    made = plan.plan(runtime, job.subject)
+    return Result(True, made.lines(), made.as_json())
+
+
+def _recount(runtime: Runtime, _job: Job) -> Result:
+    drifts = check.check_counters(runtime, repair=True)
+    return Result(
+        True, [f"Corrected {counted(len(drifts), 'counter')}." if drifts else "The counters equal a recount."]
+    )
+
+
+def _doctor(runtime: Runtime, job: Job) -> Result:
+    runtime.require_se(job.subject)
+    findings = list(doctor.examine_element(runtime, job.subject))
+    space.measure(runtime, [job.subject])
+    return Result(all(one.ok for one in findings), [f"{one.what}: {one.message}" for one in findings])
+
+
+def _check(runtime: Runtime, job: Job, *, read_all: bool) -> Result:
+    runtime.require_se(job.subject)
+    counts, examples = Counter[str](), dict[str, str]()
+    for fault, lfn in consistency.compare(runtime, job.subject, read_all=read_all):
+        counts[fault] += 1
+        examples.setdefault(fault, lfn)
+    goals.review(runtime)
+    lines = [f"Found {counted(n, f'{fault} file')}, such as {examples[fault]}" for fault, n in counts.items()]
+    if not lines:
+        return Result(True, ["The catalogue agrees with the storage."])
+    return Result(False, [*lines, *_broken(goals.broken(runtime))])
+
+
+def _scan(runtime: Runtime, job: Job) -> Result:
+    found = scanning.scan(runtime, job.subject, browsing.directory(job.under))
+    summary = f"Registered {counted(found.registered, 'file')}; {found.already_known:,} were known already."
+    return Result(not found.problems, [summary, *found.problems])
+
+
+def _lost(runtime: Runtime, job: Job) -> Result:
+    orphans: list[str] = []
+    loss = losses.lost(runtime, job.subject, None if job.kind == "all_lost" else job.lfns, partial(_name, orphans))
+    lines = [f"Unregistered {counted(loss.unregistered, 'copy')}; {loss.not_there:,} were not listed there."]
+    if loss.no_copy_left:
+        lines += [f"No copy is left of {counted(loss.no_copy_left, 'file')}, starting with:", *orphans]
+    return Result(not loss.no_copy_left, [*lines, *_broken(loss.broken)])
+
+
+def _resolve(runtime: Runtime, job: Job) -> Result:
+    left: list[str] = []
+    done = resolution.resolve(runtime, job.lfns, job.subject, lambda lfn, why: _name(left, f"{lfn}: {why}"))
+    lines = [f"Trusted {job.subject} for {counted(done.resolved, 'file')}, and left {done.left:,}.", *left]
+    if done.condemned:
+        lines.append(
+            f"This makes {counted(done.condemned, 'verified copy')} corrupt. "
+            "If that is a mistake, trust one of them before the next round."
+        )
+    return Result(not done.left, [*lines, *_broken(done.broken)])
+
+
+def _name(named: list[str], line: str) -> None:
+    if len(named) < _MOST_NAMED:
+        named.append(line)
+
+
+def _broken(files: Mapping[str, int]) -> list[str]:
+    return [
+        f"{name} no longer meets its goals for {counted(count, 'file')}. “Check again” on its tab mends that."
+        for name, count in files.items()
+    ]
+
+
+_WORK: dict[str, Callable[[Runtime, Job], Result]] = {
+    "plan": _plan,
+    "recount": _recount,
+    "doctor": _doctor,
+    "check": partial(_check, read_all=False),
+    "checksums": partial(_check, read_all=True),
+    "scan": _scan,
+    "lost": _lost,
+    "all_lost": _lost,
+    "resolve": _resolve,
+}

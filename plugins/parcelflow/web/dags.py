@@ -1,0 +1,87 @@
+"""What the pages ask of Airflow itself: whether DAGs are paused, and runs."""
+
+from collections.abc import Collection
+from dataclasses import asdict
+from datetime import datetime
+from typing import NamedTuple
+
+import sqlalchemy as sa
+from airflow.api.common.trigger_dag import trigger_dag
+from airflow.models.dag import DagModel
+from airflow.models.dagrun import DagRun
+from airflow.models.log import Log
+from airflow.utils.session import create_session
+from airflow.utils.state import DagRunState
+from airflow.utils.types import DagRunTriggeredByType
+
+from parcelflow.model.descriptors import Json
+from parcelflow.model.errors import UsageError
+from parcelflow.service import paused_dags
+from parcelflow.service.jobs import Job
+from parcelflow.service.project import JOBS
+from parcelflow.web.access import Right, Visit
+
+
+class OpenJob(NamedTuple):
+    kind: str
+    state: str
+    author: str | None
+    ordered: datetime
+
+
+def paused(visit: Visit, names: Collection[str]) -> set[str]:
+    """Return those of these transformations whose DAGs are paused, and let the verdicts know."""
+    found = DagModel.get_paused_dag_ids(list(names))
+    paused_dags.record(visit.runtime, {name: name in found for name in names})
+    return found
+
+
+def set_paused(visit: Visit, name: str, *, is_paused: bool) -> None:
+    visit.require(Right.EDIT, name)
+    with create_session() as session:
+        session.execute(sa.update(DagModel).where(DagModel.dag_id == name).values(is_paused=is_paused))
+    _audit(visit, name, "pause" if is_paused else "unpause")
+    paused(visit, [name])
+
+
+def start_run(visit: Visit, name: str, conf: Json = None) -> None:
+    """Trigger a transformation's DAG. A paused one is unpaused, or the run would never begin."""
+    visit.require(Right.TRIGGER, name)
+    if _loaded(name).is_paused:
+        set_paused(visit, name, is_paused=False)
+    _trigger(visit, name, conf)
+
+
+def order(visit: Visit, job: Job) -> None:
+    """Have a worker do a job. The caller has checked the right that this kind of job needs."""
+    if _loaded(JOBS).is_paused:
+        raise UsageError(f"the DAG {JOBS} is paused, so nothing would do this job; unpause it first")
+    _trigger(visit, JOBS, asdict(job))
+
+
+def open_jobs(subject: str, *, are_plans: bool = False) -> list[OpenJob]:
+    is_open = DagRun.state.in_([DagRunState.QUEUED, DagRunState.RUNNING])
+    query = sa.select(DagRun.conf, DagRun.state, DagRun.triggering_user_name, DagRun.run_after)
+    with create_session() as session:
+        rows = session.execute(query.where(DagRun.dag_id == JOBS, is_open).order_by(DagRun.id)).all()
+    ours = (row for row in rows if row.conf and row.conf.get("subject") == subject)
+    jobs = (OpenJob(row.conf.get("kind"), row.state, row.triggering_user_name, row.run_after) for row in ours)
+    return [job for job in jobs if (job.kind == "plan") == are_plans]
+
+
+def _loaded(dag_id: str) -> DagModel:
+    model = DagModel.get_current(dag_id)
+    if not model or model.is_stale:
+        raise UsageError(f"Airflow has no DAG {dag_id}; a new file takes it a few minutes, and a broken one has none")
+    return model
+
+
+def _trigger(visit: Visit, dag_id: str, conf: Json) -> None:
+    user = visit.user.get_name()
+    trigger_dag(dag_id, triggered_by=DagRunTriggeredByType.UI, triggering_user_name=user, conf=conf)
+    _audit(visit, dag_id, "trigger")
+
+
+def _audit(visit: Visit, dag_id: str, what: str) -> None:
+    with create_session() as session:
+        session.add(Log(event=f"parcelflow_{what}", owner=visit.user.get_name(), dag_id=dag_id))

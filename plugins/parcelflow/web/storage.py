@@ -1,0 +1,110 @@
+"""The page of one storage element, and the moves that an incident there needs."""
+
+from itertools import islice
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Response
+
+from parcelflow.model.clock import show_time
+from parcelflow.model.errors import NotFoundError, UsageError
+from parcelflow.model.files import ReplicaState
+from parcelflow.model.settings import unknown
+from parcelflow.service import browsing, jobs, losses, progress, space, storage_elements
+from parcelflow.service.jobs import Job
+from parcelflow.service.lists import as_line
+from parcelflow.web import dags, forms, overview, plots
+from parcelflow.web.access import CatalogueReader, Right, Visit, Visitor
+from parcelflow.web.forms import Sent
+from parcelflow.web.rendering import PAGE, address, list_download, page
+
+router = APIRouter(prefix="/storage/{se}")
+
+_Ruling = Literal["lost", "all_lost", "resolve"]
+_SUGGESTED = {"lost": ReplicaState.LOST, "resolve": ReplicaState.CONFLICTING}
+
+
+@router.get("")
+def element(se: str, visit: CatalogueReader, after: Annotated[str, Query(pattern="^[^\x00]*$")] = "") -> Response:
+    runtime, row = visit.runtime, _status(visit, se)
+    samples, work = space.over_time(runtime, se), progress.at_element(runtime, se)
+    used = [sample.total - sample.free if sample.total and sample.free is not None else 0 for sample in samples]
+    series = {"used on its disk": used, "in the catalogue": [sample.bytes for sample in samples]}
+    readable, damaged = (
+        visit.among(one.name for one in work),
+        list(islice(losses.damaged(runtime, se, after), PAGE + 1)),
+    )
+    return page(
+        visit,
+        "storage",
+        row=row,
+        is_declared=se in runtime.installation.storage,
+        has_own_catalogue=runtime.catalogue.registers_sightings,
+        plot=plots.over_time([sample.at for sample in samples], series),
+        work=[one for one in work if one.name in readable],
+        damaged=damaged[:PAGE],
+        go_on_after=damaged[PAGE - 1][0] if damaged[PAGE:] else None,
+        outcome=jobs.last_outcome(runtime, se),
+        open_jobs=dags.open_jobs(se),
+        may_change=visit.may(Right.EDIT),
+    )
+
+
+@router.get("/damaged.txt")
+def damaged_list(se: str, visit: CatalogueReader) -> Response:
+    visit.runtime.require_se_ever(se)
+    return list_download(f"{se}.damaged.txt", lambda runtime: (lfn for lfn, _ in losses.damaged(runtime, se)))
+
+
+@router.get("/confirm/{kind}")
+def confirm(se: str, kind: _Ruling, visit: CatalogueReader, lfn: str = "", back: str = "") -> Response:
+    visit.require(Right.EDIT)
+    row, state = _status(visit, se), _SUGGESTED.get(kind)
+    suggested = (name for name, found in losses.damaged(visit.runtime, se) if found is state) if state else ()
+    lfns = [lfn] if lfn else islice(suggested, jobs.MOST_FILES)
+    back = forms.within(back or address(f"/storage/{se}"))
+    return page(visit, "ruling", row=row, kind=kind, files="\n".join(map(as_line, lfns)), back=back)
+
+
+@router.post("/do/ban")
+def ban(se: str, form: Sent, visit: Visitor) -> Response:
+    visit.require(Right.EDIT)
+    storage_elements.ban(visit.runtime, se, until := form.parsed("until", storage_elements.end_of_ban))
+    end = f"until {show_time(until)}" if until else "until someone unbans it"
+    return form.done(f"{se} is banned {end}. Work that can go elsewhere does, and the rest waits.")
+
+
+@router.post("/do/unban")
+def unban(se: str, form: Sent, visit: Visitor) -> Response:
+    visit.require(Right.EDIT)
+    waiting = {row.name for row in overview.briefs(visit) if f"{se} is banned" in row.health.cause}
+    waiting |= {work.name for work in progress.at_element(visit.runtime, se)}
+    storage_elements.unban(visit.runtime, se)
+    return form.done(f"{se} is in use again. What waited for it goes on at its next run.", sorted(waiting))
+
+
+@router.post("/order/{kind}")
+def order(
+    se: str, kind: Literal["doctor", "check", "checksums", "scan", _Ruling], form: Sent, visit: Visitor
+) -> Response:
+    visit.require(Right.EDIT)
+    _status(visit, se)
+    if kind == "all_lost" and form["name"].strip() != se:
+        raise UsageError(f"type {se} to confirm that all its copies are gone")
+    under = browsing.directory(form["under"].strip() or "/")
+    dags.order(visit, Job(kind, se, under, _listed(form) if kind in _SUGGESTED else ()))
+    return form.done("A worker will do that. The result appears on this page.", to=address(f"/storage/{se}"))
+
+
+def _listed(form: forms.Form) -> list[str]:
+    with form.listed() as read:
+        lfns = list(islice(read(), jobs.MOST_FILES + 1))
+    if not 0 < len(lfns) <= jobs.MOST_FILES:
+        raise UsageError(f"the list must name from 1 to {jobs.MOST_FILES:,} files; the command takes a longer one")
+    return lfns
+
+
+def _status(visit: Visit, se: str) -> space.ElementStatus:
+    rows = {row.se: row for row in space.as_recorded(visit.runtime)}
+    if se not in rows:
+        raise NotFoundError(unknown("storage element", se, rows))
+    return rows[se]
