@@ -1,4 +1,5 @@
 import os
+import secrets
 import tempfile
 from datetime import timedelta
 
@@ -12,6 +13,7 @@ _airflow_home = tempfile.TemporaryDirectory(prefix="airflow-home-")
 for name in [name for name in os.environ if name.startswith(("AIRFLOW", "PARCELFLOW_"))]:
     del os.environ[name]
 os.environ |= {"AIRFLOW_HOME": _airflow_home.name, "AIRFLOW__CORE__LOAD_EXAMPLES": "False"}
+os.environ["AIRFLOW__API_AUTH__JWT_SECRET"] = secrets.token_urlsafe(64)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

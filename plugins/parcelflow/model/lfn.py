@@ -48,7 +48,7 @@ def as_stored(text: str) -> str:
 
 def unwrapped(text: str) -> str:
     """Return a pasted name without the spaces, quotes, comma and `LFN:` that logs and lists put round it."""
-    return re.sub(r"""(?i)\A[\s"'“‘`]*(LFN:[\s"']*)?|[\s"'”’`,]+\Z""", "", text)  # noqa: RUF001
+    return re.sub(r"""(?i)\A[\s"'“‘`]*(LFN:[\s"'“‘`]*)?|[\s"'”’`,]+\Z""", "", text)  # noqa: RUF001
 
 
 def is_shown(name: str) -> bool:

@@ -43,11 +43,11 @@ def free_port(preferred: int = 0) -> int:
 
 
 class LocalAirflow:
-    def __init__(self, project: Project, port: int, settings: Mapping[str, str] = {}) -> None:
-        self.url = f"http://127.0.0.1:{port}"
+    def __init__(self, project: Project, port: int, settings: Mapping[str, str] = {}, path: str = "") -> None:
+        self.url = f"http://127.0.0.1:{port}{path}"
         self.home = project.folder / STATE / "airflow"
         task_port = free_port()
-        self._task_url = f"http://127.0.0.1:{task_port}/execution/"
+        self._task_url = f"http://127.0.0.1:{task_port}{path}/execution/"
         # Tasks get an API server of their own. In a shared one, the audit log's write blocks the event loop
         # that a task's request needs in order to commit, and SQLite times out.
         self._components = {
