@@ -5,7 +5,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-byteco
 # Tests and Airflow start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo ui test lint test-services bench chaos proto
+.PHONY: install demo ui test lint test-services test-airflows bench chaos proto
 
 install: .venv/installed
 
@@ -44,6 +44,18 @@ lint: install
 
 test-services: .venv/services
 	$(BIN)/pytest --numprocesses=2 --dist=loadgroup -m services
+
+# The oldest Airflow that we accept, and the newest that there is. `make -j2` tries them side by side.
+test-airflows: test-airflow-3.3.0 test-airflow-3.4.0b2
+
+# Airflow chooses its own core, task SDK and aiosqlite. All else keeps its pin.
+test-airflow-%: install
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .services/airflow-$*
+	grep -Ev '^(apache-airflow(-core|-task-sdk)?|aiosqlite)==' constraints.txt > .services/airflow-$*/constraints.txt
+	$(BIN)/uv pip install --quiet --python .services/airflow-$* --constraint .services/airflow-$*/constraints.txt \
+	    --prerelease=allow --editable . apache-airflow==$* pytest hypothesis
+	.services/airflow-$*/bin/pytest --quiet tests/airflow/test_dags.py tests/web/test_forms.py tests/web/test_rights.py
+	.services/airflow-$*/bin/parcelflow demo > /dev/null
 
 bench: .venv/services
 	$(BIN)/python -m benchmarks

@@ -4,7 +4,7 @@ import os
 import sys
 import tempfile
 
-from benchmarks import asking, bookkeeping, deriving, links, long_link, million, startup, tape, transfers
+from benchmarks import asking, bookkeeping, deriving, links, long_link, million, pages, startup, tape, transfers
 
 ALL = {
     "bookkeeping": bookkeeping.beside_dirac,
@@ -22,6 +22,7 @@ ALL = {
     "starting": startup.starting,
     "memory": transfers.memory,
     "asking": asking.ls_and_du,
+    "pages": pages.every_page,
     "million": million.real_files,
     "scaling": bookkeeping.scaling,
     "five_million": bookkeeping.five_million,

@@ -22,7 +22,7 @@ def _files(numbers):
         yield File(f"/exp/{number // 10_000:02}/{number // 100 % 100:02}/{number:07}.raw", number, 1, now, replicas)
 
 
-def _register(world, numbers):
+def register(world, numbers):
     with world.runtime() as runtime:
         for files in batched(_files(numbers)):
             runtime.catalogue.add_listed(files)
@@ -38,7 +38,7 @@ def _measure(name, counts):
         seconds("db", "upgrade")
         for start, count in zip((0, *counts), counts, strict=False):
             with ProcessPoolExecutor(1) as child:  # or the commands would inherit its peak of memory
-                child.submit(_register, world, range(start, count)).result()
+                child.submit(register, world, range(start, count)).result()
             questions = ("log",), ("ls", "/exp/00/50"), ("du", "/")
             medians = in_turn(*(partial(seconds, *question) for question in questions))
             whole, megabytes = timed(*PARCELFLOW, "ls", "--csv", cwd=folder)

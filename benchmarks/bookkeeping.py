@@ -83,15 +83,15 @@ def receipts():
 
 
 def scaling(counts=(1000, 10_000, 100_000, 1_000_000)):
-    columns = ("idle cycle, ms", "status, ms", "all waiting: cycle, ms", "web pages, ms", "archive, s", "its peak MB")
+    columns = ("idle cycle, ms", "status, ms", "all waiting: cycle, ms", "archive, s", "its peak MB")
     heading("Growth", "inputs", "µs a file", "peak MB", *columns)
     with mariadb() as server:
         for count in counts:
             with _database(server) as run:
                 done = run("books", count, 100)
-                pages, archive = (run("aftermath", count, work) for work in ("pages", "archive"))
+                archive = run("archiving", count)
             waiting = _ours(server, count, 100, "waiting")
-            times = (done["cycle"], done["status"], waiting["cycle"], pages["seconds"])
+            times = (done["cycle"], done["status"], waiting["cycle"])
             figures = (done["seconds"] / count * 1e6, done["megabytes"], *(1000 * seconds for seconds in times))
             row(*(f"{figure:,.0f}" for figure in (count, *figures, archive["seconds"], archive["megabytes"])))
 

@@ -42,6 +42,18 @@ def runs_at(project, se):
     return {path.parent.name for path in (project / "data" / se).rglob("*.raw")}
 
 
+def test_the_tutorial_copies_a_directory_and_keeps_it(tmp_path):
+    original, backup = tmp_path / "my data", tmp_path / "second disk"
+    (original / "night 1").mkdir(parents=True)
+    backup.mkdir()
+    for name in ("night 1/a.fits", "notes.txt"):
+        deliver(original / name)
+    script = "".join(blocks(DOCS / "tutorial.md", "sh")) + "parcelflow alarms"
+    shown = shell(script, tmp_path, ORIGINAL=str(original), BACKUP=str(backup))
+    assert re.search("only a trial.*found lost at ORIGINAL.*copied to ORIGINAL.*no alarms", shown, re.DOTALL)
+    assert [(folder / "night 1/a.fits").read_text() for folder in (original, backup)] == ["a.fits"] * 2
+
+
 def test_the_how_tos_work_one_after_another(tmp_path):
     follow("distribute", tmp_path)
     project = tmp_path / "demo"

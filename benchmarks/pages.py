@@ -1,0 +1,78 @@
+"""Every web page, fetched with a login from a real API server, for a million files and 200 transformations."""
+
+import os
+import statistics
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+from unittest import mock
+
+from benchmarks.asking import register
+from benchmarks.bookkeeping import mariadb
+from benchmarks.common import heading, row
+from parcelflow.sandbox import launcher
+from parcelflow.sandbox.rest import Rest
+from tests.world import CHECKOUT, COPY, World
+
+TRANSFORMATIONS = 200
+_LFN = "/exp/00/50/0005000.raw"
+_PAGES = [
+    *("/", "/data", "/data?under=/exp", "/data?under=/exp/00/50", "/data?missing_at=A", "/data?at=A"),
+    *(f"/file?lfn={_LFN}", "/file?lfn=nowhere", "/storage/A", "/links", "/report", "/log", "/api"),
+    *(f"/dags/all/{view}" for view in ("summary", f"file?lfn={_LFN}", "file?lfn=nowhere", "days", "plan", "log")),
+    *("/dags/all/receipt", "/dags/all/definition", "/dags/typos/quarantine", "/dags/typos/confirm/skip"),
+    *("/dags/stage/staging", "/api/v1/transformations", "/api/v1/files"),
+]
+_PEER = "/api/v2/dags?limit=50"
+
+
+def _fill(world, count):
+    """The files are made up, and have their copies already. A third of the small transformations wait for a ban."""
+    (world.folder / "dags/parcelflow_dags.py").write_text((CHECKOUT / "dags/parcelflow_dags.py").read_text())
+    world.cli("db", "upgrade")
+    world.cli("doctor")
+    register(world, range(count))
+    world.cli("ban", "B2")
+    world.define("all", "{type: catalogue}", COPY, "finalize: []")
+    world.define("typos", world.listing(f"/exp/typo/{number}" for number in range(10_000)), COPY)
+    world.define("stage", "{type: requests}", COPY)
+    world.cli("stage", "stage", "--under", "/exp/00", "--id", "analysis")
+    for number in range(TRANSFORMATIONS - 3):
+        feeder = f"{{type: catalogue, watch: true, under: /exp/{number // 100:02}/{number % 100:02}}}"
+        world.define(f"t{number}", feeder, COPY if number % 3 else "{type: place, copy: [{to: B2}]}")
+    for name in world.project.definitions.files:
+        world.attempt("run", name)
+    assert world.status("all")["inputs"] == {"Processed": count}
+    world.housekeeping()
+
+
+def _milliseconds(http, address):
+    """Of seven calls: the first, which may start a slow count that goes on in the background, and the median."""
+    times = []
+    for _ in range(7):
+        started = time.perf_counter()
+        http.get(address).raise_for_status()
+        times.append(1000 * (time.perf_counter() - started))
+    return times[0], statistics.median(times)
+
+
+def _measure(count):
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, PARCELFLOW_PROJECT=folder):
+        _fill(world := World(Path(folder)), count)
+        airflow = launcher.LocalAirflow(world.project, launcher.free_port())
+        with airflow.running(), closing(Rest(airflow)) as rest:
+            rest.wait("the DAGs", lambda: rest.call("GET", "/dags")["total_entries"] > TRANSFORMATIONS)
+            launcher.stop([airflow.processes.pop(name) for name in ("scheduler", "dag-processor", "triggerer")])
+            _milliseconds(rest.http, "/parcelflow/links")  # the server imports the pages
+            addresses = [*(f"/parcelflow{page}" for page in _PAGES), _PEER]
+            return [_milliseconds(rest.http, address) for address in addresses]
+
+
+def every_page(count=1_000_000):
+    on_sqlite = _measure(count)
+    with mariadb() as server, mock.patch.dict(os.environ, PARCELFLOW_DATABASE_URL=server.new_database()):
+        on_mariadb = _measure(count)
+    heading("Web pages", "page", "SQLite: first, ms", "median, ms", "MariaDB: first, ms", "median, ms")
+    for page, *both in zip([*_PAGES, f"Airflow's {_PEER}"], on_sqlite, on_mariadb, strict=True):
+        row(f"`{page}`", *(f"{figure:.0f}" for figures in both for figure in figures))
