@@ -240,6 +240,22 @@ def test_a_cluster_is_listed_whole_or_not_at_all(xrootd_cluster, opened, tmp_pat
         wait_for_data_servers(xrootd_cluster)
 
 
+def test_a_file_that_the_redirector_remembers_and_no_data_server_has_is_absent(xrootd_cluster, tmp_path):
+    url, member = xrootd_cluster.new_url(), xrootd_cluster.parts[0]
+    storage = open_storage(tmp_path, url, Credentials(""))
+    for name in ("looked-at", "hidden", "deleted", "read"):
+        member.path(url, name).parent.mkdir(parents=True, exist_ok=True)
+        member.path(url, name).write_text(name)
+        assert storage.look(f"/{name}")
+        member.path(url, name).unlink()
+    assert storage.look("/looked-at") is None
+    assert storage.delete_if("/hidden", new_id(), lambda: True)
+    storage.delete("/deleted")
+    with pytest.raises(StorageError) as failure:
+        list(storage.read("/read"))
+    assert not failure.value.outage
+
+
 def test_a_redirector_s_http_door_takes_uploads(xrootd_cluster, opened):
     storage = opened(http_door(xrootd_cluster))
     for lfn, content in (("/small", b"small"), ("/large", LARGE)):

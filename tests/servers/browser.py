@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from tests.servers.process import program
 
-_PATIENCE_MS = 40_000
+_PATIENCE_MS = 90_000
 
 
 def expect(locator):

@@ -25,7 +25,7 @@ from parcelflow.protocols.retries import BusyError
 from parcelflow.protocols.tokens import Token
 
 # The client's codes
-_PARTIAL, _SERVER_SAID_NO, _AUTHENTICATION_FAILED = 3, 400, 204
+_PARTIAL, _SERVER_SAID_NO, _AUTHENTICATION_FAILED, _TOO_MANY_REDIRECTS = 3, 400, 204, 306
 _TIMED_OUT, _DISCONNECTED = (103, 206), (102, 104, 107)
 # The server's numbers
 _OVERLOADED, _NOT_AUTHENTICATED = 3024, 3030
@@ -93,14 +93,14 @@ class XRootD(Storage):
         return file.name
 
     def _stat(self, path: str) -> Stat:
-        info = self._ask(self._fs.stat, self._address(path))
+        info = self._ask_about(path, self._fs.stat)
         if info.flags & (StatInfoFlags.IS_DIR | StatInfoFlags.OTHER):
             raise self._not_a_file()
         return _stat(info)
 
     def _is_directory(self, path: str) -> bool:
         try:
-            return bool(self._ask(self._fs.stat, self._address(path)).flags & StatInfoFlags.IS_DIR)
+            return bool(self._ask_about(path, self._fs.stat).flags & StatInfoFlags.IS_DIR)
         except FileNotFoundError:
             return False
 
@@ -181,10 +181,10 @@ class XRootD(Storage):
             try:
                 self._stat(path)
             except FileNotFoundError:  # it remembers that the name was free, and is not told of every rename
-                self._ask(self._fs.locate, self._address(path), OpenFlags.REFRESH)
+                self._locate_again(path)
 
     def _move(self, path: str, new: str) -> None:
-        self._ask(self._fs.mv, self._address(path), self._address(new))
+        self._ask_about(path, self._fs.mv, self._address(new))
 
     def _remove_directory(self, path: str) -> bool:
         self._ask(self._fs.rmdir, self._address(path))
@@ -192,7 +192,7 @@ class XRootD(Storage):
 
     def _unlink(self, path: str) -> None:
         try:
-            self._ask(self._fs.rm, self._address(path))
+            self._ask_about(path, self._fs.rm)
         except FileNotFoundError:
             self._stat(path)  # a redirector also says "not found" of a file that no server may remove
             raise PermissionError(errno.EACCES, "read-only") from None
@@ -216,6 +216,18 @@ class XRootD(Storage):
         status, answer = call(*arguments, timeout=self._timeout)
         self._require_ok(status)
         return answer
+
+    def _ask_about(self, path: str, call: Any, *more: object) -> Any:
+        """A redirector that remembers a file which has gone sends the client round in circles, until it looks again."""
+        status, answer = call(self._address(path), *more, timeout=self._timeout)
+        if status.code == _TOO_MANY_REDIRECTS:
+            self._locate_again(path)
+            return self._ask(call, self._address(path), *more)
+        self._require_ok(status)
+        return answer
+
+    def _locate_again(self, path: str) -> None:
+        self._ask(self._fs.locate, self._address(path), OpenFlags.REFRESH)
 
     def _require_ok(self, status: Any) -> None:
         if status.ok and status.code == _PARTIAL:

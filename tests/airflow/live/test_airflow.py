@@ -153,7 +153,8 @@ def test_a_maintained_policy_mends_losses_rot_and_a_retired_element_by_itself(si
     world.path("KEPT-1", gone).unlink()
     world.rot("KEPT-1", rotten)
     rest.trigger("parcelflow_housekeeping")  # instead of waiting ten minutes for its next run
-    assert rest.settle("parcelflow_housekeeping")[-1]["state"] == "success"
+    assert rest.settle("parcelflow_housekeeping")[0]["state"] == "success"
+    wait_until_it_holds("KEPT-2", "KEPT-3")  # or KEPT-2 would take a last good copy with it
     assert world.held("KEPT-2")
     world.settings["groups"]["KEPT"].remove("KEPT-2")
     world.retire("KEPT-2")
