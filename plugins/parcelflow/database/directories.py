@@ -49,7 +49,7 @@ def usage(tx: Tx, directory: str) -> dict[tuple[str, str], Amount]:
         # Cutting each name takes most of the time, and a page that lies within one subdirectory does not need it.
         is_mixed = (place := subdirectory_of(first, directory)) == directory or not is_under(last, place)
         for query in (files, copies):
-            page = query.where(_f.LFN.between(first, last))
+            page = query.where(first <= _f.LFN, last >= _f.LFN)  # PostgreSQL takes no collation within BETWEEN
             for row in tx.execute(page.add_columns(part).group_by("part") if is_mixed else page):
                 if is_mixed:
                     place = f"{top}/{row.part[:-1]}" if row.part else directory
