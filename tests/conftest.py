@@ -1,5 +1,6 @@
 import os
 import secrets
+import signal
 import tempfile
 from datetime import timedelta
 
@@ -14,6 +15,9 @@ for name in [name for name in os.environ if name.startswith(("AIRFLOW", "PARCELF
     del os.environ[name]
 os.environ |= {"AIRFLOW_HOME": _airflow_home.name, "AIRFLOW__CORE__LOAD_EXAMPLES": "False"}
 os.environ["AIRFLOW__API_AUTH__JWT_SECRET"] = secrets.token_urlsafe(64)
+
+# A shell starts its background jobs with Ctrl-C ignored, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

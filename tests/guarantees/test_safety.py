@@ -145,6 +145,7 @@ def test_an_unmounted_disk_is_neither_empty_nor_written_to(world):
         "se": "A",
         "state": "Good",
         "held_by": None,
+        "holds": [],
         "temporary": False,
         "place": None,
         "verified": False,

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from airflow.sdk import Context
+from airflow.sdk.api.client import ServerResponseError
 from airflow.sdk.exceptions import AirflowFailException, AirflowRuntimeError, AirflowSkipException
 from airflow.sdk.observability import stats
 
@@ -132,9 +133,10 @@ class ScrubOperator(ProjectOperator):
 
 
 def _is_paused(context: Context, dag_id: str) -> bool:
+    """A transformation may have no DAG, because its YAML file is new or broken."""
     try:
         return context["ti"].get_dag(dag_id).is_paused
-    except AirflowRuntimeError:  # it has no DAG, because its YAML file is new or broken
+    except (AirflowRuntimeError, ServerResponseError):  # the second is how `airflow dags test` says it
         return False
 
 
