@@ -82,3 +82,16 @@ def test_the_openapi_document_needs_a_login_and_names_its_server(web):
     document = web.admin.get("/api/v1/openapi.json").json()
     assert document["servers"] == [{"url": "/airflow/parcelflow"}]
     assert set(document["paths"]["/api/v1/transformations/{dag_id}/requests"]) == {"get", "post"}
+
+
+def test_a_listing_takes_a_file_and_refuses_a_misspelt_filter(web, lfns):
+    assert [file["lfn"] for file in web.admin.get("/api/v1/files", params={"under": lfns[0]}).json()["files"]] == lfns[
+        :1
+    ]
+    assert web.admin.get("/api/v1/files?missing-at=TAPE").status_code == 422
+
+
+def test_an_error_names_no_transformation_that_the_user_may_not_read(web, world, lfns):
+    world.define("secret", packer=COPY)
+    world.run("secret")
+    assert web.client("analyst").get(f"{REQUESTS}/r").json() == {"detail": "stage has not run yet"}

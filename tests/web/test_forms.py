@@ -1,6 +1,8 @@
 """What each form changes, and what it says."""
 
 import gzip
+import html
+import re
 from urllib.parse import urlencode
 
 import pytest
@@ -65,6 +67,15 @@ def test_the_days_to_check_include_the_last(web, world):
     first, second = (run.conf for run in web.runs("t"))
     assert (first["since"], first["until"]) == ("2026-06-30", "2026-07-01")
     assert first["round"] != second["round"]
+
+
+def test_the_days_of_a_cancelled_transformation_cannot_be_checked(web, world):
+    world.define("t", WATCH, COPY)
+    web.load_dags()
+    web.post("/dags/t/do/cancel")
+    assert "cannot be checked again" in web.read("/dags/t/days")
+    assert "cannot be checked again" in web.post("/dags/t/days", 400)
+    assert web.runs("t") == []
 
 
 def test_skipping_shows_the_count_and_skips_no_more_than_that(web, world):
@@ -199,3 +210,42 @@ def test_an_incident_is_handled_from_the_page_of_the_storage_element(web, world)
 
     assert "type A to confirm" in web.post("/storage/A/order/all_lost", 400, name="B")
     assert f"No copy is left of 2 files, starting with: {stranger}" in order("all_lost", name="A")
+
+
+def confirmation(web, kind):
+    page = web.admin.get(f"/storage/A/confirm/{kind}").text
+    return {"name": "A", "shown": html.unescape(re.search('name="shown" value="(.*?)"', page)[1])}
+
+
+@pytest.mark.parametrize("kind", ["lost", "all_lost"])
+def test_a_copy_that_arrives_after_the_question_is_not_declared_lost(web, world, kind):
+    gone, other = world.fill(2)
+    world.define("t", WATCH, COPY, "maintain: true")
+    world.run("t")
+    web.load_dags()
+    world.path("A", gone).unlink()
+    world.cli("check", "--se", "A", code=1)
+    fields = confirmation(web, kind)
+    world.run("t")
+    web.post(f"/storage/A/order/{kind}", files=gone, **fields)
+    web.work()
+    assert f"{gone} has arrived at A since you were asked" in web.read("/storage/A")
+    assert world.states(gone)["A"] == world.states(other)["A"] == "Good"
+
+
+def test_a_ruling_that_is_sent_twice_is_ordered_once_and_its_death_is_shown(web, world):
+    from airflow.utils.session import create_session
+
+    web.load_dags()
+    fields = confirmation(web, "all_lost")
+    for _ in range(2):
+        web.post("/storage/A/order/all_lost", **fields)
+    (run,) = web.runs("parcelflow_jobs")
+    with create_session() as session:
+        session.merge(run).state = "failed"
+    assert re.search("Declaring every copy lost: failed.*It left no result", web.read("/storage/A"))
+    assert "failed" not in web.read("/storage/B")
+
+
+def test_a_ban_beyond_the_calendar_is_refused(web):
+    assert "is not a date" in web.post("/storage/A/do/ban", 400, until="9999-12-31T23:59-12:00")

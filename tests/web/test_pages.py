@@ -83,8 +83,8 @@ def test_every_link_leads_to_a_page(busy):
     ("address", "code", "cause"),
     [
         ("/nowhere", 404, "there is no page at this address"),
-        ("/dags/t/do/pause", 405, "there is no page at this address"),
-        ("/dags/tt/log", 404, "unknown transformation 'tt'"),
+        ("/dags/t/do/pause", 405, "does not answer GET"),
+        ("/dags/tt/log", 404, "there is no transformation of that name"),
         ("/storage/Z", 404, "unknown storage element 'Z'"),
         ("/data?under=/exp/typo", 404, "the catalogue has no file or directory /exp/typo"),
         ("/data?under=exp", 400, "'exp'"),

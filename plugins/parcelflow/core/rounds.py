@@ -16,7 +16,7 @@ from parcelflow.model.clock import Id, show_time
 from parcelflow.model.descriptors import MAINTENANCE, Json, for_round
 from parcelflow.model.errors import UsageError
 from parcelflow.model.records import Round, Transformation
-from parcelflow.model.statuses import MOVES, WORKING, InputStatus, Status
+from parcelflow.model.statuses import InputStatus, Status
 
 
 def round_for(key: str | None, since: datetime | None, until: datetime | None) -> Round | None:
@@ -46,9 +46,9 @@ def _start(tx: Tx, tid: Id, round_: Round, timezone: str, author: str) -> None:
         if known != round_:
             raise UsageError(f"the round {round_.key!r} was started with other dates; choose another key")
         return
-    if transformation.status not in WORKING:
-        if not MOVES.allows(transformation.status, Status.ACTIVE):
-            raise UsageError(f"{transformation.name} is {transformation.status}, and cannot take another round")
+    if not transformation.takes_rounds:
+        raise UsageError(f"{transformation.name} is {transformation.status}, and cannot take another round")
+    if not transformation.may_work:
         actions.clear(tx, tid, Status.FINALIZING)
         transformations.move(tx, transformation, Status.ACTIVE, author=author)
     rounds.start(tx, tid, round_)

@@ -18,7 +18,7 @@ from parcelflow.core.identity import Identities
 from parcelflow.database import bans, counters, elements, transformations
 from parcelflow.database.connection import Database
 from parcelflow.model.elements import why_closed
-from parcelflow.model.errors import ConfigError, NotFoundError, StorageError
+from parcelflow.model.errors import ConfigError, NotFoundError, StorageError, UnknownTransformationError
 from parcelflow.model.records import Transformation
 from parcelflow.model.settings import unknown
 from parcelflow.model.statuses import ParcelStatus
@@ -56,8 +56,10 @@ class Runtime:
     def transformation(self, name: str) -> Transformation:
         if found := self.db.read(transformations.find, name):
             return found
+        if name in self.definitions.files:
+            raise NotFoundError(f"{name} has not run yet")
         known = [other.name for other in self.db.read(transformations.every)]
-        raise NotFoundError(unknown("transformation", name, known))
+        raise UnknownTransformationError(unknown("transformation", name, known))
 
     def require_se(self, se: str) -> None:
         if se not in self.installation.storage:

@@ -19,6 +19,10 @@ class NotFoundError(UsageError):
     """There is no transformation, storage element, request or directory of that name."""
 
 
+class UnknownTransformationError(NotFoundError):
+    """Its message suggests other transformations, which not every reader may know of."""
+
+
 class UnavailableError(ParcelflowError):
     """The database or the backend cannot be used just now. Nothing is lost."""
 

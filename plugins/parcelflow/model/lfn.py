@@ -14,7 +14,7 @@ _SCRATCH = f"{TEMPORARY_PREFIX}scratch"
 _PLAINLY_FINE = re.compile(
     rf"(?=.{{,{MAX_LFN_BYTES}}}\Z)(?:/[ -\-0-~][ -.0-~]*)+"
 )  # ASCII, and no part starts with a dot
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
+UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
 _NOT_A_NAME = re.compile(r"/\.{0,2}(/|\Z)")
 
 
@@ -24,7 +24,7 @@ def lfn_problem(lfn: str) -> Reason | None:
         return None
     if not lfn.startswith("/"):
         return Why.RELATIVE_LFN()
-    if _UNPRINTABLE.search(lfn):
+    if UNPRINTABLE.search(lfn):
         return Why.UNPRINTABLE_LFN()
     if len(lfn.encode()) > MAX_LFN_BYTES:
         return Why.LONG_LFN(limit=MAX_LFN_BYTES)

@@ -244,7 +244,10 @@ class Why(Enum):
 
     # Standing policies
     LAST_COPY_FIRST = "it is down to its last copy, and is repaired first", "the next run packs it, as its limits allow"
-    BEING_REPAIRED = "its goals no longer hold for {count:#file}: {example}", "the next run of {name} repairs them"
+    BEING_REPAIRED = (
+        "its goals no longer hold for {count:#file}: {example}",
+        "the next run of {name} repairs them, unless they are in quarantine",
+    )
     NOT_REPAIRED = (
         "the repair of {count:#file} is overdue",
         "see `parcelflow status {name}` for what it waits for, and whether it is being run",

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from parcelflow.model.clock import EPOCH, Id, show_id, time_of
 from parcelflow.model.descriptors import Descriptor, Json
 from parcelflow.model.reasons import NO_REASON, Reason
-from parcelflow.model.statuses import BLOCKED_TWIN, WORKING, FeederStatus, InputStatus, ParcelStatus, Status
+from parcelflow.model.statuses import BLOCKED_TWIN, MOVES, WORKING, FeederStatus, InputStatus, ParcelStatus, Status
 
 Request = Mapping[str, Json]
 """A DIRAC RMS body, without its name. Empty when there is nothing to do."""
@@ -123,6 +123,10 @@ class Transformation:
     @property
     def may_work(self) -> bool:
         return self.status in WORKING
+
+    @property
+    def takes_rounds(self) -> bool:
+        return self.may_work or MOVES.allows(self.status, Status.ACTIVE)
 
     @property
     def is_blocked(self) -> bool:

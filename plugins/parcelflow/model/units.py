@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
@@ -59,9 +59,11 @@ def parse_moment(value: object, timezone: str = "UTC") -> datetime:
     text = value.isoformat() if isinstance(value, date) else str(value).strip()
     try:
         moment = datetime.fromisoformat(text)
-    except ValueError:
+        moment = moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(timezone))
+        moment.astimezone(UTC)  # in which it is stored, and in which it may lie beyond the year 9999
+    except (ValueError, OverflowError):
         raise ValueError(f"{value!r} is not a date; write it like 2026-06-01 or 2026-06-01T08:00") from None
-    return moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(timezone))
+    return moment
 
 
 def show_size(size: float) -> str:

@@ -102,9 +102,10 @@ def ls(runtime: Runtime, name: str, wanted: Conditions, *, urls: bool) -> Iterat
 
 
 def ls_page(runtime: Runtime, top: str, wanted: Conditions, after: str, size: int, *, urls: bool = False) -> Listing:
-    """Look for a moment for the next files below a directory. A page may be short, or empty, before the end."""
+    """Look for a moment for the next of `files`. A page may be short, or empty, before the end."""
     timer, found, go_on_after = Timer(SEARCH_SECONDS), list[File](), None
-    for some in filter(None, runtime.catalogue.find(top, after=after)):
+    itself = [] if after or top == "/" else [*runtime.catalogue.files([top]).values()]
+    for some in filter(None, chain([itself], runtime.catalogue.find(top, after=after))):
         found += (file for file in some if wanted.hold_for(file, runtime.installation.storage))
         if len(found) > size or timer.expired:
             go_on_after = (found[size - 1] if len(found) > size else some[-1]).lfn

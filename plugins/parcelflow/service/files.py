@@ -16,7 +16,7 @@ from parcelflow.model.batching import batched
 from parcelflow.model.clock import Id, Timer, show_id
 from parcelflow.model.descriptors import Descriptor
 from parcelflow.model.errors import UsageError
-from parcelflow.model.lfn import as_stored, show_checksum, unwrapped
+from parcelflow.model.lfn import UNPRINTABLE, as_stored, show_checksum, unwrapped
 from parcelflow.model.reason_codes import Why, banned_in
 from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Input, Matches, Transformation
@@ -107,7 +107,7 @@ def look_up(runtime: Runtime, typed: str) -> FileState:
 
 def search(runtime: Runtime, name: str | None, part: str, after: str, limit: int) -> Matches:
     """Look for a moment for LFNs that contain `part`: among a transformation's inputs, or else in the catalogue."""
-    if not part.isprintable():
+    if UNPRINTABLE.search(part):
         raise UsageError("no LFN holds a control character; take it out of the search")
     tid = status.find(runtime, name).id if name else None
 

@@ -33,6 +33,7 @@ class Job:
     subject: str = ""  # a transformation for `plan`, nothing for `recount`, and otherwise a storage element
     under: str = "/"
     lfns: Sequence[str] = ()
+    shown: str | None = None  # when the page was made on which a ruling was confirmed
 
 
 class Result(NamedTuple):
@@ -111,12 +112,16 @@ def _scan(runtime: Runtime, job: Job) -> Result:
 
 
 def _lost(runtime: Runtime, job: Job) -> Result:
-    orphans: list[str] = []
-    loss = losses.lost(runtime, job.subject, None if job.kind == "all_lost" else job.lfns, partial(_name, orphans))
-    lines = [f"Unregistered {counted(loss.unregistered, 'copy')}; {loss.not_there:,} were not listed there."]
+    se, lfns, orphans = job.subject, None if job.kind == "all_lost" else job.lfns, list[str]()
+    if job.shown and (newer := losses.first_registered_after(runtime, se, lfns, datetime.fromisoformat(job.shown))):
+        raise UsageError(f"{newer} has arrived at {se} since you were asked, so nothing was declared lost; look again")
+    loss = losses.lost(runtime, se, lfns, partial(_name, orphans))
+    lines = [f"Unregistered {counted(loss.unregistered, 'copy')}."]
+    if loss.not_there:
+        lines.append(f"The catalogue had no copy at {se} of {counted(loss.not_there, 'file')} in the list.")
     if loss.no_copy_left:
         lines += [f"No copy is left of {counted(loss.no_copy_left, 'file')}, starting with:", *orphans]
-    return Result(not loss.no_copy_left, [*lines, *_broken(loss.broken)])
+    return Result(not (loss.no_copy_left or loss.not_there), [*lines, *_broken(loss.broken)])
 
 
 def _resolve(runtime: Runtime, job: Job) -> Result:

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
@@ -62,6 +63,16 @@ def lost(runtime: Runtime, se: str, lfns: Iterable[str] | None, orphaned: Callab
     )
     runtime.db.write(transformations.log, INSTALLATION, message, runtime.author)
     return Loss(unregistered, listed - unregistered, orphans, goals.broken(runtime))
+
+
+def first_registered_after(runtime: Runtime, se: str, lfns: Iterable[str] | None, moment: datetime) -> str | None:
+    """Return one of these files, or else of all, whose copy at `se` is newer than what a person saw at `moment`."""
+    runtime.require_se_ever(se)
+    for some in batched(_all_at(runtime, se) if lfns is None else lfns):
+        for file in runtime.catalogue.files(some).values():
+            if se in file.good and (file.replicas[se].registered or moment) > moment:
+                return file.lfn
+    return None
 
 
 def damaged(runtime: Runtime, se: str, after: str = "") -> Iterator[tuple[str, ReplicaState]]:

@@ -7,7 +7,7 @@ from parcelflow.core.runtime import Runtime
 from parcelflow.database import actions, counters, parcels, rounds, samples, transformations
 from parcelflow.database.transformations import LogEntry
 from parcelflow.model import clock
-from parcelflow.model.errors import NotFoundError
+from parcelflow.model.errors import UnknownTransformationError
 from parcelflow.model.records import Delta, Transformation
 from parcelflow.model.settings import unknown
 from parcelflow.model.statuses import BLOCKED_TWIN, LIVE_PARCELS, InputStatus, ParcelStatus
@@ -86,7 +86,7 @@ def find(runtime: Runtime, name: str) -> Transformation:
     if stored := runtime.db.read(transformations.find, name):
         return stored
     if name not in runtime.definitions.files:
-        raise NotFoundError(unknown("transformation", name, names(runtime)))
+        raise UnknownTransformationError(unknown("transformation", name, names(runtime)))
     return transformations.not_yet_run(name, "", ())
 
 

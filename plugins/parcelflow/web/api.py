@@ -29,6 +29,8 @@ _Duration = Annotated[timedelta, BeforeValidator(parse_duration), WithJsonSchema
 
 
 class FilesQuestion(Question):
+    model_config = ConfigDict(extra="forbid")  # a misspelt filter would select every file
+
     limit: int = Field(1000, ge=1, le=10_000, description="The most files in one answer.")
 
 

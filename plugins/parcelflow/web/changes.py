@@ -80,12 +80,14 @@ def run(dag_id: str, form: Sent, visit: Visitor) -> Response:
 @router.post("/days")
 def check_days(dag_id: str, form: Sent, visit: Visitor) -> Response:
     visit.require(Right.TRIGGER, dag_id)
+    if not (transformation := status.find(visit.runtime, dag_id)).takes_rounds:
+        raise UsageError(f"{dag_id} is {transformation.status}, so its files cannot be checked again")
     first, last = form.parsed("first", _day), form.parsed("last", _day)
     if first and last and last < first:
         raise UsageError("the last day is before the first")
     conf = {"round": f"asked-{clock.now().isoformat()}", "since": first and first.isoformat()}
     conf["until"] = last and (last + timedelta(days=1)).isoformat()
-    dags.start_run(visit, status.find(visit.runtime, dag_id).name, conf)
+    dags.start_run(visit, dag_id, conf)
     return form.done(
         "A run is queued to check them. The Log notes when it begins.", to=address(f"/dags/{dag_id}/summary")
     )

@@ -1,12 +1,15 @@
 """What the pages ask of Airflow itself: whether DAGs are paused, and runs."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import asdict
-from datetime import datetime
+from datetime import datetime, timedelta
+from hashlib import sha256
 from typing import NamedTuple
 
 import sqlalchemy as sa
 from airflow.api.common.trigger_dag import trigger_dag
+from airflow.exceptions import DagRunAlreadyExists
 from airflow.models.dag import DagModel
 from airflow.models.dagrun import DagRun
 from airflow.models.log import Log
@@ -14,19 +17,23 @@ from airflow.utils.session import create_session
 from airflow.utils.state import DagRunState
 from airflow.utils.types import DagRunTriggeredByType
 
+from parcelflow.model import clock
 from parcelflow.model.descriptors import Json
 from parcelflow.model.errors import UsageError
-from parcelflow.service import paused_dags
+from parcelflow.service import jobs, paused_dags
 from parcelflow.service.jobs import Job
 from parcelflow.service.project import JOBS
 from parcelflow.web.access import Right, Visit
 
+_DEATHS_ARE_SHOWN = timedelta(days=7)
 
-class OpenJob(NamedTuple):
+
+class JobRun(NamedTuple):
     kind: str
     state: str
     author: str | None
     ordered: datetime
+    run_id: str
 
 
 def paused(visit: Visit, names: Collection[str]) -> set[str]:
@@ -56,17 +63,23 @@ def order(visit: Visit, job: Job) -> None:
     """Have a worker do a job. The caller has checked the right that this kind of job needs."""
     if _loaded(JOBS).is_paused:
         raise UsageError(f"the DAG {JOBS} is paused, so nothing would do this job; unpause it first")
-    _trigger(visit, JOBS, asdict(job))
+    # A ruling's run is named after all that it says, so a form that is sent twice orders it once.
+    run_id = f"{job.kind}__{sha256(repr(job).encode()).hexdigest()[:16]}" if job.kind in jobs.RULINGS else None
+    with suppress(DagRunAlreadyExists):
+        _trigger(visit, JOBS, asdict(job), run_id)
 
 
-def open_jobs(subject: str, *, are_plans: bool = False) -> list[OpenJob]:
+def jobs_of(visit: Visit, subject: str, *, are_plans: bool = False) -> dict[str, object]:
+    """Return what a page shows of its jobs: the last result, and the runs that are open or have since died."""
+    outcome = jobs.last_outcome(visit.runtime, subject, is_plan=are_plans)
+    since = max(outcome.at if outcome else clock.EPOCH, clock.now() - _DEATHS_ARE_SHOWN)
     is_open = DagRun.state.in_([DagRunState.QUEUED, DagRunState.RUNNING])
-    query = sa.select(DagRun.conf, DagRun.state, DagRun.triggering_user_name, DagRun.run_after)
+    has_died = (DagRun.state == DagRunState.FAILED) & (DagRun.run_after > since)
+    query = sa.select(DagRun.conf, DagRun.state, DagRun.triggering_user_name, DagRun.run_after, DagRun.run_id)
     with create_session() as session:
-        rows = session.execute(query.where(DagRun.dag_id == JOBS, is_open).order_by(DagRun.id)).all()
-    ours = (row for row in rows if row.conf and row.conf.get("subject") == subject)
-    jobs = (OpenJob(row.conf.get("kind"), row.state, row.triggering_user_name, row.run_after) for row in ours)
-    return [job for job in jobs if (job.kind == "plan") == are_plans]
+        rows = session.execute(query.where(DagRun.dag_id == JOBS, is_open | has_died).order_by(DagRun.id)).all()
+    runs = (JobRun(row.conf.get("kind"), *row[1:]) for row in rows if row.conf and row.conf.get("subject") == subject)
+    return {"outcome": outcome, "job_runs": [run for run in runs if (run.kind == "plan") == are_plans]}
 
 
 def _loaded(dag_id: str) -> DagModel:
@@ -76,9 +89,9 @@ def _loaded(dag_id: str) -> DagModel:
     return model
 
 
-def _trigger(visit: Visit, dag_id: str, conf: Json) -> None:
+def _trigger(visit: Visit, dag_id: str, conf: Json, run_id: str | None = None) -> None:
     user = visit.user.get_name()
-    trigger_dag(dag_id, triggered_by=DagRunTriggeredByType.UI, triggering_user_name=user, conf=conf)
+    trigger_dag(dag_id, triggered_by=DagRunTriggeredByType.UI, triggering_user_name=user, conf=conf, run_id=run_id)
     _audit(visit, dag_id, "trigger")
 
 

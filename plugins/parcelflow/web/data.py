@@ -49,7 +49,7 @@ def folder(visit: CatalogueReader, question: Asked) -> Response:
     runtime, sums = visit.runtime, None
     # Adding up another system's catalogue lists every folder there, so it waits to be asked for.
     adds_up = runtime.catalogue.registers_sightings or "add_up" in visit.request.query_params
-    top = browsing.existing(runtime, question.under.strip() or "/")
+    top = browsing.existing(runtime, question.under or "/")
     if question.filters:
         listing = browsing.ls_page(runtime, top, question.conditions(runtime), question.after, _ROWS)
     else:

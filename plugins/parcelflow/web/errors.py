@@ -9,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
-from parcelflow.model.errors import NotFoundError, ParcelflowError, UsageError
+from parcelflow.model.errors import NotFoundError, ParcelflowError, UnknownTransformationError, UsageError
 from parcelflow.model.units import show_size
 from parcelflow.web import api, forms
 from parcelflow.web.rendering import local_path, render
@@ -43,13 +43,17 @@ def _answer(request: Request, error: Exception) -> Response:
     match error:
         case HTTPException() if error.status_code == 401 or error.detail == _BAD_TOKEN:
             return _refusal(request, 401, "you are not logged in, or your login has expired")
-        case HTTPException(status_code=404 | 405):
-            return _refusal(request, error.status_code, "there is no page at this address")
+        case HTTPException(status_code=404):
+            return _refusal(request, 404, "there is no page at this address")
+        case HTTPException(status_code=405):
+            return _refusal(request, 405, f"this address does not answer {request.method}")
         case HTTPException():
             return _refusal(request, error.status_code, error.detail)
         case RequestValidationError():
             causes = (f"{'.'.join(map(str, one['loc'][1:])) or 'the body'}: {one['msg']}" for one in error.errors()[:5])
             return _refusal(request, 422, "\n".join(causes))
+        case UnknownTransformationError():
+            return _refusal(request, 404, "there is no transformation of that name")
         case NotFoundError():
             return _refusal(request, 404, str(error))
         case UsageError():

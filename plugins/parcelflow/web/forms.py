@@ -41,7 +41,9 @@ class Form:
     @contextmanager
     def listed(self) -> Iterator[Callable[[], Iterator[str]]]:
         """Yield a function that reads the LFNs of the pasted or uploaded list, as often as it is called."""
-        if bool(self.upload) == bool(self["files"].strip()):
+        if self.upload and self["files"].strip():
+            raise UsageError("there is both a pasted list and an uploaded one; empty the box to use the upload")
+        if not (self.upload or self["files"].strip()):
             raise UsageError("say which files: either paste a list, or choose a file")
         name = self.upload.filename or "" if self.upload else "the list"
         suffix = PurePath(name).suffix.lower()

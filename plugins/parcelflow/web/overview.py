@@ -4,7 +4,7 @@ from collections import Counter
 
 from fastapi import APIRouter, Response
 
-from parcelflow.service import jobs, links, space, status
+from parcelflow.service import links, space, status
 from parcelflow.service.jobs import Job
 from parcelflow.web import dags, figures
 from parcelflow.web.access import CatalogueReader, Right, Visit, Visitor
@@ -55,8 +55,7 @@ def log(visit: CatalogueReader, number: PageNumber = 0) -> Response:
         number=number,
         more=len(entries) > PAGE,
         may_change=visit.may(Right.EDIT),
-        outcome=jobs.last_outcome(visit.runtime, ""),
-        open_jobs=dags.open_jobs(""),
+        **dags.jobs_of(visit, ""),
     )
 
 

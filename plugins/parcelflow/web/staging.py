@@ -6,7 +6,7 @@ from parcelflow.model import clock
 from parcelflow.model.clock import show_time
 from parcelflow.model.errors import UsageError
 from parcelflow.model.units import counted, parse_duration
-from parcelflow.service import browsing, staging
+from parcelflow.service import browsing, staging, status
 from parcelflow.service.project import Runtime
 from parcelflow.web import slow, tab
 from parcelflow.web.access import DagReader, Right, Visitor
@@ -32,9 +32,9 @@ def _progress(runtime: Runtime, name: str, live: tuple[str, ...]) -> dict[str, s
 @router.post("/dags/{dag_id}/stage")
 def stage_list(dag_id: str, form: Sent, visit: Visitor) -> Response:
     visit.require(Right.EDIT, dag_id)
-    keep = form.parsed("keep", parse_duration)
+    name, keep = status.find(visit.runtime, dag_id).name, form.parsed("keep", parse_duration)
     with form.listed() as read:
-        return _staged(form, dag_id, staging.stage(visit.runtime, dag_id, form["request"].strip(), read, keep))
+        return _staged(form, name, staging.stage(visit.runtime, name, form["request"].strip(), read, keep))
 
 
 @router.post("/data/stage")
@@ -42,6 +42,7 @@ def stage_folder(form: Sent, visit: Visitor) -> Response:
     name, keep = form["transformation"], form.parsed("keep", parse_duration)
     visit.require(Right.READ)
     visit.require(Right.EDIT, name)
+    status.find(visit.runtime, name)
     top = browsing.directory(form["under"])
     return _staged(form, name, staging.stage_directory(visit.runtime, name, form["request"].strip(), top, keep))
 

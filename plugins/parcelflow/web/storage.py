@@ -5,10 +5,12 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 
+from parcelflow.model import clock
 from parcelflow.model.clock import show_time
 from parcelflow.model.errors import NotFoundError, UsageError
 from parcelflow.model.files import ReplicaState
 from parcelflow.model.settings import unknown
+from parcelflow.model.units import parse_moment
 from parcelflow.service import browsing, jobs, losses, progress, space, storage_elements
 from parcelflow.service.jobs import Job
 from parcelflow.service.lists import as_line
@@ -43,9 +45,8 @@ def element(se: str, visit: CatalogueReader, after: Annotated[str, Query(pattern
         work=[one for one in work if one.name in readable],
         damaged=damaged[:PAGE],
         go_on_after=damaged[PAGE - 1][0] if damaged[PAGE:] else None,
-        outcome=jobs.last_outcome(runtime, se),
-        open_jobs=dags.open_jobs(se),
         may_change=visit.may(Right.EDIT),
+        **dags.jobs_of(visit, se),
     )
 
 
@@ -58,11 +59,19 @@ def damaged_list(se: str, visit: CatalogueReader) -> Response:
 @router.get("/confirm/{kind}")
 def confirm(se: str, kind: _Ruling, visit: CatalogueReader, lfn: str = "", back: str = "") -> Response:
     visit.require(Right.EDIT)
-    row, state = _status(visit, se), _SUGGESTED.get(kind)
+    shown, row, state = clock.now(), _status(visit, se), _SUGGESTED.get(kind)
     suggested = (name for name, found in losses.damaged(visit.runtime, se) if found is state) if state else ()
-    lfns = [lfn] if lfn else islice(suggested, jobs.MOST_FILES)
-    back = forms.within(back or address(f"/storage/{se}"))
-    return page(visit, "ruling", row=row, kind=kind, files="\n".join(map(as_line, lfns)), back=back)
+    lfns = [lfn] if lfn else list(islice(suggested, jobs.MOST_FILES))
+    return page(
+        visit,
+        "ruling",
+        row=row,
+        kind=kind,
+        files="\n".join(map(as_line, lfns)),
+        most_files=jobs.MOST_FILES,
+        shown=shown.isoformat(),
+        back=forms.within(back or address(f"/storage/{se}")),
+    )
 
 
 @router.post("/do/ban")
@@ -91,7 +100,8 @@ def order(
     if kind == "all_lost" and form["name"].strip() != se:
         raise UsageError(f"type {se} to confirm that all its copies are gone")
     under = browsing.directory(form["under"].strip() or "/")
-    dags.order(visit, Job(kind, se, under, _listed(form) if kind in _SUGGESTED else ()))
+    shown = (form.parsed("shown", parse_moment) or clock.now()).isoformat() if kind in jobs.RULINGS else None
+    dags.order(visit, Job(kind, se, under, _listed(form) if kind in _SUGGESTED else (), shown))
     return form.done("A worker will do that. The result appears on this page.", to=address(f"/storage/{se}"))
 
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Response
 
 from parcelflow.model.errors import ConfigError, NotFoundError
 from parcelflow.model.statuses import InputStatus
-from parcelflow.service import files, jobs, moves, progress, provenance, status
+from parcelflow.service import files, moves, progress, provenance, status
 from parcelflow.web import dags, figures, plots, rendering
 from parcelflow.web.access import DagReader, Right, Visit
 from parcelflow.web.rendering import PAGE, PageNumber
@@ -80,13 +80,12 @@ def quarantine(
 
 @router.get("/days")
 def days(dag_id: str, visit: DagReader) -> Response:
-    return page(visit, dag_id, "days")
+    return page(visit, dag_id, "days", takes_rounds=status.find(visit.runtime, dag_id).takes_rounds)
 
 
 @router.get("/plan")
 def plan(dag_id: str, visit: DagReader) -> Response:
-    outcome = jobs.last_outcome(visit.runtime, dag_id, is_plan=True)
-    return page(visit, dag_id, "plan", outcome=outcome, open_jobs=dags.open_jobs(dag_id, are_plans=True))
+    return page(visit, dag_id, "plan", **dags.jobs_of(visit, dag_id, are_plans=True))
 
 
 @router.get("/receipt")
