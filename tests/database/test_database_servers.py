@@ -134,7 +134,8 @@ def test_a_worker_keeps_its_lease_through_a_long_copy(world, monkeypatch, server
         runtime.db.close()
         sa.event.listen(runtime.db.engine, "connect", limit_idleness)
         offers = runtime.db.read(queue.offers, tid, cancelled_only=False)
-        with Lease(runtime.db, timedelta(minutes=5)).on(offers), runtime.db.try_lock("link"):
+        with (lease := Lease(runtime.db, timedelta(minutes=5))).held(), runtime.db.try_lock("link"):
+            assert lease.take(offers)
             if fault == "idle timeout":
                 time.sleep(5)
                 assert rival.db.if_free("link", lambda _: "taken") is None

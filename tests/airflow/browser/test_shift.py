@@ -112,6 +112,7 @@ def test_requests_show_their_progress_and_a_file_names_all_that_hold_it(shift, s
     shift.survives_reload_and_back("folder is held until", "/dags/stage/staging")
 
     shift.press("Find a file")
+    shift.is_at("/dags/stage/file")
     for typed in (f'"{lfns[0]}"', f"LFN:{lfns[0]}", "staged/0000"):
         shift.frame.get_by_label("LFN").fill(typed)
         with shift.page.expect_event("framenavigated"):
