@@ -158,7 +158,7 @@ def test_an_error_page_can_be_reloaded(shift):
     with shift.page.expect_request(re.compile("/storage/A$")) as reloading:
         shift.frame.locator("main").evaluate("() => location.reload()")
     assert reloading.value.method == "GET"
-    shift.sees("Moves")
+    shift.sees("What you can do")
 
 
 def test_a_user_with_one_dag_sees_only_that(browser, site):
