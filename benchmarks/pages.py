@@ -18,11 +18,13 @@ from tests.world import CHECKOUT, COPY, World
 TRANSFORMATIONS = 200
 _LFN = "/exp/00/50/0005000.raw"
 _PAGES = [
-    *("/", "/data", "/data?under=/exp", "/data?under=/exp/00/50", "/data?missing_at=A", "/data?at=A"),
+    *("/", "/data?under=/exp/00/50", "/data?missing_at=A", "/data?at=A"),
     *(f"/file?lfn={_LFN}", "/file?lfn=nowhere", "/storage/A", "/links", "/report", "/log", "/api"),
     *(f"/dags/all/{view}" for view in ("summary", f"file?lfn={_LFN}", "file?lfn=nowhere", "days", "plan", "log")),
     *("/dags/all/receipt", "/dags/all/definition", "/dags/typos/quarantine", "/dags/typos/confirm/skip"),
-    *("/dags/stage/staging", "/api/v1/transformations", "/api/v1/files"),
+    *("/api/v1/transformations", "/api/v1/files"),
+    # These start counts that go on in the background. The overview comes again, to show what that does to it.
+    *("/dags/stage/staging", "/data", "/"),
 ]
 _PEER = "/api/v2/dags?limit=50"
 
@@ -64,8 +66,8 @@ def _measure(count):
         with airflow.running(), closing(Rest(airflow)) as rest:
             rest.wait("the DAGs", lambda: rest.call("GET", "/dags")["total_entries"] > TRANSFORMATIONS)
             launcher.stop([airflow.processes.pop(name) for name in ("scheduler", "dag-processor", "triggerer")])
-            _milliseconds(rest.http, "/parcelflow/links")  # the server imports the pages
-            addresses = [*(f"/parcelflow{page}" for page in _PAGES), _PEER]
+            rest.http.get("/parcelflow/")  # the server imports the pages, and reads the YAML files
+            addresses = [_PEER, *(f"/parcelflow{page}" for page in _PAGES)]
             return [_milliseconds(rest.http, address) for address in addresses]
 
 
@@ -74,5 +76,5 @@ def every_page(count=1_000_000):
     with mariadb() as server, mock.patch.dict(os.environ, PARCELFLOW_DATABASE_URL=server.new_database()):
         on_mariadb = _measure(count)
     heading("Web pages", "page", "SQLite: first, ms", "median, ms", "MariaDB: first, ms", "median, ms")
-    for page, *both in zip([*_PAGES, f"Airflow's {_PEER}"], on_sqlite, on_mariadb, strict=True):
+    for page, *both in zip([f"Airflow's {_PEER}", *_PAGES], on_sqlite, on_mariadb, strict=True):
         row(f"`{page}`", *(f"{figure:.0f}" for figures in both for figure in figures))

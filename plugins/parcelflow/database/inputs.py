@@ -33,6 +33,14 @@ _COLUMNS = (
     _i.Cause, _i.Detail, _i.Remedy, _i.StorageElements, _i.Appeared, _i.Since, _i.Due, _i.Checksum, _i.Refused,
 )  # fmt: skip
 _FED = ("InputID", "InputHash", "LFN", "LFNSize", "Descriptor", "Appeared", "Checksum", "Detail", "Remedy")
+# The overview asks this of each transformation that waits, and building the query costs more than running it.
+_EXAMPLE = (
+    sa.select(*_COLUMNS)
+    .where(_i.TransformationID == sa.bindparam("tid"), _i.Status == sa.bindparam("status"))
+    .where(_i.Cause == sa.bindparam("cause"), _i.StorageElements == sa.bindparam("ses"))
+    .order_by(_i.Due, _i.InputID)
+    .limit(1)
+)
 
 
 class Member(NamedTuple):
@@ -122,7 +130,10 @@ def head(tx: Tx, tid: Id, lane: Lane, limit: int = BATCH, after: Input | None = 
 
 def example(tx: Tx, tid: Id, lane: Lane) -> Input | None:
     """Return one input of a lane. Its reason has the words for them all."""
-    return next(iter(head(tx, tid, lane, limit=1)), None)
+    row = tx.execute(
+        _EXAMPLE, [{"tid": tid, "status": lane.status.value, "cause": lane.cause, "ses": lane.ses}]
+    ).first()
+    return _record(row, json.loads) if row else None
 
 
 def waiting_since(tx: Tx, tid: Id, cause: str) -> datetime | None:
