@@ -1,5 +1,7 @@
 """The DAG factory and the timetable, without a scheduler."""
 
+from types import SimpleNamespace
+
 import pendulum
 import pytest
 
@@ -49,6 +51,16 @@ def test_each_good_file_becomes_a_dag_without_the_database(world):
     assert DagSerialization.from_dict(DagSerialization.to_dict(dag)).timetable.summary == "When triggered"
     with pytest.raises(ConfigError, match=r"e\.yaml:2: packer\.type: unknown type 'plaice'"):
         check_dags({"__file__": str(world.folder / "dags/errors.py")})
+
+
+@pytest.mark.parametrize(
+    ("kind", "subject", "queue"),
+    [("check", "A", "ral"), ("check", "B", "default"), ("all_lost", "A", "default"), ("plan", "A", "default")],
+)
+def test_a_job_that_reads_a_storage_element_runs_on_its_queue(world, kind, subject, queue):
+    world.configure(A={"queue": "ral"})
+    dag, run = load(world)["parcelflow_jobs"], SimpleNamespace(conf={"kind": kind, "subject": subject})
+    assert dag.get_task(dag.get_task("choose_site").choose_branch({"dag_run": run})).queue == queue
 
 
 def test_there_is_a_transfer_task_for_each_queue(world):

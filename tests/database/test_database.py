@@ -1,7 +1,9 @@
 """The store, on every database."""
 
+import gc
 import multiprocessing
 import random
+import sys
 import threading
 
 import pytest
@@ -141,3 +143,15 @@ def test_a_lock_has_one_holder(on_any_database):
         with runtime.db.try_lock("x") as first, runtime.db.try_lock("x") as second, runtime.db.try_lock("y") as other:
             assert (bool(first), bool(second), bool(other)) == (True, False, True)
         assert runtime.db.if_free("x", lambda _: "free") == "free"
+
+
+def test_a_query_lets_go_of_its_values_without_waiting_for_the_collector(on_any_database):
+    lfn = f"/exp/{clock.new_id().hex()}"
+    before = sys.getrefcount(lfn)
+    gc.disable()
+    try:
+        with on_any_database.runtime() as runtime:
+            assert runtime.catalogue.files([lfn]) == {}
+        assert sys.getrefcount(lfn) == before
+    finally:
+        gc.enable()

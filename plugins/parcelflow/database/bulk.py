@@ -69,9 +69,13 @@ class IsIn(sa.ColumnElement[bool]):
 
 @compiles(IsIn)
 def _compile(condition: IsIn, compiler: SQLCompiler, **options: Any) -> str:
-    if compiler.dialect.name not in _MYSQL or not condition.values:
-        return compiler.process(condition.column.in_(condition.values), **options)
+    if not condition.values:
+        return compiler.process(condition.column.in_([]), **options)
     name = compiler.process(condition.column, **options)
+    if compiler.dialect.name not in _MYSQL:
+        # `in_` would put the values in a reference cycle, and millions could pile up before the next collection.
+        values = sa.bindparam(None, condition.values, condition.column.type, expanding=True)
+        return f"{name} IN {compiler.process(values, **options)}"
     if isinstance(condition.values[0], bytes) and len(runs := _runs(condition.values)) * _RUN <= len(condition.values):
         return "(" + " OR ".join(f"{name} BETWEEN x'{first:032x}' AND x'{last:032x}'" for first, last in runs) + ")"
     return f"{name} IN ({','.join(_literals(compiler.dialect, condition.column, condition.values))})"
