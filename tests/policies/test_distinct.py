@@ -54,10 +54,11 @@ def test_keep_counts_sites_and_the_removal_relies_on_one_copy_at_each(world):
         ("copy: [{to: [A, A2], copies: 2, distinct: site}]", "only 1 of the sites"),
         ("copy: [{to: [A, B], distinct: site}]", "with `copies`"),
         ("copy: [{to: [A, TAPE], copies: 2, distinct: site}]", "TAPE has no `site`"),
+        ("copy: [{to: [A, B2], copies: 2, distinct: site}]", "the sites RAL and ral."),
         ("free: {from: BUFFER, keep: {copies: 2, in: [A, A2], distinct: site}}", "only 1 at distinct sites"),
     ],
 )
 def test_mistakes_are_named(world, rules, message):
-    world.configure(TAPE={"site": None})
+    world.configure(TAPE={"site": None}, B2={"site": "ral."})
     world.define("t", packer=f"{{type: place, {rules}}}")
     assert message in world.cli("validate", code=2).err

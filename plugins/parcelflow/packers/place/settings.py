@@ -62,9 +62,13 @@ def distinct_ones(ses: Iterable[str], distinct: str | None, elements: Mapping[st
 
 
 def _require_sites(ses: Iterable[str], info: ValidationInfo) -> None:
+    """Refuse a site that is spelt in two ways, too. Two copies there would count as copies at two sites."""
+    spellings: dict[str, str] = {}
     for se in ses:
-        if not scope_of(info).elements[se].site:
+        if not (site := scope_of(info).elements[se].site):
             raise mistake(["distinct"], f"{se} has no `site` in the installation file; give it one")
+        if (other := spellings.setdefault("".join(filter(str.isalnum, site.casefold())), site)) != site:
+            raise mistake(["distinct"], f"the installation file has the sites {other} and {site}; spell them alike")
 
 
 class Pick(Settings):
