@@ -66,7 +66,11 @@ GUARDS = {
     ),
     "13 what we saw is recorded": ("was not recorded", (_Comparison._examine, "catalogue.record(sightings)", "pass")),
     "13 a failed step": ("a step has failed", (step_alarms.set_failure, "{FAILURE: reason} if reason else {}", "{}")),
-    "13 broken goals": ("a goal does not hold", (damage.queue_losses, '{"LFN": lfns}', '{"LFN": []}')),
+    "13 broken goals": (
+        "a goal does not hold",
+        (damage.queue_losses, '{"LFN": lfns}', '{"LFN": []}'),
+        (damage.queue_changes, '{"LFN": lfns}', '{"LFN": []}'),
+    ),
     "maintain repairs": ("a goal stays broken", (repairs.feed_repairs, "in (True, False)", "in ()")),
     "heal_at_most": ("mass loss was repaired", (repairs.mass_losses, "doubted.append(se)", "pass")),
     "14 bad bytes are set aside": (
