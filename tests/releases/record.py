@@ -2,7 +2,8 @@
 
     python -m tests.releases.record COMMIT
 
-It runs that commit's own code, stops a small project in mid-flight, and saves it in a folder named after the commit.
+Run it while that commit's entry points are still the installed ones. It runs the commit's own code, stops a small
+project in mid-flight, and saves it in a folder named after the commit.
 """
 
 import json
@@ -16,7 +17,7 @@ from contextlib import closing
 from pathlib import Path
 
 CHECKOUT = Path(__file__).parents[2]
-EXAMPLES = ("dags/transformations", "include", "docs/examples/mirror/mirror.py", "docs/examples/slim.yaml")
+EXAMPLES = ("dags/transformations", "include", "docs/examples")
 NAMES = """
 import json
 from parcelflow import airflow, plugin
@@ -30,7 +31,18 @@ storage:
   TAPE: {url: data/TAPE, tape: true}
   A: {url: data/A}
   B: {url: data/B}
+  HSM: {url: data/HSM, tape: {via: command, command: [sh, library.sh], poll: 0s}}
+  ORIGINAL: {url: data/ORIGINAL}
+  BACKUP: {url: data/BACKUP, scrub: {every: 30d}}
+  CACHE: {url: data/CACHE, capacity: 1 MB}
 consumers: [reco]
+"""
+# A tape library that keeps each file's place in a file of the same name below `places`.
+LIBRARY = """\
+[ "$1" = state ] || exit 0
+while read -r path; do
+    printf '%s\\t%s\\n' "$(cat "places/${path##*/}" 2> /dev/null || echo disk)" "$path"
+done
 """
 SCAN = "{{type: scan, at: BUFFER, under: /exp/{}, descriptor: {{run: '/(\\d+)/'}}}}"
 MOVE = "{type: place, group_by: run, copy: [{to: TAPE}, {to: A}], free: {from: BUFFER}, parcel: {files: 2}}"
@@ -42,7 +54,14 @@ TRANSFORMATIONS = {
     "release": ("{type: releases, of: stage}", "{type: place, free: {from: B}}"),
     "waiting": ("{type: list, path: old.txt}", "{type: place, wait_for: {processed_by: reco}, free: {from: A}}"),
     "listed": ("{type: list, path: checksums.csv}", "{type: place, free: {from: TAPE}}"),
+    "to_tape": ("{type: scan, at: BUFFER, under: /exp/cold}", "{type: place, copy: [{to: HSM}], free: {from: BUFFER}}"),
+    "from_tape": ("{type: list, path: cold.txt}", "{type: place, copy: [{to: B}]}"),
+    "policy": ("{type: scan, at: ORIGINAL}", "{type: place, copy: [{to: ORIGINAL}, {to: BACKUP}]}\nmaintain: true"),
+    "evict": ("{type: catalogue, at: CACHE}", "{type: place, free: {from: CACHE, above: 90%, down_to: 50%}}"),
 }
+ON_TAPE, MIGRATING = "/exp/cold/on_tape.raw", "/exp/cold/migrating.raw"
+INTACT, LOST, ROTTEN, EDITED = (f"/exp/policy/{name}.raw" for name in ("intact", "lost", "rotten", "edited"))
+DUMPED = "/exp/dumped.raw"
 FILES = [
     *(f"/exp/old/1/{number}.raw" for number in range(2)),
     *(f"/exp/kept/2/{number}.raw" for number in range(3)),
@@ -59,8 +78,9 @@ def write(path, text, modified=None):
 
 
 def stop_in_mid_flight(project, cli):
-    def deliver(se, lfn, text):
-        write(project / "data" / se / lfn[1:], text, modified=10**18)
+    def deliver(se, lfn, text, modified=10**18):
+        write(project / "data" / se / lfn[1:], text, modified)
+
 
     write(project / "include/installation.yaml", INSTALLATION)
     for name, (feeder, packer) in TRANSFORMATIONS.items():
@@ -87,13 +107,40 @@ def stop_in_mid_flight(project, cli):
     cli("scan", "A")
     cli("scan", "B", code=1)
 
+    # One file waits for its migration, and another for its recall.
+    write(project / "library.sh", LIBRARY)
+    write(project / "places/on_tape.raw", "tape\n")
+    write(project / "cold.txt", f"{ON_TAPE}\n")
+    for lfn in (ON_TAPE, MIGRATING):
+        deliver("BUFFER", lfn, f"The bytes of {lfn}\n")
+    for name in ("to_tape", "to_tape", "from_tape"):
+        cli("run", name)
+
+    # A maintained policy has three damaged copies, whose repairs are fed. Its scrub and a cache's eviction have begun.
+    for lfn in (INTACT, LOST, ROTTEN, EDITED):
+        deliver("ORIGINAL", lfn, f"The bytes of {lfn}\n")
+    cli("run", "policy")
+    cli("scrub")
+    (project / "data/BACKUP" / LOST[1:]).unlink()
+    deliver("BACKUP", ROTTEN, f"The bytez of {ROTTEN}\n")
+    deliver("BACKUP", EDITED, f"The edits of {EDITED}\n", modified=11 * 10**17)
+    cli("check", "--se", "BACKUP", code=1)
+    shutil.rmtree(project / "check")
+    cli("run", "policy", "--steps", "feed", code=1)
+    for se, lfn in (("CACHE", INTACT), ("CACHE", DUMPED), ("ORIGINAL", DUMPED)):
+        deliver(se, lfn, f"The bytes of {lfn}\n")
+    cli("scan", "CACHE")
+    write(project / "dump.csv", f"lfn,size\n{DUMPED},29\n")
+    cli("scan", "ORIGINAL", "--from", "dump.csv")
+    cli("run", "evict")
+
 
 def record(commit, scratch):
     source, project, kept = scratch / "source", scratch / "project", Path(__file__).with_name(commit)
     source.mkdir()
     archive = subprocess.check_output(["git", "archive", commit], cwd=CHECKOUT)
     subprocess.run(["tar", "-x"], input=archive, cwd=source, check=True)
-    environment = {"PYTHONPATH": str(source / "plugins"), "USER": "manager"}
+    environment = {"PATH": os.defpath, "PYTHONPATH": str(source / "plugins"), "USER": "manager"}
 
     def python(*arguments, code=0):
         done = subprocess.run(
@@ -108,7 +155,7 @@ def record(commit, scratch):
     stop_in_mid_flight(project, cli)
     for name in EXAMPLES:
         (target := kept / "examples" / name).parent.mkdir(parents=True, exist_ok=True)
-        (shutil.copytree if (source / name).is_dir() else shutil.copy)(source / name, target)
+        shutil.copytree(source / name, target)
     write(kept / "public_names.json", python("-c", NAMES))
 
     questions = [("receipt", "archived"), ("history", FILES[0]), *(("status", name) for name in TRANSFORMATIONS)]
