@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.books import campaign, peak_megabytes
 from parcelflow.core import lifecycle
 from parcelflow.core.steps.close import close
-from parcelflow.model.collector import collect_less_often
+from parcelflow.model.batching import collect_less_often
 from parcelflow.model.statuses import Status
 
 

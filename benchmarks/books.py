@@ -23,17 +23,16 @@ from parcelflow.contracts.backend import Accepted, Backend, BackendSettings, Out
 from parcelflow.contracts.catalogue import Catalogue
 from parcelflow.contracts.request import achieved, lfns_of
 from parcelflow.core import recount
-from parcelflow.core.runtime import Runtime
 from parcelflow.database import migrate, urls
 from parcelflow.model import clock
-from parcelflow.model.batching import BATCH, batched
-from parcelflow.model.collector import collect_less_often
+from parcelflow.model.batching import BATCH, batched, collect_less_often
 from parcelflow.model.files import File, Replica
 from parcelflow.model.records import Amount
 from parcelflow.protocols.storages import Storages
 from parcelflow.receipts.writing import Chunk
-from parcelflow.service import cycle
-from parcelflow.service.status import status
+from parcelflow.runtime import Runtime
+from parcelflow.service.campaigns.status import status
+from parcelflow.service.running import cycle
 from parcelflow.staging import queries
 
 CREATED, AT_BUFFER = datetime(2026, 1, 1, tzinfo=UTC), {"BUFFER": Replica()}

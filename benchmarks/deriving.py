@@ -58,7 +58,7 @@ def _queries(world):
 
 def _arrivals(world):
     """The bytes that reach each site from elsewhere, seen by running one hop at a time."""
-    from parcelflow.core.steps.transfer import transfer
+    from parcelflow.core.steps.dispatch import transfer
 
     _afresh(world)
     timed(*PARCELFLOW, "run", "derive", "--steps", "feed,pack,dispatch", cwd=world.folder)

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.common import PARCELFLOW, heading, in_turn, row, timed, write_files
-from parcelflow.service import cycle
+from parcelflow.service.running import cycle
 from tests.servers.robot import Library
 from tests.world import COPY, World
 

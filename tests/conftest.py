@@ -41,4 +41,4 @@ def world(tmp_path, monkeypatch):
 def impatient(monkeypatch):
     """`run` gives up at once on another transformation's parcel that nobody is working on."""
     monkeypatch.setattr("parcelflow.core.remaining_work.PATIENCE", timedelta(0))
-    monkeypatch.setattr("parcelflow.service.cycle.PATIENCE", timedelta(0))
+    monkeypatch.setattr("parcelflow.service.running.cycle.PATIENCE", timedelta(0))

@@ -14,8 +14,8 @@ from unittest import mock
 
 from parcelflow.airflow.outside import resolve
 from parcelflow.cli import main
-from parcelflow.service.housekeeping import keep_house
 from parcelflow.service.project import Project
+from parcelflow.service.running.housekeeping import keep_house
 
 CHECKOUT = Path(__file__).parents[1]
 SITES = {"BUFFER": "CERN", "TAPE": "CERN", "A": "RAL", "A2": "RAL", "B": "PIC", "B2": "PIC"}

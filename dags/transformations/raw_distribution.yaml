@@ -5,6 +5,7 @@ feeder:
   at: BUFFER
   under: /exp/raw
   watch: true
+  min_age: 0s  # The samples are complete. For real data, delete this line: a file is then taken after a quiet minute
   include: ['*.raw']
   descriptor: {run: '/raw/(\d+)/'}
 packer:

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 from parcelflow import airflow
-from parcelflow.service.staging import latest_requests
+from parcelflow.service.campaigns.staging import latest_requests
 from tests.world import COPY, WATCH
 
 DAG = """

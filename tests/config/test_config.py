@@ -3,7 +3,7 @@
 import pytest
 
 from parcelflow.config.definition import Definition
-from parcelflow.model.lfn import parse_checksum
+from parcelflow.model.checksums import parse_checksum
 from parcelflow.model.units import parse_size
 from parcelflow.service.project import Project
 from tests.world import CHECKOUT, MOVE, SCAN

@@ -7,10 +7,10 @@ from datetime import timedelta
 import pytest
 
 from parcelflow.core import remaining_work
-from parcelflow.core.steps.transfer import transfer
-from parcelflow.database import catalogue
+from parcelflow.core.steps.dispatch import transfer
 from parcelflow.model.errors import UnavailableError
 from parcelflow.protocols.directory import Directory
+from parcelflow.replicas import store
 from tests.transfer.test_faults import SUBMIT, failing, inject
 from tests.world import wait_for
 
@@ -59,7 +59,7 @@ def test_a_failed_registration_has_an_alarm_of_its_own(world, monkeypatch):
     world.define("t")
     world.run("t", *SUBMIT)
     with monkeypatch.context() as patch:
-        patch.setattr(catalogue, "record", refuse)
+        patch.setattr(store, "record", refuse)
         world.run("t", *ONCE, code=1)
     assert alarms(world) == [("registration", "A", 1)]
     assert world.run("t")["parcels"] == {"Done": 1}

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 import pytest
 
 from parcelflow.database.schema import metadata
-from parcelflow.service.announcements import acknowledge, unannounced
-from parcelflow.service.housekeeping import Holding, keep_house
+from parcelflow.health.announcements import acknowledge, unannounced
+from parcelflow.service.running.housekeeping import Holding, keep_house
 from tests.world import content_of
 
 WATCH = "{type: scan, at: BUFFER, min_age: 0s, watch: true}"

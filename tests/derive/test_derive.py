@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from parcelflow.core.steps.transfer import transfer
-from parcelflow.service.housekeeping import keep_house
+from parcelflow.core.steps.dispatch import transfer
+from parcelflow.service.running.housekeeping import keep_house
 from tests.killer import killing
 from tests.world import ID_FILE, SITES
 

@@ -84,7 +84,7 @@ def test_every_file_is_fed_whatever_happens_between_the_pages(world, listed, mon
 def test_a_catalogue_watch_reads_only_what_has_arrived(on_any_database, monkeypatch):
     world, read, files = on_any_database, [], BuiltinCatalogue.files
     monkeypatch.setattr("parcelflow.feeders.catalogue._OVERLAP", timedelta(0))
-    monkeypatch.setattr("parcelflow.database.catalogue.BATCH", 2)
+    monkeypatch.setattr("parcelflow.replicas.store.BATCH", 2)
     old = world.seed(3, at="A", directory="z")
     world.define("t", "{type: catalogue, at: A, under: /exp, watch: true}", COPY)
     assert fed(world) == old

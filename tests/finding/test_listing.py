@@ -14,7 +14,7 @@ from parcelflow.airflow.hook import ParcelflowHook
 from parcelflow.model import clock
 from parcelflow.model.conditions import Conditions
 from parcelflow.model.files import File, Replica, ReplicaState
-from parcelflow.service import browsing
+from parcelflow.service.data import browsing
 from tests.world import COPY
 
 ODD = ["a b", " lead", "trail ", 'q"uote', "com,ma;", "#1", "100%", "=1+1", "é🍣", "tab|bar", "back\\slash", "'"]
@@ -39,8 +39,8 @@ def is_wanted(copies, question):
 
 
 def test_ls_and_du_agree_with_a_plain_model(on_any_database, monkeypatch):
-    monkeypatch.setattr("parcelflow.database.directories._NAMES_AT_ONCE", 2)
-    monkeypatch.setattr("parcelflow.database.directories._SUMMED_AT_ONCE", 3)
+    monkeypatch.setattr("parcelflow.database.names._NAMES_AT_ONCE", 2)
+    monkeypatch.setattr("parcelflow.database.names._SUMMED_AT_ONCE", 3)
     tops, now = count(), clock.now()
 
     @settings(max_examples=60)

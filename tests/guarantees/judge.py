@@ -8,12 +8,12 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from parcelflow.core import recount
-from parcelflow.core.goals import HAVE_GOALS
 from parcelflow.database import counters, inputs, transformations
 from parcelflow.database.schema import Inputs, ParcelInputs, Parcels
+from parcelflow.health import judge
 from parcelflow.model.errors import UsageError
 from parcelflow.model.statuses import LIVE_PARCELS
-from parcelflow.service import health
+from parcelflow.replicas.review import HAVE_GOALS
 from parcelflow.staging import requests
 from tests.world import content_of
 
@@ -128,7 +128,7 @@ class Judge:
         if transformation.name not in ("watch", "stage", "release"):
             fed = Counter((input_.lfn, input_.descriptor.get("round")) for input_ in every)
             assert max(fed.values(), default=0) <= 1, "a file was fed twice"
-        verdict = health.of_transformation(self.runtime, transformation)
+        verdict = judge.of_transformation(self.runtime, transformation)
         if not verdict.healthy or transformation.status not in HAVE_GOALS:
             return
         statuses = {input_.status for input_ in every}

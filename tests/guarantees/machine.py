@@ -17,15 +17,18 @@ import sqlalchemy as sa
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from parcelflow.core import goals, lifecycle, quarantine
+from parcelflow.core import lifecycle, quarantine
 from parcelflow.core.registration import register
 from parcelflow.core.steps import pack, poll
+from parcelflow.health import judge
 from parcelflow.model.errors import ConfigError, StorageError, UsageError
 from parcelflow.model.records import Round
 from parcelflow.protocols.directory import Directory
-from parcelflow.service import consistency, cycle, health, losses, moves, resolution, scanning
-from parcelflow.service.housekeeping import keep_house
-from parcelflow.service.plan import plan
+from parcelflow.replicas import checking, review, rulings, scanning
+from parcelflow.service.campaigns import moves
+from parcelflow.service.running import cycle
+from parcelflow.service.running.housekeeping import keep_house
+from parcelflow.service.running.plan import plan
 from parcelflow.staging import requests
 from tests.guarantees.judge import (
     AGAIN,
@@ -245,9 +248,9 @@ class Campaigns(RuleBasedStateMachine):
     def check_storage(self):
         for se in filter(self.world.storage.__contains__, SES):
             with suppress(StorageError), self.judge.watching("check"):
-                list(consistency.compare(self.runtime, se, read_all=True))
+                list(checking.compare(self.runtime, se, read_all=True))
                 self.judge.check_catalogue_of(se)
-        goals.review(self.runtime)
+        review.review_queue(self.runtime)
 
     @rule(name=st.sampled_from(["spread", "archive"]))
     def repair(self, name):
@@ -256,7 +259,7 @@ class Campaigns(RuleBasedStateMachine):
         for lfn, file in self.runtime.catalogue.files(AT_FIRST).items():
             with suppress(StorageError), self.judge.watching("resolve"):
                 for se in self.judge.good_copies(lfn)[:1] if file.conflicting else ():
-                    resolution.resolve(self.runtime, [lfn], se, lambda *_: None)
+                    rulings.resolve(self.runtime, [lfn], se, lambda *_: None)
         self.operate(name, "round", None)
 
     # The site
@@ -284,7 +287,7 @@ class Campaigns(RuleBasedStateMachine):
             self.world.write("BUFFER", AGAIN, modified=1e9)
             self._run("watch", cycle.STEPS)
             watch = self.runtime.transformation("watch")
-            idle = watch.may_feed and health.of_transformation(self.runtime, watch).state == "Up to date"
+            idle = watch.may_feed and judge.of_transformation(self.runtime, watch).state == "Up to date"
             assert not (idle and "BUFFER" in self.world.where(AGAIN)), (
                 "a healthy verdict is false: a delivery is ignored"
             )
@@ -321,7 +324,7 @@ class Campaigns(RuleBasedStateMachine):
 
     def _lose_all(self, se):
         with suppress(UsageError):
-            losses.lost(self.runtime, se, None, lambda _: None)
+            rulings.lost(self.runtime, se, None, lambda _: None)
 
     def _run(self, name, steps, round_=None, fuse=None):
         with self.judge.watching(name):
@@ -332,7 +335,7 @@ class Campaigns(RuleBasedStateMachine):
                 except ConfigError:  # the edited list is refused
                     failed = True
             self.fuse = None
-        verdict = failed and health.of_transformation(self.runtime, self.runtime.transformation(name))
+        verdict = failed and judge.of_transformation(self.runtime, self.runtime.transformation(name))
         assert not (verdict and verdict.healthy), "a healthy verdict is false: a step has failed"
 
     # Faults

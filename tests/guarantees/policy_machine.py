@@ -4,10 +4,11 @@ from collections import Counter
 
 from hypothesis.stateful import rule
 
-from parcelflow.core import repairs
 from parcelflow.database import counters, inputs
+from parcelflow.health import judge, verdicts
 from parcelflow.model.statuses import InputStatus, Status
-from parcelflow.service import cycle, health, scrub, verdicts
+from parcelflow.replicas import repairs, scrub
+from parcelflow.service.running import cycle
 from tests.guarantees.judge import DOUBLE, SES, SINGLE, STAR
 from tests.guarantees.machine import SPREAD, Campaigns
 
@@ -49,7 +50,7 @@ class CampaignsWithPolicies(Campaigns):
         for _ in range(4):
             self._run("spread", cycle.STEPS)
         spread = self.runtime.transformation("spread")
-        verdict = health.of_transformation(self.runtime, spread)
+        verdict = judge.of_transformation(self.runtime, spread)
         if "TAPE" in self.judge.strange or spread.status is not Status.ACTIVE:
             return
         fed = {lfn for lfn, rounds in self._repairs_by_lfn().items() if rounds > before.get(lfn, rounds)}

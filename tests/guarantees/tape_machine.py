@@ -6,7 +6,7 @@ from unittest import mock
 from hypothesis.stateful import invariant, rule
 
 from parcelflow.protocols.directory import Directory
-from parcelflow.protocols.tape.command import Command
+from parcelflow.tape.drivers.command import Command
 from tests.guarantees.judge import AT_FIRST, DOUBLE, SINGLE
 from tests.guarantees.machine import SPREAD, Campaigns, lfns
 

@@ -8,11 +8,10 @@ import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from parcelflow.core import repairs
-from parcelflow.core.identity import Identities
 from parcelflow.core.steps import recheck
-from parcelflow.database import claims, damage, step_alarms
+from parcelflow.database import claims
 from parcelflow.database.connection import Database
+from parcelflow.health import alarms
 from parcelflow.model.files import File
 from parcelflow.model.tape import awaits_migration
 from parcelflow.packers.destroy import Destroy
@@ -20,9 +19,11 @@ from parcelflow.packers.place.budget import Budget
 from parcelflow.protocols.base import Storage
 from parcelflow.protocols.directory import Directory
 from parcelflow.protocols.drafts import Draft
-from parcelflow.service.consistency import _Comparison
+from parcelflow.replicas import damage, repairs
+from parcelflow.replicas.checking import _Comparison
+from parcelflow.runtime.identity import Identities
 from parcelflow.staging import queries
-from parcelflow.transfer import removing, tape
+from parcelflow.transfer import removal, tape
 from parcelflow.transfer.access import CheckedStorages
 from tests.guarantees.machine import Campaigns
 from tests.guarantees.policy_machine import CampaignsWithPolicies
@@ -42,7 +43,7 @@ GUARDS = {
         "budget is exceeded",
         (Database.try_lock.__wrapped__, "if held else", "if held or name == 'pack' else"),
     ),
-    "3 look before removing": ("`keep` is broken", (removing.verify, "in relies_on:", "in ():")),
+    "3 look before removing": ("`keep` is broken", (removal.verify, "in relies_on:", "in ():")),
     "4 two names": ("`keep` is broken", (Directory._stat, "(info.st_dev, info.st_ino)", "None")),
     "5 verify a copy": ("bad copy", (Draft._verify, "(size, found) != (self._size, checksum)", "False")),
     "6 holds": ("held copy", (queries.every_live_hold, "batched(lfns)", "()")),
@@ -65,7 +66,7 @@ GUARDS = {
         (CheckedStorages.allows, "why_closed(se, access,", "why_closed(se, None,"),
     ),
     "13 what we saw is recorded": ("was not recorded", (_Comparison._examine, "catalogue.record(sightings)", "pass")),
-    "13 a failed step": ("a step has failed", (step_alarms.set_failure, "{FAILURE: reason} if reason else {}", "{}")),
+    "13 a failed step": ("a step has failed", (alarms.set_failure, "{FAILURE: reason} if reason else {}", "{}")),
     "13 broken goals": (
         "a goal does not hold",
         (damage.queue_losses, '{"LFN": lfns}', '{"LFN": []}'),

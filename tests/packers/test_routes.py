@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from parcelflow.core.steps.transfer import transfer
-from parcelflow.packers.place.tree import cheapest_tree
+from parcelflow.core.steps.dispatch import transfer
+from parcelflow.packers.place.routes import cheapest_tree
 from parcelflow.protocols.directory import Directory
 from parcelflow.protocols.drafts import Draft
 from tests.world import ID_FILE, SITES

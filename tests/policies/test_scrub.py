@@ -8,8 +8,8 @@ from parcelflow.database import link_users
 from parcelflow.database.link_users import Usage
 from parcelflow.model import clock
 from parcelflow.protocols.directory import Directory
-from parcelflow.service import scrub
-from parcelflow.transfer.throttle import Throttle
+from parcelflow.protocols.reading import Throttle
+from parcelflow.replicas import scrub
 from tests.servers.robot import Library
 
 

@@ -4,9 +4,9 @@ import zlib
 
 import psutil
 import pytest
+from parcelflow.transfer.source import SourceFile
 
 from parcelflow.protocols.primitives import BLOCK
-from parcelflow.transfer.source import SourceFile
 from tests.world import content_of
 
 pytestmark = [pytest.mark.services, pytest.mark.xdist_group("storage")]

@@ -81,7 +81,6 @@ def stop_in_mid_flight(project, cli):
     def deliver(se, lfn, text, modified=10**18):
         write(project / "data" / se / lfn[1:], text, modified)
 
-
     write(project / "include/installation.yaml", INSTALLATION)
     for name, (feeder, packer) in TRANSFORMATIONS.items():
         write(project / f"dags/transformations/{name}.yaml", f"feeder: {feeder}\npacker: {packer}\n")

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
+from parcelflow.health.announcements import acknowledge, unannounced
 from parcelflow.protocols.directory import Directory
-from parcelflow.service.announcements import acknowledge, unannounced
 from tests.transfer.test_faults import failing, inject
 from tests.world import COPY, WATCH
 

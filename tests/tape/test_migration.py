@@ -5,7 +5,7 @@ import zlib
 import pytest
 
 from parcelflow.protocols.directory import Directory
-from parcelflow.service import status
+from parcelflow.service.campaigns import status
 from tests.tape.conftest import DISTRIBUTE
 from tests.world import ID_FILE, content_of
 

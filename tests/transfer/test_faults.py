@@ -5,15 +5,16 @@ import threading
 
 import pytest
 
-from parcelflow.core import paging
+from parcelflow.core import live_parcels
+from parcelflow.core.steps.dispatch import transfer
 from parcelflow.core.steps.poll import poll
 from parcelflow.core.steps.settle import settle
-from parcelflow.core.steps.transfer import transfer
 from parcelflow.database.schema import Requests
 from parcelflow.model.statuses import ParcelStatus
+from parcelflow.protocols.base import Storage
 from parcelflow.protocols.directory import Directory
 from parcelflow.protocols.drafts import Draft
-from parcelflow.transfer import removing
+from parcelflow.transfer import removal
 from parcelflow.transfer.lease import Lease
 from tests.world import content_of, wait_for
 
@@ -150,7 +151,7 @@ def test_a_hung_copy_that_wakes_late_touches_only_its_own_draft(world, monkeypat
 
 
 @pytest.mark.parametrize(
-    "moment", [(removing, "verify", True), (removing, "delete")], ids=["before marking", "after marking"]
+    "moment", [(removal, "verify", True), (Storage, "delete_if")], ids=["before marking", "after marking"]
 )
 def test_a_remover_that_wakes_late_leaves_a_good_copy(world, monkeypatch, moment):
     stall = Stall(world, monkeypatch, *moment)
@@ -205,8 +206,8 @@ def test_a_completion_delivered_twice_counts_once(world):
     world.define("t", more="on_failure: {max_errors: 1}")
     world.run("t", "--steps", "feed,pack,dispatch,transfer")
     with world.runtime() as runtime:
-        (page,) = paging.pages(runtime, runtime.transformation("t").id, ParcelStatus.ASSIGNED)
-        outcomes = runtime.backend.outcomes(paging.requests(runtime, page))
+        (page,) = live_parcels.pages(runtime, runtime.transformation("t").id, ParcelStatus.ASSIGNED)
+        outcomes = runtime.backend.outcomes(live_parcels.requests(runtime, page))
         poll(runtime, "t")
         assert not settle(runtime, {parcel: outcomes[parcel.id] for parcel in page}).counts()
     world.cli("retry", "t", "--all")

@@ -6,14 +6,14 @@ import time
 
 import pytest
 
-from parcelflow.database import bans
+from parcelflow.database import elements
 from parcelflow.model.errors import UnavailableError
 from parcelflow.protocols.directory import Directory
 from parcelflow.protocols.drafts import Draft
 from parcelflow.protocols.primitives import BLOCK
-from parcelflow.service import flow
-from parcelflow.transfer import freeing, scheduler
-from parcelflow.transfer.freeing import Freeing
+from parcelflow.service.running import cycle
+from parcelflow.transfer import removal, scheduler
+from parcelflow.transfer.removal import Freeing
 from tests.transfer.test_faults import SUBMIT, inject
 from tests.world import COPY, content_of, wait_for
 
@@ -40,7 +40,7 @@ def in_thread(call):
 
 def keep_moving(world, name, queue=None):
     with world.runtime() as runtime:
-        return flow.keep_moving(runtime, name, queue)
+        return cycle.keep_moving(runtime, name, queue)
 
 
 @pytest.mark.parametrize("method", ["_read", "_stat", "_rename", "_move"])
@@ -119,7 +119,7 @@ def test_a_deletion_that_has_had_to_wait_checks_again(world, monkeypatch, meanwh
     def late(self, attempt):
         if once and once.pop() == "the survivor is lost":
             world.path("A", *lfns).unlink()
-            attempt.verified_at -= freeing.RECENT
+            attempt.verified_at -= removal.RECENT
         elif meanwhile == "the source is banned":
             assert world.spawn("ban", "BUFFER").wait() == 0
             wait_for(lambda: not self._storages.allows("BUFFER"))
@@ -148,7 +148,7 @@ def test_a_copy_in_flight_is_finished_when_the_database_goes_away(world, monkeyp
         time.sleep(0.05)
 
     with monkeypatch.context() as patch:
-        inject(patch, bans, "current", unavailable)
+        inject(patch, elements, "bans", unavailable)
         inject(patch, Draft, "write", lambda draft, _: outlast_the_fault() if draft._lfn == lfn else None)
         assert world.attempt("run", "t", "--steps", "transfer").code == 1
     assert world.states(lfn) == {"BUFFER": "Good", "A": "Good"}

@@ -135,7 +135,7 @@ def test_a_slow_sum_does_not_hold_up_the_data_page(web, world, monkeypatch):
     import threading
     from datetime import timedelta
 
-    from parcelflow.service import browsing
+    from parcelflow.service.data import browsing
     from tests.world import wait_for
 
     world.seed(2)

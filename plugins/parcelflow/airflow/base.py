@@ -9,11 +9,11 @@ from airflow.sdk import BaseOperator, Context, get_current_context
 from airflow.sdk.exceptions import AirflowFailException
 
 from parcelflow.airflow.hook import ParcelflowHook
-from parcelflow.model.collector import collect_less_often
+from parcelflow.model.batching import collect_less_often
 from parcelflow.model.errors import ConfigError, UsageError
 from parcelflow.model.results import StepResult
-from parcelflow.service import space
 from parcelflow.service.project import Runtime
+from parcelflow.service.storage import space
 
 
 class ProjectOperator(BaseOperator):

@@ -8,11 +8,12 @@ from airflow.sdk.observability import stats
 
 from parcelflow.airflow.base import TransformationOperator
 from parcelflow.airflow.operators import ROUNDS_ONLY, round_of, run_options
+from parcelflow.health.announcements import Announcement, acknowledge, unannounced
 from parcelflow.model import clock
 from parcelflow.model.descriptors import Json
 from parcelflow.model.units import counted
-from parcelflow.service import status, steps
-from parcelflow.service.announcements import Announcement, acknowledge, unannounced
+from parcelflow.service.campaigns import status
+from parcelflow.service.running import steps
 
 _ANNOUNCEMENT_KEY = "news"
 

@@ -18,11 +18,12 @@ from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 from upath import UPath
 
 from parcelflow.airflow import outside
+from parcelflow.model.checksums import show_checksum
 from parcelflow.model.errors import StorageError, UnavailableError
 from parcelflow.model.files import File
-from parcelflow.model.lfn import lfn_problem, show_checksum
-from parcelflow.service import browsing
-from parcelflow.service.copies import Copies
+from parcelflow.model.lfn import lfn_problem
+from parcelflow.service.data import browsing
+from parcelflow.service.data.copies import FileReader
 from parcelflow.service.project import Project, Runtime
 
 schemes = ["parcelflow"]
@@ -92,9 +93,8 @@ class ParcelflowFileSystem(AbstractFileSystem):  # type: ignore[misc]
         if self.info(path)["type"] == "directory":
             raise IsADirectoryError(errno.EISDIR, "this is a directory", path)
         with _as_os_errors(path):
-            file, copies = self._runtime.catalogue.files([path])[path], Copies(self._runtime)
-            copies.from_any(file, lambda _: None)
-        return _Reader(self, file, copies, block_size, options.get("cache_type", "readahead"))
+            reader = FileReader(self._runtime, self._runtime.catalogue.files([path])[path])
+        return _Reader(self, reader, block_size, options.get("cache_type", "readahead"))
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise OSError(errno.EROFS, "parcelflow:// is read-only; files are placed and removed by transformations")
@@ -103,20 +103,16 @@ class ParcelflowFileSystem(AbstractFileSystem):  # type: ignore[misc]
 
 
 class _Reader(AbstractBufferedFile):  # type: ignore[misc]
-    """Each range comes from the nearest copy that can give it."""
-
-    def __init__(
-        self, fs: ParcelflowFileSystem, file: File, copies: Copies, block_size: int | None, cache: str
-    ) -> None:
-        self._file, self._copies = file, copies
+    def __init__(self, fs: ParcelflowFileSystem, reader: FileReader, block_size: int | None, cache: str) -> None:
+        self._reader = reader
         size = block_size if block_size and block_size > 0 else "default"
-        super().__init__(fs, file.lfn, block_size=size, cache_type=cache, size=file.size)
+        super().__init__(fs, reader.file.lfn, block_size=size, cache_type=cache, size=reader.file.size)
 
     def _fetch_range(self, start: int, end: int) -> bytes:
-        if start >= (stop := min(end, self._file.size)):
+        if start >= (stop := min(end, self.size)):
             return b""
-        with _as_os_errors(self._file.lfn):
-            return self._copies.from_any(self._file, lambda storage: storage.read_part(self._file.lfn, start, stop))
+        with _as_os_errors(self.path):
+            return self._reader.read(start, stop)
 
 
 class ParcelflowPath(UPath):
@@ -143,7 +139,7 @@ def _as_os_errors(name: str) -> Iterator[None]:
 def _file(file: File) -> Info:
     checksum = None if file.checksum is None else show_checksum(file.checksum)
     dates = {"created": file.created, "mtime": file.created.timestamp()}
-    return {"name": file.lfn, "size": file.size, "type": "file", "adler32": checksum, **dates}
+    return {"name": file.lfn, "size": file.size, "type": "file", "adler32": checksum, "sha256": file.sha256, **dates}
 
 
 def _directory(name: str) -> Info:

@@ -13,11 +13,12 @@ from parcelflow.airflow.connections import in_airflow
 from parcelflow.model.descriptors import Json
 from parcelflow.model.errors import ConfigError, UnavailableError
 from parcelflow.model.units import parse_moment
-from parcelflow.service import browsing, fetching, staging
-from parcelflow.service.doctor import try_dirac
+from parcelflow.service.campaigns import staging
+from parcelflow.service.campaigns.status import status
+from parcelflow.service.data import browsing, fetching
+from parcelflow.service.data.report import report
 from parcelflow.service.project import SYSTEM, Project, Runtime
-from parcelflow.service.report import report
-from parcelflow.service.status import status
+from parcelflow.service.storage.doctor import try_dirac
 
 Names = str | Sequence[str]
 

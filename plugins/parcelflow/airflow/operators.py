@@ -9,15 +9,19 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowRuntimeError, Ai
 from airflow.sdk.observability import stats
 
 from parcelflow.airflow.base import ProjectOperator, TransformationOperator
+from parcelflow.health import judge
 from parcelflow.model.descriptors import Json
 from parcelflow.model.errors import UnavailableError, UsageError
 from parcelflow.model.records import Round
 from parcelflow.model.units import counted, parse_moment
-from parcelflow.service import flow, moves, paused_dags, scrub, steps, tape
-from parcelflow.service.housekeeping import keep_house
+from parcelflow.replicas import scrub
+from parcelflow.service.campaigns import moves
+from parcelflow.service.campaigns.status import status
 from parcelflow.service.project import Runtime
-from parcelflow.service.status import status
-from parcelflow.service.steps import round_for
+from parcelflow.service.running import cycle, steps
+from parcelflow.service.running.housekeeping import keep_house
+from parcelflow.service.running.steps import round_for
+from parcelflow.tape import waits
 
 ROUNDS_ONLY = "rounds_only"
 """In the conf of a run that follows up a round, which must leave the bookmark alone too."""
@@ -33,7 +37,7 @@ class _OpeningOperator(TransformationOperator):
     def _skip_if_idle(self, runtime: Runtime, *, packed: bool) -> None:
         if self.skip_if_idle and steps.is_idle(runtime, self.transformation, packed=packed):
             report = status(runtime, self.transformation)
-            for metric, value in tape.metrics(runtime, report.tape).items():  # `close`, which sends them, is skipped
+            for metric, value in waits.metrics(runtime, report.tape).items():  # `close`, which sends them, is skipped
                 stats.gauge(f"parcelflow.{self.transformation}.{metric}", value)
             verdict = report.health
             raise AirflowSkipException(": ".join(filter(None, ("nothing can move now", verdict.state, verdict.cause))))
@@ -46,7 +50,7 @@ class FeedOperator(_OpeningOperator):
         name, options = self.transformation, run_options(context)
         with self.runtime() as runtime:
             if self.dag_id == name:
-                paused_dags.record(runtime, {name: False})
+                judge.record_paused_dags(runtime, {name: False})
             round_ = round_of(context, runtime.definition(name).timezone)
             counts = self.tell(steps.feed(runtime, name, round_, rounds_only=bool(options.get(ROUNDS_ONLY))))
             for problem in steps.why_rounds_wait(runtime, name) if round_ else ():
@@ -88,7 +92,7 @@ class TransferOperator(TransformationOperator):
 
     def execute(self, context: Context) -> dict[str, int]:
         with self.runtime() as runtime:
-            transfer = flow.keep_moving if self.keep_moving else steps.transfer
+            transfer = cycle.keep_moving if self.keep_moving else steps.transfer
             return self.tell(transfer(runtime, self.transformation, self.serves))
 
     def on_kill(self) -> None:
@@ -99,9 +103,9 @@ class TransferOperator(TransformationOperator):
 class HousekeepingOperator(ProjectOperator):
     def execute(self, context: Context) -> dict[str, Json]:
         with self.runtime() as runtime:
-            paused_dags.record(runtime, {name: _is_paused(context, name) for name in runtime.definitions.files})
+            judge.record_paused_dags(runtime, {name: _is_paused(context, name) for name in runtime.definitions.files})
             report = keep_house(runtime)
-            for metric, value in tape.metrics(runtime, tape.of_installation(runtime)).items():
+            for metric, value in waits.metrics(runtime, waits.of_installation(runtime)).items():
                 stats.gauge(f"parcelflow.{self.dag_id}.{metric}", value)
         for name, holding in report.holding.items():
             self.log.info("%s still has %s in flight", name, counted(holding.parcels, "parcel"))

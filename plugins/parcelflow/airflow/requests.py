@@ -10,9 +10,10 @@ from airflow.sdk import Context
 from parcelflow.airflow.base import ProjectOperator, TransformationOperator
 from parcelflow.model.errors import UsageError
 from parcelflow.model.units import parse_duration
-from parcelflow.service import browsing, staging
-from parcelflow.service.files import mark
-from parcelflow.service.lists import lfns_in
+from parcelflow.service.campaigns import staging
+from parcelflow.service.campaigns.files import mark
+from parcelflow.service.data import browsing
+from parcelflow.service.data.lists import lfns_in
 
 Files = str | Sequence[str]
 """LFNs, or the path of a list."""

@@ -12,10 +12,12 @@ from parcelflow.airflow.base import ProjectOperator, TransformationOperator
 from parcelflow.airflow.requests import Files
 from parcelflow.airflow.triggers import ParcelTrigger, ReplicaTrigger
 from parcelflow.model.results import StepResult
-from parcelflow.service import space, status, steps
-from parcelflow.service.files import absent
-from parcelflow.service.lists import lfns_in
+from parcelflow.service.campaigns import status
+from parcelflow.service.campaigns.files import absent
+from parcelflow.service.data.lists import lfns_in
 from parcelflow.service.project import Runtime
+from parcelflow.service.running import steps
+from parcelflow.service.storage import space
 
 
 class PollSensor(TransformationOperator):

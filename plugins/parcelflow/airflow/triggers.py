@@ -10,10 +10,10 @@ from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from parcelflow.airflow.hook import ParcelflowHook
 from parcelflow.model.errors import ParcelflowError, UnavailableError
-from parcelflow.service import steps
-from parcelflow.service.files import absent
-from parcelflow.service.lists import lfns_in
+from parcelflow.service.campaigns.files import absent
+from parcelflow.service.data.lists import lfns_in
 from parcelflow.service.project import Runtime
+from parcelflow.service.running import steps
 
 _SHORTEST_DEFERRAL = 12.0
 """Airflow 3.3 fails a task that is queued again before its executor has seen it defer, which can take 9 seconds."""

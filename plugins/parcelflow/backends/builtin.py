@@ -7,6 +7,7 @@ from parcelflow.contracts.backend import Accepted, Backend, BackendSettings, Out
 from parcelflow.contracts.catalogue import Catalogue
 from parcelflow.contracts.request import (
     BASIC_OPERATIONS,
+    VERIFY_REPLICA,
     achieved,
     file_operations,
     lfns_of,
@@ -14,16 +15,16 @@ from parcelflow.contracts.request import (
     request_problem,
 )
 from parcelflow.contracts.resources import Resources
-from parcelflow.core.identity import Identities
 from parcelflow.database import elements
 from parcelflow.model import clock
 from parcelflow.model.batching import BATCH
 from parcelflow.model.clock import Id, show_time
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.records import Parcel, Request
+from parcelflow.runtime.identity import Identities
 from parcelflow.transfer import deriving, queue
 from parcelflow.transfer.operations import queue_of
-from parcelflow.transfer.settings import WorkerSettings
+from parcelflow.transfer.queue import WorkerSettings
 from parcelflow.transfer.worker import TransferWorker
 
 
@@ -48,7 +49,7 @@ class BuiltinBackend(Backend):
 
     def submit(self, requests: Mapping[Parcel, Request]) -> dict[Id, Accepted | Refused]:
         ses, makers = self.worker.storages.elements, deriving.operations().names
-        kinds = {*BASIC_OPERATIONS, *makers}
+        kinds = {*BASIC_OPERATIONS, VERIFY_REPLICA, *makers}
         ever = {*ses, *self._db.read(elements.every)}  # a worker hands back what needs one that has left since
         problems = {parcel: request_problem(request, ever, kinds, makers) for parcel, request in requests.items()}
         good = {parcel: requests[parcel] for parcel, problem in problems.items() if not problem}

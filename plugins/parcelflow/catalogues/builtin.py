@@ -6,13 +6,14 @@ from itertools import filterfalse
 
 from parcelflow.contracts.catalogue import Catalogue
 from parcelflow.contracts.resources import Resources
-from parcelflow.database import catalogue, directories, search
+from parcelflow.database import names
 from parcelflow.database.connection import Database
 from parcelflow.model.batching import batched
 from parcelflow.model.descriptors import Json
 from parcelflow.model.files import File, Sighting
 from parcelflow.model.lfn import is_scratch
 from parcelflow.model.records import Amount, Matches
+from parcelflow.replicas import store
 
 
 class BuiltinCatalogue(Catalogue):
@@ -23,13 +24,13 @@ class BuiltinCatalogue(Catalogue):
         self._declared = resources.elements
 
     def files(self, lfns: Collection[str]) -> dict[str, File]:
-        return {lfn: file.within(self._declared) for lfn, file in self._db.read(catalogue.read, lfns).items()}
+        return {lfn: file.within(self._declared) for lfn, file in self._db.read(store.read, lfns).items()}
 
     def find(
         self, under: str, at: Sequence[str] = (), metadata: Mapping[str, Json] = {}, after: str = ""
     ) -> Iterator[list[File]]:
         assert not metadata, "validation refuses metadata on this backend"
-        for files in catalogue.below(self._db, under.rstrip("/"), after):
+        for files in store.below(self._db, under.rstrip("/"), after):
             yield [
                 f.within(self._declared)
                 for f in files
@@ -37,36 +38,36 @@ class BuiltinCatalogue(Catalogue):
             ]
 
     def arrivals(self, after: datetime) -> Iterator[tuple[datetime, list[File]]]:
-        while arrived := self._db.read(catalogue.registered_after, after):
+        while arrived := self._db.read(store.registered_after, after):
             after = max(arrived.values())
             yield after, [file for lfn, file in sorted(self.files(arrived).items()) if not is_scratch(lfn)]
 
     def usage(self, se: str, lfn_prefix: str = "/") -> Amount:
-        return Amount(*self._db.read(catalogue.StorageUsage.read, se).get((se,), ()))
+        return Amount(*self._db.read(store.StorageUsage.read, se).get((se,), ()))
 
     def children(self, directory: str, after: str = "") -> Iterator[str]:
-        return filterfalse(is_scratch, directories.children(self._db, directory, after))
+        return filterfalse(is_scratch, names.children(self._db, directory, after))
 
     def search(self, part: str, after: str, limit: int) -> Matches:
-        lfns, go_on_after = self._db.read(search.in_catalogue, part, after, limit)
+        lfns, go_on_after = self._db.read(names.search_catalogue, part, after, limit)
         return Matches([*filterfalse(is_scratch, lfns)], go_on_after)
 
     def usage_below(self, directory: str) -> dict[tuple[str, str], Amount]:
-        amounts = self._db.read(directories.usage, directory)
+        amounts = self._db.read(names.usage, directory)
         return {(name, se): amount for (name, se), amount in amounts.items() if not is_scratch(f"{name}/")}
 
     def add_listed(self, files: Sequence[File]) -> None:
-        self._db.write(catalogue.add_listed, files)
+        self._db.write(store.add_listed, files)
 
     def elements(self) -> list[str]:
-        return [se for (se,) in self._db.read(catalogue.StorageUsage.read)]
+        return [se for (se,) in self._db.read(store.StorageUsage.read)]
 
     def record(self, sightings: Sequence[Sighting]) -> None:
         for some in batched(sightings):
-            self._db.write(catalogue.record, some)
+            self._db.write(store.record, some)
 
     def unregister(self, se: str, lfns: Collection[str]) -> None:
-        self._db.write(catalogue.edit, lfns, lambda file: file.without([se]))
+        self._db.write(store.edit, lfns, lambda file: file.without([se]))
 
     def replace(self, changes: Sequence[tuple[File, File]]) -> list[str]:
-        return self._db.write(catalogue.replace, changes, self._declared)
+        return self._db.write(store.replace, changes, self._declared)

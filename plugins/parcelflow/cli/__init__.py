@@ -11,7 +11,7 @@ from typing import TextIO, cast
 from parcelflow.cli.commands import app
 from parcelflow.cli.common import NEEDS_PERSON, USAGE
 from parcelflow.cli.stdout import Stdout
-from parcelflow.model.collector import collect_less_often
+from parcelflow.model.batching import collect_less_often
 from parcelflow.model.errors import ConfigError, ParcelflowError, StorageError, UsageError
 
 

@@ -8,8 +8,8 @@ import typer
 
 from parcelflow.cli.common import NEEDS_PERSON, AsJson, app, opened
 from parcelflow.cli.output import say, show_json, table
-from parcelflow.service import scrub as scrubbing
-from parcelflow.service.check import check_counters, check_storage
+from parcelflow.replicas import scrub as scrubbing
+from parcelflow.service.storage.check import check_counters, check_storage
 
 
 @app.command(rich_help_panel="Run")

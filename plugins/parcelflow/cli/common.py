@@ -2,17 +2,21 @@
 
 import getpass
 import os
+import sys
+import threading
+import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, TypeVar
 
 import typer
 
 from parcelflow.airflow.outside import resolve
-from parcelflow.cli.progress import shown_progress
 from parcelflow.model.errors import UsageError
 from parcelflow.model.units import parse_moment
 from parcelflow.service.project import Project, Runtime
@@ -27,6 +31,22 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+
+
+def _show_version(is_wanted: bool) -> None:
+    if is_wanted:
+        print(f"parcelflow {version('parcelflow')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Take the options that come before a command."""
+
 
 Name = Annotated[str, typer.Argument(help="A transformation: its YAML file's name, without the ending.")]
 Element = Annotated[str, typer.Argument(metavar="SE", help="A storage element.")]
@@ -56,3 +76,26 @@ def option(name: str, parse: Callable[[str], T], text: str | None) -> T | None:
 
 def moment(name: str, text: str | None, timezone: str = "UTC") -> datetime | None:
     return option(name, lambda value: parse_moment(value, timezone), text)
+
+
+QUIET_SECONDS, PIPED_SECONDS = 2.0, 30.0
+_CLEAR = "\r\x1b[K"
+
+
+@contextmanager
+def shown_progress() -> Iterator[Callable[[str, int], None]]:
+    """Give a function that adds to a named count."""
+    counts, over, started, on_terminal = Counter[str](), threading.Event(), time.monotonic(), sys.stderr.isatty()
+
+    def show() -> None:
+        while not over.wait(QUIET_SECONDS if on_terminal else PIPED_SECONDS):
+            so_far = "".join(f", {count:,} {what}" for what, count in list(counts.items()))
+            line = f"working for {time.monotonic() - started:.0f}s{so_far}"
+            print(f"{_CLEAR}{line}\r" if on_terminal else f"{line}\n", end="", file=sys.stderr, flush=True)
+
+    threading.Thread(target=show, daemon=True).start()
+    try:
+        yield lambda what, count: counts.update({what: count})
+    finally:
+        over.set()
+        print(_CLEAR * on_terminal, end="", file=sys.stderr)

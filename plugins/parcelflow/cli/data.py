@@ -15,12 +15,12 @@ from parcelflow.cli.common import NEEDS_PERSON, AsJson, app, author, moment, ope
 from parcelflow.cli.output import amount, say, show_json, table
 from parcelflow.model.errors import UsageError
 from parcelflow.model.units import counted, show_size
-from parcelflow.service import browsing, fetching, spreadsheets
-from parcelflow.service import report as reporting
-from parcelflow.service.browsing import DirectoryUsage, ListedFile
-from parcelflow.service.lists import as_line
+from parcelflow.service.data import browsing, fetching, spreadsheets
+from parcelflow.service.data import report as reporting
+from parcelflow.service.data.browsing import DirectoryUsage, ListedFile
+from parcelflow.service.data.lists import as_line
+from parcelflow.service.data.report import ReportRow
 from parcelflow.service.project import Project
-from parcelflow.service.report import ReportRow
 
 PANEL = "Find and fetch data"
 Dir = Annotated[str, typer.Argument(metavar="[DIR]", help="A directory of the catalogue.")]

@@ -16,9 +16,9 @@ from parcelflow.sandbox import samples
 from parcelflow.sandbox.launcher import LocalAirflow, free_port
 from parcelflow.sandbox.rest import Rest
 from parcelflow.sandbox.tape_library import DELAY
-from parcelflow.service import cycle
+from parcelflow.service.campaigns.status import TransformationStatus, status
 from parcelflow.service.project import Project
-from parcelflow.service.status import TransformationStatus, status
+from parcelflow.service.running import cycle
 
 
 def run_demo(keep_in: Path | None) -> None:

@@ -12,10 +12,10 @@ from parcelflow.model.errors import UsageError
 from parcelflow.model.lfn import as_stored
 from parcelflow.model.statuses import BLOCKED_TWIN
 from parcelflow.model.units import counted, parse_duration
-from parcelflow.service import moves, staging
-from parcelflow.service.lists import listed
-from parcelflow.service.moves import Selection
-from parcelflow.service.status import find
+from parcelflow.service.campaigns import moves, staging
+from parcelflow.service.campaigns.moves import Selection
+from parcelflow.service.campaigns.status import find
+from parcelflow.service.data.lists import listed
 
 PANEL = "Steer"
 _HELP = {

@@ -11,19 +11,19 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from parcelflow.health.judge import quarantine_remedy
+from parcelflow.health.verdicts import DAG_PAUSED, WAITING, Cause
 from parcelflow.model.clock import show_time
 from parcelflow.model.descriptors import Json
 from parcelflow.model.records import Delta
 from parcelflow.model.statuses import LIVE_PARCELS, ParcelStatus
 from parcelflow.model.units import counted, show_seconds, show_size
-from parcelflow.service.fetching import Failure
-from parcelflow.service.health import quarantine_remedy
-from parcelflow.service.links import LinkStatus
-from parcelflow.service.plan import HeldBack
-from parcelflow.service.space import ElementStatus
-from parcelflow.service.status import Movement, TransformationStatus
-from parcelflow.service.tape import TapeQueue
-from parcelflow.service.verdicts import DAG_PAUSED, WAITING, Cause
+from parcelflow.service.campaigns.status import Movement, TransformationStatus
+from parcelflow.service.data.fetching import Failure
+from parcelflow.service.running.plan import HeldBack
+from parcelflow.service.storage.links import LinkStatus
+from parcelflow.service.storage.space import ElementStatus
+from parcelflow.tape.waits import TapeQueue
 
 _PIPE_WIDTH = 1000  # wide enough that no line is folded for grep
 _NUMBERS = {"Files", "Size", "Added", "Freed", "Count", "Free", "Landing", "Leaving", "Holds"}

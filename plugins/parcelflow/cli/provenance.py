@@ -14,7 +14,7 @@ from parcelflow.model.errors import UsageError
 from parcelflow.model.lfn import as_stored
 from parcelflow.model.records import Delta
 from parcelflow.model.units import show_seconds, show_size
-from parcelflow.service import provenance
+from parcelflow.service.campaigns import provenance
 
 PANEL = "Trace"
 _VERSION = "A version's number, from 1, or the start of its hash."

@@ -12,13 +12,14 @@ from parcelflow.model.clock import show_time
 from parcelflow.model.errors import UsageError
 from parcelflow.model.statuses import InputStatus
 from parcelflow.model.units import show_size
-from parcelflow.service import files as file_service
-from parcelflow.service import space as space_service
-from parcelflow.service import staging, tape
-from parcelflow.service import status as status_service
-from parcelflow.service.links import LinkStatus, links
-from parcelflow.service.lists import as_line
-from parcelflow.service.status import Brief
+from parcelflow.service.campaigns import files as file_service
+from parcelflow.service.campaigns import staging
+from parcelflow.service.campaigns import status as status_service
+from parcelflow.service.campaigns.status import Brief
+from parcelflow.service.data.lists import as_line
+from parcelflow.service.storage import space as space_service
+from parcelflow.service.storage.links import LinkStatus, links
+from parcelflow.tape import waits
 
 PANEL = "Look"
 AnyName = Annotated[str | None, typer.Argument(help="One transformation; by default, all.")]
@@ -43,7 +44,7 @@ def status(
             if as_json:
                 return show_json([status_service.status(runtime, other) for other in names])
             _overview(status_service.briefs(runtime, names), links(runtime))
-            output.tape(tape.of_installation(runtime))
+            output.tape(waits.of_installation(runtime))
 
 
 def _overview(everyone: list[Brief], in_use: list[LinkStatus]) -> None:
@@ -131,10 +132,12 @@ def _why(file: file_service.FileState) -> None:
         say(f"{file.lfn}: not in the catalogue")
     else:
         say(f"{file.lfn}: {show_size(file.size)}, adler32 {file.checksum or 'not known yet'}")
+    if file.sha256:
+        say(f"  sha256 {file.sha256}")
     for copy in file.replicas:
         notes = [
             copy.state,
-            "not verified yet" * (copy.state == "Good" and copy.verified is False),
+            copy.grounds,
             copy.place and f"its tape system says {copy.place}",
             "staged" * copy.temporary,
             f"held by {', '.join(hold.request for hold in copy.holds)}" if copy.holds else "",

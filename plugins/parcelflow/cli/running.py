@@ -11,11 +11,11 @@ from parcelflow.model.errors import UsageError
 from parcelflow.model.results import StepResult
 from parcelflow.model.settings import unknown
 from parcelflow.model.statuses import Status
-from parcelflow.service import cycle
-from parcelflow.service import plan as planning
+from parcelflow.service.campaigns.status import find, status
 from parcelflow.service.project import Edits, Project
-from parcelflow.service.status import find, status
-from parcelflow.service.steps import round_for
+from parcelflow.service.running import cycle
+from parcelflow.service.running import plan as planning
+from parcelflow.service.running.steps import round_for
 
 PANEL = "Run"
 _WAYS_ON = {

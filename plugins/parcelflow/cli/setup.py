@@ -14,9 +14,9 @@ from parcelflow.cli.output import say, show_json, table
 from parcelflow.model.errors import ConfigError, UsageError
 from parcelflow.model.units import counted
 from parcelflow.sandbox import samples
-from parcelflow.service import rivals
-from parcelflow.service.doctor import examine
+from parcelflow.service.campaigns import status
 from parcelflow.service.project import Project
+from parcelflow.service.storage.doctor import examine
 
 PANEL = "Set up"
 
@@ -45,7 +45,7 @@ def validate(as_json: AsJson = False) -> None:
         broken = {**project.unsupported_elements(), **broken}
     except ConfigError as error:
         good, broken = {}, {"installation": error}
-    errors, warnings = {name: str(error) for name, error in broken.items()}, rivals.warnings(good)
+    errors, warnings = {name: str(error) for name, error in broken.items()}, status.warnings(good)
     if as_json:
         show_json({"valid": list(good), "errors": errors, "warnings": warnings})
     else:

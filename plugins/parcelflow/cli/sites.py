@@ -13,9 +13,11 @@ from parcelflow.cli.output import say
 from parcelflow.model import clock
 from parcelflow.model.errors import UsageError
 from parcelflow.model.units import counted
-from parcelflow.service import losses, moves, resolution, scanning, storage_elements
-from parcelflow.service.browsing import directory
-from parcelflow.service.lists import as_line, listed, rereadable
+from parcelflow.replicas import rulings, scanning
+from parcelflow.service.campaigns import moves
+from parcelflow.service.data.browsing import directory
+from parcelflow.service.data.lists import as_line, listed, rereadable
+from parcelflow.service.storage import bans, dumps
 
 PANEL = "Storage elements"
 
@@ -34,7 +36,7 @@ def scan(
         raise UsageError("--from reads no file; follow it with `scan --checksums`")
     with opened() as runtime, rereadable(dump) if dump else nullcontext() as path:
         if path:
-            scanned = scanning.scan_dump(runtime, se, path, directory(under))
+            scanned = dumps.scan(runtime, se, path, directory(under))
         else:
             scanned = scanning.scan(runtime, se, directory(under), checksums=checksums)
     say(f"{se}: registered {counted(scanned.registered, 'file')}; {scanned.already_known:,} were known already")
@@ -53,9 +55,9 @@ def ban(
     se: Element, until: Annotated[str | None, typer.Option(help="A date in UTC, or a duration such as 3d.")] = None
 ) -> None:
     """Start a downtime: nothing is read from, written to or removed from the element."""
-    end = option("--until", storage_elements.end_of_ban, until)
+    end = option("--until", bans.end_of_ban, until)
     with opened() as runtime:
-        storage_elements.ban(runtime, se, end)
+        bans.ban(runtime, se, end)
     say(f"{se} is banned" + (f" until {clock.show_time(end)}" if end else ""))
 
 
@@ -63,7 +65,7 @@ def ban(
 def unban(se: Element) -> None:
     """End a downtime."""
     with opened() as runtime:
-        storage_elements.unban(runtime, se)
+        bans.unban(runtime, se)
     say(f"{se} is in use again")
 
 
@@ -88,7 +90,7 @@ def lost(
     if every == bool(path):
         raise UsageError("say which copies: give a list, or else --all")
     with opened() as runtime, listed(path) if path else nullcontext() as read:
-        loss = losses.lost(runtime, se, read() if read else None, lambda lfn: print(as_line(lfn)))
+        loss = rulings.lost(runtime, se, read() if read else None, lambda lfn: print(as_line(lfn)))
     summary = f"unregistered {counted(loss.unregistered, 'replica')} at {se}; {loss.not_there:,} were not listed there"
     for line in (f"{summary}; {counted(loss.no_copy_left, 'file')} with no copy left", *_broken_goals(loss.broken)):
         print(line, file=sys.stderr)
@@ -97,11 +99,17 @@ def lost(
 
 @app.command(rich_help_panel=PANEL)
 def resolve(
-    path: ListFile, trusted: Annotated[str, typer.Option("--trust", metavar="SE", help="Whose bytes are right.")]
+    path: ListFile,
+    trusted: Annotated[str, typer.Option("--trust", metavar="SE", help="Whose bytes are right.")],
+    even_if_corrupt: Annotated[
+        bool, typer.Option("--even-if-corrupt", help="Also trust a copy that is known to have rotted.")
+    ] = False,
 ) -> None:
     """Where copies differ, make one element's bytes the catalogue's, and the others corrupt. No file is touched."""
     with opened() as runtime, listed(path) as read:
-        result = resolution.resolve(runtime, read(), trusted, lambda lfn, why: say(f"{lfn}: {why}"))
+        result = moves.resolve(
+            runtime, read(), trusted, lambda lfn, why: say(f"{lfn}: {why}"), even_if_corrupt=even_if_corrupt
+        )
     say(
         f"trusted {trusted} for {counted(result.resolved, 'file')}" + (f"; left {result.left:,}" if result.left else "")
     )

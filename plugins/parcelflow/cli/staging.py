@@ -10,9 +10,9 @@ from parcelflow.cli.common import AsJson, ListFile, Name, app, opened, option
 from parcelflow.cli.output import say, show_json, table
 from parcelflow.model.errors import UsageError
 from parcelflow.model.units import counted, parse_duration
-from parcelflow.service import files, staging
-from parcelflow.service.browsing import directory
-from parcelflow.service.lists import listed
+from parcelflow.service.campaigns import files, staging
+from parcelflow.service.data.browsing import directory
+from parcelflow.service.data.lists import listed
 
 PANEL = "Staging and marks"
 RequestId = Annotated[str, typer.Option("--id", help="The request's name, of your choosing.")]

@@ -163,7 +163,10 @@ class BackendSettings(Plugin):
     uses_our_workers: ClassVar[bool] = False
     """Whether its `worker` moves the bytes. Only then are there `transfer` tasks, queues, `prune` and link limits."""
     checks_before_removing: ClassVar[bool] = False
-    """Whether it looks at storage before it copies or removes, and heeds bans. If not, the packer has to."""
+    """Whether it looks at storage before it copies or removes, heeds bans, and runs VerifyReplica.
+
+    If not, the packer has to do what it can of that.
+    """
     makes_files: ClassVar[bool] = False
     """Whether it runs the operations that make new files from old ones."""
 

@@ -45,12 +45,18 @@ class Candidate(NamedTuple):
     descriptor: Descriptor = {}
     problem: Reason | None = None  # quarantines it on arrival
     checksum: int | None = None  # the adler32 that the file must have
+    sha256: str | None = None  # likewise, in lower-case hexadecimal
+    md5: str | None = None
 
     def applied_to(self, input_: Input) -> Input:
         """Return a retried input as the feeder now describes it. It stays in the round or request that it was in."""
         reserved = {key: value for key, value in input_.descriptor.items() if key in RESERVED_KEYS}
         return input_._replace(
-            descriptor={**self.descriptor, **reserved}, checksum=self.checksum, refused=bool(self.problem)
+            descriptor={**self.descriptor, **reserved},
+            checksum=self.checksum,
+            sha256=self.sha256,
+            md5=self.md5,
+            refused=bool(self.problem),
         )
 
 
@@ -107,6 +113,10 @@ class Feeder(Plugin):
         """Return the storage elements at which a file that arrives again is fed again."""
         return ()
 
+    def vouches_for(self, lfn: str) -> str | None:
+        """If the file is a marker, return the LFN, or the folder with its last slash, that it has to follow."""
+        return None
+
     @field_validator("descriptor")
     @classmethod
     def _usable_patterns(cls, descriptor: dict[str, str]) -> dict[str, str]:
@@ -135,7 +145,7 @@ class Feeder(Plugin):
     def admit_again(self, input_: Input, described: Collection[str]) -> Candidate:
         """Put a retried input through `admit` again. `described` are the keys that patterns have ever filled."""
         own = without(input_.descriptor, described)
-        candidate = Candidate(input_.lfn, input_.size, input_.appeared, own, None, input_.checksum)
+        candidate = Candidate(input_.lfn, input_.size, input_.appeared, own, None, *input_.checksums)
         if is_shown(input_.lfn):  # it is refused when it is packed
             return candidate
         return next(iter(self.admit([candidate])), candidate._replace(problem=Why.NOW_EXCLUDED()))
@@ -152,7 +162,7 @@ class Feeder(Plugin):
                 trouble = trouble or Why.NO_MATCH(key=key, pattern=pattern.pattern)
         if descriptor and len(canonical(descriptor)) > MAX_DESCRIPTOR_BYTES:
             descriptor, trouble = {}, Why.LONG_DESCRIPTOR(limit=MAX_DESCRIPTOR_BYTES)
-        return Candidate(candidate.lfn, candidate.size, candidate.appeared, descriptor, trouble, candidate.checksum)
+        return candidate._replace(descriptor=descriptor, problem=trouble) if descriptor or trouble else candidate
 
     @cached_property
     def _patterns(self) -> "dict[str, regex.Pattern[str]]":

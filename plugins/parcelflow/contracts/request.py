@@ -7,14 +7,17 @@ from datetime import datetime
 from typing import NamedTuple
 
 from parcelflow.contracts.backend import Effect
+from parcelflow.model.checksums import Checksums, parse_checksum, show_checksum
 from parcelflow.model.descriptors import Json
 from parcelflow.model.files import File, ReplicaState
-from parcelflow.model.lfn import is_scratch, lfn_problem, show_checksum
+from parcelflow.model.lfn import is_scratch, lfn_problem
 from parcelflow.model.records import Request
+from parcelflow.model.trust import meets_goal
 
 REPLICATE = "ReplicateAndRegister"
 REMOVE_REPLICA = "RemoveReplica"
 REMOVE_FILE = "RemoveFile"
+VERIFY_REPLICA = "VerifyReplica"
 BASIC_OPERATIONS = (REPLICATE, REMOVE_REPLICA, REMOVE_FILE)
 
 _MOVE = "MoveReplica"
@@ -35,6 +38,11 @@ def remove_replica(files: Sequence[File], se: str, relies_on: Sequence[str]) -> 
     """Free `se`, provided that the copies at `relies_on` are good."""
     arguments = json.dumps({"relies_on": list(relies_on)})
     return {"Type": REMOVE_REPLICA, "TargetSE": se, "Arguments": arguments, "Files": _entries(files)}
+
+
+def verify_replica(files: Sequence[File], ses: Sequence[str]) -> Operation:
+    """Go on only if the copies at `ses` are there and are the files. Only the built-in backend has this operation."""
+    return {"Type": VERIFY_REPLICA, "TargetSE": ",".join(ses), "Files": _entries(files)}
 
 
 def check_migration(files: Sequence[File], ses: Sequence[str]) -> Operation:
@@ -75,10 +83,17 @@ def request_of(*operations: Operation) -> Request:
 def _entries(files: Sequence[File]) -> list[dict[str, Json]]:
     return [
         {"LFN": file.lfn, "Size": file.size}
-        if file.checksum is None
-        else {"LFN": file.lfn, "Size": file.size, "Checksum": show_checksum(file.checksum), "ChecksumType": "ADLER32"}
+        if file.checksum is None and not file.unconfirmed
+        else {"LFN": file.lfn, "Size": file.size, **_checksums(file)}
         for file in files
     ]
+
+
+def _checksums(file: File) -> dict[str, str]:
+    """Return the adler32 as DIRAC takes it, and the digests of a list that the backend has yet to check."""
+    adler32, (_, sha256, md5) = file.checksums.plus(file.unconfirmed).adler32, file.unconfirmed
+    known = {} if adler32 is None else {"Checksum": show_checksum(adler32), "ChecksumType": "ADLER32"}
+    return known | {key: digest for key, digest in (("SHA256", sha256), ("MD5", md5)) if digest}
 
 
 class FileOperation(NamedTuple):
@@ -90,7 +105,7 @@ class FileOperation(NamedTuple):
     targets: tuple[str, ...]
     source: str | None
     relies_on: tuple[str, ...]
-    checksum: str | None
+    checksums: Checksums
     derivation: Derivation | None
 
 
@@ -105,8 +120,9 @@ def file_operations(request: Request) -> Iterator[FileOperation]:
         source = operation.get("SourceSE")
         for entry in operation.get("Files", ()):
             derivation = _derivation(entry, operation["Arguments"]) if "Makes" in entry else None
+            checksums = Checksums(parse_checksum(entry.get("Checksum")), entry.get("SHA256"), entry.get("MD5"))
             yield FileOperation(
-                kind, entry["LFN"], entry.get("Size", 0), targets, source, relies_on, entry.get("Checksum"), derivation
+                kind, entry["LFN"], entry.get("Size", 0), targets, source, relies_on, checksums, derivation
             )
 
 
@@ -132,7 +148,7 @@ def request_problem(
         for operation in file_operations(request):
             if (operation.type in makers) != bool(operation.derivation):
                 return f"operation {operation.type!r} {'makes no files' if operation.derivation else 'has no products'}"
-            if operation.type in (REPLICATE, REMOVE_REPLICA) and not operation.targets:
+            if operation.type in (REPLICATE, REMOVE_REPLICA, VERIFY_REPLICA) and not operation.targets:
                 return "an operation has no target"
             for se in (*operation.targets, *operation.relies_on, *([operation.source] if operation.source else [])):
                 if se not in ses:
@@ -170,6 +186,9 @@ def achieved(
             effects += filter(None, made)
             unmade.update([] if all(made) else [operation.lfn])
             continue
+        if operation.type == VERIFY_REPLICA:
+            unmade.update([] if is_verified(operation, files.get(operation.lfn)) else [operation.lfn])
+            continue
         if operation.type not in (*_ADDING, *_FREEING):
             unmade.update([] if succeeded else [operation.lfn])
             continue
@@ -183,7 +202,7 @@ def achieved(
     done = set()
     for lfn, places in wanted.items():
         file, operation, met = files.get(lfn), last[lfn], 0
-        checksum = file.checksum if file else int(operation.checksum, 16) if operation.checksum else None
+        checksum = file.checksum if file else operation.checksums.adler32
         for se, present in places.items():
             replica = file.replicas.get(se) if file else None
             if succeeded or (replica and replica.state is ReplicaState.GOOD if present else not replica):
@@ -193,6 +212,14 @@ def achieved(
         if succeeded or (met == len(places) and not (file and operation.type == REMOVE_FILE)):
             done.add(lfn)
     return done - unmade, effects
+
+
+def is_verified(operation: FileOperation, file: File | None) -> bool:
+    """Say whether each copy that a VerifyReplica names meets a goal. The request may have freed some since."""
+    if not file or file.checksums.contradicts(operation.checksums):
+        return False
+    file = file.as_listed(operation.checksums)
+    return all(meets_goal(file, se) for se in operation.targets if se in file.replicas)
 
 
 def _made(operation: FileOperation, derivation: Derivation, files: Mapping[str, File]) -> Iterator[Effect | None]:

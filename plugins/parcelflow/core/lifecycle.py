@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from parcelflow.core.runtime import Runtime
 from parcelflow.database import actions, transformations
 from parcelflow.database.tx import Tx
 from parcelflow.model.clock import Id
 from parcelflow.model.errors import UsageError
 from parcelflow.model.records import Transformation
 from parcelflow.model.statuses import BLOCKED_TWIN, CANCELLED, MOVES, WORKING, ActionStatus, FeederStatus, Status
+from parcelflow.runtime import Runtime
 
 Move = Callable[[Tx, Transformation, str], None]
 

@@ -3,9 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from parcelflow.core.runtime import Runtime
 from parcelflow.core.steps import recheck
-from parcelflow.core.wake import wake_waiters
 from parcelflow.database import counters, inputs, plugin_state, transformations
 from parcelflow.database.tx import Tx
 from parcelflow.model.batching import batched
@@ -14,6 +12,8 @@ from parcelflow.model.reason_codes import Why
 from parcelflow.model.records import Input, Transformation
 from parcelflow.model.statuses import InputStatus
 from parcelflow.model.units import counted
+from parcelflow.replicas.review import wake_waiters
+from parcelflow.runtime import Runtime
 
 _TOO_LARGE = (Why.TOO_LARGE, Why.TOO_LARGE_FOR_SE, Why.TOO_LARGE_FOR_DISK)
 

@@ -3,12 +3,12 @@
 from functools import partial
 from typing import NamedTuple
 
-from parcelflow.core.runtime import Runtime
 from parcelflow.database import transformations
 from parcelflow.database.connection import Session
 from parcelflow.database.journal import Counter, Totals
 from parcelflow.model.batching import BATCH
 from parcelflow.model.clock import Timer
+from parcelflow.runtime import Runtime
 
 
 class Drift(NamedTuple):

@@ -1,21 +1,25 @@
-"""Making a transformation known, and taking on an edited definition."""
+"""Making a transformation known, taking on an edited definition, and starting it once its `after` allows."""
 
 import logging
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Literal
 
 from parcelflow.config.definition import Definition
-from parcelflow.core import predecessors
-from parcelflow.core.runtime import Runtime
-from parcelflow.database import actions, counters, damage, plugin_state, rounds, transformations
+from parcelflow.database import actions, counters, plugin_state, rounds, transformations
+from parcelflow.database.plugin_state import ADDED_AFTER
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
-from parcelflow.model.descriptors import MAINTENANCE
+from parcelflow.model.clock import Id
 from parcelflow.model.errors import ConfigError
+from parcelflow.model.reason_codes import Why
+from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Round, Transformation
-from parcelflow.model.statuses import MOVES, WORKING, FeederStatus, InputStatus, Status
+from parcelflow.model.statuses import CANCELLED, MOVES, SUCCEEDED, WORKING, FeederStatus, InputStatus, Status
 from parcelflow.model.units import counted
 from parcelflow.receipts import versions
+from parcelflow.replicas import damage
+from parcelflow.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +87,7 @@ def _register(tx: Tx, name: str, definition: Definition, refeed: bool, new_goals
         what = ", ".join(changed) or "a plugin's version"
         transformations.log(tx, known.id, f"definition is now {definition.hash[:12]}: {what} changed")
         damage.queue_unmet(tx, known.id)
-        predecessors.note_added(tx, known.id, set(definition.after) - set(before.get("after", ())))
+        note_added(tx, known.id, set(definition.after) - set(before.get("after", ())))
         if refeed:
             _feed_again(tx, known)
         if new_goals:
@@ -98,7 +102,7 @@ def _bring_all_round(tx: Tx, transformation: Transformation) -> None:
         actions.clear(tx, tid, Status.FINALIZING)
         transformations.move(tx, transformation, Status.ACTIVE)
     if counters.census(tx, tid).inputs(InputStatus.PROCESSED, InputStatus.ASSIGNED).files:
-        rounds.start(tx, tid, Round(f"{MAINTENANCE}goals-{clock.new_id().hex()}"))
+        rounds.start(tx, tid, Round(f"goals-{clock.new_id().hex()}", by_policy=True))
         transformations.log(tx, tid, "all its files come round again, to meet the goals as they are now")
 
 
@@ -119,3 +123,41 @@ def _feed_again(tx: Tx, old: Transformation) -> None:
     if new.status is not old.status:
         actions.clear(tx, old.id, Status.FINALIZING)
         transformations.move(tx, old, new.status)
+
+
+def activate(tx: Tx, tid: Id, after: Sequence[str]) -> None:
+    """Start a new transformation if its predecessors have completed, and pause it if one never will."""
+    transformation = transformations.lock(tx, tid)
+    if transformation.status is not Status.NEW:
+        return
+    if not (reason := _first_unfinished(tx, after)):
+        transformations.move(tx, transformation, Status.ACTIVE)
+    elif reason.code == Why.AFTER_CANCELLED.name:
+        transformations.move(tx, transformation, Status.PAUSED, reason)
+    else:
+        transformations.update(tx, tid, Note=reason)
+
+
+def note_added(tx: Tx, tid: Id, names: Collection[str]) -> None:
+    """Remember the predecessors that an edit has added, since the transformation may have started already."""
+    if names:
+        plugin_state.remember(tx, tid, {ADDED_AFTER: sorted({*_added(tx, tid), *names})})
+
+
+def awaited(tx: Tx, tid: Id, after: Sequence[str]) -> Reason | None:
+    """Return why packing must wait for a predecessor that an edit added, if it must."""
+    return _first_unfinished(tx, [name for name in _added(tx, tid) if name in after]) if after else None
+
+
+def _added(tx: Tx, tid: Id) -> list[str]:
+    return list(plugin_state.recall(tx, tid, [ADDED_AFTER]).get(ADDED_AFTER, ()))
+
+
+def _first_unfinished(tx: Tx, names: Sequence[str]) -> Reason | None:
+    for name in names:
+        other = transformations.find(tx, name)
+        if other and other.status in CANCELLED:
+            return Why.AFTER_CANCELLED(name=name)
+        if not other or other.status not in SUCCEEDED:
+            return Why.AFTER(name=name)
+    return None

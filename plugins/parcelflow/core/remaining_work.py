@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from parcelflow.core.runtime import Runtime
-from parcelflow.core.steps.feed import ROUNDS
-from parcelflow.database import alarms, counters, rounds, step_alarms
+from parcelflow.database import counters, rounds
 from parcelflow.database.counters import FRESH, Census
+from parcelflow.health import alarms
 from parcelflow.model import clock
 from parcelflow.model.records import Transformation
 from parcelflow.model.statuses import BLOCKED_TWIN, FeederStatus, ParcelStatus, Status
+from parcelflow.runtime import Runtime
 
 PATIENCE = timedelta(minutes=2)
 
@@ -31,13 +31,13 @@ class RemainingWork:
 
 def remaining_work(runtime: Runtime, name: str, *, rounds_only: bool = False) -> RemainingWork:
     """Say what each step has left to do. `rounds_only` is for a caller that will not feed from the bookmark."""
-    # The census comes first: a parcel that settles in between then shows as live or as a stir, or both.
+    # The census comes first: a parcel that settles in between then shows as live, or as `has_work`, or both.
     census = runtime.db.read(counters.census, runtime.transformation(name).id)
     transformation = runtime.transformation(name)
     unsent = census.parcels.get(ParcelStatus.UNASSIGNED, 0)
     active = transformation.status is Status.ACTIVE
     in_round = bool(runtime.db.read(rounds.unfinished, transformation.id))
-    round_waits = in_round and any(a.step == ROUNDS for a in runtime.db.read(step_alarms.standing, transformation.id))
+    round_waits = in_round and any(a.step == alarms.ROUNDS for a in runtime.db.read(alarms.of_steps, transformation.id))
     feeding = active and (
         (in_round and not round_waits) or (transformation.feeder is FeederStatus.BUSY and not rounds_only)
     )

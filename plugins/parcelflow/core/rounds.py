@@ -7,16 +7,16 @@ from zoneinfo import ZoneInfo
 
 from parcelflow.config.definition import Definition
 from parcelflow.contracts.feeder import Candidate, Feeder, Page
-from parcelflow.core.context import RuntimeContext
-from parcelflow.core.runtime import Runtime
 from parcelflow.database import actions, rounds, transformations
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
 from parcelflow.model.clock import Id, show_time
-from parcelflow.model.descriptors import MAINTENANCE, Json, for_round
+from parcelflow.model.descriptors import Json, for_round
 from parcelflow.model.errors import UsageError
 from parcelflow.model.records import Round, Transformation
 from parcelflow.model.statuses import InputStatus, Status
+from parcelflow.runtime import Runtime
+from parcelflow.runtime.context import RuntimeContext
 
 
 def round_for(key: str | None, since: datetime | None, until: datetime | None) -> Round | None:
@@ -27,8 +27,6 @@ def round_for(key: str | None, since: datetime | None, until: datetime | None) -
         raise UsageError(f"since ({show_time(since)}) must be before until ({show_time(until)}), which is excluded")
     if key and (len(key.encode(errors="replace")) > 255 or not key.isprintable()):
         raise UsageError("a round's key must be printable text of up to 255 bytes")
-    if key and key.startswith(MAINTENANCE):
-        raise UsageError(f"keys that start with {MAINTENANCE} are reserved; choose another")
     return Round(key or clock.now().isoformat(), since, until)
 
 
@@ -72,12 +70,12 @@ def pages(context: RuntimeContext, feeder: Feeder, round_: Round, bookmark: Json
     the round stays open, and its next feed makes another pass.
     """
     # After an edit of the goals, a file that is in a parcel for the old ones has to come round too.
-    is_edit = round_.key.startswith(MAINTENANCE)
+    is_edit = round_.by_policy
     statuses = (InputStatus.PROCESSED, InputStatus.ASSIGNED) if is_edit else (InputStatus.PROCESSED,)
     if "feeder" not in bookmark:
         for batch in context.inputs(after=bytes.fromhex(bookmark.get("input", ""))):
             again = [
-                Candidate(input_.lfn, input_.size, input_.appeared, for_round(input_, round_.key))
+                Candidate(input_.lfn, input_.size, input_.appeared, for_round(input_, round_.key, by_policy=is_edit))
                 for input_ in batch
                 if input_.status in statuses and round_.covers(input_.appeared)
             ]

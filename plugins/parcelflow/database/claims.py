@@ -11,6 +11,9 @@ from parcelflow.database.tx import Tx
 from parcelflow.model.batching import batched
 from parcelflow.model.clock import Id
 
+LOCK = "pack"
+"""Held for each batch that is packed, across the installation: nobody else claims a file or spends space meanwhile."""
+
 _c = FileClaims.c
 
 

@@ -1,4 +1,4 @@
-"""What is known of each storage element: its id, and whether it answered as itself when it was last asked."""
+"""What is known of each storage element: its id, whether it last answered as itself, and its downtimes."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from parcelflow.database.schema import Cleanups, DamagedCopies, Scrubs, StorageElements
+from parcelflow.database.schema import Bans, Cleanups, DamagedCopies, Scrubs, StorageElements
 from parcelflow.database.tx import Tx
+from parcelflow.model import clock
+from parcelflow.model.elements import Ban
 from parcelflow.model.reasons import NO_REASON, Reason
 
 _e = StorageElements.c
@@ -19,11 +21,15 @@ class ElementRecord(NamedTuple):
     outage: Reason = NO_REASON
     since: datetime | None = None
     prefix: str | None = None  # its lfn_prefix when it last answered as itself
+    mounts: Sequence[str] = ()  # that have been seen below its root
 
 
 def every(tx: Tx) -> dict[str, ElementRecord]:
     query = sa.select(_e.StorageElement, _e.ElementID, _e.Witnesses, _e.Outage, _e.Since, _e.Prefix)
-    return {se: ElementRecord(id_, tuple(witnesses), *rest) for se, id_, witnesses, *rest in tx.execute(query)}
+    return {
+        se: ElementRecord(id_, tuple(witnesses), outage, since, prefix, mounts or [])
+        for se, id_, witnesses, outage, since, prefix, mounts in tx.execute(query.add_columns(_e.Mounts))
+    }
 
 
 def save(tx: Tx, /, se: str, **columns: object) -> None:
@@ -35,3 +41,20 @@ def save(tx: Tx, /, se: str, **columns: object) -> None:
 def forget(tx: Tx, se: str) -> None:
     for table in (StorageElements, DamagedCopies, Cleanups, Scrubs):
         tx.execute(table.delete().where(table.c.StorageElement == se))
+
+
+_b = Bans.c
+
+
+def bans(tx: Tx) -> dict[str, Ban]:
+    rows = tx.execute(sa.select(Bans).where(_b.Until.is_(None) | (_b.Until > clock.now())))
+    return {row.StorageElement: Ban(*row) for row in rows}
+
+
+def impose_ban(tx: Tx, ban: Ban) -> None:
+    lift_ban(tx, ban.se)
+    tx.insert(Bans, [{"StorageElement": ban.se, "Since": ban.since, "Until": ban.until, "Author": ban.author}])
+
+
+def lift_ban(tx: Tx, se: str) -> None:
+    tx.execute(Bans.delete().where(_b.StorageElement == se))

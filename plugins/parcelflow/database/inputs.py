@@ -23,7 +23,7 @@ from parcelflow.model.clock import EPOCH, Id
 from parcelflow.model.descriptors import Descriptor, identity, is_from_round
 from parcelflow.model.reason_codes import load
 from parcelflow.model.reasons import NO_REASON, Reason
-from parcelflow.model.records import Input
+from parcelflow.model.records import ORDINARY, URGENT, Input
 from parcelflow.model.statuses import INPUT_MOVES, InputStatus
 
 _i = Inputs.c
@@ -31,14 +31,19 @@ _STATUS = {status.value: status for status in InputStatus}
 _COLUMNS = (
     _i.InputID, _i.LFN, _i.LFNSize, sa.type_coerce(_i.Descriptor, sa.Text), _i.Status, _i.ErrorCount,
     _i.Cause, _i.Detail, _i.Remedy, _i.StorageElements, _i.Appeared, _i.Since, _i.Due, _i.Checksum, _i.Refused,
+    _i.SHA256, _i.MD5, _i.Priority,
 )  # fmt: skip
-_FED = ("InputID", "InputHash", "LFN", "LFNSize", "Descriptor", "Appeared", "Checksum", "Detail", "Remedy")
+_WITHOUT_TURN = sa.case((_i.Priority == URGENT, URGENT), else_=ORDINARY)
+_ORDER = (_i.Priority, _i.Due, _i.InputID)
+_FED = (
+    "InputID", "InputHash", "LFN", "LFNSize", "Descriptor", "Appeared", "Checksum", "SHA256", "MD5", "Detail", "Remedy",
+)  # fmt: skip
 # The overview asks this of each transformation that waits, and building the query costs more than running it.
 _EXAMPLE = (
     sa.select(*_COLUMNS)
     .where(_i.TransformationID == sa.bindparam("tid"), _i.Status == sa.bindparam("status"))
     .where(_i.Cause == sa.bindparam("cause"), _i.StorageElements == sa.bindparam("ses"))
-    .order_by(_i.Due, _i.InputID)
+    .order_by(*_ORDER)
     .limit(1)
 )
 
@@ -54,24 +59,13 @@ class Member(NamedTuple):
 
 
 def _record(row: Sequence[Any], parse: Callable[[str], Descriptor]) -> Input:
-    id_, lfn, size, descriptor, status, errors, cause, detail, remedy, ses, appeared, since, due, checksum, refused = (
-        row
-    )
+    id_, lfn, size, descriptor, status, errors, cause, detail, remedy, ses, *rest = row
+    appeared, since, due, checksum, refused, sha256, md5, priority = rest
     reason = _reason(cause, detail, remedy, ses) if cause or detail else NO_REASON
     return Input(
-        id_,
-        lfn,
-        size,
-        parse(descriptor),
-        _STATUS[status],
-        errors,
-        reason,
-        appeared,
-        since,
-        due,
-        checksum,
-        bool(refused),
-    )
+        id_, lfn, size, parse(descriptor), _STATUS[status], errors, reason, appeared, since, due, checksum,
+        bool(refused), sha256, md5, priority,
+    )  # fmt: skip
 
 
 @lru_cache(maxsize=1024)
@@ -118,14 +112,18 @@ def _count(tx: Tx, tid: Id, lane: Lane, sizes: Sequence[int], sign: int) -> None
 
 
 def head(tx: Tx, tid: Id, lane: Lane, limit: int = BATCH, after: Input | None = None) -> list[Input]:
-    """Return the inputs of a lane that are due first, or next after `after`."""
+    """Return the inputs of a lane that come first, by priority and then by due time, or next after `after`."""
     if after is None:
-        return _select(tx, tid, *_in_lane(lane), order=(_i.Due, _i.InputID), limit=limit)
-    # Two plain ranges, because no one spelling of a row comparison uses the index on every database.
-    tied = _select(
-        tx, tid, *_in_lane(lane), _i.Due == after.due, _i.InputID > after.id, order=[_i.InputID], limit=limit
-    )
-    return tied or _select(tx, tid, *_in_lane(lane), _i.Due > after.due, order=(_i.Due, _i.InputID), limit=limit)
+        return _select(tx, tid, *_in_lane(lane), order=_ORDER, limit=limit)
+    # Plain ranges, because no one spelling of a row comparison uses the index on every database.
+    values = after.priority, after.due, after.id
+    for tied in (2, 1, 0):
+        same = [column == value for column, value in zip(_ORDER[:tied], values, strict=False)]
+        if found := _select(
+            tx, tid, *_in_lane(lane), *same, _ORDER[tied] > values[tied], order=_ORDER[tied:], limit=limit
+        ):
+            break
+    return found
 
 
 def example(tx: Tx, tid: Id, lane: Lane) -> Input | None:
@@ -147,7 +145,8 @@ def waiting_for(tid: Id, cause: str) -> tuple[sa.ColumnElement[bool], ...]:
 
 def of_lane(tx: Tx, tid: Id, lane: Lane, after: Id, limit: int) -> list[Input]:
     """Return a page of a lane whose inputs are not waiting, and so have no order of due times."""
-    return _select(tx, tid, *_in_lane(lane), _i.Due == EPOCH, _i.InputID > after, order=[_i.InputID], limit=limit)
+    unordered = _i.Priority == ORDINARY, _i.Due == EPOCH
+    return _select(tx, tid, *_in_lane(lane), *unordered, _i.InputID > after, order=[_i.InputID], limit=limit)
 
 
 def page(tx: Tx, tid: Id, after: Id = b"") -> list[Input]:
@@ -158,6 +157,16 @@ def for_lfns(tx: Tx, tid: Id, lfns: Iterable[str]) -> list[Input]:
     likely = (some for some in batched(lfns) if tx.may_have(_i.LFN, some, _i.TransformationID == tid))
     found = [input_ for some in likely for input_ in _select(tx, tid, IsIn(_i.LFN, some))]
     return sorted(found, key=lambda input_: input_.id)
+
+
+def any_unfinished(tx: Tx, tid: Id, name: str, *, besides: str) -> bool:
+    """Say whether any input of this LFN, or below this folder if `name` ends with a slash, is not final."""
+    lfn: sa.ColumnElement[str] = _i.LFN
+    named = (lfn > name) & (lfn < f"{name[:-1]}0") if name.endswith("/") else lfn == name  # "0" follows "/"
+    is_open = _i.Status.in_([status.value for status in InputStatus if not INPUT_MOVES.is_final(status)])
+    # Hiding the status from the planner keeps it on the index of LFNs.
+    where = _i.TransformationID == tid, named, lfn != besides, sa.case((is_open, 1), else_=0) == 1
+    return tx.execute(sa.select(_i.InputID).where(*where).limit(1)).first() is not None
 
 
 def of_file(tx: Tx, tids: Collection[Id], lfn: str) -> list[tuple[Id, Input]]:
@@ -203,7 +212,9 @@ def unknown(
     return new
 
 
-def add(tx: Tx, tid: Id, candidates: Sequence[Candidate], described: Collection[str] = ()) -> list[Candidate]:
+def add(
+    tx: Tx, tid: Id, candidates: Sequence[Candidate], described: Collection[str] = (), priority: int = ORDINARY
+) -> list[Candidate]:
     """Store the candidates that are new, and return them. Ids rise in commit order, so readers may page by id."""
     new = unknown(tx, tid, candidates, described)
     if not new:
@@ -211,24 +222,28 @@ def add(tx: Tx, tid: Id, candidates: Sequence[Candidate], described: Collection[
     latest = sa.select(_i.InputID).where(_i.TransformationID == tid).order_by(_i.InputID.desc()).limit(1)
     ids = clock.new_ids(len(new), after=tx.execute(latest).scalar())
     by_lane: dict[Lane, list[tuple[Any, ...]]] = defaultdict(list)
-    for id_, (digest, (lfn, size, appeared, descriptor, problem, checksum)) in zip(ids, new.items(), strict=True):
+    for id_, (digest, (lfn, size, appeared, descriptor, problem, *checksums)) in zip(ids, new.items(), strict=True):
         lane = lane_of(InputStatus.PROBLEMATIC, problem) if problem else FRESH
         words = itemgetter("Detail", "Remedy")(_explanation(lane, problem)) if problem else ("", "")
-        by_lane[lane].append((id_, digest, lfn, size, descriptor, appeared, checksum, *words))
+        by_lane[lane].append((id_, digest, lfn, size, descriptor, appeared, *checksums, *words))
     for lane, rows in by_lane.items():
         own = dict(zip(_FED, zip(*rows, strict=True), strict=True))
         fresh = {"Status": lane.status.value, "ErrorCount": 0, "Since": clock.now(), "Due": EPOCH, "Receipt": 0}
-        shared = {"Cause": lane.cause, "StorageElements": lane.ses, "Refused": lane != FRESH}
+        shared = {"Cause": lane.cause, "StorageElements": lane.ses, "Refused": lane != FRESH, "Priority": priority}
         tx.insert_columns(Inputs, own, TransformationID=tid, **fresh, **shared)
         _count(tx, tid, lane, own["LFNSize"], +1)
     return list(new.values())
 
 
 def describe(tx: Tx, tid: Id, changed: Sequence[Input]) -> None:
-    """Store what a feeder now says of inputs: the descriptor, the checksum, and whether it refuses them."""
+    """Store what a feeder now says of inputs: the descriptor, the checksums, and whether it refuses them."""
     if changed:
         update = Inputs.update().where(_i.TransformationID == tid, _i.InputID == sa.bindparam("id", type_=ID))
-        rows = [{"id": i.id, "Descriptor": i.descriptor, "Checksum": i.checksum, "Refused": i.refused} for i in changed]
+        rows = [
+            {"id": i.id, "Descriptor": i.descriptor, "Refused": i.refused}
+            | {"Checksum": i.checksum, "SHA256": i.sha256, "MD5": i.md5}
+            for i in changed
+        ]
         tx.execute(update, rows)
 
 
@@ -258,6 +273,9 @@ def move(
     """Take inputs, which must still be as they were read, along `path`. Passing Failed charges an error."""
     new = lane_of(path[-1], reason)
     values: dict[str, Any] = {"Status": new.status.value, "Due": due, "Receipt": receipt}
+    # An urgent input stays urgent while it waits. A turn has to be given again.
+    stays_urgent = path == (InputStatus.UNASSIGNED,)
+    values["Priority"] = _WITHOUT_TURN if stays_urgent else ORDINARY
     if reset_errors or InputStatus.FAILED in path:
         values["ErrorCount"] = 0 if reset_errors else _i.ErrorCount + 1
     lanes = defaultdict(list)
@@ -279,17 +297,18 @@ def move(
         _count(tx, tid, new, sizes, +1)
 
 
-def set_due(tx: Tx, tid: Id, times: Mapping[Id, datetime]) -> None:
-    if times:
+def set_priorities(tx: Tx, tid: Id, priorities: Mapping[Id, int]) -> None:
+    if priorities:
         update = Inputs.update().where(_i.TransformationID == tid, _i.InputID == sa.bindparam("id", type_=ID))
-        tx.execute(update, [{"id": id_, "Due": due} for id_, due in times.items()])
+        tx.execute(update, [{"id": id_, "Priority": priority} for id_, priority in priorities.items()])
 
 
 def wake(tx: Tx, tid: Id, lfns: Iterable[str]) -> int:
     """Make the waiting inputs for these files due at once."""
     waiting = [input_.id for input_ in for_lfns(tx, tid, lfns) if input_.status is InputStatus.UNASSIGNED]
+    update = Inputs.update().values(Due=EPOCH, Priority=_WITHOUT_TURN)
     for some in batched(waiting):
-        tx.execute(Inputs.update().where(_i.TransformationID == tid, IsIn(_i.InputID, some)).values(Due=EPOCH))
+        tx.execute(update.where(_i.TransformationID == tid, IsIn(_i.InputID, some)))
     return len(waiting)
 
 

@@ -1,7 +1,7 @@
 """What each worker has on each link just now. Workers share a link by these rows, and `status` shows them."""
 
 from collections.abc import Collection, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -50,3 +50,8 @@ def save(tx: Tx, lease: Id, tid: Id, usage: Mapping[Way, Usage]) -> None:
 
 def delete(tx: Tx, leases: Collection[Id]) -> None:
     tx.execute(LinkUsers.delete().where(IsIn(_u.Lease, leases)))
+
+
+def recent(tx: Tx) -> list[LinkUser]:
+    """Return the users that have reported lately. Workers do so twice a second, so the others are dead."""
+    return [user for user in every(tx) if abs(clock.now() - user.seen) < timedelta(seconds=10)]

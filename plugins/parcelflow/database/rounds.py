@@ -17,22 +17,23 @@ from parcelflow.model.descriptors import Json
 from parcelflow.model.records import Amount, Round
 
 _r = Rounds.c
+_ROUND = _r.RoundKey, _r.Since, _r.Until, _r.ByPolicy
 
 
 def find(tx: Tx, tid: Id, key: str) -> Round | None:
-    query = sa.select(_r.RoundKey, _r.Since, _r.Until).where(_r.TransformationID == tid, _r.RoundKey == key)
+    query = sa.select(*_ROUND).where(_r.TransformationID == tid, _r.RoundKey == key)
     row = tx.execute(query).first()
     return Round(*row) if row else None
 
 
 def start(tx: Tx, tid: Id, round_: Round) -> None:
-    dates = {"Since": round_.since, "Until": round_.until}
-    tx.insert(Rounds, [{"TransformationID": tid, "RoundKey": round_.key, "Bookmark": {}, "Finished": False, **dates}])
+    row = {"RoundKey": round_.key, "Since": round_.since, "Until": round_.until, "ByPolicy": round_.by_policy}
+    tx.insert(Rounds, [row], TransformationID=tid, Bookmark={}, Finished=False)
 
 
 def unfinished(tx: Tx, tid: Id) -> list[tuple[Round, Json]]:
-    query = sa.select(_r.RoundKey, _r.Since, _r.Until, _r.Bookmark).where(_r.TransformationID == tid, ~_r.Finished)
-    return [(Round(key, since, until), bookmark) for key, since, until, bookmark in tx.execute(query)]
+    query = sa.select(_r.Bookmark, *_ROUND).where(_r.TransformationID == tid, ~_r.Finished)
+    return [(Round(*fields), bookmark) for bookmark, *fields in tx.execute(query)]
 
 
 def advance(tx: Tx, tid: Id, key: str, bookmark: Json, *, finished: bool) -> None:

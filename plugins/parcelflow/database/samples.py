@@ -1,4 +1,4 @@
-"""A transformation's progress over time, in a bounded number of points."""
+"""Each transformation's progress and each storage element's space over time, in a bounded number of points."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -7,7 +7,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from parcelflow.database import counters, rounds, transformations
-from parcelflow.database.schema import Samples
+from parcelflow.database.schema import Samples, SpaceSamples
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
 from parcelflow.model.clock import Id
@@ -54,3 +54,34 @@ def take(tx: Tx, tid: Id) -> None:
 
 def most_crowded(times: Sequence[datetime]) -> datetime:
     return times[min(range(1, len(times) - 1), key=lambda index: times[index + 1] - times[index - 1])]
+
+
+_space = SpaceSamples.c
+
+
+class SpaceSample(NamedTuple):
+    at: datetime
+    files: int
+    bytes: int
+    free: int | None  # None if the storage does not say
+    total: int | None
+
+
+def read_space(tx: Tx, se: str) -> list[SpaceSample]:
+    rows = tx.execute(sa.select(SpaceSamples).where(_space.StorageElement == se).order_by(_space.At))
+    return [SpaceSample(*row[1:]) for row in rows]
+
+
+def latest_space(tx: Tx, se: str) -> SpaceSample | None:
+    row = tx.execute(
+        sa.select(SpaceSamples).where(_space.StorageElement == se).order_by(_space.At.desc()).limit(1)
+    ).first()
+    return SpaceSample(*row[1:]) if row else None
+
+
+def add_space(tx: Tx, se: str, sample: SpaceSample) -> None:
+    times = [old.at for old in read_space(tx, se)]
+    if sample.at not in times:
+        tx.insert(SpaceSamples, [dict(zip(_space.keys(), (se, *sample), strict=True))])
+    if len(times) >= MOST:
+        tx.execute(SpaceSamples.delete().where(_space.StorageElement == se, _space.At == most_crowded(times)))

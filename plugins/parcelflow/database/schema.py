@@ -26,6 +26,7 @@ ID = binary16()
 LFN = exact(MAX_LFN_BYTES)
 NAME = exact(100)
 WORD = exact(32)
+DIGEST = exact(64)
 CAUSE_BYTES, SES_BYTES, KEY_BYTES = 255, 1000, 1500
 CAUSE, SES = exact(CAUSE_BYTES), exact(SES_BYTES)
 DELTA_COLUMNS = ("LFNCountAdded", "LFNSizeAdded", "LFNCountFreed", "LFNSizeFreed")
@@ -49,6 +50,10 @@ def optional(name: str, kind: Kind) -> sa.Column[Any]:
     return sa.Column(name, kind)
 
 
+def _permissions() -> list[sa.Column[Any]]:
+    return [optional("Mode", sa.Integer), optional("OwnerID", sa.BigInteger), optional("GroupID", sa.BigInteger)]
+
+
 def _parcel() -> sa.Column[Any]:
     return key("ParcelID", ID, sa.ForeignKey("Parcels.ParcelID", ondelete="CASCADE"))
 
@@ -68,7 +73,7 @@ Transformations = table(
     column("Bookmark", JsonText),
     optional("FedAt", Utc),
     column("Flush", sa.Boolean),
-    column("Stirred", sa.Boolean),
+    column("HasWork", sa.Boolean),
     column("RecentFiles", sa.Integer),
     column("RecentFailures", sa.Integer),
     optional("Maintains", sa.Boolean),
@@ -93,6 +98,7 @@ Rounds = table(
     optional("Until", Utc),
     column("Bookmark", JsonText),
     column("Finished", sa.Boolean),
+    column("ByPolicy", sa.Boolean),
 )
 
 Actions = table(
@@ -130,9 +136,12 @@ Inputs = table(
     column("Receipt", sa.Integer),  # the chunk that says how it was Processed, or 0
     optional("Checksum", sa.BigInteger),
     optional("Refused", sa.Boolean),
+    optional("SHA256", DIGEST),
+    optional("MD5", DIGEST),
+    column("Priority", sa.BigInteger),
     # The hash covers the LFN too; leading with the LFN lets one index serve look-ups by name as well.
     sa.UniqueConstraint("TransformationID", "LFN", "InputHash", name="InputsByLFN"),
-    sa.Index("InputsByLane", "TransformationID", "Status", "Cause", "StorageElements", "Due", "InputID"),
+    sa.Index("InputsInOrder", "TransformationID", "Status", "Cause", "StorageElements", "Priority", "Due", "InputID"),
 )
 
 Parcels = table(
@@ -171,26 +180,21 @@ ParcelInputs = table("ParcelInputs", key("TransformationID", ID), key("ParcelID"
 # This key is what keeps a file in one live parcel at most, across the installation.
 FileClaims = table("FileClaims", key("LFN", LFN), column("TransformationID", ID), column("ParcelID", ID))
 
-Alarms = table(
-    "Alarms",
+# An alarm is about a parcel or else a step. Writers hold the transformation's lock.
+StandingAlarms = table(
+    "StandingAlarms",
     key("TransformationID", ID),
-    key("ParcelID", ID),
-    key("Kind", WORD),
-    key("StorageElement", NAME),
+    key("AlarmID", ID),
+    optional("ParcelID", ID),
+    optional("Step", exact(255)),
+    column("Kind", WORD),
+    column("StorageElement", NAME),
     column("Outage", sa.Boolean),
-    column("Message", ReasonText),
+    column("Reason", ReasonText),
     column("FirstSeen", Utc),
     column("LastSeen", Utc),
     column("Count", sa.Integer),
-)
-
-StepAlarms = table(
-    "StepAlarms",
-    key("TransformationID", ID),
-    key("Step", exact(255)),
-    key("Number", sa.Integer),
-    column("Reason", ReasonText),
-    column("FirstSeen", Utc),
+    sa.Index("StandingAlarmsByParcel", "TransformationID", "ParcelID"),
 )
 
 StorageElements = table(
@@ -201,6 +205,7 @@ StorageElements = table(
     column("Witnesses", JsonText),
     column("Outage", ReasonText),
     optional("Since", Utc),
+    optional("Mounts", JsonText),
     sa.UniqueConstraint("ElementID", name="StorageElementsByID"),
 )
 
@@ -278,8 +283,19 @@ ReceiptIndex = table("ReceiptIndex", key("LFN", LFN), key("TransformationID", ID
 # The built-in catalogue, and the queue of the built-in backend.
 
 Files = table(
-    "Files", key("LFN", LFN), column("Size", sa.BigInteger), optional("Checksum", sa.BigInteger), column("Created", Utc)
+    "Files",
+    key("LFN", LFN),
+    column("Size", sa.BigInteger),
+    optional("Checksum", sa.BigInteger),
+    column("Created", Utc),
+    optional("SHA256", DIGEST),
+    optional("MD5", DIGEST),
+    optional("Modified", Utc),
+    *_permissions(),
 )
+
+# The permissions of the folders that originals were copied from.
+Folders = table("Folders", key("LFN", LFN), *_permissions())
 
 Replicas = table(
     "Replicas",
@@ -288,10 +304,12 @@ Replicas = table(
     column("State", WORD),
     column("Registered", Utc),
     column("Modified", Utc),
-    column("Stamp", exact(255)),
-    column("Verified", sa.Boolean),
+    optional("Stamp", exact(255)),
+    column("Evidence", WORD),
+    optional("Checked", Utc),
     optional("Place", WORD),
     optional("Found", sa.Boolean),
+    optional("Location", exact(KEY_BYTES)),
     sa.Index("ReplicasByAge", "Registered"),
 )
 

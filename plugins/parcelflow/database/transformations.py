@@ -3,7 +3,7 @@
 Every write to a transformation's inputs or parcels starts with `lock`. That one row orders them all.
 """
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -16,6 +16,7 @@ from parcelflow.model.descriptors import Json
 from parcelflow.model.reasons import NO_REASON, Reason
 from parcelflow.model.records import Transformation
 from parcelflow.model.statuses import MOVES, FeederStatus, Status
+from parcelflow.model.units import parse_duration
 
 SYSTEM = "parcelflow"
 """The author of what no person did."""
@@ -47,7 +48,7 @@ def _record(row: Any) -> Transformation:
         bookmark=row.Bookmark,
         fed_at=row.FedAt,
         flush=row.Flush,
-        has_work=row.Stirred,
+        has_work=row.HasWork,
         recent_files=row.RecentFiles,
         recent_failures=row.RecentFailures,
         maintains=bool(row.Maintains),
@@ -88,7 +89,7 @@ def create(tx: Tx, new: Transformation) -> None:
             FeederStatus=new.feeder.value,
             Bookmark=new.bookmark,
             Flush=new.flush,
-            Stirred=new.has_work,
+            HasWork=new.has_work,
             RecentFiles=new.recent_files,
             RecentFailures=new.recent_failures,
             Maintains=new.maintains,
@@ -103,7 +104,7 @@ def update(tx: Tx, /, tid: Id, **columns: object) -> None:
 
 def mark_work(tx: Tx, tid: Id, *, has_work: bool = True) -> None:
     """Record that something has happened which the next cycle should look at. Whatever looks takes the mark off."""
-    update(tx, tid, Stirred=has_work)
+    update(tx, tid, HasWork=has_work)
 
 
 def move(
@@ -138,3 +139,9 @@ def priority(tx: Tx, tid: Id) -> int:
 def save_definition(tx: Tx, digest: str, body: Json) -> None:
     if definition(tx, digest) is None:
         tx.insert(Definitions, [{"DefinitionHash": digest, "Body": body}])
+
+
+def allowance(tx: Tx, transformation: Transformation, key: str) -> timedelta | None:
+    """Return one of the durations in the transformation's stored definition, such as `deadline`."""
+    text = definition(tx, transformation.definition).get(key)
+    return parse_duration(text) if text else None

@@ -9,10 +9,9 @@ from functools import cache
 from parcelflow.derive import routes
 from parcelflow.derive.planner import Node
 from parcelflow.derive.settings import Rules
-from parcelflow.packers.obstacles import Obstacle, obstacle_of, refuse
+from parcelflow.packers.obstacles import Obstacle, obstacle_of, readable, refuse
 from parcelflow.packers.place.budget import Budget
 from parcelflow.packers.place.settings import Limits, limit_at
-from parcelflow.packers.sources import readable
 from parcelflow.plugin import (
     Batch,
     Context,

@@ -1,5 +1,6 @@
-"""Cutting bulk work into pieces of bounded size."""
+"""Bulk work: cutting it into pieces of bounded size, and setting the garbage collector for it."""
 
+import gc
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import TypeVar
@@ -29,3 +30,11 @@ def by_weight(some: Iterable[Parcel]) -> Iterator[list[Parcel]]:
         weight += parcel.inputs
     if run:
         yield run
+
+
+def collect_less_often() -> None:
+    """Collect less often, which makes bookkeeping a sixth faster: batches make many objects and few cycles.
+
+    A still higher threshold saves no time, and lets SQLAlchemy's spent statements, which are cycles, pile up.
+    """
+    gc.set_threshold(50_000)

@@ -18,10 +18,8 @@ RELEASED_REQUEST = "released_request"
 STAGED_BY = "staged_by"
 REWRITTEN = "rewritten_at"
 DELIVERED_AGAIN = "delivered_again_at"
-RESERVED_KEYS = (ROUND, STAGING_REQUEST, RELEASED_REQUEST, STAGED_BY, REWRITTEN, DELIVERED_AGAIN)
-
-MAINTENANCE = "maintain:"
-"""Starts the key of a round that `maintain` has begun."""
+BY_POLICY = "by_policy"  # beside ROUND, where `maintain` and no person has brought the file round
+RESERVED_KEYS = (ROUND, BY_POLICY, STAGING_REQUEST, RELEASED_REQUEST, STAGED_BY, REWRITTEN, DELIVERED_AGAIN)
 
 _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
@@ -67,9 +65,10 @@ def is_from_round(item: Described) -> bool:
 
 
 def is_from_maintenance(item: Described) -> bool:
-    return str(item.descriptor.get(ROUND)).startswith(MAINTENANCE)
+    return BY_POLICY in item.descriptor
 
 
-def for_round(item: Described, key: str) -> Descriptor:
+def for_round(item: Described, key: str, *, by_policy: bool) -> Descriptor:
     """Return the descriptor under which an input comes round again. It does so once, however often it was delivered."""
-    return without(item.descriptor, (DELIVERED_AGAIN, REWRITTEN)) | {ROUND: key}
+    descriptor = without(item.descriptor, (DELIVERED_AGAIN, REWRITTEN, BY_POLICY)) | {ROUND: key}
+    return descriptor | {BY_POLICY: True} if by_policy else descriptor

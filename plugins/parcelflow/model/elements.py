@@ -1,5 +1,6 @@
 """Storage elements as the installation declares them, and the credentials for remote things."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -58,6 +59,8 @@ class Element(Settings):
     timeout: Annotated[Duration, Field(gt=timedelta(0))] = timedelta(seconds=60)
     prune: Duration | None = None
     keep_aside: Duration = timedelta(days=30)
+    trust_for: Duration = timedelta(days=1)
+    mode: str | None = None
     scrub: ScrubPolicy | None = None
     heal_at_most: Annotated[int, Field(strict=True, ge=0)] = 1000
 
@@ -77,6 +80,18 @@ class Element(Settings):
         if (info.data.get("url") or "").lower().startswith(("dav://", "davs://")):
             raise ValueError("WebDAV deletes a directory with whatever has just arrived in it; remove the key")
         return prune
+
+    @field_validator("mode", mode="before")
+    @classmethod
+    def _usable_mode(cls, mode: object, info: ValidationInfo) -> object:
+        if mode is None:
+            return None
+        if not (isinstance(mode, str) and re.fullmatch("0?[4-7][0-7]{2}", mode)):
+            raise ValueError('write it in octal and in quotes, such as "0644", and let the owner read')
+        protocol, is_remote, _ = (info.data.get("url") or "").lower().partition("://")
+        if is_remote and protocol not in ("file", "local", "sftp", "ssh"):
+            raise ValueError(f"{protocol}:// storage keeps no modes; remove the key")
+        return mode
 
     @field_validator("scrub")
     @classmethod

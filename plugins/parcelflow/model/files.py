@@ -1,11 +1,12 @@
-"""Files and their copies: as the catalogue lists them, and as storage shows them."""
+"""Files and their copies: what the catalogue knows, what storage shows, and what a sighting does to an entry."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
 from datetime import datetime
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from parcelflow.model.checksums import NO_CHECKSUMS, Checksums
 from parcelflow.model.reasons import Reason
 
 Copy = tuple[str, str]
@@ -13,15 +14,27 @@ Copy = tuple[str, str]
 
 
 class ReplicaState(StrEnum):
-    GOOD = "Good"
-    CORRUPT = "Corrupt"  # it is known to be bad, so it may be set aside and replaced
-    CONFLICTING = "Conflicting"  # it differs from the catalogue, and only a person can say which is right
-    LOST = "Lost"  # nothing is under its name
+    GOOD = "Good"  # nothing is known against it. Its evidence says how much is known for it
+    CORRUPT = "Corrupt"  # it has rotted, or a person has ruled against it, so it may be set aside and replaced
+    UNREADABLE = "Unreadable"  # storage has it, and does not give its bytes back
+    CONFLICTING = "Conflicting"  # somebody wrote other bytes there, and only a person can say which are right
+    LOST = "Lost"  # no file is under its name
     REMOVING = "Removing"  # a worker may delete it at any moment
     UNDECLARED = "Undeclared"  # its storage element is not in the installation file; this is never stored
 
 
-DAMAGED = (ReplicaState.CORRUPT, ReplicaState.CONFLICTING, ReplicaState.LOST)
+DAMAGED = (ReplicaState.CORRUPT, ReplicaState.UNREADABLE, ReplicaState.CONFLICTING, ReplicaState.LOST)
+
+
+class Evidence(StrEnum):
+    """What we know of a copy's bytes."""
+
+    LISTED = "listed"  # a dump names it, and we have not looked
+    SEEN = "seen"  # we have looked at it, and have not compared it under this modification time
+    VERIFIED = "verified"  # it had the file's checksums under this stamp
+    TOUCHED = "touched"  # it was verified under this modification time, and has had another stamp since
+    FAILED = "failed"  # it was verified under this modification time, and a read or a recall has failed since
+    REJECTED = "rejected"  # a person has ruled against it
 
 
 class Place(StrEnum):
@@ -41,146 +54,21 @@ class Place(StrEnum):
         return self in (Place.TAPE, Place.BOTH)
 
 
-class Replica(NamedTuple):
-    state: ReplicaState = ReplicaState.GOOD
-    registered: datetime | None = None
-    modified: datetime | None = None  # as storage showed it; None where the catalogue does not keep it
-    stamp: str | None = None
-    verified: bool = False  # under that stamp, a good copy was checksummed, or a person called a corrupt one bad
-    place: Place | None = None  # as a tape system last gave it
-    found: bool = False  # by a scan, so it may have been there long before it was registered
+class Permissions(NamedTuple):
+    """Of a file or folder. The ids are None where they mean nothing on this host."""
+
+    mode: int  # without the set-id bits
+    owner: int | None = None
+    group: int | None = None
+
+    def within(self, other: "Permissions") -> "Permissions":
+        return self._replace(mode=self.mode & other.mode)
 
     @property
-    def arrived(self) -> datetime | None:
-        return self.modified if self.found else self.registered
-
-    @property
-    def is_unseen(self) -> bool:
-        """Whether it was taken from a dump, and has been neither read nor scanned since."""
-        return self.state is ReplicaState.GOOD and self.stamp == ""
-
-    @property
-    def may_be_new_version(self) -> bool:
-        """Whether someone else put it there, and it has been written to since it was found."""
-        return bool(self.found and self.modified and self.registered and self.modified > self.registered)
-
-    @property
-    def is_present(self) -> bool:
-        return self.state is not ReplicaState.LOST
-
-    @property
-    def is_rejected(self) -> bool:
-        """Whether a person has confirmed that it is corrupt. Otherwise it may be a new version of the file."""
-        return self.state is ReplicaState.CORRUPT and self.verified
-
-
-class File(NamedTuple):
-    lfn: str
-    size: int
-    checksum: int | None
-    created: datetime
-    replicas: Mapping[str, Replica]
-
-    @property
-    def good(self) -> list[str]:
-        """The storage elements whose replica counts as a copy."""
-        return [se for se, replica in self.replicas.items() if replica.state is ReplicaState.GOOD]
-
-    @property
-    def conflicting(self) -> list[str]:
-        """The SEs whose copies conflict. While there are any, the file is neither copied nor freed."""
-        return [se for se, replica in self.replicas.items() if replica.state is ReplicaState.CONFLICTING]
-
-    def after(self, sighting: "Sighting", now: datetime) -> "File":
-        """Return the entry as it should be, given what was seen."""
-        old = self.replicas.get(sighting.se)
-        if (old and old.state is ReplicaState.REMOVING) or (sighting.listed and sighting.listed != old):
-            return self
-        file = self if old and _stays_lost(old, sighting) else self._after_look(sighting, old, now)
-        return file.with_place(sighting.se, sighting.place) if sighting.place else file
-
-    def with_place(self, se: str, place: Place) -> "File":
-        """Return the entry as it should be, given what the tape system of `se` says."""
-        old = self.replicas.get(se)
-        if not old or old.state is ReplicaState.REMOVING:
-            return self
-        return self._with(se, old._replace(place=place, state=ReplicaState.LOST if place is Place.LOST else old.state))
-
-    def _after_look(self, sighting: "Sighting", old: Replica | None, now: datetime) -> "File":
-        se, stat = sighting.se, sighting.stat
-        if stat is None:
-            if old and old.state is not ReplicaState.CONFLICTING:
-                return self._with(se, old._replace(state=ReplicaState.LOST))
-            return self.without([se])  # taking a conflicting file away ends the conflict
-        present = old if old and old.is_present else None
-        registered, *kept = (
-            (present.registered, present.place, present.found) if present else (now, None, sighting.found)
-        )
-        seen = Replica._make(
-            (ReplicaState.GOOD, registered, stat.modified, stat.stamp, sighting.checksum is not None, *kept)
-        )
-        never_copied = self.checksum is None and self.replicas.keys() <= {se} and not (old and old.stamp is None)
-        if never_copied and (stat.size > self.size or (sighting.vouched and stat.size == self.size)):
-            return File(self.lfn, stat.size, sighting.checksum, self.created, {se: seen})
-        if stat.size != self.size or self._contradicts(sighting, present):
-            if present and present.is_rejected and present.stamp == stat.stamp:
-                return self
-            return self._with(se, seen._replace(state=self._state_of_unlike(old, stat), verified=False))
-        if present and present.is_unseen:
-            if sighting.checksum is None and not sighting.found:
-                return self  # its size alone does not bear the dump out
-        elif self.checksum is not None and sighting.checksum is None and present:
-            return self  # if it has been touched, its old stamp makes the next user read it
-        checksum = self.checksum if sighting.checksum is None else sighting.checksum
-        return File(self.lfn, self.size, checksum, self.created, {**self.replicas, se: seen})
-
-    def with_listed_copy(self, other: "File") -> "File":
-        """Return the entry with the copy that a dump lists, unless that is known already, or is another file."""
-        if self.differs_from(other.size, other.checksum):
-            return self
-        # A wrong checksum would condemn the copies that were seen, so a dump gives one only to a file that has none.
-        takes_checksum = self.checksum is None and all(replica.is_unseen for replica in self.replicas.values())
-        checksum = other.checksum if takes_checksum else self.checksum
-        return self._replace(checksum=checksum, replicas={**other.replicas, **self.replicas})
-
-    def differs_from(self, size: int, checksum: int | None) -> bool:
-        return size != self.size or len({self.checksum, checksum} - {None}) > 1
-
-    def without(self, ses: Collection[str]) -> "File":
-        return self._replace(replicas={se: replica for se, replica in self.replicas.items() if se not in ses})
-
-    def within(self, declared: Collection[str]) -> "File":
-        """Return the entry as the installation sees it: a copy at an SE that is not declared does not count."""
-        file = self
-        for se, replica in self.replicas.items():
-            if se not in declared:
-                file = file._with(se, replica._replace(state=ReplicaState.UNDECLARED))
-        return file
-
-    def _contradicts(self, sighting: "Sighting", old: Replica | None) -> bool:
-        if self.checksum is not None:
-            return sighting.checksum not in (None, self.checksum)
-        if not (old and old.modified and sighting.stat) or old.is_unseen:
-            return False
-        # With no checksum to go by, a new date means a rewrite, and a further one means its repair.
-        return (old.modified != sighting.stat.modified) == (old.state is ReplicaState.GOOD)
-
-    def _state_of_unlike(self, old: Replica | None, stat: "Stat") -> ReplicaState:
-        """Judge a copy that differs. It is corrupt only if it was once right; otherwise the catalogue may be wrong."""
-        if old and old.stamp is None:  # another system's catalogue, which has the last word
-            return ReplicaState.CORRUPT
-        if (
-            not old
-            or old.is_unseen
-            or old.state in (ReplicaState.CONFLICTING, ReplicaState.LOST)
-            or stat.size > self.size
-        ):
-            return ReplicaState.CONFLICTING
-        never_compared = stat.size == self.size and old.state is ReplicaState.GOOD and not old.verified
-        return ReplicaState.CONFLICTING if never_compared and len(self.replicas) > 1 else ReplicaState.CORRUPT
-
-    def _with(self, se: str, replica: Replica) -> "File":
-        return File(self.lfn, self.size, self.checksum, self.created, {**self.replicas, se: replica})
+    def mode_under_another_group(self) -> int:
+        """The mode under which nobody gains a right, whoever is in the group."""
+        common = self.mode & (self.mode >> 3) & 0o7
+        return self.mode & ~0o77 | common << 3 | common
 
 
 class Stat(NamedTuple):
@@ -188,21 +76,199 @@ class Stat(NamedTuple):
 
     size: int
     modified: datetime
-    stamp: str  # differs once the file has been touched in any way
+    stamp: str  # the size, a colon, and whatever else differs once the file has been touched in any way
     identity: tuple[int, int] | None = None  # equal for two names of one file, where storage can tell
+    changed: datetime | None = None  # the change time, which no writer can set back, where storage has one
+    permissions: Permissions | None = None
+
+    @property
+    def last_touched(self) -> datetime:
+        return max(self.modified, self.changed or self.modified)
+
+
+class Replica(NamedTuple):
+    state: ReplicaState = ReplicaState.GOOD
+    registered: datetime | None = None
+    modified: datetime | None = None  # as storage or a dump showed it
+    stamp: str | None = None  # as storage showed it
+    evidence: Evidence | None = None  # None in a catalogue that keeps none, such as DIRAC's
+    checked: datetime | None = None  # when the evidence was taken
+    place: Place | None = None  # as a tape system last gave it
+    found: bool = False  # by a scan, so it may have been there long before it was registered
+    location: str | None = None  # its name on storage, if that is not its LFN
+
+    @property
+    def size(self) -> int | None:
+        """As storage showed it. Every kind of storage begins its stamps with that."""
+        return int(self.stamp.partition(":")[0]) if self.stamp else None
+
+    @property
+    def arrived(self) -> datetime | None:
+        return self.modified if self.found else self.registered
+
+    @property
+    def is_present(self) -> bool:
+        return self.state is not ReplicaState.LOST
+
+    @property
+    def is_faulty(self) -> bool:
+        """Whether it is there, and is bad through nobody's writing."""
+        return self.state in (ReplicaState.CORRUPT, ReplicaState.UNREADABLE)
+
+    @property
+    def is_offline(self) -> bool:
+        return self.place is Place.TAPE
+
+    @property
+    def verified(self) -> bool:
+        return self.evidence is Evidence.VERIFIED
+
+    @property
+    def was_verified(self) -> bool:
+        """Whether it has had the file's bytes under its modification time, so that other bytes can only be rot."""
+        return self.evidence in (Evidence.VERIFIED, Evidence.TOUCHED, Evidence.FAILED)
+
+    @property
+    def is_rejected(self) -> bool:
+        return self.evidence is Evidence.REJECTED
+
+
+class Failure(Enum):
+    """Of a read or a recall."""
+
+    PASSING = auto()  # it may have been the reader's fault, or bad luck
+    LASTING = auto()
 
 
 class Sighting(NamedTuple):
-    """What was seen under an LFN's name on a storage element, for the catalogue to record."""
+    """What was seen under a file's name on a storage element, for the catalogue to record."""
 
     lfn: str
     se: str
-    stat: Stat | None  # None: nothing is there
-    checksum: int | None = None  # if the file was read
-    vouched: bool = False  # an operator says that a file which was never copied is right as it is now
-    listed: Replica | None = None  # if given, the sighting is ignored unless the catalogue still lists just this
+    stat: Stat | None  # None: nothing is there. It says nothing beside a `failure`
+    checksum: int | None = None  # the adler32, if the file was read
+    sha256: str | None = None
+    md5: str | None = None
+    listed: Replica | None = None  # if given, the sighting is ignored once the copy has another state or stamp
     place: Place | None = None  # if a tape system was asked
     found: bool = False  # by a scan
+    failure: Failure | None = None
+    location: str | None = None  # the name that was looked at, if that is not the LFN
+
+    @property
+    def checksums(self) -> Checksums:
+        return Checksums(self.checksum, self.sha256, self.md5)
+
+
+class File(NamedTuple):
+    lfn: str
+    size: int
+    checksum: int | None  # the adler32
+    created: datetime
+    replicas: Mapping[str, Replica]
+    sha256: str | None = None
+    md5: str | None = None
+    modified: datetime | None = None  # of the original, as are the permissions. New copies get both
+    permissions: Permissions | None = None
+    unconfirmed: Checksums = NO_CHECKSUMS  # what an input's list says, and no read has shown yet; this is never stored
+
+    @property
+    def checksums(self) -> Checksums:
+        return Checksums(self.checksum, self.sha256, self.md5)
+
+    @property
+    def good(self) -> list[str]:
+        """The storage elements whose replica counts as a copy. `parcelflow.model.trust` says what it is good for."""
+        return [se for se, replica in self.replicas.items() if replica.state is ReplicaState.GOOD]
+
+    @property
+    def conflicting(self) -> list[str]:
+        """The SEs whose copies conflict. While there are any, the file is neither copied nor freed."""
+        return [se for se, replica in self.replicas.items() if replica.state is ReplicaState.CONFLICTING]
+
+    def name_at(self, se: str) -> str:
+        """Return the name under which storage has the copy at `se`, or would get it."""
+        return (self.replicas[se].location if se in self.replicas else None) or self.lfn
+
+    def differs_from(self, size: int, checksums: Checksums) -> bool:
+        return size != self.size or self.checksums.contradicts(checksums)
+
+    def with_checksums(self, checksums: Checksums) -> "File":
+        return self._replace(checksum=checksums.adler32, sha256=checksums.sha256, md5=checksums.md5)
+
+    def with_replica(self, se: str, replica: Replica) -> "File":
+        return self._replace(replicas={**self.replicas, se: replica})
+
+    def with_state(self, se: str, state: ReplicaState) -> "File":
+        return self.with_replica(se, self.replicas[se]._replace(state=state))
+
+    def without(self, ses: Collection[str]) -> "File":
+        return self._replace(replicas={se: replica for se, replica in self.replicas.items() if se not in ses})
+
+    def reclaimed(self, sighting: Sighting) -> "File":
+        """Take the mark of a removal off a copy that is still there. Only the holder of the file's lease may."""
+        replica = self.replicas.get(sighting.se)
+        is_marked = replica is not None and replica.state is ReplicaState.REMOVING
+        return self.with_state(sighting.se, ReplicaState.GOOD) if is_marked and sighting.stat else self
+
+    def within(self, declared: Collection[str]) -> "File":
+        """Return the entry as the installation sees it: a copy at an SE that is not declared does not count."""
+        file = self
+        for se in self.replicas:
+            if se not in declared:
+                file = file.with_state(se, ReplicaState.UNDECLARED)
+        return file
+
+    def as_listed(self, listed: Checksums) -> "File":
+        """Return the entry as an input sees it whose list gives these checksums."""
+        return self._replace(unconfirmed=listed.minus(self.checksums)) if listed else self
+
+    def with_listed_copy(self, other: "File") -> "File":
+        """Return the entry with the copy that a dump lists, unless that is known already, or is another file."""
+        if self.differs_from(other.size, other.checksums):
+            return self
+        file = self._replace(replicas={**other.replicas, **self.replicas})
+        # A wrong checksum would condemn the copies that were seen, so a dump gives one only to a file that has none.
+        is_unseen = all(replica.evidence is Evidence.LISTED for replica in self.replicas.values())
+        return file.with_checksums(other.checksums) if is_unseen and not self.checksums else file
+
+    def with_place(self, se: str, place: Place) -> "File":
+        """Return the entry as it should be, given what the tape system of `se` says."""
+        old = self.replicas.get(se)
+        if not old or old.state is ReplicaState.REMOVING:
+            return self
+        state = ReplicaState.LOST if place is Place.LOST else old.state
+        return self.with_replica(se, old._replace(place=place, state=state))
+
+    def after(self, sighting: Sighting, now: datetime) -> "File":
+        """Return the entry as it should be, given what was seen."""
+        se, old = sighting.se, self.replicas.get(sighting.se)
+        if _is_about_another_copy(sighting, old):
+            return self
+        if sighting.failure:
+            file = self.with_replica(se, _after_failure(old, sighting.failure)) if old else self
+        elif not sighting.stat:  # taking a conflicting file away ends the conflict
+            is_ours = old and old.state is not ReplicaState.CONFLICTING
+            file = self.with_state(se, ReplicaState.LOST) if is_ours else self.without([se])
+        else:
+            file = self if old and _stays_lost(old, sighting) else _after_look(self, sighting, sighting.stat, now)
+        return file.with_place(se, sighting.place) if sighting.place else file
+
+
+def _is_about_another_copy(sighting: Sighting, old: Replica | None) -> bool:
+    """Say whether the copy has changed since it was looked at, is a worker's to delete, or has another name."""
+    if (listed := sighting.listed) and (not old or (old.state, old.stamp) != (listed.state, listed.stamp)):
+        return True
+    if not old or old.state is ReplicaState.REMOVING:
+        return bool(old)
+    return old.is_present and not sighting.failure and old.location != sighting.location
+
+
+def _after_failure(old: Replica, failure: Failure) -> Replica:
+    if old.state is not ReplicaState.GOOD:
+        return old
+    state = ReplicaState.UNREADABLE if failure is Failure.LASTING else old.state
+    return old._replace(state=state, evidence=Evidence.FAILED if old.was_verified else old.evidence)
 
 
 def _stays_lost(old: Replica, sighting: Sighting) -> bool:
@@ -210,9 +276,93 @@ def _stays_lost(old: Replica, sighting: Sighting) -> bool:
 
     Such a system goes on listing a file that it has lost. And a new file under the name may never be read.
     """
-    if old.is_present or not old.place or not sighting.stat or sighting.checksum is not None:
+    if old.is_present or not old.place or not sighting.stat or sighting.checksums:
         return False
     return (sighting.place or old.place) is Place.LOST or sighting.stat.modified != old.modified
+
+
+def _after_look(file: File, sighting: Sighting, stat: Stat, now: datetime) -> File:
+    se, old, checksums = sighting.se, file.replicas.get(sighting.se), sighting.checksums
+    registered, place, found = (old.registered, old.place, old.found) if old and old.is_present else (now, None, None)
+    evidence = Evidence.VERIFIED if checksums else Evidence.SEEN
+    seen = Replica(
+        ReplicaState.GOOD, registered, stat.modified, stat.stamp, evidence, now, place,
+        sighting.found if found is None else found, sighting.location,
+    )  # fmt: skip
+    if _is_what_it_is_now(file, se, stat):
+        file = file._replace(size=stat.size) if stat.size != file.size else file
+    elif file.differs_from(stat.size, checksums):
+        return file.with_replica(se, _as_unlike(file, old, seen._replace(place=sighting.place or place), stat))
+    if checksums:
+        file = _after_read(file, se, stat, checksums)
+    elif old:
+        seen = _as_looked_at(file, old, seen)
+    file = file.with_replica(se, seen)
+    is_original = seen.found and sum(replica.found for replica in file.replicas.values()) == 1
+    # Until a copy has been read, nothing says that its new date belongs to this file's bytes.
+    is_the_file = seen.state is ReplicaState.GOOD and (checksums or not file.checksums)
+    if is_the_file and seen.found and (is_original or not file.modified):
+        return file._replace(modified=stat.modified, permissions=stat.permissions)
+    return file._replace(permissions=stat.permissions) if old and checksums and not file.permissions else file
+
+
+def _is_what_it_is_now(file: File, se: str, stat: Stat) -> bool:
+    """Say whether this is the only copy of a file that nobody has read, so that there is nothing to hold against it."""
+    if file.checksums or file.replicas.keys() - {se}:
+        return False
+    if not (old := file.replicas.get(se)):
+        return True
+    has_shrunk_by_itself = stat.size < file.size and old.modified == stat.modified
+    return old.evidence is not None and not has_shrunk_by_itself
+
+
+def _as_unlike(file: File, old: Replica | None, seen: Replica, stat: Stat) -> Replica:
+    """Judge a copy that differs from the file. It has rotted only if it was right under the same modification time."""
+    if old and old.evidence is None:  # another system's catalogue, which has the last word
+        return seen._replace(state=ReplicaState.CORRUPT)
+    if old and old.is_present and old.modified == stat.modified:
+        if old.state is ReplicaState.CORRUPT or (old.state is ReplicaState.CONFLICTING and old.stamp == stat.stamp):
+            return old._replace(stamp=stat.stamp)
+        if old.was_verified and stat.size <= file.size:  # rot does not make a file grow
+            # What was read is a tape system's disk copy. The tape is condemned only once a recall has given the same.
+            is_cached = seen.place is Place.BOTH and (old.state is ReplicaState.GOOD or old.stamp == stat.stamp)
+            state = ReplicaState.UNREADABLE if is_cached else ReplicaState.CORRUPT
+            return seen._replace(state=state, evidence=Evidence.FAILED)
+        if not file.checksums and len(file.replicas) == 1:
+            return seen._replace(state=ReplicaState.CORRUPT, evidence=Evidence.SEEN)
+    return seen._replace(state=ReplicaState.CONFLICTING, evidence=Evidence.SEEN)
+
+
+def _after_read(file: File, se: str, stat: Stat, checksums: Checksums) -> File:
+    """Give the file the checksums that it lacks.
+
+    An adler32 does not tell all files apart. So if the first SHA-256 comes from a copy that somebody may have written,
+    the other copies have to be compared with it afresh.
+    """
+    if not checksums.minus(file.checksums):
+        return file
+    old = file.replicas.get(se)
+    if checksums.sha256 and not file.sha256 and not (old and old.was_verified and old.modified == stat.modified):
+        for other, replica in file.replicas.items():
+            if replica.was_verified:
+                file = file.with_replica(other, replica._replace(evidence=Evidence.SEEN))
+    return file.with_checksums(file.checksums.plus(checksums))._replace(unconfirmed=file.unconfirmed.minus(checksums))
+
+
+def _as_looked_at(file: File, old: Replica, seen: Replica) -> Replica:
+    """Judge a listed copy that has the right size, and was not read."""
+    if old.state not in (ReplicaState.GOOD, ReplicaState.LOST):
+        was_only_the_size = not file.checksums and old.state is not ReplicaState.UNREADABLE
+        return seen if was_only_the_size else old
+    if old.was_verified and old.modified == seen.modified:
+        is_touched = old.verified and old.stamp != seen.stamp
+        return seen._replace(evidence=Evidence.TOUCHED if is_touched else old.evidence, checked=old.checked)
+    if old.is_present and old.evidence is Evidence.SEEN:
+        # Among copies that nobody has read, only the old date tells which one has been written to since.
+        is_rewritten = old.modified != seen.modified and not file.checksums and len(file.replicas) > 1
+        if old.stamp == seen.stamp or is_rewritten:
+            return old
+    return old if old.is_present and old.evidence is None else seen
 
 
 class Omission(NamedTuple):
@@ -228,11 +378,17 @@ class Reader(Protocol):
     No method opens a file that is only on tape.
     """
 
+    name: str
+
     def look(self, lfn: str) -> Stat | None: ...
+
+    def read(self, lfn: str, size: int = 0, pace: Callable[[int], None] = ...) -> Generator[bytes]: ...
 
     def checksum(self, lfn: str) -> tuple[int, Stat]: ...
 
-    def checksum_without_recall(self, lfn: str, *, is_trusted: bool) -> tuple[int | None, Stat]: ...
+    def is_offline(self, lfn: str) -> bool: ...
+
+    def offline_checksum(self, lfn: str) -> int | None: ...
 
     def expect_reads(self, lfns: Iterable[str]) -> None: ...
 

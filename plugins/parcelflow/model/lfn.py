@@ -1,4 +1,4 @@
-"""Logical file names and checksums."""
+"""Logical file names."""
 
 import re
 
@@ -80,13 +80,3 @@ def scratch_directory(lfn_prefix: str) -> str:
 
 def is_scratch(lfn: str) -> bool:
     return f"/{_SCRATCH}/" in lfn
-
-
-def parse_checksum(text: str | None) -> int | None:
-    """Read an adler32, however it is spelt. None means that there is none, and matches no checksum."""
-    digits = (text or "").strip().lower().removeprefix("ad:")
-    return int(digits, 16) if re.fullmatch(r"[0-9a-f]{1,8}", digits) else None
-
-
-def show_checksum(checksum: int) -> str:
-    return f"{checksum:08x}"

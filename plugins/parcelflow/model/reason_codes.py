@@ -48,6 +48,8 @@ class Why(Enum):
     MIXED_SCOPES = "the list mixes Rucio scopes", "make one list for each scope"
     MIXED_BUCKETS = "the inventory mixes buckets", "make one list for each bucket"
     NOT_ADLER32 = "the checksum is not an adler32", "correct it, or rename the column"
+    NOT_A_DIGEST = "the {kind} is not {digits} hexadecimal digits", "correct it, or rename the column"
+    UNCHECKED_DIGEST = "this backend can check only a list's adler32", "add that column, or take the others out"
     OTHER_CHECKSUM = "the list's checksum is not the catalogue's", "see `parcelflow why LFN`, and correct the list"
 
     # Feeding
@@ -67,7 +69,11 @@ class Why(Enum):
     UNBANNED = "{se} was banned, and is open again", "the next run goes on"
     CLOSED = "{se} is closed ({access}: false)", "open it in the installation file"
     NO_URL = "{se} has no url in the installation file", "give it one"
-    NO_ROOT = "the root directory of {se} is missing", "mount {root}; " + _NEW_DISK
+    NO_ROOT = "the root directory of {se} is missing", "mount {root}, or create it if it is new; " + _NEW_DISK
+    NO_MOUNT = (
+        "nothing is mounted at {path}, where {se} has a mount",
+        "mount it; if that folder is meant to be no mount, create the empty file {marker} in it",
+    )
     NO_ID = "{se} has no {file} in its root", "mount it, or write {id} in that file if it was deleted; " + _NEW_DISK
     OTHER_ID = "{se} is not the storage that it was", "mount the right disk, or correct its url; " + _NEW_DISK
     OTHER_PREFIX = (
@@ -81,6 +87,7 @@ class Why(Enum):
     )
     LOST_COPIES = "{se} is missing {count:#copy}", _LISTS + "a round restores them, or `lost {se} LIST` forgets them"
     CORRUPT_COPIES = "{se} has {count:#corrupt copy}", _LISTS + "a round sets them aside and replaces them"
+    UNREADABLE_COPIES = "{se} has {count:#unreadable copy}", _LISTS + "check the disk; a round replaces them"
     CONFLICTING_COPIES = "{se} has {count:#conflicting copy}", _LISTS + _RESOLVE
     NO_ANSWER = "{se} did not answer within {seconds:g}s", _AGAIN
     STORAGE_FAILED = "cannot {action} {se}: {error}", _AGAIN, "{message}"
@@ -92,7 +99,7 @@ class Why(Enum):
     )
     CLUSTER_OVER_HTTP = "over HTTP, {se} would list only one of its data servers", "use its root:// address"
     PARTIAL_LISTING = "a data server of {se} does not answer, so its listings are incomplete", _AGAIN
-    BEING_WRITTEN = "the file is still being written at {se}", "it is looked at again by itself"
+    BEING_WRITTEN = "the file is still being written at {se}", "it goes on by itself once its writer has closed it"
     CREDENTIALS = "the credentials for {se} cannot be used: {problem}", "renew or correct those of its connection"
     UNTRUSTED_REDIRECT = (
         "{se} redirects to {host}, which asks for credentials",
@@ -127,7 +134,8 @@ class Why(Enum):
     NOT_ACTIVE = "{name} is {status}", "`parcelflow resume {name}`", "{note}"
     UNDECIDED = "the packer has not decided on it", "it is offered to the packer again in every cycle"
     CLAIMED = "{holder} has the file in a parcel", "it goes on when that parcel ends"
-    GROWING = "the file has grown, so it is perhaps still being written", "it goes on once `min_age` has passed"
+    MARKER_LAST = "it is a marker, and goes after the files that it vouches for", "it goes on when they are finished"
+    GROWING = "the file has changed, so it is perhaps still being written", "it goes on once `min_age` has passed"
     UNCATALOGUED = "the catalogue does not know the file", "unless it is misspelt, register it, as with `scan SE`"
     NO_COPY = "the file has no copy at any storage element of the installation", "restore it, or declare its SE"
     NO_GROUP = "its descriptor has no {key!r} to group by", "correct `group_by` or the feeder"
@@ -135,7 +143,7 @@ class Why(Enum):
     GRACE = "its grace of {seconds:duration} is not over", "it goes on by itself after that"
     NO_COPY_YET = "it has no copy at {ses:or} yet", "it goes on when there is one"
     NO_COPY_TO_READ = "it has no copy at {ses:or} to be read from", "correct `from`"
-    NO_COPY_BESIDE = "it has no copy at {ses:or} to be beside", "it goes on when there is one"
+    NO_COPY_BESIDE = "`same_site_as` needs a copy at {ses:or} first", "it goes on when there is one"
     NONE_AT_SITE = "too few destinations of the goal {goal} are at the right site", "add one, or an `overflow`"
     NO_DESTINATION = "no destination of {goal} can take it ({causes:;})", "open one, give it a share, or make room"
     NOT_CHOSEN_YET = "{name} has not chosen for the group yet", "run {name}", "{group}"
@@ -191,7 +199,17 @@ class Why(Enum):
     CHANGED = "the file at {se} is corrupt or was rewritten", "restore it, move it away, or " + _RESOLVE
     OTHER_SIZE = CHANGED[0], CHANGED[1], "it has {found:,} bytes, not {expected:,}"
     OTHER_BYTES = CHANGED[0], CHANGED[1], "its adler32 is {found:08x}, not {expected:08x}"
+    UNREADABLE = "the copy at {se} cannot be read", "check the disk and retry, or `parcelflow lost {se} LIST`"
+    CACHE_DIFFERS = (
+        "the disk cache of {se} has other bytes than the file, though its tape may be right",
+        "have the site evict the file from the cache, and retry",
+    )
     CONFLICT = "its copies differ, and only a person can say which is right", _RESOLVE + ", or move one away"
+    TRUSTS_CORRUPT = (
+        "the copy at {se} is known to be corrupt, since its bytes changed though nobody wrote to it; "
+        "trust another copy or, if this one is the best that is left, add --even-if-corrupt",
+        "see `parcelflow why LFN`",
+    )
     NAME_TAKEN = "a different file has this name at {se}", "move it away, since it is never overwritten"
     APPEARED = "a file appeared at {se} during the copy", "the next attempt takes it on, if it is the same"
     CHANGING = "the file changed while it was being read or removed at {se}", "see what is writing to it"
@@ -224,7 +242,7 @@ class Why(Enum):
     NO_PLACE = "the tape system of {se} cannot say where the file is", "it is asked again by itself; ask the site"
     UNPROVEN_ON_TAPE = (
         "the file at {se} is only on tape, so it cannot be shown to be the right one",
-        "have the site recall it or delete it; if it was never scanned and you vouch for it, `parcelflow scan {se}`",
+        "have the site delete it; or `parcelflow scan {se}` and retry, so that it can be recalled and compared",
     )
     TAPE_DOWN = "the tape system of {se} cannot be asked: {error}", "it is asked again by itself; see whether it is up"
     TAPE_STUCK = (
@@ -274,7 +292,7 @@ class Why(Enum):
         "the scrub of {se} has taken more than twice its period",
         "see whether parcelflow_housekeeping runs, and whether `scrub.rate` is enough",
     )
-    SCRUB_UNREADABLE = "the scrub cannot read some copies at {se}", "put the disk or their rights right", "{lfn}"
+    SCRUB_UNREADABLE = "the scrub cannot read some copies at {se}", "check the disk and the files' permissions", "{lfn}"
 
     # Parcels
     IN_QUEUED_PARCEL = "in parcel {id} (Unassigned)", "the next run of {name} submits it", "{notes:;}"

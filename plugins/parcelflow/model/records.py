@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from parcelflow.model.checksums import Checksums
 from parcelflow.model.clock import EPOCH, Id, show_id, time_of
 from parcelflow.model.descriptors import Descriptor, Json
 from parcelflow.model.reasons import NO_REASON, Reason
@@ -15,12 +16,13 @@ Request = Mapping[str, Json]
 
 MAX_PARCEL_FILES = 1000
 
-_NEVER = datetime(7000, 1, 1, tzinfo=UTC)
+URGENT, ORDINARY = -1, 0
+"""Priorities of waiting inputs. The lowest is packed first, and those that wait for their turn have positive ones."""
 
 
-def due_in_turn(turn: datetime) -> datetime:
-    """Return a due time that never comes, but that sorts as `turn` does. Lanes are packed in order of due times."""
-    return _NEVER + (min(max(turn, EPOCH), datetime(4000, 1, 1, tzinfo=UTC)) - EPOCH)
+def priority_of_turn(turn: datetime) -> int:
+    """Return a priority that sorts as `turn` does."""
+    return max((turn - EPOCH) // timedelta(microseconds=1), 1)
 
 
 class Input(NamedTuple):
@@ -36,6 +38,13 @@ class Input(NamedTuple):
     due: datetime  # when a waiting input is next packed, at the latest
     checksum: int | None = None  # what its feeder says that the file's adler32 is
     refused: bool = False  # its feeder found fault with it, so only its feeder can clear it
+    sha256: str | None = None  # what its feeder says, like `checksum`
+    md5: str | None = None
+    priority: int = ORDINARY
+
+    @property
+    def checksums(self) -> Checksums:
+        return Checksums(self.checksum, self.sha256, self.md5)
 
     @property
     def fed(self) -> datetime:
@@ -44,7 +53,10 @@ class Input(NamedTuple):
     @property
     def has_turn(self) -> bool:
         """Whether it was last told to wait for its turn, and has not been woken since."""
-        return self.due >= _NEVER
+        return self.priority > ORDINARY
+
+    def is_due(self, now: datetime) -> bool:
+        return not self.has_turn and self.due <= now
 
 
 class Amount(NamedTuple):
@@ -150,6 +162,7 @@ class Round:
     key: str
     since: datetime | None = None
     until: datetime | None = None
+    by_policy: bool = False  # `maintain` has begun it, after an edit of the goals
 
     def covers(self, appeared: datetime) -> bool:
         return (not self.since or appeared >= self.since) and (not self.until or appeared < self.until)

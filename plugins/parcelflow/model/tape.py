@@ -27,5 +27,6 @@ def awaits_migration(file: File, se: str, elements: Mapping[str, Element]) -> bo
 
 
 def needs_recall(file: File, se: str, elements: Mapping[str, Element]) -> bool:
-    """Say whether the file has a good copy at `se` that is not known to be on the disks of its tape system."""
-    return elements[se].asks_tape and se in file.good and not ((place := file.replicas[se].place) and place.is_online)
+    """Say whether the file has a copy at `se` that is not known to be on the disks of its tape system."""
+    replica = file.replicas.get(se) if elements[se].asks_tape else None
+    return replica is not None and replica.is_present and not (replica.place and replica.place.is_online)

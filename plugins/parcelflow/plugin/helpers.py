@@ -1,10 +1,12 @@
 """The small tools that parcelflow's own plugins share. Any plugin may use them, but a release may change them."""
 
 from parcelflow.contracts.feeder import catalogued, delivered_again, earliest
-from parcelflow.contracts.request import Derivation, Product, check_migration, make
+from parcelflow.contracts.request import Derivation, Product, check_migration, make, verify_replica
 from parcelflow.contracts.settings import Moment, Plugin, TransformationName, expand, scope_of
 from parcelflow.database.seen import Seen
+from parcelflow.model import trust
 from parcelflow.model.batching import batched
+from parcelflow.model.checksums import Checksums, parse_checksum
 from parcelflow.model.conditions import Conditions, parse_state
 from parcelflow.model.descriptors import (
     DELIVERED_AGAIN,
@@ -21,22 +23,80 @@ from parcelflow.model.descriptors import (
 )
 from parcelflow.model.elements import Access, link_between
 from parcelflow.model.errors import ContentError
-from parcelflow.model.files import Omission, Reader
-from parcelflow.model.lfn import is_shown, is_under, lfn_problem, parse_checksum, quoted, scratch_directory
+from parcelflow.model.files import Evidence, Omission, Reader
+from parcelflow.model.lfn import is_shown, is_under, lfn_problem, quoted, scratch_directory
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.records import MAX_PARCEL_FILES, Transformation
 from parcelflow.model.settings import Count, Directory, Listed, Name, Percentage, Settings, Text, mistake, unknown
 from parcelflow.model.statuses import CANCELLED, INPUT_MOVES, SUCCEEDED, FeederStatus, Status
 from parcelflow.model.tape import awaits_migration, needs_recall
 from parcelflow.model.units import counted, parse_size, show_duration
+from parcelflow.replicas.inspection import Inspection
 
 __all__ = [
-    "CANCELLED", "DELIVERED_AGAIN", "INPUT_MOVES", "MAX_PARCEL_FILES", "RELEASED_REQUEST", "RESERVED_KEYS", "REWRITTEN",
-    "ROUND", "STAGED_BY", "STAGING_REQUEST", "SUCCEEDED", "Access", "Conditions", "ContentError", "Count", "Derivation",
-    "Descriptor", "Directory", "FeederStatus", "Json", "Listed", "Moment", "Name", "Omission", "Percentage", "Plugin",
-    "Product", "Reader", "Seen", "Settings", "Status", "Text", "Transformation", "TransformationName", "Why",
-    "awaits_migration", "batched", "canonical", "catalogued", "check_migration", "counted", "delivered_again",
-    "earliest", "expand", "is_from_maintenance", "is_shown", "is_under", "lfn_problem", "link_between", "make",
-    "mistake", "needs_recall", "parse_checksum", "parse_size", "parse_state", "quoted", "scope_of", "scratch_directory",
-    "show_duration", "unknown",
+    "CANCELLED",
+    "DELIVERED_AGAIN",
+    "INPUT_MOVES",
+    "MAX_PARCEL_FILES",
+    "RELEASED_REQUEST",
+    "RESERVED_KEYS",
+    "REWRITTEN",
+    "ROUND",
+    "STAGED_BY",
+    "STAGING_REQUEST",
+    "SUCCEEDED",
+    "Access",
+    "Checksums",
+    "Conditions",
+    "ContentError",
+    "Count",
+    "Derivation",
+    "Descriptor",
+    "Directory",
+    "Evidence",
+    "FeederStatus",
+    "Inspection",
+    "Json",
+    "Listed",
+    "Moment",
+    "Name",
+    "Omission",
+    "Percentage",
+    "Plugin",
+    "Product",
+    "Reader",
+    "Seen",
+    "Settings",
+    "Status",
+    "Text",
+    "Transformation",
+    "TransformationName",
+    "Why",
+    "awaits_migration",
+    "batched",
+    "canonical",
+    "catalogued",
+    "check_migration",
+    "counted",
+    "delivered_again",
+    "earliest",
+    "expand",
+    "is_from_maintenance",
+    "is_shown",
+    "is_under",
+    "lfn_problem",
+    "link_between",
+    "make",
+    "mistake",
+    "needs_recall",
+    "parse_checksum",
+    "parse_size",
+    "parse_state",
+    "quoted",
+    "scope_of",
+    "scratch_directory",
+    "show_duration",
+    "trust",
+    "unknown",
+    "verify_replica",
 ]  # fmt: skip

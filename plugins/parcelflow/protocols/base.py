@@ -12,13 +12,12 @@ from zlib_ng import zlib_ng
 
 from parcelflow.model.clock import Id, new_id, time_of
 from parcelflow.model.errors import StorageError
-from parcelflow.model.files import Omission, Place, Stat
+from parcelflow.model.files import Omission, Permissions, Place, Stat
 from parcelflow.model.lfn import TEMPORARY_PREFIX, is_under
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
 from parcelflow.protocols import listing, progress, reading
-from parcelflow.protocols.drafts import Draft, temporary_name
-from parcelflow.protocols.folders import KnownFolders
+from parcelflow.protocols.drafts import Draft, KnownFolders, fill, hidden_name, temporary_name
 from parcelflow.protocols.primitives import Primitives
 from parcelflow.protocols.reading import Pace, unpaced
 from parcelflow.protocols.tape_client import TapeClient
@@ -105,22 +104,14 @@ class Storage(Primitives):
             raise self.error(Why.CHANGING)
         return value, before
 
-    def checksum_without_recall(self, lfn: str, *, is_trusted: bool, pace: Pace = unpaced) -> tuple[int | None, Stat]:
-        """Do as `checksum`. For a file that is only on tape, return the one that the system keeps, or else None.
-
-        That checksum dates from when the file was written. So it stands in only for a copy that `is_trusted`, and
-        never clears one that has been found bad.
-        """
-        if not self.is_offline(lfn):
-            return self.checksum(lfn, pace)
-        if not (stat := self.look(lfn)):
-            raise self.error(Why.CHANGING)
+    def offline_checksum(self, lfn: str) -> int | None:
+        """Return the adler32 that a tape system keeps for a file that is only on tape. It dates from the write."""
         try:
-            return self.recorded_checksum(lfn) if is_trusted else None, stat
+            return self.recorded_checksum(lfn)
         except StorageError as error:  # XRootD says that an offline file does not exist
             if error.outage:
                 raise
-            return None, stat
+            return None
 
     def is_offline(self, lfn: str) -> bool:
         """Say whether the element has a tape system that does not have the file on its disks, or cannot tell."""
@@ -193,12 +184,9 @@ class Storage(Primitives):
     def put(self, lfn: str, content: bytes) -> None:
         """Write a small file, unless something has its name."""
         draft = self.draft(lfn, new_id(), len(content))
-        try:
-            draft.write(content)
-            draft.publish(zlib_ng.adler32(content))
-        except StorageError:
-            draft.discard()
-            raise
+        blocks = (block for block in [content])
+        for error in fill({lfn: draft}, blocks, lambda _: draft.publish(zlib_ng.adler32(content))).values():
+            raise error
 
     def draft(self, lfn: str, attempt: Id, size: int, folders: KnownFolders | None = None) -> Draft:
         return Draft(self, lfn, attempt, size, folders)
@@ -223,28 +211,56 @@ class Storage(Primitives):
             except (FileNotFoundError, NotADirectoryError):
                 self._require_root()
 
-    def delete_if(self, lfn: str, attempt: Id, still_wanted: Callable[[], bool]) -> bool:
-        """Delete a file unless `still_wanted` has become false by then, and say whether it went.
+    def delete_if(self, lfn: str, verified: Stat, attempt: Id, may_go: Callable[[], bool]) -> bool:
+        """Delete a file that is still as it was `verified`, unless `may_go` says no, and say whether it went.
 
         A process can be frozen for any time between asking and deleting. So the file first gets a name of the
-        attempt's own, and is put back if the answer is then no. Where renaming is refused, it is simply deleted.
+        attempt's own, the questions are asked then, and it is put back unless all is well. That also shows whether the
+        copy that is to stay is this very file under another name. Where renaming is refused, they are asked first.
         """
-        hidden = temporary_name(lfn, attempt)
-        if not still_wanted():
-            return False
-        if not self._hide(lfn, hidden):
-            self.delete(lfn)
+        if (current := self.look(lfn)) is None:
             return True
-        deleted = False
+        if current != verified:
+            raise self.error(Why.CHANGING)
+        self._require_no_writer(lfn, lfn)
+        hidden, deleted = hidden_name(lfn, attempt), False
+        if not self._hide(lfn, hidden):
+            if deleted := may_go():
+                self.delete(lfn)
+            return deleted
         try:
-            if still_wanted():
+            if may_go():
+                self._require_no_writer(lfn, hidden)
+                if not self.is_remote and not _is_same_but_for_its_name(self.look(hidden), verified):
+                    raise self.error(Why.CHANGING)
                 self.delete(hidden)
                 deleted = True
         finally:
             if not deleted:
-                with self._errors("write to"):
-                    self._rename(self._path(hidden), self._path(lfn))
+                self.put_back(lfn, attempt)
         return deleted
+
+    def put_back(self, lfn: str, attempt: Id) -> None:
+        """Give its name back to a file that the attempt has hidden, if there is one. Raises if the name is taken."""
+        if not (stat := self.look(hidden := hidden_name(lfn, attempt))):
+            return
+        if stat.identity and (there := self.look(lfn)) and there.identity == stat.identity:
+            self.delete(hidden)  # it was linked to its name already
+        else:
+            with self._errors("write to"):
+                self._rename(self._path(hidden), self._path(lfn))
+
+    def open_for_writing(self, lfns: Collection[str]) -> set[str]:
+        """Return those of the files that a process on this host is seen to have open for writing."""
+        return set()
+
+    def folder_permissions(self, folders: Iterable[str]) -> dict[str, Permissions]:
+        """Return the permissions of folders below the root, where the storage has any."""
+        return {}
+
+    def check_mounts(self, known: Collection[str]) -> list[str]:
+        """Return the mounts below the root. Raises if one that is `known`, or that the host declares, is missing."""
+        return []
 
     def aside_name(self, lfn: str, attempt: Id) -> str:
         return f"{self._prefix}/{ASIDE}/{time_of(attempt):%Y-%m-%d}-{attempt.hex()[-12:]}{lfn[len(self._prefix) :]}"
@@ -253,10 +269,15 @@ class Storage(Primitives):
         """Return the LFN that `aside_name` made this name for."""
         return f"{self._prefix}/{name[len(self._prefix) :].split('/', 3)[3]}"
 
-    def move(self, lfn: str, name: str) -> None:
-        """Give a file a name that nothing else has or will be given."""
+    def fitted(self, name: str) -> str:
+        """Return the name that `aside_name` gave, shortened if it is too long for the storage."""
+        return name
+
+    def move_aside(self, lfn: str, name: str) -> None:
+        """Give a file a name from `aside_name`. Only we may enter that folder, since the file leaves its own behind."""
         with self._errors("remove from"):
-            self._prepare_directory(posixpath.dirname(self._path(name)))
+            private = {self._path(f"{self._prefix}/{ASIDE}"): Permissions(0o700)}
+            self._prepare_directory(posixpath.dirname(self._path(name)), private)
             self._move(self._path(lfn), self._path(name))
 
     def prune(self, directory: str) -> None:
@@ -302,6 +323,15 @@ class Storage(Primitives):
             why = Why.LOST_ON_TAPE if place is Place.LOST else Why.OFFLINE if place else Why.NO_PLACE
             raise self.error(why, permanent=place is not None, outage=place is None)
 
+    def _require_no_writer(self, lfn: str, name: str) -> None:
+        with self._errors("look at"):
+            if self._has_writer(lfn, name):
+                raise self.error(Why.BEING_WRITTEN)
+
+    def _has_writer(self, lfn: str, name: str) -> bool:
+        """Say whether a process on this host has the file open for writing. It has `name` now."""
+        return False
+
     def _hide(self, lfn: str, name: str) -> bool:
         """Rename a file within its directory. False if it is gone, or the storage does not allow that."""
         try:
@@ -312,3 +342,7 @@ class Storage(Primitives):
             if not error.permanent:
                 raise
         return False
+
+
+def _is_same_but_for_its_name(stat: Stat | None, before: Stat) -> bool:
+    return stat is not None and (stat.size, stat.modified) == (before.size, before.modified)

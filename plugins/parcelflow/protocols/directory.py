@@ -6,18 +6,24 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import groupby
 from pathlib import Path
 
-from parcelflow.model.files import Omission, Stat
-from parcelflow.model.lfn import is_under
+from parcelflow.model.clock import Timer
+from parcelflow.model.files import Omission, Permissions, Stat
+from parcelflow.model.lfn import TEMPORARY_PREFIX, is_under
 from parcelflow.model.reason_codes import Why
-from parcelflow.protocols import progress
-from parcelflow.protocols.base import Storage
+from parcelflow.protocols import host, progress
+from parcelflow.protocols.modes import KEPT_BITS, PRIVATE_FILE, StorageWithModes
 from parcelflow.protocols.primitives import BLOCK, Entry, Writer
 
+NO_MOUNT_FILE = f"{TEMPORARY_PREFIX}no-mount"
+
+_PAGE, _HOLE = bytes(4096), bytes(1 << 16)
+_WRITERS_FRESH = 1.0  # seconds for which a search of all processes stands, where the kernel cannot be asked
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EXDEV)
 _SYNCFS = getattr(ctypes.CDLL(None, use_errno=True), "syncfs", None)
 _WRITE_BEHIND = 8 * BLOCK
@@ -26,10 +32,11 @@ _MANY = 32
 """From this many files on, one sync of their file system costs less than one each, even though it flushes others'."""
 
 
-class Directory(Storage):
+class Directory(StorageWithModes):
     is_remote = has_timeouts = reads_ranges = False
     has_directory_stamps = True
     write_buffer = 0
+    _writers: tuple[Collection[str], Timer] = (), Timer(0)
 
     def look_at_many(self, lfns: Collection[str], *, expected: bool) -> dict[str, Stat | None]:
         return {lfn: self.look(lfn) for lfn in lfns}  # a listing would have to look at each of its files too
@@ -77,19 +84,44 @@ class Directory(Storage):
                 _flush(path)
                 own.advance(0)
 
+    def open_for_writing(self, lfns: Collection[str]) -> set[str]:
+        paths = host.paths_open_for_writing() if lfns else set()
+        return {lfn for lfn in lfns if self.element.can_hold(lfn) and self._root + lfn[len(self._prefix) :] in paths}
+
+    def check_mounts(self, known: Collection[str]) -> list[str]:
+        """Mounts at or above the root need no remembering, since the id in the root gives their absence away."""
+        with self._errors("look at"):
+            root = Path(self._root or "/")
+            declared = (path for path in map(Path, host.declared_mounts()) if path != path.parent)
+            expected = {path for path in declared if path.is_relative_to(root) or root.is_relative_to(path)}
+            # Looking for that file also wakes an automounter, and resolving the path follows links in /etc/fstab.
+            wanted = [path for path in expected.union(map(root.joinpath, known)) if not (path / NO_MOUNT_FILE).exists()]
+            mounted = set(map(Path, host.mounts()))
+            for path in sorted(wanted) if mounted else ():
+                if path.resolve() not in mounted:
+                    raise self.error(Why.NO_MOUNT, path=path, marker=NO_MOUNT_FILE, outage=True)
+        below = (str(path.relative_to(root)) for path in mounted if root in path.parents)
+        return sorted(name for name in below if "/." not in f"/{name}")  # hidden ones, such as snapshots, come and go
+
     def space(self) -> tuple[int, int]:
         with self._errors("measure"):
-            usage = shutil.disk_usage(self._nearest())
+            self._require_root()
+            usage = shutil.disk_usage(self._root or "/")
         return usage.free, usage.total
 
     @property
     def volume(self) -> object:
         with self._errors("measure"):
-            return self._nearest().stat().st_dev
+            self._require_root()
+            return os.stat(self._root or "/").st_dev
 
-    def _nearest(self) -> Path:
-        """Return the root or, if it is not made yet, the nearest directory above it."""
-        return next(path for path in Path(self._root, "_").parents if path.exists())
+    def _has_writer(self, lfn: str, name: str) -> bool:
+        # Opening a file might recall it from tape.
+        if not self.element.tape and (answer := host.has_writer(self._path(name))) is not None:
+            return answer
+        if self._writers[1].expired:
+            self._writers = host.paths_open_for_writing(), Timer(_WRITERS_FRESH)
+        return self._path(lfn) in self._writers[0] or self._path(name) in self._writers[0]
 
     def _stat(self, path: str) -> Stat:
         info = os.lstat(path)
@@ -97,7 +129,11 @@ class Directory(Storage):
             raise self._not_a_file()
         # The change time gives away a rewrite that put the modification time back.
         stamp = f"{info.st_size}:{info.st_mtime_ns}:{info.st_ctime_ns}"
-        return Stat(info.st_size, datetime.fromtimestamp(info.st_mtime, UTC), stamp, (info.st_dev, info.st_ino))
+        modified, changed = datetime.fromtimestamp(info.st_mtime, UTC), datetime.fromtimestamp(info.st_ctime, UTC)
+        return Stat(info.st_size, modified, stamp, (info.st_dev, info.st_ino), changed, _permissions(info))
+
+    def _permissions_of(self, path: str) -> Permissions:
+        return _permissions(os.stat(path))
 
     def _is_directory(self, path: str) -> bool:
         try:
@@ -121,16 +157,33 @@ class Directory(Storage):
         finally:
             os.close(descriptor)
 
-    def _prepare_directory(self, path: str) -> None:
+    def _prepare_directory(self, path: str, permissions: Mapping[str, Permissions] = {}) -> None:
         self._require_inside(path)
-        super()._prepare_directory(path)
+        super()._prepare_directory(path, permissions)
+
+    def _make_directory(self, path: str, mode: int) -> None:
+        os.mkdir(path, mode)
+
+    def _change_mode(self, path: str, mode: int) -> None:
+        os.chmod(path, mode)
+
+    def _change_owner(self, path: str, owner: int, group: int) -> None:
+        os.chown(path, owner, group, follow_symlinks=False)
+
+    @property
+    def _may_do_anything(self) -> bool:
+        return os.geteuid() == 0
 
     def _make_directories(self, path: str) -> None:
         os.makedirs(path, exist_ok=True)
 
     def _create(self, path: str, size: int) -> Writer:
         self._require_inside(os.path.dirname(path))
-        return _NewFile(path)
+        return _NewFile(path, 0o666)
+
+    def _create_private(self, path: str, size: int) -> Writer:
+        self._require_inside(os.path.dirname(path))
+        return _NewFile(path, PRIVATE_FILE)
 
     def _rename(self, draft: str, path: str) -> None:
         try:
@@ -176,17 +229,24 @@ class Directory(Storage):
 
 
 class _NewFile:
-    """Writes without Python's file objects, which make three further system calls for each file."""
+    """Writes without Python's file objects, which make three further system calls for each file.
 
-    def __init__(self, path: str) -> None:
-        self._descriptor: int | None = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
+    Long runs of zeros become holes, so that a sparse file stays sparse whatever storage it has been through.
+    """
+
+    def __init__(self, path: str, mode: int) -> None:
+        self._descriptor: int | None = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode)
         self._size = self._on_its_way = 0
 
     def write(self, block: bytes) -> None:
         assert self._descriptor is not None
-        self._size += len(block)
-        while block:
-            block = block[os.write(self._descriptor, block) :]
+        for is_hole, run in _runs(block) if _HOLE in block else [(False, block)]:
+            self._size += len(run)
+            if is_hole:
+                os.ftruncate(self._descriptor, self._size)
+            unwritten = b"" if is_hole else run
+            while unwritten:
+                unwritten = unwritten[os.pwrite(self._descriptor, unwritten, self._size - len(unwritten)) :]
         if self._size - self._on_its_way >= _WRITE_BEHIND and hasattr(os, "posix_fadvise"):
             # Linux starts to write these bytes out, so the disk works meanwhile and the final sync is short.
             os.posix_fadvise(self._descriptor, self._on_its_way, self._size - self._on_its_way, os.POSIX_FADV_DONTNEED)
@@ -198,6 +258,16 @@ class _NewFile:
             os.close(descriptor)
 
     abort = close
+
+
+def _runs(block: bytes) -> Iterator[tuple[bool, bytes]]:
+    """Split a block into runs of pages, and say of each whether it is all zeros."""
+    pages = (block[start : start + len(_PAGE)] for start in range(0, len(block), len(_PAGE)))
+    return ((is_hole, b"".join(run)) for is_hole, run in groupby(pages, _PAGE.__eq__))
+
+
+def _permissions(info: os.stat_result) -> Permissions:
+    return Permissions(info.st_mode & KEPT_BITS, info.st_uid, info.st_gid)
 
 
 def _flush(path: str, *, whole: bool = False) -> None:

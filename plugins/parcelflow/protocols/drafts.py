@@ -1,25 +1,66 @@
-"""A copy on its way to its real name."""
+"""A copy on its way to its real name, and the directories that it goes to."""
 
 import posixpath
+import threading
 import time
-from contextlib import suppress
+from collections.abc import Callable, Generator, Mapping
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
 
 import xxhash
 
 from parcelflow.model.clock import Id
 from parcelflow.model.errors import StorageError
-from parcelflow.model.files import Stat
+from parcelflow.model.files import Permissions, Stat
 from parcelflow.model.lfn import TEMPORARY_PREFIX
 from parcelflow.model.reason_codes import Why
 from parcelflow.protocols import progress, reading
-from parcelflow.protocols.folders import KnownFolders
 from parcelflow.protocols.primitives import Primitives, Writer
 from parcelflow.protocols.retries import PAUSES
+
+_MOST_REMEMBERED = 4096
+
+
+@dataclass
+class _Folder:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    is_new: bool | None = None
+    is_prepared: bool = False
+
+
+class KnownFolders:
+    """What it knows may be out of date. That is safe, because publishing a copy never replaces a file."""
+
+    def __init__(self, storage: Primitives) -> None:
+        self._storage = storage
+        self._folder = lru_cache(_MOST_REMEMBERED)(lambda _path: _Folder())
+
+    def is_in_new_folder(self, lfn: str) -> bool:
+        """Say whether the file's directory was absent when it was first asked about. The name is then free."""
+        path = posixpath.dirname(self._storage._path(lfn))
+        if (folder := self._folder(path)).is_new is None:
+            with self._storage._errors("look at"), folder.lock:
+                if folder.is_new is None:
+                    folder.is_new = not self._storage._is_directory(path)
+        return folder.is_new
+
+    def prepare(self, path: str, permissions: Mapping[str, Permissions]) -> None:
+        if not (folder := self._folder(path)).is_prepared:
+            with folder.lock:
+                if not folder.is_prepared:
+                    self._storage._prepare_directory(path, permissions)
+                    folder.is_prepared = True
 
 
 def temporary_name(lfn: str, attempt: Id) -> str:
     return f"{lfn.rpartition('/')[0]}/{TEMPORARY_PREFIX}{attempt.hex()}-{xxhash.xxh3_64_hexdigest(lfn.encode())}"
+
+
+def hidden_name(lfn: str, attempt: Id) -> str:
+    """Return the name that a copy has for a moment before it is deleted. Unlike a draft, it may have to be put back."""
+    return f"{temporary_name(lfn, attempt)}-going"
 
 
 class Draft:
@@ -30,6 +71,8 @@ class Draft:
 
     def __init__(self, storage: Primitives, lfn: str, attempt: Id, size: int, folders: KnownFolders | None) -> None:
         self.modified: datetime | None = None  # to be kept, where the storage can set it
+        self.permissions: Permissions | None = None  # likewise. They must be given before the first byte
+        self.folder_permissions: Mapping[str, Permissions] = {}  # for the folders that it has to make, by their LFNs
         self.pace_of_reading_back: reading.Pace = reading.unpaced
         self._name = temporary_name(lfn, attempt)
         self._storage, self._lfn, self._size = storage, lfn, size
@@ -68,6 +111,7 @@ class Draft:
             self._verify(*self._measured, checksum)
             if self.modified:
                 storage._set_modified(draft, self.modified)
+            storage._set_permissions(draft, self.permissions)
             progress.current().check()
             storage._rename(draft, path)
             for pause in PAUSES:  # a redirector that has just been asked for the name takes a moment to learn of it
@@ -87,19 +131,25 @@ class Draft:
 
     def _begin(self) -> str:
         path = self._storage._path(self._name)
-        self._prepare(posixpath.dirname(path))
+        self._prepare(posixpath.dirname(path), self._permissions_by_path)
         self._begun = True
         return path
 
     def _open(self) -> Writer:
         if self._writer is None:
-            path = self._begin()
+            storage, path = self._storage, self._begin()
+            create = storage._create_private if self.permissions or storage.element.mode else storage._create
             try:
-                self._writer = self._storage._create(path, self._size)
+                self._writer = create(path, self._size)
             except FileNotFoundError:  # its directory was known, and has been pruned since
-                self._storage._prepare_directory(posixpath.dirname(path))
-                self._writer = self._storage._create(path, self._size)
+                storage._prepare_directory(posixpath.dirname(path), self._permissions_by_path)
+                self._writer = create(path, self._size)
         return self._writer
+
+    @property
+    def _permissions_by_path(self) -> dict[str, Permissions]:
+        held = filter(self._storage.element.can_hold, self.folder_permissions)
+        return {self._storage._directory_path(folder): self.folder_permissions[folder] for folder in held}
 
     def _read_back(self, path: str) -> tuple[int, int]:
         return reading.measure(self._storage, path, self._size, self.pace_of_reading_back)
@@ -107,3 +157,33 @@ class Draft:
     def _verify(self, size: int, found: int, checksum: int | None) -> None:
         if (size, found) != (self._size, checksum):
             raise self._storage.error(Why.NOT_STORED, size=size, expected=self._size, found=found)
+
+
+def fill(
+    drafts: Mapping[str, Draft], blocks: Generator[bytes], publish: Callable[[str], object]
+) -> dict[str, StorageError]:
+    """Write the blocks to each draft, and `publish` it by its key. Every draft that is not published is discarded.
+
+    A draft that fails stops no other, and its error is returned. An error of the blocks is raised.
+    """
+    errors, published = dict[str, StorageError](), set[str]()
+    try:
+        with closing(blocks):
+            for block in blocks:
+                for key in drafts.keys() - errors.keys():
+                    try:
+                        drafts[key].write(block)
+                    except StorageError as error:
+                        errors[key] = error
+                if drafts and len(errors) == len(drafts):
+                    break
+        for key in [key for key in drafts if key not in errors]:
+            try:
+                publish(key)
+                published.add(key)
+            except StorageError as error:
+                errors[key] = error
+    finally:
+        for key in drafts.keys() - published:
+            drafts[key].discard()
+    return errors

@@ -3,14 +3,14 @@
 import errno
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import ClassVar, NamedTuple, Protocol
 
 from parcelflow.model.elements import Element
 from parcelflow.model.errors import StorageError
-from parcelflow.model.files import Stat
+from parcelflow.model.files import Permissions, Stat
 from parcelflow.model.reason_codes import Why
 from parcelflow.protocols import progress
 from parcelflow.protocols.retries import BusyError
@@ -62,6 +62,8 @@ class Primitives(ABC):
     """The most bytes that one read holds, besides the ranges that are read ahead."""
     write_buffer: ClassVar[int] = 2 * BLOCK
     """The most bytes that one upload holds."""
+    keeps_modes: ClassVar[bool] = False
+    """Whether its files and folders have permissions."""
     stamp_is_digest: ClassVar[bool] = False
     """Whether two files of this kind that have one stamp have the same bytes."""
 
@@ -112,6 +114,13 @@ class Primitives(ABC):
         """Remove it only if it is empty at that moment. False if it stays, as where there is no such call."""
         return False
 
+    def _create_private(self, path: str, size: int) -> Writer:
+        """Create a file that nobody else may open before `_set_permissions`."""
+        return self._create(path, size)
+
+    def _set_permissions(self, path: str, permissions: Permissions | None) -> None:  # noqa: B027
+        """Give a new file its source's permissions. This does nothing, because most protocols have none."""
+
     def _set_modified(self, path: str, moment: datetime) -> None:  # noqa: B027
         """Set a file's modification time. This does nothing, because most protocols have no way to."""
 
@@ -141,7 +150,8 @@ class Primitives(ABC):
         if not self._is_directory(self._root or "/"):
             raise self.error(Why.NO_ROOT, root=self._root, outage=True)
 
-    def _prepare_directory(self, path: str) -> None:
+    def _prepare_directory(self, path: str, permissions: Mapping[str, Permissions] = {}) -> None:
+        """Make a directory, and those above it up to the root. `permissions` has theirs, by path."""
         if not self._is_directory(path):
             self._require_root()
             self._make_directories(path)

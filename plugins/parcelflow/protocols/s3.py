@@ -5,6 +5,8 @@ import hashlib
 from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
 
+import xxhash
+
 from parcelflow.model.clock import Id
 from parcelflow.model.elements import Credentials, Element
 from parcelflow.model.errors import StorageError
@@ -14,12 +16,13 @@ from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
 from parcelflow.protocols.background import PIECE
 from parcelflow.protocols.base import Storage
-from parcelflow.protocols.drafts import Draft
-from parcelflow.protocols.folders import KnownFolders
+from parcelflow.protocols.drafts import Draft, KnownFolders
 from parcelflow.protocols.primitives import BLOCK, Entry, NoRangesError, Writer
 from parcelflow.protocols.reading import range_header
 from parcelflow.protocols.s3_bucket import Bucket, stamp_of, stat_of
 from parcelflow.protocols.s3_writes import ObjectDraft
+
+_LONGEST_KEY = 1024  # bytes
 
 
 class S3(Storage):
@@ -52,6 +55,15 @@ class S3(Storage):
             for upload in self._call("list_multipart_uploads", Prefix=key).get("Uploads", ()):
                 if upload["Key"] == key:
                     self._call("abort_multipart_upload", Key=key, UploadId=upload["UploadId"])
+
+    def put_back(self, lfn: str, attempt: Id) -> None:
+        """Do nothing, because an object cannot be hidden."""
+
+    def fitted(self, name: str) -> str:
+        if (excess := len(self._path(name)[1:].encode()) - _LONGEST_KEY) <= 0:
+            return name
+        digest = xxhash.xxh3_64_hexdigest(name.encode())
+        return name.encode()[: -excess - len(digest)].decode(errors="ignore") + digest
 
     def create_root(self) -> None:
         """Do nothing, because a prefix needs no making and a bucket is not ours to make."""

@@ -13,15 +13,15 @@ import paramiko
 from paramiko.sftp import CMD_EXTENDED
 
 from parcelflow.model.elements import Credentials, Element
-from parcelflow.model.files import Stat
+from parcelflow.model.files import Permissions, Stat
 from parcelflow.model.reason_codes import Why
-from parcelflow.protocols.base import Storage
+from parcelflow.protocols.modes import KEPT_BITS, PRIVATE_FILE, StorageWithModes
 from parcelflow.protocols.primitives import BLOCK, Entry, Writer
 
 _WINDOW = 4 * BLOCK
 
 
-class Sftp(Storage):
+class Sftp(StorageWithModes):
     """Each call has a connection to itself, because paramiko's client cannot be shared by threads."""
 
     most_files = 8  # OpenSSH drops logins when more than ten are under way
@@ -86,7 +86,22 @@ class Sftp(Storage):
                 raise
 
     def _create(self, path: str, size: int) -> Writer:
-        return _Upload(self._client(), path)
+        return _Upload(self._client(), path, is_private=False)
+
+    def _create_private(self, path: str, size: int) -> Writer:
+        return _Upload(self._client(), path, is_private=True)
+
+    def _permissions_of(self, path: str) -> Permissions:
+        with self._client() as sftp:
+            return _permissions(sftp.stat(path))
+
+    def _make_directory(self, path: str, mode: int) -> None:
+        with self._client() as sftp:
+            sftp.mkdir(path, mode)
+
+    def _change_mode(self, path: str, mode: int) -> None:
+        with self._client() as sftp, _if_supported():
+            sftp.chmod(path, mode)
 
     def _rename(self, draft: str, path: str) -> None:
         self._require_absent(path)  # the protocol forbids a rename to replace a file, but not every server obeys
@@ -158,8 +173,8 @@ class _RefuseUnknownHost(paramiko.MissingHostKeyPolicy):
 
 
 class _Upload:
-    def __init__(self, connection: AbstractContextManager[paramiko.SFTPClient], path: str) -> None:
-        self._steps = self._upload(connection, path)
+    def __init__(self, connection: AbstractContextManager[paramiko.SFTPClient], path: str, *, is_private: bool) -> None:
+        self._steps = self._upload(connection, path, is_private)
         next(self._steps)
 
     def write(self, block: bytes) -> None:
@@ -172,19 +187,34 @@ class _Upload:
         self._steps.close()
 
     @staticmethod
-    def _upload(connection: AbstractContextManager[paramiko.SFTPClient], path: str) -> Generator[None, bytes | None]:
+    def _upload(
+        connection: AbstractContextManager[paramiko.SFTPClient], path: str, is_private: bool
+    ) -> Generator[None, bytes | None]:
         """Write each block that is sent in. As a generator, it can keep the connection's `with` open between them."""
         with connection as sftp:
             file = sftp.open(path, "wb", bufsize=0)
+            if is_private:
+                with _if_supported():
+                    file.chmod(PRIVATE_FILE)
             file.set_pipelined()
             while (block := (yield)) is not None:
                 file.write(block)
-            try:
+            with _if_supported():
                 sftp._request(CMD_EXTENDED, "fsync@openssh.com", file.handle)  # type: ignore[attr-defined]
-            except OSError as error:
-                if "unsupported" not in str(error).lower():  # paramiko keeps only the server's words
-                    raise
             file.close()
+
+
+@contextmanager
+def _if_supported() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if "unsupported" not in str(error).lower():  # paramiko keeps only the server's words
+            raise
+
+
+def _permissions(info: paramiko.SFTPAttributes) -> Permissions:
+    return Permissions((info.st_mode or 0) & KEPT_BITS)
 
 
 def _is_open(sftp: paramiko.SFTPClient) -> bool:
@@ -193,4 +223,4 @@ def _is_open(sftp: paramiko.SFTPClient) -> bool:
 
 def _stat(info: paramiko.SFTPAttributes) -> Stat:
     size, modified = info.st_size or 0, info.st_mtime or 0
-    return Stat(size, datetime.fromtimestamp(modified, UTC), f"{size}:{modified}")
+    return Stat(size, datetime.fromtimestamp(modified, UTC), f"{size}:{modified}", permissions=_permissions(info))

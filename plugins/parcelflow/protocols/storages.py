@@ -2,12 +2,14 @@
 
 import os
 import threading
+import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping
-from concurrent.futures import wait
-from functools import cached_property
+from concurrent.futures import Future, wait
+from functools import cached_property, partial
 from importlib import import_module
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 from urllib.parse import quote, urlsplit
 
 from parcelflow.config.installation import overlap_message, overlapping, root_of
@@ -34,19 +36,35 @@ _KINDS = {
 }
 """By protocol. Each is imported only when it is used, because its library may be slow to load, or absent."""
 
+_PATIENCE = 1.0  # seconds to wait for the roots of elements that may never be used
+
+
+class RealDirectory(NamedTuple):
+    path: str
+    inode: str | None  # written as a path, to be compared like one; None if there is no such directory
+
+
+def _resolve(root: str) -> RealDirectory:
+    try:
+        info = os.stat(root)
+    except OSError:
+        return RealDirectory(os.path.realpath(root), None)
+    return RealDirectory(os.path.realpath(root), f"/{info.st_dev}/{info.st_ino}")
+
 
 class Storages:
     def __init__(self, elements: Mapping[str, Element], folder: Path, resolve: Resolver) -> None:
         self.elements = elements
         self.expected = {se: ExpectedFiles() for se, element in elements.items() if element.tape_system}
+        self.roots = {se: root_of(element.url, folder) for se, element in elements.items() if element.url}
         self._folder = folder
         self._resolve = resolve
         self._open: dict[str, Storage] = {}
-        self._connecting = threading.Lock()
+        self._connecting = defaultdict[str, threading.Lock](threading.Lock)
 
     def __getitem__(self, se: str) -> Storage:
         if se not in self._open:
-            with self._connecting:
+            with self._connecting[se]:
                 self._open[se] = self._open.get(se) or self._connect(se)
         return self._open[se]
 
@@ -98,22 +116,33 @@ class Storages:
 
     def require_distinct(self) -> None:
         """Refuse elements that links or mounts make one, which their urls alone do not show."""
-        local = {se: root for se, root in self.roots.items() if "://" not in root}
-        inodes = {
-            se: "/{0.st_dev}/{0.st_ino}".format(os.stat(root)) for se, root in local.items() if os.path.isdir(root)
-        }
-        if pair := overlapping(local) or overlapping(inodes):
+        found = self.directories()
+        paths, inodes = {se: one.path for se, one in found.items()}, {se: one.inode for se, one in found.items()}
+        if pair := overlapping(paths) or overlapping({se: inode for se, inode in inodes.items() if inode}):
             raise ConfigError(overlap_message(*pair))
 
+    def directories(self) -> dict[str, RealDirectory]:
+        """Return where the roots on this host really are. One whose mount hangs is left out, and holds nothing up."""
+        wait(self._resolving.values(), max(self._patience_ends - time.monotonic(), 0))
+        return {se: future.result() for se, future in self._resolving.items() if future.done()}
+
     @cached_property
-    def roots(self) -> dict[str, str]:
-        roots = {se: root_of(element.url, self._folder) for se, element in self.elements.items() if element.url}
-        return {se: root if "://" in root else os.path.realpath(root) for se, root in roots.items()}
+    def _resolving(self) -> dict[str, Future[RealDirectory]]:
+        self._patience_ends = time.monotonic() + _PATIENCE
+        return {se: in_background(partial(_resolve, root)) for se, root in self.roots.items() if "://" not in root}
+
+    def _real_root(self, se: str) -> str:
+        if se not in self._resolving:
+            return self.roots[se]
+        seconds = self.elements[se].timeout.total_seconds()
+        if not wait([self._resolving[se]], seconds).done:
+            raise StorageError(se, Why.NO_ANSWER(se=se, seconds=seconds), outage=True)
+        return self._resolving[se].result().path
 
     def _connect(self, se: str) -> Storage:
         if se not in self.roots:
             raise StorageError(se, Why.NO_URL(se=se), permanent=True)
-        element, root = self.elements[se], self.roots[se]
+        element, root = self.elements[se], self._real_root(se)
         if problem := element.unsupported(se):
             raise StorageError(se, problem, permanent=True)
         is_remote, connect = "://" in root, cast(Callable[[str, Element, str, Credentials], Storage], self.kind(se))

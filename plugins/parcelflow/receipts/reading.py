@@ -12,9 +12,9 @@ from google.protobuf.message import Message
 from parcelflow.database import counters, receipts
 from parcelflow.database.connection import Database
 from parcelflow.database.receipts import Part
+from parcelflow.model.checksums import show_checksum
 from parcelflow.model.clock import show_id
 from parcelflow.model.descriptors import Json
-from parcelflow.model.lfn import show_checksum
 from parcelflow.model.records import Delta, Transformation
 from parcelflow.receipts import receipt_pb2 as pb
 from parcelflow.receipts import timing, versions

@@ -6,6 +6,8 @@ import shutil
 import time
 from pathlib import Path
 
+from ruamel.yaml import YAML
+
 import parcelflow
 from parcelflow.model.errors import UsageError
 
@@ -37,6 +39,9 @@ def write_project(folder: Path, *, every_example: bool) -> None:
 
 
 def write_raw_files(folder: Path) -> None:
+    """Write the samples, and the roots of the example's storage elements. Nothing else ever creates a root."""
+    for element in YAML(typ="safe").load(folder / _FIRST_EXAMPLE[0])["storage"].values():
+        (folder / element["url"]).mkdir(parents=True, exist_ok=True)
     generator, an_hour_ago = random.Random(0), time.time() - 3600
     for run in _RUNS:
         directory = folder / "data/buffer/exp/raw" / str(run)
@@ -44,7 +49,7 @@ def write_raw_files(folder: Path) -> None:
         for number in range(1, _FILES_PER_RUN + 1):
             path = directory / f"{number:04}.raw"
             path.write_bytes(generator.randbytes(generator.randrange(100_000, 300_000)))
-            os.utime(path, (an_hour_ago, an_hour_ago))  # or `min_age` would leave it for later
+            os.utime(path, (an_hour_ago, an_hour_ago))
 
 
 if __name__ == "__main__":

@@ -7,8 +7,6 @@ from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
-from parcelflow.core import goals
-from parcelflow.core.runtime import Runtime
 from parcelflow.database import plugin_state
 from parcelflow.database.transformations import INSTALLATION
 from parcelflow.model import clock
@@ -16,7 +14,12 @@ from parcelflow.model.descriptors import Json
 from parcelflow.model.errors import ParcelflowError, UsageError
 from parcelflow.model.settings import unknown
 from parcelflow.model.units import counted
-from parcelflow.service import browsing, check, consistency, doctor, losses, plan, resolution, scanning, space
+from parcelflow.replicas import checking, review, rulings, scanning
+from parcelflow.runtime import Runtime
+from parcelflow.service.campaigns import moves
+from parcelflow.service.data import browsing
+from parcelflow.service.running import plan
+from parcelflow.service.storage import check, doctor, space
 
 MOST_FILES = 20_000
 """A job's list is stored in the conf of an Airflow run, which is not made for more."""
@@ -34,6 +37,7 @@ class Job:
     under: str = "/"
     lfns: Sequence[str] = ()
     shown: str | None = None  # when the page was made on which a ruling was confirmed
+    even_if_corrupt: bool = False  # of `resolve`
 
 
 class Result(NamedTuple):
@@ -95,14 +99,14 @@ def _doctor(runtime: Runtime, job: Job) -> Result:
 def _check(runtime: Runtime, job: Job, *, read_all: bool) -> Result:
     runtime.require_se(job.subject)
     counts, examples = Counter[str](), dict[str, str]()
-    for fault, lfn in consistency.compare(runtime, job.subject, read_all=read_all):
+    for fault, lfn in checking.compare(runtime, job.subject, read_all=read_all):
         counts[fault] += 1
         examples.setdefault(fault, lfn)
-    goals.review(runtime)
+    review.review_queue(runtime)
     lines = [f"Found {counted(n, f'{fault} file')}, such as {examples[fault]}" for fault, n in counts.items()]
     if not lines:
         return Result(True, ["The catalogue agrees with the storage."])
-    return Result(False, [*lines, *_broken(goals.broken(runtime))])
+    return Result(False, [*lines, *_broken(review.broken(runtime))])
 
 
 def _scan(runtime: Runtime, job: Job) -> Result:
@@ -113,9 +117,9 @@ def _scan(runtime: Runtime, job: Job) -> Result:
 
 def _lost(runtime: Runtime, job: Job) -> Result:
     se, lfns, orphans = job.subject, None if job.kind == "all_lost" else job.lfns, list[str]()
-    if job.shown and (newer := losses.first_registered_after(runtime, se, lfns, datetime.fromisoformat(job.shown))):
+    if job.shown and (newer := rulings.first_registered_after(runtime, se, lfns, datetime.fromisoformat(job.shown))):
         raise UsageError(f"{newer} has arrived at {se} since you were asked, so nothing was declared lost; look again")
-    loss = losses.lost(runtime, se, lfns, partial(_name, orphans))
+    loss = rulings.lost(runtime, se, lfns, partial(_name, orphans))
     lines = [f"Unregistered {counted(loss.unregistered, 'copy')}."]
     if loss.not_there:
         lines.append(f"The catalogue had no copy at {se} of {counted(loss.not_there, 'file')} in the list.")
@@ -126,7 +130,13 @@ def _lost(runtime: Runtime, job: Job) -> Result:
 
 def _resolve(runtime: Runtime, job: Job) -> Result:
     left: list[str] = []
-    done = resolution.resolve(runtime, job.lfns, job.subject, lambda lfn, why: _name(left, f"{lfn}: {why}"))
+    done = moves.resolve(
+        runtime,
+        job.lfns,
+        job.subject,
+        lambda lfn, why: _name(left, f"{lfn}: {why}"),
+        even_if_corrupt=job.even_if_corrupt,
+    )
     lines = [f"Trusted {job.subject} for {counted(done.resolved, 'file')}, and left {done.left:,}.", *left]
     if done.condemned:
         lines.append(

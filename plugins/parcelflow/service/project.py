@@ -9,17 +9,16 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from parcelflow.config.definition import Definition
-from parcelflow.config.edits import Edits
-from parcelflow.config.folder import HOUSEKEEPING, JOBS, Folder
+from parcelflow.config.folder import HOUSEKEEPING, JOBS, Edits, Folder
 from parcelflow.config.installation import Installation, load_installation
 from parcelflow.contracts.resources import Resources
-from parcelflow.core.runtime import Runtime
 from parcelflow.database import migrate, urls
 from parcelflow.database.connection import Database
 from parcelflow.database.transformations import SYSTEM
 from parcelflow.model.elements import Resolver
 from parcelflow.model.errors import ConfigError
 from parcelflow.protocols.storages import Storages
+from parcelflow.runtime import Runtime
 from parcelflow.staging import queries
 
 __all__ = ["HOUSEKEEPING", "JOBS", "SYSTEM", "Definition", "Edits", "Project", "Runtime"]

@@ -1,4 +1,4 @@
-"""Staging requests, the copies that they hold, and the copies that they placed."""
+"""The tables of staging. A change here needs a migration."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -8,15 +8,40 @@ import sqlalchemy as sa
 
 from parcelflow.contracts.packer import DataParcel
 from parcelflow.database.bulk import IsIn
-from parcelflow.database.schema import Inputs
+from parcelflow.database.schema import ID, LFN, NAME, Inputs, column, key, optional, table
 from parcelflow.database.tx import Tx
+from parcelflow.database.types import Utc
 from parcelflow.model import clock
 from parcelflow.model.batching import BATCH, batched
 from parcelflow.model.clock import Id
 from parcelflow.model.files import Copy
 from parcelflow.model.records import StagingRequest
 from parcelflow.model.statuses import InputStatus
-from parcelflow.staging.tables import Holds, StagingFiles, StagingRequests, TemporaryCopies
+
+StagingRequests = table(
+    "StagingRequests",
+    key("TransformationID", ID),
+    key("Request", NAME),
+    column("Files", sa.BigInteger),
+    column("Created", Utc),
+    optional("Expires", Utc),
+    optional("Released", Utc),
+)
+
+StagingFiles = table("StagingFiles", key("TransformationID", ID), key("Request", NAME), key("LFN", LFN))
+
+Holds = table(
+    "Holds",
+    key("TransformationID", ID),
+    key("InputID", ID),
+    key("StorageElement", NAME),
+    column("LFN", LFN),
+    column("Request", NAME),
+    sa.Index("HoldsByLFN", "LFN"),
+)
+
+TemporaryCopies = table("TemporaryCopies", key("LFN", LFN), key("StorageElement", NAME))
+
 
 TABLES: Sequence[sa.Table] = (Holds, StagingFiles, StagingRequests)
 

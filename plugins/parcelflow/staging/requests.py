@@ -8,10 +8,7 @@ from itertools import chain
 
 from parcelflow.config.folder import Folder
 from parcelflow.core import quarantine
-from parcelflow.core.context import RuntimeContext
 from parcelflow.core.registration import register
-from parcelflow.core.runtime import Runtime
-from parcelflow.core.wake import wake_waiters
 from parcelflow.database import counters, inputs, plugin_state, transformations
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
@@ -22,6 +19,9 @@ from parcelflow.model.records import StagingRequest, Transformation
 from parcelflow.model.settings import check_name, unknown
 from parcelflow.model.statuses import WORKING, InputStatus
 from parcelflow.model.units import counted, show_duration
+from parcelflow.replicas.review import wake_waiters
+from parcelflow.runtime import Runtime
+from parcelflow.runtime.context import RuntimeContext
 from parcelflow.staging import queries
 
 _HELD_UP = (InputStatus.UNASSIGNED, InputStatus.PROBLEMATIC)

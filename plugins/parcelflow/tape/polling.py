@@ -1,27 +1,87 @@
-"""Asking one tape system about the copies that wait for migration, and about the files that were recalled."""
+"""Asking each tape system about migrations and recalls when its `poll` is due. One process at a time does this."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from parcelflow.contracts.tape import Location
-from parcelflow.core import places
-from parcelflow.core.runtime import Runtime
-from parcelflow.database import inputs, transformations, unmigrated
+from parcelflow.database import elements, inputs, transformations
 from parcelflow.database.connection import Session
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
 from parcelflow.model.batching import BATCH
 from parcelflow.model.clock import Timer
 from parcelflow.model.elements import TapePolicy
-from parcelflow.model.files import Place
+from parcelflow.model.errors import StorageError
+from parcelflow.model.files import Failure, Place, Sighting
 from parcelflow.model.reason_codes import Why
+from parcelflow.model.reasons import NO_REASON
 from parcelflow.model.statuses import InputStatus
+from parcelflow.replicas import places, store
+from parcelflow.runtime import STEP_SECONDS, Runtime
 from parcelflow.tape import queries
-from parcelflow.tape.queries import Recall
-from parcelflow.tape.recalls import by_ticket, waiting_inputs, waiting_transformations
+from parcelflow.tape.queries import PollState, Recall
+from parcelflow.tape.recalls import Recaller, by_ticket, waiting_inputs, waiting_transformations
+
+log = logging.getLogger(__name__)
 
 _MOST_FAILURES = 3
-"""After this many failed recalls of a file, the inputs that wait for it go into quarantine."""
+"""After this many failed recalls, a copy is unreadable, and the inputs that wait for it go into quarantine."""
+
+
+def poll_if_due(runtime: Runtime) -> None:
+    """Poll each tape system whose `poll` is due, and see to its recalls."""
+    for se, policy in policies(runtime).items():
+        if _is_due(runtime.db.read(queries.poll_state, se), policy):
+            runtime.db.if_free(f"tape-{se}", partial(_tend, runtime, se, policy, True))
+
+
+def update_recalls(runtime: Runtime) -> None:
+    """Release the files that are no longer needed, and ask for those that are, without waiting for a poll."""
+    for se, policy in policies(runtime).items():
+        runtime.db.if_free(f"tape-{se}", partial(_tend, runtime, se, policy, False))
+
+
+def policies(runtime: Runtime) -> dict[str, TapePolicy]:
+    """Return the policy of each storage element whose tape system we ask."""
+    storage = runtime.installation.storage
+    return {se: element.tape_system for se, element in storage.items() if element.tape_system and element.asks_tape}
+
+
+def _is_due(state: PollState, policy: TapePolicy) -> bool:
+    return bool(state.bookmark) or clock.now() >= state.polled + policy.poll
+
+
+def _tend(runtime: Runtime, se: str, policy: TapePolicy, may_poll: bool, session: Session) -> None:
+    state = before = session.read(queries.poll_state, se)
+    polls = may_poll and _is_due(state, policy)
+    if se in session.read(elements.bans) or (may_poll and not polls):
+        return
+    try:
+        if session.read(_has_recalls, se) or (polls and session.read(store.unmigrated, se, "")):
+            state = state._replace(polled=clock.now()) if polls else state
+            runtime.open_storage(se)
+            if polls:
+                state = state._replace(
+                    bookmark=Poller(runtime, session, se, policy, Timer(STEP_SECONDS)).run(state.bookmark)
+                )
+            Recaller(runtime, session, se, policy, Timer(STEP_SECONDS)).run()
+        if polls:  # only a poll asks about every file, and so shows that an outage is over
+            state = state._replace(outage=NO_REASON, since=None)
+    except StorageError as error:
+        log.warning("%s", error)
+        state = state._replace(bookmark="", outage=error.reason, since=state.since or clock.now())
+    if state != before:
+        session.write(queries.save_poll_state, se, state)
+
+
+def _has_recalls(tx: Tx, se: str) -> bool:
+    return bool(queries.recalls(tx, se, "") or waiting_transformations(tx, se))
+
+
+def _has_failed(location: Location) -> bool:
+    return location.place is Place.TAPE and bool(location.failure)
 
 
 @dataclass
@@ -36,7 +96,7 @@ class Poller:
         """Poll the files beyond `after`. Return the last LFN if time runs out, and otherwise nothing."""
         while True:
             recalls = {recall.lfn: recall for recall in self.session.read(queries.recalls, self.se, after)}
-            if not (lfns := sorted({*recalls, *self.session.read(unmigrated.page, self.se, after)})[:BATCH]):
+            if not (lfns := sorted({*recalls, *self.session.read(store.unmigrated, self.se, after)})[:BATCH]):
                 return ""
             self._poll(lfns, [recalls[lfn] for lfn in lfns if lfn in recalls and recalls[lfn].asked])
             after = lfns[-1]
@@ -50,7 +110,13 @@ class Poller:
         for ticket, some in tickets.items():
             locations |= self.runtime.identities.locate(self.se, some, ticket)
         places.record(self.runtime, files, places.located(files, self.se, locations))
+        failed = [r for r in recalls if r.lfn in locations and _has_failed(locations[r.lfn])]
+        self.runtime.catalogue.record([self._sighting_of_failure(recall) for recall in failed])
         self.session.write(self._follow, [recall for recall in recalls if recall.lfn in locations], locations)
+
+    def _sighting_of_failure(self, recall: Recall) -> Sighting:
+        failure = Failure.LASTING if recall.failures + 1 >= _MOST_FAILURES else Failure.PASSING
+        return Sighting(recall.lfn, self.se, None, failure=failure)
 
     def _follow(self, tx: Tx, recalls: Sequence[Recall], locations: Mapping[str, Location]) -> None:
         arrived = [recall.lfn for recall in recalls if locations[recall.lfn].place.is_online and not recall.online]

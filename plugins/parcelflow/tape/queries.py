@@ -1,4 +1,4 @@
-"""The rows of recalls and polls. Writers hold the lock of the storage element's tape system."""
+"""The tables and rows of recalls and polls. Writers hold the lock of the storage element's tape system."""
 
 from collections.abc import Collection, Mapping
 from datetime import datetime
@@ -8,8 +8,9 @@ import sqlalchemy as sa
 
 from parcelflow.database import inputs
 from parcelflow.database.bulk import IsIn
-from parcelflow.database.schema import FileClaims, Inputs, Replicas
+from parcelflow.database.schema import ID, LFN, NAME, FileClaims, Inputs, Replicas, column, key, optional, table
 from parcelflow.database.tx import Tx
+from parcelflow.database.types import Prose, ReasonText, Utc
 from parcelflow.model import clock
 from parcelflow.model.batching import BATCH
 from parcelflow.model.clock import EPOCH, Id
@@ -17,7 +18,30 @@ from parcelflow.model.files import ReplicaState
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import NO_REASON, Reason
 from parcelflow.model.statuses import InputStatus
-from parcelflow.tape.tables import Recalls, TapeSystems
+
+# A row stays from just before a file is asked for until it has been released.
+Recalls = table(
+    "Recalls",
+    key("StorageElement", NAME),
+    key("LFN", LFN),
+    column("TransformationID", ID),  # of one that needs the file
+    column("Size", sa.BigInteger),
+    column("Since", Utc),
+    optional("Asked", Utc),  # or when it came online. None: it is to be asked for
+    column("Ticket", Prose),
+    column("Online", sa.Boolean),
+    column("Failures", sa.Integer),
+)
+
+TapeSystems = table(
+    "TapeSystems",
+    key("StorageElement", NAME),
+    column("Polled", Utc),
+    column("Bookmark", LFN),
+    column("Outage", ReasonText),
+    optional("Since", Utc),
+)
+
 
 _r, _s, _i = Recalls.c, TapeSystems.c, Inputs.c
 

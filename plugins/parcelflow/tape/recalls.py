@@ -9,8 +9,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from parcelflow.core import places
-from parcelflow.core.runtime import Runtime
 from parcelflow.database import counters, inputs, transformations
 from parcelflow.database.connection import Session
 from parcelflow.database.tx import Tx
@@ -22,6 +20,8 @@ from parcelflow.model.reason_codes import Why
 from parcelflow.model.records import Input, Transformation
 from parcelflow.model.statuses import InputStatus, Status
 from parcelflow.protocols.tape_client import TapeClient
+from parcelflow.replicas import places
+from parcelflow.runtime import Runtime
 from parcelflow.tape import queries
 from parcelflow.tape.queries import Recall
 

@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
-from parcelflow.core.identity import Identities
-from parcelflow.database import bans
+from parcelflow.database import elements
 from parcelflow.model.clock import Timer
 from parcelflow.model.elements import Access, why_closed
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import File
 from parcelflow.protocols.base import Storage
-from parcelflow.protocols.folders import KnownFolders
+from parcelflow.protocols.drafts import KnownFolders
+from parcelflow.runtime.identity import Identities
 
 T = TypeVar("T")
 
@@ -40,11 +40,11 @@ class CheckedStorages:
         self._creating: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._folders: dict[str, KnownFolders] = {}
         self._has_root: set[str] = set()
-        self._bans, self._bans_read = identities.db.read(bans.current), Timer(_BANS_FRESH)
+        self._bans, self._bans_read = identities.db.read(elements.bans), Timer(_BANS_FRESH)
 
     def read_bans_if_due(self) -> None:
         if self._bans_read.expired:
-            self._bans, self._bans_read = self._identities.db.read(bans.current), Timer(_BANS_FRESH)
+            self._bans, self._bans_read = self._identities.db.read(elements.bans), Timer(_BANS_FRESH)
 
     def allows(self, se: str, access: Access | None = None) -> bool:
         return not why_closed(se, access, self.elements, self._bans)
@@ -81,8 +81,8 @@ class CheckedStorages:
         self._folders = {}
 
     def create_root_if_new(self, se: str) -> None:
-        """Create the root of an SE that was never used. One that was used before is not opened without its root."""
-        if se not in self._has_root:
+        """Create the root of a server's SE that was never used. That of a directory might be a missing mount."""
+        if se not in self._has_root and self.kind(se).is_remote:
             with suppress(StorageError), self._creating[se]:  # the copy will meet the error, and report it
                 if se not in self._has_root and not self.in_time(se, _has_root):
                     self.in_time(se, lambda storage: storage.create_root())

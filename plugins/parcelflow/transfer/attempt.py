@@ -1,30 +1,32 @@
-"""One go at one step for one file."""
+"""The state and result of one phase for one file."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from parcelflow.contracts.backend import AlarmKind
 from parcelflow.contracts.request import FileOperation
-from parcelflow.model import clock
 from parcelflow.model.errors import StorageError
-from parcelflow.model.files import File, Place, ReplicaState, Sighting, Stat
-from parcelflow.model.lfn import parse_checksum
+from parcelflow.model.files import Place, ReplicaState, Sighting, Stat
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
 from parcelflow.protocols.base import Storage
+from parcelflow.protocols.reading import Pace, unpaced
+from parcelflow.replicas.inspection import Inspection
 from parcelflow.transfer.queue import LeasedRequest
 
 
+class PutOff(Exception):  # noqa: N818 - an ordinary outcome, which never leaves the engine
+    """Something has come to light that the packer did not know, so it has to decide again."""
+
+
 @dataclass
-class Attempt:
+class Attempt(Inspection):
     request: LeasedRequest
     operation: FileOperation
-    file: File  # with the sightings below applied
-    sightings: list[Sighting] = field(default_factory=list)
     errors: list[StorageError] = field(default_factory=list)
     stage: AlarmKind = AlarmKind.TRANSFER
-    put_off: bool = False  # by a ban, the installation file or a wait for tape, so the packer has to decide again
+    put_off: bool = False  # by a ban, the installation file or `PutOff`, so the packer has to decide again
     set_aside_at: list[str] = field(default_factory=list)
     # Of a copy
     landed: list[str] = field(default_factory=list)
@@ -33,9 +35,8 @@ class Attempt:
     # Of a removal
     to_remove: dict[str, Stat | None] | None = None  # how each copy looked when it was verified; None if it was gone
     survivors: dict[str, Stat] = field(default_factory=dict)  # how the copies that it relies on looked
-    verified_at: float = 0.0
     marked: bool = False
-    outdated: bool = False  # by the time of the deletion, so it has to be verified again
+    outdated: bool = False  # by the time of the deletion, so the copy has stayed and has to be verified again
     gone: list[str] = field(default_factory=list)
 
     @contextmanager
@@ -44,35 +45,68 @@ class Attempt:
             yield
         except StorageError as error:
             self.errors.append(error)
+        except PutOff:
+            self.put_off = True
 
-    def see(self, se: str, stat: Stat | None, checksum: int | None = None, place: Place | None = None) -> None:
-        sighting = Sighting(self.file.lfn, se, stat, checksum, place=place)
-        self.sightings.append(sighting)
-        self.file = self.file.after(sighting, clock.now())
-
-    def look(self, storage: Storage) -> Stat:
-        """Look at the registered copy and return its stat. A copy that is missing or has changed is flagged."""
-        se, stat = storage.name, storage.look(self.file.lfn)
-        listed = self.file.replicas.get(se)
-        self.see(se, stat)
-        if stat is None:
+    def require_intact(self, storage: Storage) -> Stat:
+        """Look at the registered copy and return its stat. Raises if it is missing, or is seen to be another file."""
+        se, listed = storage.name, self.file.replicas[storage.name]
+        if not (stat := self.look(storage)):
             raise refusal(se, Why.MISSING)
         if stat.size != self.file.size:
             raise refusal(se, Why.OTHER_SIZE, found=stat.size, expected=self.file.size)
-        still_corrupt = listed and listed.state is ReplicaState.CORRUPT and listed.stamp == stat.stamp
-        if still_corrupt or (self.file.checksum is None and se not in self.file.good):
+        still_corrupt = listed.state is ReplicaState.CORRUPT and listed.stamp == stat.stamp
+        if still_corrupt or (not self.file.checksums and se not in self.file.good):
             raise refusal(se, Why.CHANGED)
         self.require_as_packed(se)
+        if not self.file.checksums and listed.stamp and listed.modified != self.file.replicas[se].modified:
+            raise PutOff  # it has been written to since it was fed, so its writer may not have finished
         return stat
+
+    def checked_blocks(self, storage: Storage, stat: Stat, pace: Pace = unpaced) -> Generator[bytes]:
+        """Yield a copy's blocks. If that ends without an error, they were the file that the packer decided on."""
+        yield from self.blocks(storage, stat, pace)
+        self.require_verified(storage.name)
+
+    def require_verified(self, se: str) -> None:
+        """Raise unless the copy, which has just been read, was the file."""
+        if se not in self.file.good:
+            found, expected = self.sightings[-1].checksum, self.file.checksum
+            if found is None or expected is None or found == expected:
+                raise refusal(se, Why.CHANGED)
+            raise refusal(se, Why.OTHER_BYTES, found=found, expected=expected)
+        self.require_as_packed(se)
 
     def require_as_packed(self, se: str) -> None:
         """Raise unless the file is still the one that the packer decided on."""
         file, operation = self.file, self.operation
         if file.conflicting:
             raise refusal(file.conflicting[0], Why.CONFLICT)
-        checksums = {file.checksum, parse_checksum(operation.checksum)} - {None}
-        if file.lfn == operation.lfn and (file.size != operation.size or len(checksums) > 1):
+        if file.lfn == operation.lfn and file.differs_from(operation.size, operation.checksums):
             raise refusal(se, Why.NOT_AS_PACKED)
+
+    def locate(self, storage: Storage) -> Place | None:
+        """Return the copy's place, and note it. None if the element has no tape system to ask."""
+        if not storage.tape:
+            return None
+        se, name = storage.name, self.file.name_at(storage.name)
+        if not (place := storage.tape.place(name)):
+            raise storage.error(Why.NO_PLACE, outage=True)
+        if place is not self.file.replicas[se].place:
+            self.see(se, storage.look(name), place=place)
+        if place is Place.LOST:
+            raise refusal(se, Why.LOST_ON_TAPE)
+        return place
+
+    def is_online(self, storage: Storage) -> bool:
+        """Say whether the copy may be read. A worker never waits for tape itself."""
+        place = self.locate(storage)
+        return not place or place.is_online
+
+    def _note(self, sighting: Sighting) -> None:
+        """The parcel has claimed the file, so its sightings stand, and a removal that it began is its own to undo."""
+        self.file = self.file.reclaimed(sighting)
+        super()._note(sighting._replace(listed=None))
 
     def discount(self, error: StorageError) -> None:
         """Take back all that was seen and done at a storage element that turns out to have gone meanwhile."""

@@ -1,9 +1,11 @@
-"""Which channel a job belongs in, how many of its kind to begin with, and the memory that it needs."""
+"""Which channel a job belongs in, the memory that it needs, and when the channels want further requests."""
 
 import time
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterable, Sequence
 from functools import cache
 
+from parcelflow.model.clock import Timer
 from parcelflow.protocols.primitives import BLOCK
 from parcelflow.transfer.access import CheckedStorages
 from parcelflow.transfer.attempt import Attempt
@@ -43,3 +45,29 @@ class Channels:
         first = (_FIRST_WITH_A_SERVER if any(kind.is_remote for kind in kinds) else _FIRST_ON_DISKS)[size]
         concurrency = Concurrency(first, min((kind.most_files for kind in kinds), default=1), time.monotonic())
         return Channel(handler, size, set(self._links.crossed(source, others)) if source else (), concurrency)
+
+
+_MOST_JOBS = 5000
+"""How many files a worker takes on while some of its channels are short of work and others are backed up."""
+
+_RECENT_TAKES = 4
+_PAUSE = 0.2  # after finding the queue empty
+
+
+class Intake:
+    """A request shows its channels only once it is taken. So those that the latest requests fed stand for the next."""
+
+    def __init__(self) -> None:
+        self._fed: deque[set[Channel]] = deque(maxlen=_RECENT_TAKES)
+        self._pause = Timer(0)
+
+    def wants_more(self, jobs: int) -> bool:
+        fed = [channel for channels in self._fed for channel in channels]
+        is_short = not fed or any(channel.is_short for channel in fed)
+        return not jobs or (is_short and jobs < _MOST_JOBS and self._pause.expired)
+
+    def note_taken(self, channels: Iterable[Channel]) -> None:
+        self._fed.append(set(channels))
+
+    def note_empty(self) -> None:
+        self._pause = Timer(_PAUSE)

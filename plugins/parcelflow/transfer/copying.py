@@ -1,24 +1,27 @@
 """Copying one file: from server to server where that can be done, and otherwise with one read for every target."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Generator
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import partial
 
 from parcelflow.database.connection import Database
+from parcelflow.model import trust
+from parcelflow.model.checksums import NO_CHECKSUMS, Checksums
 from parcelflow.model.errors import StorageError
-from parcelflow.model.files import ReplicaState, Stat
+from parcelflow.model.files import Place, ReplicaState, Stat
 from parcelflow.model.reason_codes import Why
 from parcelflow.protocols.base import Storage
-from parcelflow.protocols.drafts import Draft
+from parcelflow.protocols.drafts import Draft, fill
 from parcelflow.protocols.primitives import BLOCK
-from parcelflow.transfer import tape, third_party
+from parcelflow.protocols.reading import Pace
+from parcelflow.replicas.inspection import Inspection
+from parcelflow.replicas.permissions import Inheritance
+from parcelflow.transfer import third_party
 from parcelflow.transfer.access import CheckedStorages
-from parcelflow.transfer.aside import set_aside
 from parcelflow.transfer.attempt import Attempt, refusal
+from parcelflow.transfer.cleanup import set_aside
 from parcelflow.transfer.lease import Lease
 from parcelflow.transfer.links import Links
-from parcelflow.transfer.source import SourceFile, accept
 from parcelflow.transfer.third_party import ThirdParty
 
 
@@ -52,6 +55,9 @@ class Copier:
     links: Links
     third_party: ThirdParty = field(default_factory=ThirdParty)
 
+    def __post_init__(self) -> None:
+        self.inheritance = Inheritance(self.db)
+
     def copy(self, attempt: Attempt) -> None:
         """Copy the file to its targets.
 
@@ -72,20 +78,20 @@ class Copier:
                     source=source.name, target=se, error=failures[se].reason.cause
                 )
 
-        must_read = empty or corrupt or (occupied and attempt.file.checksum is None)
+        must_read = empty or corrupt or (occupied and not attempt.file.sha256)
         if not must_read or self._from_any(attempt, send):
             self._adopt_all(attempt, [se for se in occupied if se not in corrupt])
 
     def adopt_landed(self, attempt: Attempt) -> None:
         """Take on the whole copies that a dead worker made and did not register. Nothing is written."""
         if occupied := self._targets(attempt)[1]:
-            is_known = attempt.file.checksum is not None
+            is_known = attempt.file.sha256 is not None
             if is_known or self._from_any(attempt, lambda source: self._stream(attempt, source, (), ())):
                 self._adopt_all(attempt, occupied)
 
     def draft(self, attempt: Attempt, source: str, target: Storage, *, by_server: bool = False) -> Draft:
         id_ = third_party.draft_id(attempt.request.draft_id) if by_server else attempt.request.draft_id
-        draft = target.draft(attempt.file.lfn, id_, attempt.file.size, self.storages.folders(target))
+        draft = target.draft(attempt.file.name_at(target.name), id_, attempt.file.size, self.storages.folders(target))
         if target.is_remote:
             draft.pace_of_reading_back = lambda size: self.links.traffic(target.name, [source]).pace(size)
         return draft
@@ -93,7 +99,13 @@ class Copier:
     def make_room(self, attempt: Attempt, target: Storage) -> None:
         if not (attempt.operation.derivation or self.storages.allows(target.name, "remove")):
             raise refusal(target.name, Why.CLOSED, access="remove")
-        set_aside(attempt, target, self.db, self.lease)
+        stat = target.look(attempt.file.name_at(target.name))  # somebody may have written to it during the copy
+        if stat and not (
+            _is_lost_on_tape(attempt, target) or trust.may_be_replaced(attempt.file.replicas[target.name], stat)
+        ):
+            raise target.error(Why.CHANGING)
+        if stat:
+            set_aside(attempt, target, self.db, self.lease)
         attempt.see(target.name, None)
 
     def _targets(self, attempt: Attempt) -> tuple[list[str], list[str]]:
@@ -105,7 +117,7 @@ class Copier:
                 # A small file is cheap to write in vain, so a new directory is reason enough to skip the look.
                 is_plain = file.size <= BLOCK and se not in file.replicas
                 is_free = is_plain and self.storages.folders(target).is_in_new_folder(file.lfn)
-                (empty if is_free or not target.look(file.lfn) else occupied).append(se)
+                (empty if is_free or not target.look(file.name_at(se)) else occupied).append(se)
         return empty, occupied
 
     def _from_any(self, attempt: Attempt, read: Callable[[Storage], None]) -> bool:
@@ -116,7 +128,7 @@ class Copier:
         errors, offline = [], False
         for source in sources(attempt, self.storages):
             try:
-                if tape.is_online(attempt, self.storages[source]):
+                if attempt.is_online(self.storages[source]):
                     read(self.storages[source])
                     return True
                 offline = offline or source in attempt.file.good
@@ -138,11 +150,12 @@ class Copier:
         for se in ses if source.element.third_party else ():
             if se in attempt.landed or not self.third_party.is_possible(attempt, source, target := self.storages[se]):
                 continue
-            original, draft = attempt.look(source), self.draft(attempt, source.name, target, by_server=True)
+            original, draft = attempt.require_intact(source), self.draft(attempt, source.name, target, by_server=True)
             try:
                 checksum = third_party.fill(draft, attempt, source, original, self.links.traffic(source.name, [se]))
-                accept(attempt, source, original, checksum)
-                self._publish(attempt, target, draft, original, checksum, replaces=se in corrupt)
+                attempt.see(source.name, original, Checksums(checksum))
+                attempt.require_verified(source.name)
+                self.publish(attempt, target, draft, replaces=se in corrupt)
                 self.third_party.note(source.name, se, failed=False)
             except StorageError as error:
                 failures[se] = error
@@ -153,45 +166,22 @@ class Copier:
 
     def _stream(self, attempt: Attempt, source: Storage, ses: Collection[str], corrupt: Collection[str]) -> None:
         """Stream the file to `ses`. The source's faults are raised, and the targets' go to `attempt.errors`."""
-        original = SourceFile(attempt, source, self.links.traffic(source.name, ses).pace)
+        stat, blocks = _open(attempt, source, self.links.traffic(source.name, ses).pace)
         targets = {se: self.storages[se] for se in ses}
         drafts = {se: self.draft(attempt, source.name, target) for se, target in targets.items()}
-        errors: dict[str, StorageError] = {}
+        for draft in drafts.values():
+            self.inheritance.pass_on(draft, attempt.file, source, stat)
+        errors = fill(drafts, blocks, lambda se: self.publish(attempt, targets[se], drafts[se], replaces=se in corrupt))
+        attempt.errors += errors.values()
 
-        def for_each_target(act: Callable[[str], None]) -> None:
-            for se in (se for se in drafts if se not in errors):
-                try:
-                    act(se)
-                except StorageError as error:
-                    errors[se] = error
-
-        def write(block: bytes, se: str) -> None:
-            drafts[se].write(block)
-
-        def publish(se: str) -> None:
-            self._publish(attempt, targets[se], drafts[se], original.stat, original.checksum, replaces=se in corrupt)
-
-        try:
-            with closing(original.blocks()) as blocks:
-                for block in blocks:
-                    for_each_target(partial(write, block))
-                    if drafts and len(errors) == len(drafts):
-                        break
-            for_each_target(publish)
-            attempt.errors += errors.values()
-        finally:
-            for se in (se for se in drafts if se not in attempt.landed):
-                drafts[se].discard()
-
-    def _publish(
-        self, attempt: Attempt, target: Storage, draft: Draft, original: Stat, checksum: int | None, *, replaces: bool
-    ) -> None:
-        draft.modified = original.modified
+    def publish(self, attempt: Attempt, target: Storage, draft: Draft, *, replaces: bool = False) -> None:
+        """Give its name to a draft that has had all the bytes of the attempt's file."""
         if replaces and target.name not in attempt.set_aside_at:
             self.make_room(attempt, target)  # only now is it certain that there are good bytes to put there
-        attempt.see(target.name, draft.publish(checksum), checksum, tape.place_of_new_copy(target))
+        stat = draft.publish(attempt.file.checksum)
+        attempt.see(target.name, stat, attempt.file.checksums, Place.DISK if target.tape else None)
         attempt.landed.append(target.name)
-        attempt.bytes_written += original.size
+        attempt.bytes_written += attempt.file.size
 
     def _adopt_all(self, attempt: Attempt, ses: Collection[str]) -> None:
         for se in ses:
@@ -199,31 +189,76 @@ class Copier:
                 adopt(attempt, self.storages[se])
 
 
+def _open(attempt: Attempt, source: Storage, pace: Pace) -> tuple[Stat, Generator[bytes]]:
+    """Return how the source looks, and its blocks. If those end without an error, they were the file's."""
+    may_skip_look = source.is_remote and not source.keeps_modes and attempt.file.size <= BLOCK
+    if may_skip_look and (opened := _read_without_a_look(attempt, source, pace)):
+        return opened
+    stat = attempt.require_intact(source)
+    return stat, attempt.checked_blocks(source, stat, pace)
+
+
+def _read_without_a_look(attempt: Attempt, source: Storage, pace: Pace) -> tuple[Stat, Generator[bytes]] | None:
+    """Read a small file first. If its bytes or one look prove it to be the listed copy, that saves round trips."""
+    file, se, hasher = attempt.file, source.name, attempt.hasher()
+    listed, content = file.replicas[se], b""
+    if se not in file.good or not (listed.modified and listed.stamp):
+        return None
+    try:
+        with closing(source.read(file.name_at(se), file.size, pace)) as blocks:
+            for block in blocks:
+                if len(content := content + block) > file.size:
+                    return None
+    except StorageError as error:
+        if error.outage:
+            raise
+        return None  # a look may explain it
+    hasher.add(content)
+    is_proven = (listed.verified and hasher.checksums.sha256 == file.sha256) or source.stamp_of(content) == listed.stamp
+    stat = Stat(file.size, listed.modified, listed.stamp) if is_proven else attempt.require_intact(source)
+    if stat.stamp != listed.stamp or len(content) != file.size:
+        return None
+    attempt.see(se, stat, hasher.checksums)
+    attempt.require_verified(se)
+    return stat, (block for block in [content])
+
+
 def needs_replacing(attempt: Attempt, target: Storage) -> bool:
-    """Say whether the file at `target` is a copy of ours that is known to be corrupt, or a lost one's name."""
+    """Say whether the file at `target` is a copy of ours that is known to be bad, or a lost one's name."""
+    se = target.name
+    if _is_lost_on_tape(attempt, target):
+        return target.look(attempt.file.name_at(se)) is not None
+    if se not in attempt.file.replicas or not attempt.file.replicas[se].is_faulty:
+        return False
+    try:  # it may have been mended, or written to
+        if attempt.look(target) and attempt.file.checksums:
+            attempt.read(target)
+    except StorageError as error:
+        if error.outage:
+            raise
+    stat = target.look(attempt.file.name_at(se))
+    return bool(stat and se in attempt.file.replicas and trust.may_be_replaced(attempt.file.replicas[se], stat))
 
-    def is_corrupt() -> bool:
-        replica = attempt.file.replicas.get(target.name)
-        return replica is not None and replica.state is ReplicaState.CORRUPT
 
-    if tape.is_lost(attempt, target):
-        return target.look(attempt.file.lfn) is not None
-    if is_corrupt():
-        stat, checksum = target.look(attempt.file.lfn), None
-        if stat and stat.size == attempt.file.size and attempt.file.checksum is not None:
-            checksum, stat = target.checksum_without_recall(attempt.file.lfn, is_trusted=False)
-        attempt.see(target.name, stat, checksum)
-    return is_corrupt()
+def _is_lost_on_tape(attempt: Attempt, target: Storage) -> bool:
+    return target.tape is not None and target.tape.place(attempt.file.name_at(target.name)) is Place.LOST
 
 
 def adopt(attempt: Attempt, target: Storage) -> None:
+    """Take on the file that has the copy's name, if it is the same. A stranger that differs is not recorded."""
     file, se = attempt.file, target.name
-    checksum, stat = target.checksum_without_recall(file.lfn, is_trusted=False)
-    if checksum is None and stat.size == file.size:
+    name = file.name_at(se)
+    if not (stat := target.look(name)):
+        raise target.error(Why.CHANGING)
+    if stat.size == file.size and target.is_offline(name):
         raise refusal(se, Why.UNPROVEN_ON_TAPE)
-    if (stat.size, checksum) != (file.size, file.checksum):
-        if se in file.replicas:
-            attempt.see(se, stat, checksum)
+    checksums = NO_CHECKSUMS
+    if stat.size == file.size:
+        (trial := Inspection(file)).read_through(target, stat)
+        checksums = trial.sightings[-1].checksums
+    is_same = not file.differs_from(stat.size, checksums)
+    if is_same or se in file.replicas:
+        attempt.see(se, stat, checksums, target.tape.place(name) if target.tape else None)
+    if not is_same:
         raise refusal(se, Why.NAME_TAKEN)
-    attempt.see(se, stat, checksum, target.tape.place(file.lfn) if target.tape else None)
     attempt.landed.append(se)

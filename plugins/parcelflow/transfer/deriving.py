@@ -1,24 +1,25 @@
 """Making new files from one. An operation found by its entry point does that, on local files."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial, reduce
+from collections.abc import Callable, Generator, Sequence
+from functools import cache, partial
 from importlib.metadata import EntryPoints, entry_points
 from pathlib import Path
 
-from zlib_ng import zlib_ng
-
-from parcelflow.database import catalogue
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
+from parcelflow.model.checksums import Checksums, Hasher
 from parcelflow.model.errors import ContentError
-from parcelflow.model.files import File
+from parcelflow.model.files import File, Stat
 from parcelflow.model.reason_codes import Why
 from parcelflow.protocols import progress
 from parcelflow.protocols.base import Storage
+from parcelflow.protocols.drafts import fill
 from parcelflow.protocols.primitives import BLOCK
-from parcelflow.transfer import copying, tape
-from parcelflow.transfer.attempt import Attempt, refusal
+from parcelflow.protocols.reading import Pace, unpaced
+from parcelflow.replicas import store
+from parcelflow.transfer import copying
+from parcelflow.transfer.attempt import Attempt, PutOff, refusal
 from parcelflow.transfer.copying import Copier
 
 Operation = Callable[[Path, str, Sequence[Path]], None]
@@ -36,17 +37,18 @@ def make(attempt: Attempt, copier: Copier, announce: Callable[[], None]) -> None
     assert derivation
     assert operation.source
     source = copier.storages[operation.source]
-    if not tape.is_online(attempt, source):
-        attempt.put_off = True
-        return
+    if not attempt.is_online(source):
+        raise PutOff
     transform: Operation = operations()[operation.type].load()
     try:
         with tempfile.TemporaryDirectory(prefix="parcelflow-") as folder:
             paths = [Path(folder, str(number)) for number in range(len(derivation.products))]
-            _read(attempt, source, Path(folder), lambda path: transform(path, derivation.arguments, paths))
+            stat = _read(attempt, source, Path(folder), lambda path: transform(path, derivation.arguments, paths))
+            permissions = copier.inheritance.of_derived(attempt.file, source, stat)
             for product, path in zip(derivation.products, paths, strict=True):
-                file = File(product.lfn, path.stat().st_size, _checksum(path), clock.now(), {})
-                attempt.products.append(Attempt(attempt.request, operation._replace(targets=product.ses), file))
+                file = File(product.lfn, path.stat().st_size, None, clock.now(), {}, permissions=permissions)
+                file = file.with_checksums(_checksums(path, Hasher()))
+                attempt.products.append(Attempt(file, attempt.request, operation._replace(targets=product.ses)))
             announce()
             for part, path in zip(attempt.products, paths, strict=True):
                 for se in [se for se in part.operation.targets if se not in part.file.good]:
@@ -60,55 +62,48 @@ def make(attempt: Attempt, copier: Copier, announce: Callable[[], None]) -> None
 
 def enter(tx: Tx, products: Sequence[Attempt]) -> None:
     """Check the products against the catalogue, and enter intermediates there, to be found if the worker dies."""
-    known = catalogue.read(tx, [part.file.lfn for part in products])
+    known = store.read(tx, [part.file.lfn for part in products])
     for part in products:
         old = known.get(part.file.lfn)
-        if old and (old.size, old.checksum) == (part.file.size, part.file.checksum):
-            part.file = old
+        if old and old.checksums and not old.differs_from(part.file.size, part.file.checksums):
+            part.file = old.with_checksums(part.file.checksums)
         elif old and old.good:
             raise refusal(old.good[0], Why.DERIVED_DIFFERS, lfn=old.lfn)
-    catalogue.expect(tx, [(part.file, part.operation.targets) for part in products if not part.file.replicas])
+    store.expect(tx, [(part.file, part.operation.targets) for part in products if not part.file.replicas])
 
 
-def _read(attempt: Attempt, source: Storage, folder: Path, use: Callable[[Path], None]) -> None:
-    file, before = attempt.file, attempt.look(source)
-    path = source.as_file(file.lfn, folder)
-    checksum = _checksum(path)
-    if source.look(file.lfn) == before:
-        attempt.see(source.name, before, checksum)
-        if file.checksum not in (None, checksum):
-            raise refusal(source.name, Why.OTHER_BYTES, found=checksum, expected=file.checksum)
-        attempt.require_as_packed(source.name)
+def _read(attempt: Attempt, source: Storage, folder: Path, use: Callable[[Path], None]) -> Stat:
+    name, before = attempt.file.name_at(source.name), attempt.require_intact(source)
+    path = source.as_file(name, folder)
+    checksums = _checksums(path, attempt.hasher())
+    if source.look(name) == before:
+        attempt.see(source.name, before, checksums)
+        attempt.require_verified(source.name)
         use(path)
-    if source.look(file.lfn) != before:
+    if source.look(name) != before:
         raise source.error(Why.CHANGING)
+    return before
 
 
 def _store(part: Attempt, path: Path, source: str, target: Storage, copier: Copier) -> None:
-    file = part.file
-    assert file.checksum is not None
-    if copying.needs_replacing(part, target):
-        copier.make_room(part, target)
-    elif target.look(file.lfn):
+    replaces = copying.needs_replacing(part, target)
+    if not replaces and target.look(part.file.name_at(target.name)):
         return copying.adopt(part, target)
     draft, traffic = copier.draft(part, source, target), copier.links.traffic(source, [target.name])
-    try:
-        for block in _blocks(path):
-            traffic.pace(len(block))
-            progress.current().advance(len(block))
-            draft.write(block)
-        part.see(target.name, draft.publish(file.checksum), file.checksum, tape.place_of_new_copy(target))
-    except BaseException:
-        draft.discard()
-        raise
-    part.landed.append(target.name)
-    part.bytes_written += file.size
+    draft.permissions = part.file.permissions
+    drafts, blocks = {target.name: draft}, _blocks(path, traffic.pace)
+    part.errors += fill(drafts, blocks, lambda _: copier.publish(part, target, draft, replaces=replaces)).values()
 
 
-def _blocks(path: Path) -> Iterator[bytes]:
+def _blocks(path: Path, pace: Pace = unpaced) -> Generator[bytes]:
     with path.open("rb") as file:
-        yield from iter(partial(file.read, BLOCK), b"")
+        for block in iter(partial(file.read, BLOCK), b""):
+            pace(len(block))
+            progress.current().advance(len(block))
+            yield block
 
 
-def _checksum(path: Path) -> int:
-    return reduce(lambda value, block: zlib_ng.adler32(block, value), _blocks(path), 1)
+def _checksums(path: Path, hasher: Hasher) -> Checksums:
+    for block in _blocks(path):
+        hasher.add(block)
+    return hasher.checksums

@@ -10,28 +10,25 @@ from contextlib import closing
 from functools import partial
 
 from parcelflow.contracts.request import REMOVE_FILE
-from parcelflow.core.identity import Identities
 from parcelflow.model.clock import Id, Timer
 from parcelflow.model.elements import Link
 from parcelflow.model.errors import StorageError, UnavailableError
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.results import StepResult
 from parcelflow.protocols.progress import Progress
+from parcelflow.runtime.identity import Identities
 from parcelflow.transfer import cleanup, copying
 from parcelflow.transfer.access import CheckedStorages
 from parcelflow.transfer.attempt import Attempt
-from parcelflow.transfer.channels import Channels
-from parcelflow.transfer.conclusion import conclude
-from parcelflow.transfer.freeing import Freeing
-from parcelflow.transfer.intake import Intake
-from parcelflow.transfer.journey import Journey, Phase, journeys_of
+from parcelflow.transfer.channels import Channels, Intake
+from parcelflow.transfer.journey import Journey, Phase, conclude, journeys_of
 from parcelflow.transfer.landing import Landing
 from parcelflow.transfer.lease import Lease
 from parcelflow.transfer.links import Links
 from parcelflow.transfer.operations import is_allowed, lfns_in, queue_of
-from parcelflow.transfer.queue import LeasedRequest, Offer
+from parcelflow.transfer.queue import LeasedRequest, Offer, WorkerSettings
+from parcelflow.transfer.removal import Freeing
 from parcelflow.transfer.scheduler import Handler, Job, Scheduler
-from parcelflow.transfer.settings import WorkerSettings
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +59,8 @@ class Engine:
         landing = Landing(self._db, self._storages, self._lease, self._links)
         freeing = Freeing(self._db, self._storages, self._lease, self._may_go_on)
         self._handlers = {
-            Phase.CLEAR: Handler(partial(cleanup.clear_drafts, self._storages), lambda _: None, must_run=True),
+            Phase.CLEAR: Handler(partial(cleanup.clear_up, self._db, self._storages), lambda _: None, must_run=True),
+            Phase.COMPARE: Handler(landing.compare, landing.register),
             Phase.COPY: Handler(landing.copy, landing.register),
             Phase.VERIFY: Handler(freeing.verify, freeing.mark),
             Phase.DELETE: Handler(freeing.delete, freeing.unregister, must_run=True),
@@ -193,7 +191,7 @@ class Engine:
         if self._storages.kind(se).has_timeouts:
             return None
         old, error = job.attempt, StorageError(se, Why.NO_ANSWER(se=se, seconds=seconds), outage=True)
-        return Attempt(old.request, old.operation, old.file, errors=[error])
+        return Attempt(old.file, old.request, old.operation, errors=[error])
 
     def _hand_back(self, requests: Sequence[LeasedRequest]) -> None:
         for request in requests:
@@ -201,8 +199,9 @@ class Engine:
             del self._unfinished[request.id]
             conclude(request, journeys, self._settings, self._storages.elements)
             self._result.attempts_failed += sum(journey.failure is not None for journey in journeys)
-            if not request.old_draft_ids:  # no further attempt at this request will clear them
-                cleanup.postpone(self._db, request.leftovers)
+            if request.finished or not request.old_draft_ids:  # no further attempt will clear up after this one
+                failed = [journey.failure for journey in journeys if journey.failure]
+                cleanup.postpone_leftovers(self._db, self._storages, request, failed)
         if requests:
             self._lease.hand_back(requests)
 

@@ -1,22 +1,26 @@
-"""One file's way through the operations of its request. It waits for no other file."""
+"""Each file's way through the operations of its request, and what becomes of the request when they have ended."""
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from enum import Enum, auto
 
-from parcelflow.contracts.request import REPLICATE, FileOperation
+from parcelflow.contracts.request import REPLICATE, VERIFY_REPLICA, FileOperation
+from parcelflow.model import clock
 from parcelflow.model.clock import EPOCH
+from parcelflow.model.elements import Element
 from parcelflow.model.files import File
 from parcelflow.transfer.attempt import Attempt
-from parcelflow.transfer.operations import is_done, read_by, written_by
-from parcelflow.transfer.queue import LeasedRequest
+from parcelflow.transfer.operations import is_done, queue_of, read_by, written_by
+from parcelflow.transfer.queue import LONGEST_DELAY, Failure, LeasedRequest, WorkerSettings
 
 
 class Phase(Enum):
-    CLEAR = auto()  # delete the drafts of earlier attempts
+    CLEAR = auto()  # delete the drafts of earlier attempts, and put back what they had hidden
+    COMPARE = auto()  # the copies that are to meet a goal
     COPY = auto()
-    VERIFY = auto()
+    VERIFY = auto()  # all that a removal relies on
     DELETE = auto()
     # A cancelled request is not taken up again, so these register what a dead worker did for it.
     ADOPT = auto()
@@ -38,13 +42,13 @@ class Journey:
         """Return what to do next, given the file's entries as they are now."""
         if self.request.old_draft_ids and not self.is_cleared:
             return Phase.CLEAR, self._attempt(self.request.operations[self.lfn][0], files)
-        while self.todo and is_done(self.todo[0], files):
+        while self.todo and (is_done(self.todo[0], files) or self._is_needless(self.todo[0])):
             self.todo.popleft()
         if not self.todo or self.is_over:
             return None
         operation = self.todo[0]
         if not self.request.cancelled:
-            return Phase.COPY if written_by(operation) else Phase.VERIFY, self._attempt(operation, files)
+            return _first_phase(operation), self._attempt(operation, files)
         self.is_over = True
         if self.request.old_draft_ids and not operation.derivation:
             return Phase.ADOPT if operation.type == REPLICATE else Phase.FIND_DELETED, self._attempt(operation, files)
@@ -64,12 +68,61 @@ class Journey:
         elif phase is not Phase.VERIFY and not attempt.outdated:
             self.todo.popleft()
 
+    def _is_needless(self, operation: FileOperation) -> bool:
+        return self.request.cancelled and operation.type == VERIFY_REPLICA
+
     def _attempt(self, operation: FileOperation, files: Mapping[str, File]) -> Attempt:
         lfn = read_by(operation)
-        return Attempt(self.request, operation, files.get(lfn) or File(lfn, operation.size, None, EPOCH, {}))
+        file = files.get(lfn) or File(lfn, operation.size, None, EPOCH, {})
+        return Attempt(file.as_listed(operation.checksums) if lfn == operation.lfn else file, self.request, operation)
+
+
+def _first_phase(operation: FileOperation) -> Phase:
+    if operation.type == VERIFY_REPLICA:
+        return Phase.COMPARE
+    return Phase.COPY if written_by(operation) else Phase.VERIFY
 
 
 def journeys_of(request: LeasedRequest) -> list[Journey]:
     """Return a journey for each file. That of a file which has failed for good has nothing to do."""
     given_up = {lfn for lfn, failure in request.failures.items() if failure.final}
     return [Journey(request, lfn, deque(() if lfn in given_up else todo)) for lfn, todo in request.operations.items()]
+
+
+_MOST_OLD_DRAFTS = 10
+
+_LEAST_OUTAGE_DELAY = timedelta(milliseconds=10)
+"""Attempts in an outage have no limit, so their delay must grow even where `retry_delay` is zero."""
+
+
+def conclude(
+    request: LeasedRequest, journeys: Sequence[Journey], settings: WorkerSettings, elements: Mapping[str, Element]
+) -> None:
+    for journey in journeys:
+        earlier = request.failures.get(journey.lfn)
+        if journey.failure:
+            request.failures[journey.lfn] = _failure(journey.failure, earlier, settings)
+        elif earlier and not earlier.final and not journey.todo:
+            del request.failures[journey.lfn]
+
+    left = [journey.todo[0] for journey in journeys if journey.todo]
+    retries = [failure for failure in request.failures.values() if not failure.final]
+    request.finished = request.cancelled or not (left or retries)
+    if left:
+        request.queue = queue_of(left[0], elements)
+    elif retries:
+        request.not_before = clock.now() + min(_delay_after(failure, settings) for failure in retries)
+    # A server that went down has kept this attempt's drafts. Later attempts, which found it down, left none.
+    request.old_draft_ids = [*request.old_draft_ids, request.draft_id][:_MOST_OLD_DRAFTS] if retries else []
+
+
+def _delay_after(failure: Failure, settings: WorkerSettings) -> timedelta:
+    first = max(settings.retry_delay, _LEAST_OUTAGE_DELAY) if failure.outage else settings.retry_delay
+    return min(first * (1 << min(failure.attempts - 1, 20)), LONGEST_DELAY)
+
+
+def _failure(attempt: Attempt, earlier: Failure | None, settings: WorkerSettings) -> Failure:
+    attempts, strikes = (earlier.attempts, earlier.strikes) if earlier else (0, 0)
+    strikes += not attempt.outage
+    final = attempt.permanent or strikes >= settings.max_attempts
+    return Failure(attempt.reason, attempts + 1, final, attempt.stage, attempt.outage, strikes)

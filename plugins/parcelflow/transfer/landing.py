@@ -1,18 +1,21 @@
-"""The copy phase. A copy is written, verified, renamed and made durable, and only then registered."""
+"""The phases that compare and copy. A copy is written, verified, renamed and made durable, and only then registered."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
 from parcelflow.contracts.backend import AlarmKind
-from parcelflow.database import catalogue
+from parcelflow.contracts.request import is_verified
 from parcelflow.database.connection import Database
 from parcelflow.database.tx import Tx
+from parcelflow.model import trust
 from parcelflow.model.errors import StorageError, UnavailableError
+from parcelflow.model.files import File, Place, ReplicaState
 from parcelflow.model.reason_codes import Why
+from parcelflow.replicas import store
 from parcelflow.transfer import deriving
 from parcelflow.transfer.access import CheckedStorages
-from parcelflow.transfer.attempt import Attempt, elements_used
+from parcelflow.transfer.attempt import Attempt, PutOff, elements_used, refusal
 from parcelflow.transfer.copying import Copier
 from parcelflow.transfer.lease import Lease
 from parcelflow.transfer.links import Links
@@ -35,6 +38,23 @@ class Landing:
         else:
             self._copier.copy(attempt)
 
+    def compare(self, attempt: Attempt) -> None:
+        """Look at the copies that are to meet a goal, and read those that need it. Bad news is for the packer."""
+        before = attempt.file
+        for se in filter(before.replicas.__contains__, attempt.operation.targets):
+            with attempt.catching():
+                storage = self._storages[se]
+                is_there = attempt.look(storage) and attempt.is_online(storage)
+                if is_there and self._storages.allows(se, "read") and trust.needs_reading(attempt.file, se):
+                    attempt.read(storage)
+        if any(_has_news(before, attempt.file, se) for se in attempt.operation.targets):
+            attempt.errors.clear()
+            raise PutOff
+        if not attempt.errors and not is_verified(attempt.operation, attempt.file):
+            worst = min(attempt.operation.targets, key=lambda se: trust.meets_goal(attempt.file, se))
+            attempt.require_as_packed(worst)
+            raise _why_unverified(attempt, worst)
+
     def adopt(self, attempt: Attempt) -> None:
         self._copier.adopt_landed(attempt)
 
@@ -56,7 +76,7 @@ class Landing:
 
     def _sync(self, se: str, attempts: Sequence[Attempt]) -> None:
         try:
-            self._storages.in_time(se, lambda storage: storage.sync([attempt.file.lfn for attempt in attempts]))
+            self._storages.in_time(se, lambda storage: storage.sync([a.file.name_at(se) for a in attempts]))
         except StorageError as error:
             for attempt in attempts:
                 attempt.errors.append(error)
@@ -66,9 +86,10 @@ class Landing:
     def _store(self, attempts: Sequence[Attempt]) -> None:
         def record(tx: Tx) -> None:
             ours = self._lease.guard(tx, attempts)
-            catalogue.record(tx, [sighting for attempt in ours for sighting in attempt.sightings], own=True)
+            store.record(tx, [sighting for attempt in ours for sighting in attempt.sightings], own=True)
 
         try:
+            self._copier.inheritance.save()
             if any(attempt.sightings for attempt in attempts):
                 self._db.write(record)
         except UnavailableError as error:  # the next attempt adopts the copies
@@ -82,3 +103,20 @@ class Landing:
         if not self._lease.guard(tx, [attempt]):
             raise StorageError(attempt.operation.targets[0], Why.LEASE_LOST())
         deriving.enter(tx, attempt.products)
+
+
+def _has_news(before: File, after: File, se: str) -> bool:
+    """Say whether a copy does not count, and something has been learnt about it."""
+    old, new = before.replicas.get(se), after.replicas.get(se)
+    if not (old and new):
+        return old != new
+    return se not in after.good and (old.state, old.stamp, old.place) != (new.state, new.stamp, new.place)
+
+
+def _why_unverified(attempt: Attempt, se: str) -> StorageError:
+    replica = attempt.file.replicas.get(se)
+    if replica and replica.state is ReplicaState.UNREADABLE:
+        return refusal(se, Why.CACHE_DIFFERS if replica.place is Place.BOTH else Why.UNREADABLE)
+    if se in attempt.file.good:
+        return refusal(se, Why.CLOSED, access="read")
+    return refusal(se, Why.CHANGED if replica and replica.is_present else Why.MISSING)

@@ -43,9 +43,17 @@ class Lease:
         """Whether nobody can have taken over yet. Half the lease is left for clocks that differ."""
         return not self._over.is_set() and abs(time.time() - self._renewed) < self.length.total_seconds() / 2
 
-    def may_act(self) -> bool:
-        """Say whether this thread may still remove or move a file. It may not once its job has been given up."""
-        return self.certain and not progress.current().abandoned
+    def is_confirmed(self, attempt: Attempt) -> bool:
+        """Ask the database whether the request is still ours, just before a copy is removed or moved.
+
+        The clock cannot tell: others take over at once from a worker whose connection has dropped.
+        """
+        if not self.certain or progress.current().abandoned:
+            return False
+        try:
+            return bool(self._db.read(queue.held, [attempt.request.id], self.id))
+        except UnavailableError:
+            return False
 
     def guard(self, tx: Tx, attempts: Sequence[Attempt]) -> list[Attempt]:
         """Return the attempts whose requests are still ours, and lock those requests until `tx` ends."""

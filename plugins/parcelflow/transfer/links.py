@@ -14,9 +14,9 @@ from parcelflow.database.tx import Tx
 from parcelflow.model import clock
 from parcelflow.model.clock import Id
 from parcelflow.model.elements import Element, Link, link_between, place_of
+from parcelflow.protocols.reading import Throttle
 from parcelflow.transfer import shares
 from parcelflow.transfer.lease import Lease, is_alive
-from parcelflow.transfer.throttle import Throttle
 
 _INTERVAL, _INTERVAL_WHILE_SHUT_OUT = 0.5, 0.1
 _SMOOTHING = 1.5  # seconds

@@ -1,14 +1,14 @@
-"""The durable queue of requests. Workers take them by lease."""
+"""The built-in backend's keys, and its queue of requests."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import sqlalchemy as sa
-from pydantic import TypeAdapter
+from pydantic import Field, TypeAdapter
 
 from parcelflow.contracts.backend import AlarmKind
 from parcelflow.contracts.request import FileOperation, file_operations, lfns_of
@@ -19,13 +19,24 @@ from parcelflow.model import clock
 from parcelflow.model.batching import batched
 from parcelflow.model.clock import EPOCH, Id
 from parcelflow.model.descriptors import Json
-from parcelflow.model.files import Copy
 from parcelflow.model.reason_codes import dump, load
 from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Parcel, Request
+from parcelflow.model.settings import Count, Duration, Settings
 from parcelflow.model.statuses import LIVE_PARCELS
 
+
+class WorkerSettings(Settings):
+    threads: Annotated[Count, Field(le=256)] = 256
+    max_attempts: Count = 10
+    retry_delay: Duration = timedelta(seconds=2)
+    lease: Annotated[Duration, Field(ge=timedelta(seconds=1))] = timedelta(minutes=2)
+
+
 LONGEST_DELAY = timedelta(minutes=10)
+
+Leftover = tuple[str, str, str]
+"""A storage element, a kind of clean-up and a name."""
 
 _q = Requests.c
 
@@ -76,7 +87,7 @@ class LeasedRequest:
     old_draft_ids: list[Id]  # under which temporary files may still be lying about
     queue: str  # that of its next step
     notice: Reason | None  # what a person should know, though it did not keep the request from finishing
-    leftovers: list[Copy] = field(default_factory=list)  # the drafts that could not be cleared
+    uncleared: list[Leftover] = field(default_factory=list)  # what earlier attempts left, and has to be cleared later
     finished: bool = False
     not_before: datetime = field(default=EPOCH)
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from parcelflow.model.checksums import NO_CHECKSUMS
 from parcelflow.model.clock import Id
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import Stat
@@ -23,9 +24,12 @@ class ThirdParty:
     def is_possible(self, attempt: Attempt, source: Storage, target: Storage) -> bool:
         if not (source.element.third_party and target.element.third_party and target.can_copy_from(source)):
             return False
-        # S3 proves only that the copy equals the original. If that is still to be checked, it must be read.
-        is_unchecked = attempt.operation.checksum is not None or attempt.file.checksum is not None
-        if source.stamp_is_digest and is_unchecked and not attempt.file.replicas[source.name].verified:
+        # Servers prove the adler32 at most, and S3 only that the copy equals the original. All else takes a read.
+        file, is_verified = attempt.file, attempt.file.replicas[source.name].verified
+        unproven = file.unconfirmed.plus(NO_CHECKSUMS if is_verified else file.checksums)
+        if unproven.sha256 or unproven.md5 or (source.stamp_is_digest and unproven):
+            return False
+        if file.name_at(source.name) != file.name_at(target.name):
             return False
         return self._failures[source.name, target.name] < _MOST_FAILURES
 
@@ -51,13 +55,13 @@ def fill(draft: Draft, attempt: Attempt, source: Storage, original: Stat, traffi
     finally:
         own.listener = None
     traffic.count(max(file.size - (own.bytes - before), 0))
-    if source.look(file.lfn) != original:
+    if source.look(file.name_at(source.name)) != original:
         raise source.error(Why.CHANGING)
+    if (file.sha256 or (found is None and file.checksums)) and not file.replicas[source.name].verified:
+        raise source.error(Why.CHANGING)  # it has been touched since it was read
     if found is None:
-        if file.checksum is not None and file.replicas[source.name].stamp != original.stamp:
-            raise source.error(Why.CHANGING)
         return file.checksum
-    expected = file.checksum if file.checksum is not None else source.recorded_checksum(file.lfn)
+    expected = file.checksum if file.checksum is not None else source.recorded_checksum(file.name_at(source.name))
     if expected is None:
         raise source.error(Why.NO_SERVER_CHECKSUM)
     if found != expected:  # either end may be at fault, and only reading the file can tell which

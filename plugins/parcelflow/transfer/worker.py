@@ -3,16 +3,15 @@
 from collections.abc import Collection, Sequence
 
 from parcelflow.contracts.backend import Worker
-from parcelflow.core.identity import Identities
 from parcelflow.model.clock import Id, Timer
 from parcelflow.model.elements import Link
 from parcelflow.model.records import Amount
 from parcelflow.model.results import StepResult
-from parcelflow.transfer import cleanup, queue, scratch
+from parcelflow.runtime.identity import Identities
+from parcelflow.transfer import cleanup, queue
 from parcelflow.transfer.engine import Engine
 from parcelflow.transfer.lease import unheld
-from parcelflow.transfer.queue import Offer
-from parcelflow.transfer.settings import WorkerSettings
+from parcelflow.transfer.queue import Offer, WorkerSettings
 
 _LIGHT = Amount(500, 64 << 20)
 """Requests are taken together while they stay within this. Heavier work is left for other workers, or for later."""
@@ -27,7 +26,7 @@ class TransferWorker(Worker):
         return bool(self.available(transformation))
 
     def tidy(self) -> None:
-        scratch.sweep(self.identities)
+        cleanup.sweep_intermediates(self.identities)
         cleanup.sweep(self.identities, "")
 
     def is_working(self, tid: Id) -> bool:

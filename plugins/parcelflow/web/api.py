@@ -12,9 +12,11 @@ from parcelflow.model.descriptors import Json
 from parcelflow.model.errors import NotFoundError
 from parcelflow.model.lfn import quoted
 from parcelflow.model.units import parse_duration
-from parcelflow.service import browsing, space, staging, status
-from parcelflow.service.files import FileState
-from parcelflow.service.lists import lfns_in
+from parcelflow.service.campaigns import staging, status
+from parcelflow.service.campaigns.files import FileState
+from parcelflow.service.data import browsing
+from parcelflow.service.data.lists import lfns_in
+from parcelflow.service.storage import space
 from parcelflow.web import files, overview, tab
 from parcelflow.web.access import CatalogueReader, DagReader, Right, Visitor
 from parcelflow.web.data import Question

@@ -6,16 +6,16 @@ from typing import Literal
 
 from fastapi import APIRouter, Response
 
+from parcelflow.health.verdicts import Cause
 from parcelflow.model import clock
 from parcelflow.model.errors import UsageError
 from parcelflow.model.lfn import as_stored
 from parcelflow.model.records import Transformation
 from parcelflow.model.statuses import Status
 from parcelflow.model.units import counted
-from parcelflow.service import moves, progress, staging, status
+from parcelflow.service.campaigns import moves, progress, staging, status
+from parcelflow.service.campaigns.moves import Selection
 from parcelflow.service.jobs import Job
-from parcelflow.service.moves import Selection
-from parcelflow.service.verdicts import Cause
 from parcelflow.web import dags, forms, tab
 from parcelflow.web.access import DagReader, Right, Visit, Visitor
 from parcelflow.web.forms import Form, Sent

@@ -17,10 +17,11 @@ from airflow.utils.session import create_session
 from airflow.utils.state import DagRunState
 from airflow.utils.types import DagRunTriggeredByType
 
+from parcelflow.health import judge
 from parcelflow.model import clock
 from parcelflow.model.descriptors import Json
 from parcelflow.model.errors import UsageError
-from parcelflow.service import jobs, paused_dags
+from parcelflow.service import jobs
 from parcelflow.service.jobs import Job
 from parcelflow.service.project import JOBS
 from parcelflow.web.access import Right, Visit
@@ -39,7 +40,7 @@ class JobRun(NamedTuple):
 def paused(visit: Visit, names: Collection[str]) -> set[str]:
     """Return those of these transformations whose DAGs are paused, and let the verdicts know."""
     found = DagModel.get_paused_dag_ids(list(names))
-    paused_dags.record(visit.runtime, {name: name in found for name in names})
+    judge.record_paused_dags(visit.runtime, {name: name in found for name in names})
     return found
 
 

@@ -7,7 +7,8 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from parcelflow.model.conditions import Conditions
 from parcelflow.model.files import ReplicaState
-from parcelflow.service import browsing, spreadsheets, staging
+from parcelflow.service.campaigns import staging
+from parcelflow.service.data import browsing, spreadsheets
 from parcelflow.service.project import Runtime
 from parcelflow.web import slow
 from parcelflow.web.access import CatalogueReader, Right

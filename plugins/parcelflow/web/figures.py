@@ -1,13 +1,13 @@
-"""What the pages work out from the counters: colours, rates and the time left."""
+"""What the pages work out from the counters: colours, rates, the time left, and the outlines of plots."""
 
-from collections.abc import Sequence
-from datetime import timedelta
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from parcelflow.health.verdicts import DAG_PAUSED, HAS_ALARMS, MOVING, NEEDS_PERSON, NOT_STARTED, WAITING
 from parcelflow.model.statuses import CANCELLED, InputStatus
-from parcelflow.service.progress import Sample
-from parcelflow.service.status import TransformationStatus
-from parcelflow.service.verdicts import DAG_PAUSED, HAS_ALARMS, MOVING, NEEDS_PERSON, NOT_STARTED, WAITING
+from parcelflow.service.campaigns.progress import Sample
+from parcelflow.service.campaigns.status import TransformationStatus
 
 _RATE_WINDOW = timedelta(hours=1)
 _TONES = {
@@ -49,3 +49,31 @@ def pace(points: Sequence[Sample], status: TransformationStatus) -> Pace | None:
     is_moving = status.health.state == MOVING
     left = timedelta(seconds=min(seconds * remaining / done, 1e10)) if remaining and is_moving else None
     return Pace(size / seconds, 3600 * files / seconds, left)
+
+
+_WIDTH, _HEIGHT = 1000, 100
+
+
+class Plot(NamedTuple):
+    outlines: dict[str, str]  # the corners of a polygon for each series
+    top: int
+    start: datetime
+    end: datetime
+
+
+def over_time(times: Sequence[datetime], series: Mapping[str, Sequence[int]]) -> Plot | None:
+    """Return None if there is nothing to see yet."""
+    top = max((value for values in series.values() for value in values), default=0)
+    if not top or times[0] == times[-1]:
+        return None
+    start, end = times[0], times[-1]
+
+    def outline(values: Sequence[int]) -> str:
+        corners, level = [(0.0, float(_HEIGHT))], float(_HEIGHT)
+        for time, value in zip(times, values, strict=True):  # in steps: nothing is known between samples
+            x, y = _WIDTH * (time - start) / (end - start), _HEIGHT * (1 - value / top)
+            corners += [(x, level), (x, y)]
+            level = y
+        return " ".join(f"{x:.1f},{y:.1f}" for x, y in [*corners, (_WIDTH, _HEIGHT)])
+
+    return Plot({label: outline(values) for label, values in series.items() if any(values)}, top, start, end)

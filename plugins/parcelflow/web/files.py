@@ -6,8 +6,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from parcelflow.model.lfn import unwrapped
-from parcelflow.service import files, provenance
-from parcelflow.service.files import FileState
+from parcelflow.service.campaigns import files, provenance
+from parcelflow.service.campaigns.files import FileState
 from parcelflow.web import tab
 from parcelflow.web.access import CatalogueReader, DagReader, Right, Visit
 from parcelflow.web.rendering import PAGE, page

@@ -14,7 +14,7 @@ from fastapi.responses import RedirectResponse
 from starlette.datastructures import UploadFile
 
 from parcelflow.model.errors import ConfigError, UsageError
-from parcelflow.service.lists import lfns_in
+from parcelflow.service.data.lists import lfns_in
 from parcelflow.web import notices
 
 T = TypeVar("T")

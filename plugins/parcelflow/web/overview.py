@@ -4,8 +4,9 @@ from collections import Counter
 
 from fastapi import APIRouter, Response
 
-from parcelflow.service import links, space, status
+from parcelflow.service.campaigns import status
 from parcelflow.service.jobs import Job
+from parcelflow.service.storage import links, space
 from parcelflow.web import dags, figures
 from parcelflow.web.access import CatalogueReader, Right, Visit, Visitor
 from parcelflow.web.forms import Sent

@@ -13,7 +13,7 @@ from fastapi.responses import HTMLResponse, StreamingResponse
 from parcelflow.model.batching import batched
 from parcelflow.model.clock import show_time
 from parcelflow.model.units import counted, show_seconds, show_size
-from parcelflow.service.lists import as_line
+from parcelflow.service.data.lists import as_line
 from parcelflow.service.project import Runtime
 from parcelflow.web import dags, notices, project
 from parcelflow.web.access import Right, Visit

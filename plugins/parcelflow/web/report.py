@@ -7,8 +7,9 @@ from dataclasses import replace
 from fastapi import APIRouter, Response
 
 from parcelflow.model import clock
-from parcelflow.service import spreadsheets, status
-from parcelflow.service.report import ReportRow, report
+from parcelflow.service.campaigns import status
+from parcelflow.service.data import spreadsheets
+from parcelflow.service.data.report import ReportRow, report
 from parcelflow.web import slow
 from parcelflow.web.access import CatalogueReader
 from parcelflow.web.rendering import download, page

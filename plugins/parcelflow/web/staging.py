@@ -6,7 +6,8 @@ from parcelflow.model import clock
 from parcelflow.model.clock import show_time
 from parcelflow.model.errors import UsageError
 from parcelflow.model.units import counted, parse_duration
-from parcelflow.service import browsing, staging, status
+from parcelflow.service.campaigns import staging, status
+from parcelflow.service.data import browsing
 from parcelflow.service.project import Runtime
 from parcelflow.web import slow, tab
 from parcelflow.web.access import DagReader, Right, Visitor

@@ -11,10 +11,15 @@ from parcelflow.model.errors import NotFoundError, UsageError
 from parcelflow.model.files import ReplicaState
 from parcelflow.model.settings import unknown
 from parcelflow.model.units import parse_moment
-from parcelflow.service import browsing, jobs, losses, progress, space, storage_elements
+from parcelflow.replicas import rulings
+from parcelflow.service import jobs
+from parcelflow.service.campaigns import files as file_service
+from parcelflow.service.campaigns import progress
+from parcelflow.service.data import browsing
+from parcelflow.service.data.lists import as_line
 from parcelflow.service.jobs import Job
-from parcelflow.service.lists import as_line
-from parcelflow.web import dags, forms, overview, plots
+from parcelflow.service.storage import bans, space
+from parcelflow.web import dags, figures, forms, overview
 from parcelflow.web.access import CatalogueReader, Right, Visit, Visitor
 from parcelflow.web.forms import Sent
 from parcelflow.web.rendering import PAGE, address, list_download, page
@@ -22,6 +27,7 @@ from parcelflow.web.rendering import PAGE, address, list_download, page
 router = APIRouter(prefix="/storage/{se}")
 
 _Ruling = Literal["lost", "all_lost", "resolve"]
+_MOST_SHOWN = 20
 _SUGGESTED = {"lost": ReplicaState.LOST, "resolve": ReplicaState.CONFLICTING}
 
 
@@ -33,7 +39,7 @@ def element(se: str, visit: CatalogueReader, after: Annotated[str, Query(pattern
     series = {"used on its disk": used, "in the catalogue": [sample.bytes for sample in samples]}
     readable, damaged = (
         visit.among(one.name for one in work),
-        list(islice(losses.damaged(runtime, se, after), PAGE + 1)),
+        list(islice(rulings.damaged(runtime, se, after), PAGE + 1)),
     )
     return page(
         visit,
@@ -41,7 +47,7 @@ def element(se: str, visit: CatalogueReader, after: Annotated[str, Query(pattern
         row=row,
         is_declared=se in runtime.installation.storage,
         has_own_catalogue=runtime.catalogue.registers_sightings,
-        plot=plots.over_time([sample.at for sample in samples], series),
+        plot=figures.over_time([sample.at for sample in samples], series),
         work=[one for one in work if one.name in readable],
         damaged=damaged[:PAGE],
         go_on_after=damaged[PAGE - 1][0] if damaged[PAGE:] else None,
@@ -53,14 +59,14 @@ def element(se: str, visit: CatalogueReader, after: Annotated[str, Query(pattern
 @router.get("/damaged.txt")
 def damaged_list(se: str, visit: CatalogueReader) -> Response:
     visit.runtime.require_se_ever(se)
-    return list_download(f"{se}.damaged.txt", lambda runtime: (lfn for lfn, _ in losses.damaged(runtime, se)))
+    return list_download(f"{se}.damaged.txt", lambda runtime: (lfn for lfn, _ in rulings.damaged(runtime, se)))
 
 
 @router.get("/confirm/{kind}")
 def confirm(se: str, kind: _Ruling, visit: CatalogueReader, lfn: str = "", back: str = "") -> Response:
     visit.require(Right.EDIT)
     shown, row, state = clock.now(), _status(visit, se), _SUGGESTED.get(kind)
-    suggested = (name for name, found in losses.damaged(visit.runtime, se) if found is state) if state else ()
+    suggested = (name for name, found in rulings.damaged(visit.runtime, se) if found is state) if state else ()
     lfns = [lfn] if lfn else list(islice(suggested, jobs.MOST_FILES))
     return page(
         visit,
@@ -69,6 +75,8 @@ def confirm(se: str, kind: _Ruling, visit: CatalogueReader, lfn: str = "", back:
         kind=kind,
         files="\n".join(map(as_line, lfns)),
         most_files=jobs.MOST_FILES,
+        disputed=[file_service.why(visit.runtime, name) for name in lfns[:_MOST_SHOWN] if kind == "resolve"],
+        more=max(len(lfns) - _MOST_SHOWN, 0),
         shown=shown.isoformat(),
         back=forms.within(back or address(f"/storage/{se}")),
     )
@@ -77,7 +85,7 @@ def confirm(se: str, kind: _Ruling, visit: CatalogueReader, lfn: str = "", back:
 @router.post("/do/ban")
 def ban(se: str, form: Sent, visit: Visitor) -> Response:
     visit.require(Right.EDIT)
-    storage_elements.ban(visit.runtime, se, until := form.parsed("until", storage_elements.end_of_ban))
+    bans.ban(visit.runtime, se, until := form.parsed("until", bans.end_of_ban))
     end = f"until {show_time(until)}" if until else "until someone unbans it"
     return form.done(f"{se} is banned {end}. Work that can go elsewhere does, and the rest waits.")
 
@@ -87,7 +95,7 @@ def unban(se: str, form: Sent, visit: Visitor) -> Response:
     visit.require(Right.EDIT)
     waiting = {row.name for row in overview.briefs(visit) if f"{se} is banned" in row.health.cause}
     waiting |= {work.name for work in progress.at_element(visit.runtime, se)}
-    storage_elements.unban(visit.runtime, se)
+    bans.unban(visit.runtime, se)
     return form.done(f"{se} is in use again. What waited for it goes on at its next run.", sorted(waiting))
 
 
@@ -101,7 +109,9 @@ def order(
         raise UsageError(f"type {se} to confirm that all its copies are gone")
     under = browsing.directory(form["under"].strip() or "/")
     shown = (form.parsed("shown", parse_moment) or clock.now()).isoformat() if kind in jobs.RULINGS else None
-    dags.order(visit, Job(kind, se, under, _listed(form) if kind in _SUGGESTED else (), shown))
+    dags.order(
+        visit, Job(kind, se, under, _listed(form) if kind in _SUGGESTED else (), shown, bool(form["even_if_corrupt"]))
+    )
     return form.done("A worker will do that. The result appears on this page.", to=address(f"/storage/{se}"))
 
 

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Query, Response
 
 from parcelflow.model.errors import ConfigError, NotFoundError
 from parcelflow.model.statuses import InputStatus
-from parcelflow.service import files, moves, progress, provenance, status
-from parcelflow.web import dags, figures, plots, rendering
+from parcelflow.service.campaigns import files, moves, progress, provenance, status
+from parcelflow.web import dags, figures, rendering
 from parcelflow.web.access import DagReader, Right, Visit
 from parcelflow.web.rendering import PAGE, PageNumber
 
@@ -59,7 +59,7 @@ def summary(dag_id: str, visit: DagReader) -> Response:
         report,
         pace=figures.pace(points, report),
         has_deadline=moves.has_deadline(runtime, status.find(runtime, dag_id)),
-        plot=plots.over_time([point.at for point in points], series),
+        plot=figures.over_time([point.at for point in points], series),
         destinations=progress.destinations(runtime, dag_id),
     )
 

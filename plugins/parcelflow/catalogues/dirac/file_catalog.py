@@ -8,16 +8,17 @@ from datetime import UTC, datetime
 from parcelflow.catalogues.dirac.client import RefusalError, client_for
 from parcelflow.contracts.catalogue import Catalogue
 from parcelflow.contracts.resources import Resources
-from parcelflow.database import damage
 from parcelflow.database.connection import Database
 from parcelflow.model import clock
 from parcelflow.model.batching import batched
+from parcelflow.model.checksums import parse_checksum
 from parcelflow.model.descriptors import Json
 from parcelflow.model.errors import ConfigError, UnavailableError, UsageError
 from parcelflow.model.files import File, Replica, ReplicaState, Sighting
-from parcelflow.model.lfn import lfn_problem, parse_checksum
+from parcelflow.model.lfn import lfn_problem
 from parcelflow.model.records import Amount, Matches
 from parcelflow.model.settings import unknown
+from parcelflow.replicas import damage
 
 _ABSENT = "No such file or directory"
 _BUILT_IN_KEYS = ("SE", "Size", "CreationDate")
@@ -88,7 +89,7 @@ class FileCatalog(Catalogue):
             self._db.write(damage.note, changes)
         seen, lost = {sighting.lfn for sighting in sightings if sighting.stat}, defaultdict(list)
         for sighting in sightings:
-            if sighting.stat is None and sighting.lfn in seen:
+            if sighting.stat is None and not sighting.failure and sighting.lfn in seen:
                 lost[sighting.se].append(sighting.lfn)
         for se, lfns in lost.items():
             self.unregister(se, lfns)

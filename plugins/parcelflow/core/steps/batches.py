@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 
 from parcelflow.contracts.feeder import Feeder
-from parcelflow.contracts.packer import Batch, Reject, Space
-from parcelflow.core.context import RuntimeContext
-from parcelflow.core.runtime import Runtime
+from parcelflow.contracts.packer import Batch, Delay, Reject, Space
 from parcelflow.database import counters
+from parcelflow.database import inputs as pool
+from parcelflow.database.tx import Tx
+from parcelflow.model.checksums import Checksums
+from parcelflow.model.clock import Id
 from parcelflow.model.elements import Element
 from parcelflow.model.files import File
 from parcelflow.model.lfn import lfn_problem
@@ -14,6 +16,8 @@ from parcelflow.model.reason_codes import Why
 from parcelflow.model.records import Delta, Input
 from parcelflow.model.statuses import LIVE_PARCELS, ParcelStatus
 from parcelflow.protocols.base import Storage
+from parcelflow.runtime import Runtime
+from parcelflow.runtime.context import RuntimeContext
 
 
 class SpaceMeter:
@@ -68,22 +72,33 @@ def screen(
             rejected.append(Reject([input_], problem))
         elif not feeder.wants(input_.lfn):
             rejected.append(Reject([input_], Why.NOW_EXCLUDED()))
-        elif (
-            input_.checksum is not None
-            and (file := files.get(input_.lfn))
-            and file.checksum not in (None, input_.checksum)
-        ):
+        elif input_.lfn in files and files[input_.lfn].checksums.contradicts(input_.checksums):
             rejected.append(Reject([input_], Why.OTHER_CHECKSUM()))
+        elif input_.checksums and not _checkable(runtime, input_.checksums):
+            rejected.append(Reject([input_], Why.UNCHECKED_DIGEST()))
         else:
             usable.append(input_)
     return usable, rejected
+
+
+def _checkable(runtime: Runtime, listed: Checksums) -> Checksums:
+    return listed if runtime.installation.backend.checks_before_removing else Checksums(listed.adler32)
+
+
+def hold_markers(tx: Tx, tid: Id, feeder: Feeder, some: Sequence[Input]) -> list[Delay]:
+    """Return delays for the markers whose files are not all finished."""
+    markers = ((input_, name) for input_ in some if (name := feeder.vouches_for(input_.lfn)))
+    early = [input_ for input_, name in markers if pool.any_unfinished(tx, tid, name, besides=input_.lfn)]
+    return [Delay(early, Why.MARKER_LAST())] if early else []
 
 
 def gather(runtime: Runtime, context: RuntimeContext, inputs: Sequence[Input], files: Mapping[str, File]) -> Batch:
     """Build the packer's batch. A checksum that only the feeder knows goes into it, so that the backend checks it."""
     transformation, meter = context.transformation, SpaceMeter(runtime)
     listed = {
-        i.lfn: files[i.lfn]._replace(checksum=i.checksum) for i in inputs if i.checksum is not None and i.lfn in files
+        i.lfn: files[i.lfn].as_listed(_checkable(runtime, i.checksums))
+        for i in inputs
+        if i.checksums and i.lfn in files
     }
     return Batch(
         context=context,

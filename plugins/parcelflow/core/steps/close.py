@@ -1,17 +1,20 @@
 """Close: take a transformation that has nothing left to do through its actions to its end."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
 
 from parcelflow.contracts.action import Action, Job, Result
-from parcelflow.core.context import RuntimeContext
-from parcelflow.core.goals import review
 from parcelflow.core.recount import fold
-from parcelflow.core.runtime import STEP_SECONDS, Runtime
-from parcelflow.core.step_alarms import record_findings, recording_failure
-from parcelflow.database import actions, counters, inputs, rounds, samples, step_alarms, transformations
-from parcelflow.database.purge import purge_some
+from parcelflow.database import actions, counters, inputs, parcels, rounds, samples, transformations
+from parcelflow.database.schema import PluginState, Rounds, Samples, StandingAlarms
 from parcelflow.database.tx import Tx
+from parcelflow.health import alarms
+from parcelflow.health.alarms import record_findings, recording_failure
+from parcelflow.model.batching import BATCH
 from parcelflow.model.clock import Id, Timer
 from parcelflow.model.errors import ParcelflowError, StorageError, UnavailableError
 from parcelflow.model.reason_codes import Why
@@ -21,6 +24,10 @@ from parcelflow.model.results import StepResult
 from parcelflow.model.statuses import BLOCKED_TWIN, ActionStatus, InputStatus, ParcelStatus, Status
 from parcelflow.model.units import show_size
 from parcelflow.receipts.writing import keep_input_counts
+from parcelflow.replicas import damage
+from parcelflow.replicas.review import review_queue
+from parcelflow.runtime import STEP_SECONDS, Runtime
+from parcelflow.runtime.context import RuntimeContext
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +41,7 @@ _ENDS = {Status.FINALIZING: Status.COMPLETED, Status.ARCHIVING: Status.ARCHIVED,
 def close(runtime: Runtime, name: str, seconds: float = STEP_SECONDS) -> StepResult:
     tid, timer = runtime.transformation(name).id, Timer(seconds)
     with recording_failure(runtime, name, "close"):
-        review(runtime, seconds)
+        review_queue(runtime, seconds)
         runtime.db.write(_finalize_if_done, tid)
         if runtime.transformation(name).status in _ENDS:
             runtime.db.if_free(
@@ -48,10 +55,9 @@ def _finalize_if_done(tx: Tx, tid: Id) -> None:
     transformation = transformations.lock(tx, tid)
     if transformation.may_work:
         samples.take(tx, tid)
-        step_alarms.set_findings(tx, tid, "close", [])  # it may have been reopened while an action waited
+        alarms.set_for_step(tx, tid, "close", alarms.FINDING, [])  # it may have been reopened while an action waited
     if not counters.census(tx, tid).live_parcels:  # nothing is left for those steps to fail at, on any queue
-        moot = [alarm.step for alarm in step_alarms.standing(tx, tid) if alarm.step.startswith(_PARCEL_STEPS)]
-        step_alarms.clear(tx, tid, moot)
+        alarms.silence(tx, tid, [a for a in alarms.of_steps(tx, tid) if a.step and a.step.startswith(_PARCEL_STEPS)])
     drained = transformation.status is Status.ACTIVE and not transformation.is_open_ended
     if drained and not rounds.unfinished(tx, tid) and counters.census(tx, tid).all_final:
         transformations.move(tx, transformation, Status.FINALIZING)
@@ -148,7 +154,7 @@ class _Phase:
     def _end(self, tx: Tx) -> None:
         if self._lock(tx):
             tid = self.transformation.id
-            step_alarms.clear(tx, tid, [alarm.step for alarm in step_alarms.standing(tx, tid)])
+            alarms.silence(tx, tid, alarms.of_steps(tx, tid))
             transformations.move(tx, self.transformation, _ENDS[self.transformation.status])
 
 
@@ -166,3 +172,25 @@ def _run(action: Action, job: Job, unseen: list[Reason]) -> Result:
     except Exception as error:  # a plugin's bug blocks the transformation, where an operator can force it
         log.exception("the action %s failed", action.type)
         return Result(ActionStatus.FAILED, repr(error))
+
+
+def purge_some(tx: Tx, tid: Id, further: Sequence[sa.Table]) -> bool:
+    """Delete one batch, and say whether there was any. `further` are the tables of features outside the core."""
+    if parcels.purge(tx, tid):
+        return True
+    for table in (*further, PluginState, Rounds, StandingAlarms, Samples):
+        if _delete_some(tx, table, tid):
+            return True
+    damage.forget_unmet(tx, tid)
+    return bool(inputs.purge(tx, tid))
+
+
+def _delete_some(tx: Tx, table: sa.Table, tid: Id) -> int:
+    owner, *rest = table.primary_key.columns
+    query = sa.select(*rest).where(owner == tid).order_by(*rest)
+    edge: Sequence[Any] | None = tx.execute(query.offset(BATCH).limit(1)).first()
+    delete = table.delete().where(owner == tid)
+    if edge:
+        bound = sa.tuple_(*(sa.literal(value, column.type) for column, value in zip(rest, edge, strict=True)))
+        delete = delete.where(rest[0] <= edge[0], sa.tuple_(*rest) < bound)
+    return tx.execute(delete).rowcount

@@ -1,20 +1,30 @@
-"""A packer's proposals for one batch, sorted by kind and checked against its contract."""
+"""A packer's proposals for one batch: sorting them, checking them against its contract, and storing its delays."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from itertools import chain
 from typing import assert_never
 
 from parcelflow.contracts.packer import Batch, DataParcel, Delay, Packer, Pause, Proposal, Reject, Remember
-from parcelflow.core.context import RuntimeContext
 from parcelflow.core.steps.withdrawal import why_forbidden
+from parcelflow.database import inputs, transformations
+from parcelflow.database.tx import Tx
+from parcelflow.model import clock
+from parcelflow.model.clock import Id
 from parcelflow.model.descriptors import Json
 from parcelflow.model.elements import why_closed
 from parcelflow.model.errors import ConfigError
 from parcelflow.model.files import File, Sighting
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason, as_reason
-from parcelflow.model.records import MAX_PARCEL_FILES, Input
+from parcelflow.model.records import MAX_PARCEL_FILES, Input, priority_of_turn
+from parcelflow.model.statuses import InputStatus
 from parcelflow.model.tape import needs_recall
+from parcelflow.runtime.context import RuntimeContext
+
+_SOONEST, _LATEST = timedelta(minutes=10), timedelta(hours=2)
 
 
 @dataclass
@@ -58,10 +68,8 @@ def ask(packer: Packer, batch: Batch) -> Decisions:
 
     for parcel in decisions.parcels:
         strike_off(parcel.inputs, _problem(parcel, batch))
-    for inputs, reason in [(d.inputs, d.reason) for d in decisions.delays] + [
-        (r.inputs, r.reason) for r in decisions.rejections
-    ]:
-        strike_off(inputs, None if reason.cause else "gave a reason without a cause")
+    for held_back in chain[Delay | Reject](decisions.delays, decisions.rejections):
+        strike_off(held_back.inputs, None if held_back.reason.cause else "gave a reason without a cause")
     if undecided:
         decisions.delays.append(Delay(list(undecided.values()), Why.UNDECIDED()))
     return decisions
@@ -135,3 +143,36 @@ def one_parcel_per_file(decisions: Decisions, claimed_by: Mapping[str, str], nam
         else:
             decisions.parcels.append(parcel)
             taken |= dict.fromkeys(lfns if parcel.request else (), name)
+
+
+def store_delays(tx: Tx, tid: Id, delays: Sequence[Delay]) -> None:
+    for (reason, due), waiting in _by_reason_and_time(delay for delay in delays if not delay.turn).items():
+        inputs.move(tx, tid, waiting, InputStatus.UNASSIGNED, reason=reason, due=due)
+        if reason.code == Why.BESIDE_RECALL.name:  # nothing is in their own way
+            transformations.mark_work(tx, tid)
+    _store_turns(tx, tid, delays)
+
+
+def _by_reason_and_time(delays: Iterable[Delay]) -> dict[tuple[Reason, datetime], list[Input]]:
+    """Group delays by reason and due time. The longer an input has waited, the later it is due again."""
+    now, grouped = clock.now(), defaultdict(list)
+    for delay in delays:
+        for input_ in delay.inputs:
+            waited = now - input_.since if input_.reason.key == delay.reason.key else timedelta()
+            due = now + min(max(waited // _SOONEST, 1) * _SOONEST, _LATEST)
+            if delay.until:
+                due = min(due, max(delay.until, now))
+            grouped[delay.reason, due].append(input_)
+    return grouped
+
+
+def _store_turns(tx: Tx, tid: Id, delays: Iterable[Delay]) -> None:
+    by_reason, priorities = defaultdict[Reason, list[Input]](list), {}
+    for delay in delays:
+        for input_ in delay.inputs:
+            if delay.turn and (input_.reason, input_.priority) != (delay.reason, turn := priority_of_turn(delay.turn)):
+                by_reason[delay.reason].append(input_)
+                priorities[input_.id] = turn
+    for reason, waiting in by_reason.items():
+        inputs.move(tx, tid, waiting, InputStatus.UNASSIGNED, reason=reason)
+    inputs.set_priorities(tx, tid, priorities)

@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from parcelflow.contracts.backend import Accepted, AlarmKind, Outcome, Refused, Symptom
-from parcelflow.core import paging, parcel_alarms
-from parcelflow.core.backend_answers import checked
-from parcelflow.core.runtime import STEP_SECONDS, Runtime
-from parcelflow.core.step_alarms import recording_failure
+from parcelflow.core import deadlines, live_parcels
+from parcelflow.core.live_parcels import checked
 from parcelflow.core.steps.settle import settle
 from parcelflow.core.steps.withdrawal import withdraw_forbidden, withdraw_outdated
-from parcelflow.database import alarms, parcels, transformations
+from parcelflow.database import parcels, transformations
 from parcelflow.database.connection import Session
 from parcelflow.database.tx import Tx
+from parcelflow.health import alarms
+from parcelflow.health.alarms import recording_failure
 from parcelflow.model import clock
 from parcelflow.model.batching import by_weight
 from parcelflow.model.clock import Id, Timer
@@ -22,6 +22,7 @@ from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Parcel, Transformation
 from parcelflow.model.results import StepResult
 from parcelflow.model.statuses import CANCELLED, ParcelStatus, Status
+from parcelflow.runtime import STEP_SECONDS, Runtime
 
 _MAX_SUBMISSIONS = 3
 
@@ -34,7 +35,7 @@ def dispatch(runtime: Runtime, name: str, seconds: float = STEP_SECONDS) -> Step
         dispatcher.submit(dispatcher.adopt())
         dispatcher.result += withdraw_outdated(runtime, transformation)
         dispatcher.result += withdraw_forbidden(runtime, transformation.id, ParcelStatus.UNASSIGNED)
-        for page in paging.pages(runtime, transformation.id, ParcelStatus.UNASSIGNED, size=size):
+        for page in live_parcels.pages(runtime, transformation.id, ParcelStatus.UNASSIGNED, size=size):
             if not dispatcher.submit(page) or timer.expired:
                 break
         return dispatcher.result
@@ -71,7 +72,7 @@ class _Dispatcher:
     def adopt(self) -> list[Parcel]:
         """Take up the stranded parcels that did reach the backend, and return those that surely did not."""
         absent = []
-        for page in paging.pages(self.runtime, self.transformation.id, ParcelStatus.RESERVED):
+        for page in live_parcels.pages(self.runtime, self.transformation.id, ParcelStatus.RESERVED):
             overdue = clock.now() - self.runtime.backend.grace
             found = checked("find", self.runtime.backend.find(page), page, Accepted)
             self.session.write(self._record, page, found)
@@ -90,9 +91,9 @@ class _Dispatcher:
             if reserved is None:
                 return False
             try:
-                answers = self.runtime.backend.submit(paging.requests(self.runtime, reserved))
+                answers = self.runtime.backend.submit(live_parcels.requests(self.runtime, reserved))
             except UnavailableError as error:
-                self.session.write(parcel_alarms.note_outage, reserved, str(error))
+                self.session.write(deadlines.note_outage, reserved, str(error))
                 raise
             checked("submit", answers, reserved, Accepted, Refused, for_all=True)
             self.session.write(self._record, reserved, answers)
@@ -115,7 +116,7 @@ class _Dispatcher:
         return parcels.reserve(tx, parcels.unchanged(tx, some)) if active else None
 
     def _record(self, tx: Tx, some: Sequence[Parcel], answers: Mapping[Id, Accepted | Refused]) -> None:
-        allowed = parcel_alarms.allowance(tx, transformations.lock(tx, self.transformation.id), "deadline")
+        allowed = transformations.allowance(tx, transformations.lock(tx, self.transformation.id), "deadline")
         current = parcels.unchanged(tx, some)
         accepted = {p: answer for p in current if isinstance(answer := answers.get(p.id), Accepted)}
         parcels.move(tx, accepted, ParcelStatus.ASSIGNED, Deadline=clock.now() + allowed if allowed else None)
@@ -130,3 +131,9 @@ class _Dispatcher:
 
     def _fail(self, reasons: Mapping[Parcel, Reason]) -> None:
         self.result += settle(self.runtime, {p: Outcome(error=reason, alarm=reason) for p, reason in reasons.items()})
+
+
+def transfer(runtime: Runtime, name: str, queue: str | None = None, seconds: float = STEP_SECONDS) -> StepResult:
+    """Execute queued requests. No further file is started after an edit of the installation, which may forbid it."""
+    with recording_failure(runtime, name, f"transfer_{queue}" if queue else "transfer"):
+        return runtime.backend.worker.work(runtime.transformation(name).id, Timer(seconds, runtime.outdated), queue)

@@ -7,14 +7,12 @@ from dataclasses import dataclass, replace
 
 from parcelflow.config.definition import Definition
 from parcelflow.contracts.feeder import Feeder, Page
-from parcelflow.core import predecessors, repairs
+from parcelflow.core import registration
 from parcelflow.core import rounds as round_pages
-from parcelflow.core.context import RuntimeContext
 from parcelflow.core.registration import register
-from parcelflow.core.runtime import STEP_SECONDS, Runtime
-from parcelflow.core.step_alarms import clear_failure, record_findings, recording_failure
 from parcelflow.database import inputs, plugin_state, rounds, samples, transformations
 from parcelflow.database.tx import Tx
+from parcelflow.health.alarms import ROUNDS, clear_failure, record_findings, recording_failure
 from parcelflow.model import clock
 from parcelflow.model.clock import Id, Timer
 from parcelflow.model.descriptors import is_from_round
@@ -25,11 +23,11 @@ from parcelflow.model.records import Round, Transformation
 from parcelflow.model.results import StepResult
 from parcelflow.model.statuses import FeederStatus, Status
 from parcelflow.receipts.versions import described_keys
+from parcelflow.replicas import repairs
+from parcelflow.runtime import STEP_SECONDS, Runtime
+from parcelflow.runtime.context import RuntimeContext
 
 log = logging.getLogger(__name__)
-
-ROUNDS = "round"
-"""The step under which the alarms of rounds are kept. A round's success says nothing about the ordinary feed."""
 
 Advance = Callable[[Tx, Transformation, Page], bool]
 """Saves a page's bookmark, unless feeding should stop."""
@@ -50,7 +48,7 @@ def feed(
         if round_:
             round_pages.start(runtime, transformation, definition, round_)
         if transformation.status is Status.NEW:
-            runtime.db.write(predecessors.activate, transformation.id, definition.after)
+            runtime.db.write(registration.activate, transformation.id, definition.after)
         feeding = _Feeding(runtime, runtime.transformation(name), definition, Timer(seconds), StepResult())
         if transformation.maintains:
             feeding.result += repairs.feed_repairs(runtime, transformation.id, feeding.timer)

@@ -3,33 +3,30 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 
 from parcelflow.config.definition import Definition
 from parcelflow.contracts.backend import Outcome
 from parcelflow.contracts.packer import Delay
-from parcelflow.core import places, predecessors, repairs
-from parcelflow.core.context import RuntimeContext
-from parcelflow.core.goals import review
+from parcelflow.core import registration
 from parcelflow.core.registration import register
-from parcelflow.core.runtime import STEP_SECONDS, Runtime
-from parcelflow.core.step_alarms import record_findings, recording_failure
-from parcelflow.core.steps import batches, delays, recheck
+from parcelflow.core.steps import batches, recheck
 from parcelflow.core.steps.decisions import (
     Decisions,
     ask,
     obey_closures,
     one_parcel_per_file,
+    store_delays,
     wait_for_parcel,
     wait_for_recalls,
 )
-from parcelflow.core.wake import wake_waiters
 from parcelflow.database import claims, counters, inputs, parcels, plugin_state, rounds, transformations
 from parcelflow.database.connection import Session
 from parcelflow.database.counters import FRESH, Lane
 from parcelflow.database.parcels import NewParcel
 from parcelflow.database.tx import Tx
+from parcelflow.health.alarms import record_findings, recording_failure
 from parcelflow.model import clock
 from parcelflow.model.clock import EPOCH, Id, Timer
 from parcelflow.model.descriptors import is_from_round
@@ -37,14 +34,15 @@ from parcelflow.model.errors import StaleError
 from parcelflow.model.files import File
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
-from parcelflow.model.records import Amount, Input, Transformation
+from parcelflow.model.records import URGENT, Amount, Input, Transformation
 from parcelflow.model.results import StepResult
 from parcelflow.model.statuses import InputStatus, ParcelStatus, Status
 from parcelflow.model.tape import waits_for_tape
 from parcelflow.receipts.writing import Chunk, Origin
-
-LOCK = "pack"
-"""Held for each batch, across the installation: nobody else claims a file or spends space meanwhile."""
+from parcelflow.replicas import places, repairs
+from parcelflow.replicas.review import review_queue, wake_waiters
+from parcelflow.runtime import STEP_SECONDS, Runtime
+from parcelflow.runtime.context import RuntimeContext
 
 
 def pack(runtime: Runtime, name: str, definition: Definition, seconds: float = STEP_SECONDS) -> StepResult:
@@ -89,11 +87,13 @@ def _lanes(runtime: Runtime, transformation: Transformation) -> Iterator[Lane]:
     something else has happened.
     """
     tid, now = transformation.id, clock.now()
+    if any(head.priority == URGENT for head in runtime.db.read(inputs.head, tid, FRESH, limit=1)):
+        yield FRESH
     heads = [
-        (not lane.is_for(Why.LAST_COPY_FIRST), head.id, lane)
+        (head.priority != URGENT, head.id, lane)
         for lane in runtime.db.read(counters.census, tid).waiting
         for head in runtime.db.read(inputs.head, tid, lane, limit=1)
-        if transformation.has_work or head.due <= now or not waits_for_tape(head.reason)
+        if transformation.has_work or head.is_due(now) or not waits_for_tape(head.reason)
     ]
     yield from (lane for *_, lane in sorted(heads) if not lane.is_for(Why.BELOW_MARK))
     between = runtime.db.read(counters.census, tid)
@@ -116,7 +116,7 @@ class _Pass:
 
     def pack_lane(self, lane: Lane) -> bool:
         """Pack a lane's inputs. Return False if time ran out first."""
-        while self.runtime.db.locked(LOCK, partial(self._batch, lane)):
+        while self.runtime.db.locked(claims.LOCK, partial(self._batch, lane)):
             if self.timer.expired:
                 return False
         return True
@@ -128,9 +128,9 @@ class _Pass:
         if transformation.status is not Status.ACTIVE or not head:
             return False
 
-        if reason := session.read(predecessors.awaited, transformation.id, self.definition.after):
+        if reason := session.read(registration.awaited, transformation.id, self.definition.after):
             session.write(self._commit, transformation.id, Decisions(delays=[Delay(head, reason)]), {})
-            return head[-1].due <= self.started
+            return head[-1].is_due(self.started)
 
         claimed = session.read(claims.on, {input_.lfn for input_ in head})
         # Only now are the replicas read: an unclaimed file cannot change until the lock is released.
@@ -140,12 +140,13 @@ class _Pass:
         files = places.for_packing(context, unclaimed, listed)
         places.record(self.runtime, listed, files)
         usable, rejections = batches.screen(self.runtime, self.definition.feeder, unclaimed, files)
-        unconfirmed = repairs.await_confirmation(self.runtime, transformation, usable)
-        left_out = {input_.id for delay in unconfirmed for input_ in delay.inputs}
-        usable = [input_ for input_ in usable if input_.id not in left_out]
+        held_back = repairs.await_confirmation(self.runtime, transformation, usable)
+        usable = _without(usable, held_back)
+        held_back += session.read(batches.hold_markers, transformation.id, self.definition.feeder, usable)
+        usable = _without(usable, held_back)
         ready, growing = self._with_true_sizes(session, transformation.id, usable, files)
         decisions = ask(self.definition.packer, batches.gather(self.runtime, context, ready, files))
-        decisions.add([*rejections, *growing, *unconfirmed])
+        decisions.add([*rejections, *growing, *held_back])
         decisions.add(wait_for_parcel(claimed[i.lfn].transformation, [i]) for i in head if i.lfn in claimed)
         obey_closures(decisions, context, files)
         wait_for_recalls(decisions, context, files)
@@ -154,7 +155,7 @@ class _Pass:
 
         self.runtime.catalogue.record(decisions.sightings)
         if decisions.sightings and repairs.await_confirmation(self.runtime, transformation, ready):
-            review(self.runtime)
+            review_queue(self.runtime)
             return True  # this batch has just come upon a mass loss, so it is decided again
         session.write(self._commit, transformation.id, decisions, files)
         in_place = [input_.lfn for parcel in decisions.parcels if not parcel.request for input_ in parcel.inputs]
@@ -165,24 +166,22 @@ class _Pass:
             inputs_already_in_place=len(in_place),
             inputs_quarantined=sum(len(rejection.inputs) for rejection in decisions.rejections),
         )
-        return _has_new_head(lane, decisions) or head[-1].due <= self.started
+        return _has_new_head(lane, decisions) or head[-1].is_due(self.started)
 
     def _with_true_sizes(
         self, session: Session, tid: Id, some: Sequence[Input], files: Mapping[str, File]
     ) -> tuple[list[Input], list[Delay]]:
-        """Give inputs their files' sizes, which may be unknown or have changed since. A growing file waits."""
-        ready, growing, sizes, quiet = [], [], {}, self.definition.feeder.quiet_period
+        """Give inputs their files' sizes, which may be unknown or out of date. A file that has just changed waits."""
+        ready, growing, sizes, quiet, now = [], [], {}, self.definition.feeder.quiet_period, clock.now()
         for input_ in some:
             file = files.get(input_.lfn)
-            if not file or file.size == input_.size:
-                ready.append(input_)
-                continue
-            until = max((replica.modified or EPOCH for replica in file.replicas.values()), default=EPOCH) + quiet
-            if quiet and file.checksum is None and until > clock.now():
+            if file and (until := _quiet_from(file, input_, quiet)) > now:
                 growing.append(Delay([input_], Why.GROWING(), until))
-            else:
+            elif file and file.size != input_.size:
                 sizes[input_.id] = file.size
                 ready.append(input_._replace(size=file.size))
+            else:
+                ready.append(input_)
         if sizes:
             session.write(_resize, tid, sizes)
         return ready, growing
@@ -205,7 +204,7 @@ class _Pass:
         if empty := [parcel for parcel in new if not parcel.content.request]:
             self._finish(tx, tid, empty, files)
 
-        delays.store(tx, tid, decisions.delays)
+        store_delays(tx, tid, decisions.delays)
         refused = defaultdict[Reason, list[Input]](list)
         for rejection in decisions.rejections:
             refused[rejection.reason] += rejection.inputs
@@ -226,6 +225,19 @@ class _Pass:
         rounds.count(tx, tid, processed=[input_.size for input_ in in_place if is_from_round(input_)])
         inputs.move(tx, tid, in_place, InputStatus.ASSIGNED, InputStatus.PROCESSED, receipt=chunk.number)
         chunk.save()
+
+
+def _without(some: Sequence[Input], delays: Sequence[Delay]) -> list[Input]:
+    delayed = {input_.id for delay in delays for input_ in delay.inputs}
+    return [input_ for input_ in some if input_.id not in delayed]
+
+
+def _quiet_from(file: File, input_: Input, period: timedelta) -> datetime:
+    """Return when a file that nobody has read, and that has changed since it was fed, will count as finished."""
+    if not period or file.checksums:
+        return EPOCH
+    changes = [one.checked for one in file.replicas.values() if one.checked and one.checked > input_.fed]
+    return max(changes) + period if changes else EPOCH
 
 
 def _resize(tx: Tx, tid: Id, sizes: Mapping[Id, int]) -> None:

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from parcelflow.contracts.feeder import Candidate, Feeder, Page
-from parcelflow.core.context import RuntimeContext
-from parcelflow.core.runtime import Runtime
 from parcelflow.database import counters, inputs, plugin_state, transformations
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
@@ -19,6 +17,8 @@ from parcelflow.model.reasons import NO_REASON
 from parcelflow.model.records import Input, Transformation
 from parcelflow.model.statuses import InputStatus
 from parcelflow.receipts.versions import described_keys
+from parcelflow.runtime import Runtime
+from parcelflow.runtime.context import RuntimeContext
 
 RETRIED = Why.RETRIED()
 LANE = inputs.lane_of(InputStatus.UNASSIGNED, RETRIED)

@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 from parcelflow.contracts.action import FailurePolicy
 from parcelflow.contracts.backend import AlarmKind, Effect, Outcome, Symptom
 from parcelflow.contracts.packer import DataParcel
-from parcelflow.core.runtime import Runtime
-from parcelflow.core.wake import wake_waiters
-from parcelflow.database import alarms, claims, inputs, marks, parcels, rounds, transformations
-from parcelflow.database.alarms import Alarm
+from parcelflow.database import claims, inputs, marks, parcels, rounds, transformations
 from parcelflow.database.inputs import Member
 from parcelflow.database.parcels import Content, NewParcel
 from parcelflow.database.tx import Tx
+from parcelflow.health import alarms
+from parcelflow.health.alarms import Alarm
 from parcelflow.model import clock
 from parcelflow.model.clock import Id
 from parcelflow.model.descriptors import is_from_round
@@ -25,6 +24,8 @@ from parcelflow.model.results import StepResult
 from parcelflow.model.statuses import InputStatus, ParcelStatus, Status
 from parcelflow.model.units import counted
 from parcelflow.receipts.writing import Chunk, Origin
+from parcelflow.replicas.review import wake_waiters
+from parcelflow.runtime import Runtime
 
 _WINDOW = 1000
 """The failure rate is taken over about this many of the latest files."""
@@ -56,7 +57,7 @@ def _settle(
     members, declared, contents = (inputs.members(tx, tid, ids), parcels.deltas(tx, ids), parcels.contents(tx, ids))
     done = {parcel.id: set(outcomes[parcel].done) for parcel in current}
     undone = inputs.by_id(tx, tid, (m.id for id_ in ids for m in members[id_] if m.lfn not in done[id_]))
-    last_alarms = {alarm.parcel: alarm for alarm in alarms.latest(tx, tid, [p.id for p in current if p.overdue])}
+    last_alarms = {alarm.parcel: alarm for alarm in alarms.of_parcels(tx, tid, [p.id for p in current if p.overdue])}
     alarms.clear(tx, tid, ids)
     repeats = _from_rounds(tx, tid, members)
     chunk = Chunk(tx, tid, runtime.author, set(repeats.values()))

@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 
 from parcelflow.contracts.backend import Outcome
-from parcelflow.core import paging
+from parcelflow.core import live_parcels
 from parcelflow.core.registration import is_unedited
-from parcelflow.core.runtime import Runtime
 from parcelflow.core.steps.settle import settle
-from parcelflow.database import bans, counters, parcels, transformations
+from parcelflow.database import counters, elements, parcels, transformations
 from parcelflow.database.tx import Tx
 from parcelflow.model.batching import by_weight
 from parcelflow.model.clock import Id
@@ -17,6 +16,7 @@ from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Delta, Parcel, Transformation
 from parcelflow.model.results import StepResult
 from parcelflow.model.statuses import ParcelStatus
+from parcelflow.runtime import Runtime
 
 
 def withdraw(runtime: Runtime, some: Sequence[Parcel]) -> StepResult:
@@ -32,13 +32,13 @@ def withdraw(runtime: Runtime, some: Sequence[Parcel]) -> StepResult:
 
 def withdraw_forbidden(runtime: Runtime, tid: Id, status: ParcelStatus) -> StepResult:
     """Withdraw the parcels of that status whose storage elements have been closed since they were packed."""
-    elements, banned, result = runtime.installation.storage, runtime.db.read(bans.current), StepResult()
+    storage, banned, result = runtime.installation.storage, runtime.db.read(elements.bans), StepResult()
     rows = runtime.db.read(counters.traffic, tid).by_se([status]).items()
     each_way = (part for se, d in rows for part in ({se: Delta(*d[:2])}, {se: Delta(0, 0, *d[2:])}))
-    if any(why_forbidden(deltas, elements, banned) for deltas in each_way):
-        for page in paging.pages(runtime, tid, status):
+    if any(why_forbidden(deltas, storage, banned) for deltas in each_way):
+        for page in live_parcels.pages(runtime, tid, status):
             deltas = runtime.db.read(parcels.deltas, [parcel.id for parcel in page])
-            result += withdraw(runtime, [p for p in page if why_forbidden(deltas[p.id], elements, banned)])
+            result += withdraw(runtime, [p for p in page if why_forbidden(deltas[p.id], storage, banned)])
     return result
 
 
@@ -55,7 +55,7 @@ def withdraw_outdated(runtime: Runtime, transformation: Transformation) -> StepR
     tid, result = transformation.id, StepResult()
     unsent = runtime.db.read(counters.traffic, tid).by_se([ParcelStatus.UNASSIGNED])
     if any(delta.files_freed for delta in unsent.values()):
-        for page in paging.pages(runtime, tid, ParcelStatus.UNASSIGNED):
+        for page in live_parcels.pages(runtime, tid, ParcelStatus.UNASSIGNED):
             if outdated := [parcel for parcel in page if is_outdated(parcel.definition)]:
                 deltas = runtime.db.read(parcels.deltas, [parcel.id for parcel in outdated])
                 result += withdraw(runtime, [p for p in outdated if any(d.files_freed for d in deltas[p.id].values())])

@@ -4,7 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 from alembic import context
-from alembic.ddl.base import AddColumn
+from alembic.ddl.base import AddColumn, DropColumn
 
 from parcelflow.database.migrate import VERSION_TABLE
 
@@ -17,6 +17,12 @@ def _is_done(database: sa.Inspector, statement: object) -> bool:
         return columns(statement.element.name) == set(statement.element.columns.keys())
     if isinstance(statement, sa.schema.CreateIndex):
         return database.has_index(str(statement.element.table), str(statement.element.name))
+    if isinstance(statement, sa.schema.DropTable):
+        return not database.has_table(statement.element.name)
+    if isinstance(statement, sa.schema.DropIndex):
+        return not database.has_index(str(statement.element.table), str(statement.element.name))
+    if isinstance(statement, DropColumn):
+        return statement.column.name not in columns(statement.table_name)
     return isinstance(statement, AddColumn) and statement.column.name in columns(statement.table_name)
 
 

@@ -51,4 +51,4 @@ class ListFeeder(Feeder, ListFormat):
     def _candidate(self, context: Context, entry: Entry, file: File | None) -> Candidate:
         problem = Why.BAD_LINE(problem=entry.problem, path=self.path, line=entry.line) if entry.problem else None
         size, appeared = (file.size, file.created) if file else (0, context.now)
-        return Candidate(entry.lfn, size, appeared, entry.fields, problem, entry.checksum)
+        return Candidate(entry.lfn, size, appeared, entry.fields, problem, *entry.checksums)

@@ -4,6 +4,7 @@ import bz2
 import csv
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import closing
@@ -16,6 +17,8 @@ from pydantic import field_validator
 
 from parcelflow.feeders.file_list.shapes import (
     CHECKSUM,
+    DIGITS,
+    FROM_ROOT,
     LFN,
     NO_LFN,
     SCOPED,
@@ -28,6 +31,7 @@ from parcelflow.feeders.file_list.shapes import (
 from parcelflow.plugin import ConfigError, Reason
 from parcelflow.plugin.helpers import (
     RESERVED_KEYS,
+    Checksums,
     Descriptor,
     Json,
     Listed,
@@ -48,7 +52,7 @@ class Entry(NamedTuple):
     line: int  # in JSON, the item's number
     lfn: str
     fields: Descriptor
-    checksum: int | None
+    checksums: Checksums
     problem: Reason | None
     cells: Mapping[str, Json] = {}  # all that its line says
 
@@ -127,7 +131,7 @@ class ListFormat(Settings):
     def _entry(self, row: Row) -> Entry:
         name, problem = row.fields.get(LFN), row.problem
         if not isinstance(name, str) or not name:
-            return Entry(row.line, f"(line {row.line})", {}, None, problem or Why.LINE_WITHOUT_LFN())
+            return Entry(row.line, f"(line {row.line})", {}, Checksums(), problem or Why.LINE_WITHOUT_LFN())
         name = name[4:].lstrip() if name[:4].upper() == "LFN:" else name
         if self.strip_prefix and name.startswith(self.strip_prefix):
             name = name.removeprefix(self.strip_prefix)
@@ -135,11 +139,24 @@ class ListFormat(Settings):
             problem = problem or Why.LINE_WITHOUT_PREFIX()
         elif row.fields.get(SCOPED):
             name = name.partition(":")[2]
-        lfn = f"{self.add_prefix.rstrip('/')}/{name.removeprefix('/')}" if self.add_prefix or self.format else name
+        is_relative = self.add_prefix or self.format or row.fields.get(FROM_ROOT)
+        lfn = f"{self.add_prefix.rstrip('/')}/{name.removeprefix('/')}" if is_relative else name
         fields = {key: value for key, value in row.fields.items() if key not in UNUSED and value not in ("", None)}
         if reserved := fields.keys() & RESERVED_KEYS:
             raise ValueError(f"the column name {reserved.pop()!r} is reserved; rename the column")
-        listed = str(row.fields.get(CHECKSUM) or "").strip()
-        if (checksum := parse_checksum(listed)) is None and listed.lower() not in _NO_CHECKSUM:
-            problem = problem or Why.NOT_ADLER32()
-        return Entry(row.line, lfn, fields, checksum, problem or lfn_problem(lfn), row.fields)
+        checksums, flaw = _checksums(row.fields)
+        return Entry(row.line, lfn, fields, checksums, problem or flaw or lfn_problem(lfn), row.fields)
+
+
+def _checksums(cells: Mapping[str, Json]) -> tuple[Checksums, Reason | None]:
+    """Return the checksums that a line gives, or what is wrong with one."""
+    texts = {kind: str(cells.get(kind) or "").strip().lower() for kind in (CHECKSUM, *DIGITS)}
+    given = {kind: text for kind, text in texts.items() if text not in _NO_CHECKSUM}
+    adler32 = parse_checksum(listed := given.pop(CHECKSUM, None))
+    if listed and adler32 is None:
+        return Checksums(), Why.NOT_ADLER32()
+    digests = {kind: text.removeprefix(f"{kind}:") for kind, text in given.items()}
+    for kind, digest in digests.items():
+        if not re.fullmatch(f"[0-9a-f]{{{DIGITS[kind]}}}", digest):
+            return Checksums(), Why.NOT_A_DIGEST(kind=kind, digits=DIGITS[kind])
+    return Checksums(adler32, **digests), None

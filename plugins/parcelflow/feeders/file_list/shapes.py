@@ -20,7 +20,9 @@ Line = tuple[int, str]
 
 LFN, CHECKSUM, SCOPED, SKIP = "lfn", "checksum", ":scoped", "-"
 SIZE, SE, STATE, MODIFIED, CREATED = "size", ":se", ":state", ":modified", ":created"
-UNUSED = (LFN, CHECKSUM, SCOPED, SKIP, SIZE, SE, STATE, MODIFIED, CREATED, "")
+SHA256, MD5, FROM_ROOT = "sha256", "md5", ":from_root"
+DIGITS = {SHA256: 64, MD5: 32}
+UNUSED = (LFN, CHECKSUM, SHA256, MD5, FROM_ROOT, SCOPED, SKIP, SIZE, SE, STATE, MODIFIED, CREATED, "")
 """Columns that stay out of the descriptor. A listed size may be rounded, so the catalogue's is used."""
 
 LISTING = {
@@ -41,6 +43,14 @@ _SAMPLE = 50
 _DELIMITERS = ",;\t|"
 _LFN_HEADINGS = (LFN, "lfns", "logical_file_name", "path", "file_path", "file", "filename", "file_name", "name")
 _SYNONYMS = {"adler32": CHECKSUM, "bytes": "size"}
+_DIGEST_HEADING = re.compile(
+    r"(?:(?:checksum|file|hash)[_-]?)?(md|sha)[_-]?(5|256)[_-]?(?:sum|checksum|hash|hex|digest)?"
+)
+_MANIFEST_LINES = (
+    re.compile(r"(?P<escaped>\\?)(?P<digest>[0-9a-fA-F]{32,128})(?: [ *]|[ \t])(?P<name>.+)"),
+    re.compile(r"(?P<escaped>\\?)(?P<kind>\w[\w-]*) ?\((?P<name>.+)\) ?= (?P<digest>[0-9a-fA-F]{32,128})"),
+)
+"""What `md5sum` and `sha256sum` print, without `--tag` and with it."""
 _DUMPS = {
     re.compile(r"[^/|]+\|/[^|]*\|[^|]*\|\d*"): ("|", (SE, LFN, CHECKSUM, SIZE)),
     re.compile(r"[\w.-]+:[^,]+,[^,]*,[\w:]*,[\d.]+ ?\w*,\w*"): (",", (LFN, SKIP, CHECKSUM, SKIP, SKIP)),
@@ -71,6 +81,8 @@ def rows(text: TextIO, columns: Columns) -> Iterator[Row]:
         return iter(())
     if _is_inventory(sample):
         return _unless_encoded(chain(sample, lines), columns)
+    if not columns and 2 * sum(bool(_manifest_line(line)) for _, line in sample) > len(sample):
+        return _manifest(chain(sample, lines))
     if not columns and all(_RUCIO_REPLICA.fullmatch(line) for _, line in sample):
         return _rucio_replicas(chain(sample, lines))
     if isinstance(columns, tuple):
@@ -107,6 +119,26 @@ def _sample(lines: Iterable[Line]) -> list[Line]:
 
 def _is_inventory(sample: Sequence[Line]) -> bool:
     return all(_INVENTORY_LINE.fullmatch(line.strip()) for _, line in sample) and not _header(sample, {})
+
+
+def _manifest_line(line: str) -> re.Match[str] | None:
+    return next(filter(None, (pattern.fullmatch(line) for pattern in _MANIFEST_LINES)), None)
+
+
+def _manifest(lines: Iterable[Line]) -> Iterator[Row]:
+    """Read the output of `md5sum` or `sha256sum`. A relative name is taken to start at the root of the LFNs."""
+    kinds = {digits: kind for kind, digits in DIGITS.items()}
+    for number, line in (one for one in lines if not _is_blank(one[1])):
+        match = _manifest_line(line)
+        kind = kinds.get(len(match["digest"])) if match else None
+        if not (match and kind) or _heading(match.groupdict().get("kind", kind)) != kind:
+            raise ValueError(
+                f"line {number} is not an MD5 or a SHA-256 with a name, as md5sum and sha256sum print them"
+            )
+        name = match["name"]
+        if match["escaped"]:
+            name = re.sub(r"\\(.)", lambda escape: {"n": "\n", "r": "\r"}.get(escape[1], escape[1]), name)
+        yield Row(number, {LFN: name.removeprefix("./"), kind: match["digest"], FROM_ROOT: True})
 
 
 def _rucio_replicas(lines: Iterable[Line]) -> Iterator[Row]:
@@ -166,7 +198,8 @@ def _split(line: str, delimiter: str) -> list[str]:
 
 def _heading(text: str) -> str:
     name = re.sub(r"\s+", "_", text.strip().lower())
-    return _SYNONYMS.get(name, name)
+    digest = _DIGEST_HEADING.fullmatch(name)
+    return "".join(digest.groups()) if digest else _SYNONYMS.get(name, name)
 
 
 def _names(headings: Iterable[str], columns: Mapping[str, str]) -> list[str] | None:
@@ -282,7 +315,9 @@ def _json_rows(text: TextIO, columns: Columns, *, array: bool) -> Iterator[Row]:
             yield Row(number, {LFN: item})
         elif "IsDir" in item:  # rclone's other keys describe its listing, not the data
             if not item["IsDir"]:
-                yield Row(number, {LFN: item.get("Path"), SIZE: item.get("Size"), MODIFIED: item.get("ModTime")})
+                hashes = {_heading(kind): value for kind, value in dict(item.get("Hashes") or {}).items()}
+                cells = {LFN: item.get("Path"), SIZE: item.get("Size"), MODIFIED: item.get("ModTime")}
+                yield Row(number, cells | {kind: hashes.get(kind) for kind in (CHECKSUM, *DIGITS)})
         elif names := _names(item, columns if isinstance(columns, Mapping) else {}):
             yield Row(number, dict(zip(names, item.values(), strict=True)))
         else:

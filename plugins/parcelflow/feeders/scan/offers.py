@@ -16,9 +16,7 @@ from parcelflow.plugin import (
     Stat,
     StorageError,
 )
-from parcelflow.plugin.helpers import REWRITTEN, Reader, Why, delivered_again, lfn_problem
-
-_DIFFERENT = (ReplicaState.CORRUPT, ReplicaState.CONFLICTING)
+from parcelflow.plugin.helpers import REWRITTEN, Inspection, Reader, Why, delivered_again, lfn_problem
 
 
 @dataclass
@@ -39,10 +37,11 @@ class Offers:
         files, sightings = self.context.catalogue.files(usable), []
         self.storage.expect_reads(files)
         for lfn, stat in usable.items():
-            if sighting := self._sighting_if_new(lfn, stat, files.get(lfn)):
-                sightings.append(sighting)
-                if lfn in files:
-                    files[lfn] = files[lfn].after(sighting, datetime.now(UTC))
+            if lfn not in files:
+                sightings.append(Sighting(lfn, self.at, stat, found=True))
+            elif inspection := self._inspect_if_new(files[lfn], stat):
+                sightings += inspection.sightings
+                files[lfn] = inspection.file
         return sightings, files
 
     def _candidates(self, stats: Mapping[str, Stat], files: Mapping[str, File]) -> list[Candidate]:
@@ -56,7 +55,7 @@ class Offers:
                 further.append(delivered_again(candidates[lfn], arrived, inputs))
             elif replica and replica.state is ReplicaState.GOOD and replica.registered:
                 further.append(delivered_again(candidates[lfn], replica.registered, inputs))
-            elif replica and replica.state in _DIFFERENT and not replica.is_rejected:
+            elif replica and replica.state is ReplicaState.CONFLICTING:
                 further.append(self._rewritten(candidates[lfn], inputs))
         return [*candidates.values(), *filter(None, further)]
 
@@ -66,14 +65,15 @@ class Offers:
         problem = Why.REWRITTEN(se=self.at).at(self.at)
         return candidate._replace(descriptor={REWRITTEN: candidate.appeared.isoformat()}, problem=problem)
 
-    def _sighting_if_new(self, lfn: str, stat: Stat, file: File | None) -> Sighting | None:
-        replica = file.replicas.get(self.at) if file else None
+    def _inspect_if_new(self, file: File, stat: Stat) -> Inspection | None:
+        replica, inspection = file.replicas.get(self.at), Inspection(file, is_scan=True)
         if replica and replica.is_present and replica.stamp == stat.stamp:
             return None
-        if not file or file.checksum is None or file.size != stat.size:
-            return Sighting(lfn, self.at, stat, found=True)
+        if not file.checksums:
+            inspection.see(self.at, stat)
+            return inspection
         try:
-            checksum, stat = self.storage.checksum_without_recall(lfn, is_trusted=not replica or self.at in file.good)
+            inspection.read(self.storage)
         except StorageError:
             return None  # freed, being rewritten or unreadable: whoever needs it next will say which
-        return Sighting(lfn, self.at, stat, checksum, found=True)
+        return inspection

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Collection, Iterator
+from datetime import datetime
 from typing import Self
 
 from pydantic import field_validator, model_validator
@@ -30,12 +31,17 @@ class ReadyWhen(Settings):
     def is_marker(self, lfn: str) -> bool:
         return lfn.endswith(self.suffix or f"/{self.file}")
 
-    def ready(self, context: Context, se: str, lfns: Collection[str]) -> dict[str, Stat]:
-        """Return the files that have a marker, as they are now. They may have grown since they were listed."""
+    def vouched_for(self, marker: str) -> str:
+        """Return the marker's file, or its folder with a slash at the end."""
+        return marker.removesuffix(self.suffix or self.file or "")
+
+    def marked(self, context: Context, se: str, lfns: Collection[str]) -> dict[str, tuple[Stat, datetime]]:
+        """Return the files that have a marker, as they are now, each with the date of its newest marker."""
         markers = {lfn: list(self._markers(lfn, context.elements[se].lfn_prefix)) for lfn in lfns}
         present = context.look(se, sorted({marker for some in markers.values() for marker in some}), expected=False)
-        stats = context.look(se, [lfn for lfn in lfns if any(map(present.get, markers[lfn]))])
-        return {lfn: stat for lfn, stat in stats.items() if stat}
+        dates = {lfn: [stat.modified for stat in map(present.get, some) if stat] for lfn, some in markers.items()}
+        stats = context.look(se, [lfn for lfn in lfns if dates[lfn]])
+        return {lfn: (stat, max(dates[lfn])) for lfn, stat in stats.items() if stat}
 
     def _markers(self, lfn: str, top: str) -> Iterator[str]:
         if self.suffix:

@@ -32,6 +32,9 @@ class ScanSettings(Feeder):
             raise mistake(["under"], f"{self.at} holds only files under its lfn_prefix, {element.lfn_prefix}")
         return self
 
+    def vouches_for(self, lfn: str) -> str | None:
+        return self.ready_when.vouched_for(lfn) if self.ready_when and self.ready_when.is_marker(lfn) else None
+
     @property
     def quiet_period(self) -> timedelta:
         return self.min_age

@@ -1,7 +1,7 @@
 """One pass of a scan."""
 
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
@@ -10,13 +10,25 @@ from parcelflow.feeders.scan.folders import ChangedFolders
 from parcelflow.feeders.scan.offers import Offers
 from parcelflow.feeders.scan.settings import ScanSettings
 from parcelflow.plugin import Context, Page, Reason, Round, Stat
-from parcelflow.plugin.helpers import Json, Omission, Reader, Why, batched, counted, earliest, show_duration
+from parcelflow.plugin.helpers import (
+    Json,
+    Omission,
+    Reader,
+    Why,
+    batched,
+    counted,
+    earliest,
+    lfn_problem,
+    show_duration,
+)
 
 _MOST_NAMED = 10
 _FEW = 5000
 """A tree with no more files than this is walked whole every time, which also finds files rewritten in place."""
 _CLOCK_SKEW = timedelta(minutes=5)
 """A date that lies further ahead than this is wrong, and waiting for it is no use."""
+_QUIET_DAY = timedelta(days=1)
+"""A file that was modified after its marker is taken when it has been left alone for this long."""
 
 
 @dataclass
@@ -29,6 +41,8 @@ class Progress:
     unready: int = 0
     files: int = 0
     passes: Json = None  # of a watch that may pass over directories
+    after_marker: list[str] = field(default_factory=list)  # the first few LFNs, as in the next
+    still_open: list[str] = field(default_factory=list)
 
     def miss(self, reason: Reason) -> None:
         self.missed = [*self.missed, reason.coded][:_MOST_NAMED]
@@ -62,9 +76,11 @@ class Walk:
         feeder, progress, notes = self._feeder, self._progress, []
         if progress.young:
             period = show_duration(feeder.min_age)
-            notes.append(f"left {counted(progress.young, 'file')} modified in the last {period} (min_age)")
+            notes.append(f"left {counted(progress.young, 'file')} changed in the last {period} (min_age)")
         if progress.unready:
             notes.append(f"left {counted(progress.unready, 'file')} without a marker yet (ready_when)")
+        notes += [f"left {lfn}, which was modified after its marker (ready_when)" for lfn in progress.after_marker]
+        notes += [f"left {lfn}, which is still open for writing" for lfn in progress.still_open]
         missed = [Why.from_code(coded) for coded in progress.missed]
         is_large = self._skips and (progress.files > _FEW or not self._passes.is_full)
         bookmark = asdict(Progress(passes=asdict(self._passes.ended()))) if is_large else None
@@ -90,28 +106,73 @@ class Walk:
                 self._progress.miss(Why.UNREAD_FOLDER(name=shown, se=self._feeder.at, problem=problem))
 
     def _complete(self, listing: Mapping[str, Stat]) -> dict[str, Stat]:
-        """Return the wanted files that have their marker, and were left alone for `min_age`."""
-        ready = wanted = {lfn: stat for lfn, stat in listing.items() if self._wants(lfn, stat)}
-        if ready_when := self._feeder.ready_when:
-            ready = ready_when.ready(self._context, self._feeder.at, wanted)
-            self._progress.unready += len(wanted) - len(ready)
-        complete = {lfn: stat for lfn, stat in ready.items() if self._is_old_enough(lfn, stat)}
+        """Return the wanted files that are finished, and then the markers whose files all are."""
+        wanted = {lfn: stat for lfn, stat in listing.items() if self._wants(lfn, stat)}
+        markers = {lfn: stat for lfn, stat in wanted.items() if self._feeder.vouches_for(lfn)}
+        complete = self._finished({lfn: stat for lfn, stat in wanted.items() if lfn not in markers}, self._progress)
+        known = self._context.inputs_for([lfn for lfn in markers if not lfn_problem(lfn)]) if markers else {}
+        for marker, stat in self._quiet(markers, self._progress).items():
+            is_fed = any(input_.appeared == stat.modified for input_ in known.get(marker, ()))
+            if (missed := {} if is_fed else self._vouched_for(marker, complete)) is not None:
+                complete |= missed | {marker: stat}
         for lfn in wanted.keys() - complete.keys():
             self._folders.list_again(posixpath.dirname(lfn))
         return complete
+
+    def _vouched_for(self, marker: str, offered: Collection[str]) -> dict[str, Stat] | None:
+        """Return the marker's files that have to be offered with it, or None if any of them is not finished.
+
+        Once the marker has been freed, nothing vouches for them. So none may be left to a later page or pass.
+        """
+        name, unseen = self._feeder.vouches_for(marker) or "", list[Omission]()
+        if name in offered:
+            return {}
+        if name.endswith("/"):
+            there = dict(self._storage.walk(name.rstrip("/") or "/", omit=unseen.append))
+        elif stat := self._context.look(self._feeder.at, [name], expected=False)[name]:
+            there = {name: stat}
+        else:  # its file has been moved already, or is still to come
+            return {} if self._context.inputs_for([name]) else None
+        files = {lfn: stat for lfn, stat in there.items() if lfn not in offered and self._wants(lfn, stat)}
+        files = {lfn: stat for lfn, stat in files.items() if not self._feeder.vouches_for(lfn)}
+        finished = self._finished(files, Progress())  # the walk counts those that are left when it comes to them
+        is_hidden = any(one.problem and not self._feeder.excludes_all_in(one.name) for one in unseen)
+        return finished if len(finished) == len(files) and not is_hidden else None
 
     def _wants(self, lfn: str, stat: Stat) -> bool:
         feeder, since = self._feeder, earliest(self._feeder.since, self._round)
         if (since and stat.modified < since) or (self._round and not self._round.covers(stat.modified)):
             return False
-        return feeder.wants(lfn) and not (feeder.ready_when and feeder.ready_when.is_marker(lfn))
+        return feeder.wants(lfn)
 
-    def _is_old_enough(self, lfn: str, stat: Stat) -> bool:
-        """With `min_age: 0s`, a wrong date holds no file back."""
-        if not self._feeder.min_age or stat.modified <= self._context.now - self._feeder.min_age:
-            return True
-        if stat.modified > datetime.now(UTC) + _CLOCK_SKEW:
-            self._progress.miss(Why.FUTURE_DATE(lfn=lfn, date=stat.modified, se=self._feeder.at))
-        else:
-            self._progress.young += 1
-        return False
+    def _finished(self, files: dict[str, Stat], left: Progress) -> dict[str, Stat]:
+        """Return the files that a marker vouches for, if one has to, and that are quiet. `left` counts the others."""
+        if ready_when := self._feeder.ready_when:
+            marked = ready_when.marked(self._context, self._feeder.at, files)
+            left.unready += len(files) - len(marked)
+            files = {}
+            for lfn, (stat, marked_at) in marked.items():
+                if stat.modified <= marked_at or stat.last_touched <= self._context.now - _QUIET_DAY:
+                    files[lfn] = stat
+                else:
+                    left.after_marker = [*left.after_marker, lfn][:_MOST_NAMED]
+        return self._quiet(files, left)
+
+    def _quiet(self, files: Mapping[str, Stat], left: Progress) -> dict[str, Stat]:
+        """Return the files that were left alone for `min_age`, and are not open for writing."""
+        at, period = self._feeder.at, self._feeder.min_age
+        limit = self._context.now - period
+        young = {lfn for lfn, stat in files.items() if period and stat.last_touched > limit}
+        # The change time of a copy that we have made ourselves says only when we finished it.
+        backdated = [lfn for lfn in young if files[lfn].modified <= limit and not lfn_problem(lfn)]
+        for lfn, file in self._context.catalogue.files(backdated).items() if backdated else ():
+            if (ours := file.replicas.get(at)) and ours.verified and not ours.found and ours.stamp == files[lfn].stamp:
+                young.remove(lfn)
+        for lfn in young:
+            if files[lfn].last_touched > datetime.now(UTC) + _CLOCK_SKEW:
+                left.miss(Why.FUTURE_DATE(lfn=lfn, date=files[lfn].last_touched, se=at))
+            else:
+                left.young += 1
+        still_open = self._context.open_for_writing(at, files.keys() - young)
+        left.still_open = [*left.still_open, *sorted(still_open)][:_MOST_NAMED]
+        return {lfn: stat for lfn, stat in files.items() if lfn not in young and lfn not in still_open}

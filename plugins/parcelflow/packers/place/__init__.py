@@ -61,7 +61,7 @@ class Place(Packer, Rules):
         return self.model_dump(include={"copy_": True, "free": {"from_", "keep"}})
 
     def copies_to(self) -> Collection[str]:
-        return {se for goal in self.copy_ for se in (*goal.pool(self.freed), *(goal.rule.overflow or ()))}
+        return self.destinations
 
     def frees_from(self) -> Collection[str]:
         return self.freed

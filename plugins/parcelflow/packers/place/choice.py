@@ -128,7 +128,7 @@ class Chooser:
 
     def _can_replace(self, se: str, replica: Replica) -> bool:
         """Say whether this is a damaged copy whose place a new one can take."""
-        if replica.state is ReplicaState.CORRUPT:
+        if replica.state is ReplicaState.CORRUPT or (replica.is_faulty and replica.was_verified):
             return self._context.backend_checks_before_removing and not self._context.closed(se, "remove")
         return replica.state is ReplicaState.LOST
 

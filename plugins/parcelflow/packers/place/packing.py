@@ -3,22 +3,20 @@
 import posixpath
 from collections.abc import Collection, Hashable, Iterator, Sequence
 
-from parcelflow.packers.obstacles import Obstacle, refuse
+from parcelflow.packers.obstacles import Obstacle, closed, readable, refuse, refuse_bad_copy
 from parcelflow.packers.place.budget import Budget
 from parcelflow.packers.place.choice import Chooser, Subject
 from parcelflow.packers.place.gates import Gates
 from parcelflow.packers.place.parcels import Item, Work, cut, parcel_of
-from parcelflow.packers.place.removal import Remover
+from parcelflow.packers.place.removal import Remover, Watermarks
 from parcelflow.packers.place.routes import Router
 from parcelflow.packers.place.settings import Rules
 from parcelflow.packers.place.survey import Survey
-from parcelflow.packers.place.watermarks import Watermarks
-from parcelflow.plugin import Amount, Batch, DataParcel, Delay, Hold, Input, Pause, Proposal
+from parcelflow.plugin import Amount, Batch, DataParcel, Delay, Hold, Input, Pause, Proposal, ReplicaState
 from parcelflow.plugin.helpers import (
     MAX_PARCEL_FILES,
     RELEASED_REQUEST,
     RESERVED_KEYS,
-    REWRITTEN,
     ROUND,
     STAGED_BY,
     STAGING_REQUEST,
@@ -26,6 +24,7 @@ from parcelflow.plugin.helpers import (
     batched,
     canonical,
     is_from_maintenance,
+    trust,
 )
 
 DIRECTORY = "directory"
@@ -37,11 +36,11 @@ Groups = dict[str | None, dict[str, list[Input]]]
 def pack(rules: Rules, batch: Batch) -> Iterator[Proposal]:
     gates, groups = Gates(rules.wait_for, batch), Groups()
     group_of: dict[str, str | None] = {}
-    staging, moot = any(STAGING_REQUEST in input_.descriptor for input_ in batch.inputs), []
+    staging, needless = any(STAGING_REQUEST in input_.descriptor for input_ in batch.inputs), []
     wanted = {r.name for r in batch.context.staging_requests() if r.holds(batch.context.now)} if staging else set()
     for input_ in batch.inputs:
-        if _is_moot(input_, batch, wanted):
-            moot.append(input_)
+        if _has_nothing_to_do(input_, batch, wanted):
+            needless.append(input_)
             continue
         try:
             gates.check(input_)
@@ -50,12 +49,12 @@ def pack(rules: Rules, batch: Batch) -> Iterator[Proposal]:
             yield obstacle.decide([input_])
         else:
             groups.setdefault(group, {}).setdefault(input_.lfn, []).append(input_)
-    yield from map(DataParcel, batched(moot, MAX_PARCEL_FILES))
+    yield from map(DataParcel, batched(needless, MAX_PARCEL_FILES))
     if groups:
         yield from _Packing(rules, batch, groups).run()
 
 
-def _is_moot(input_: Input, batch: Batch, live_requests: Collection[str]) -> bool:
+def _has_nothing_to_do(input_: Input, batch: Batch, live_requests: Collection[str]) -> bool:
     """Say whether there is nothing to do: the request is over, or the file to check or release no longer exists."""
     descriptor = input_.descriptor
     if STAGING_REQUEST in descriptor:
@@ -78,7 +77,7 @@ class _Packing:
     def __init__(self, rules: Rules, batch: Batch, groups: Groups) -> None:
         context, lfns = batch.context, [lfn for files in groups.values() for lfn in files]
         self._rules, self._batch, self._context, self._groups = rules, batch, context, groups
-        self._survey = Survey(batch, rules.freed)
+        self._survey = Survey(batch, rules.freed, rules.destinations)
         self._budget = Budget(rules.limits, batch)
         self._chooser = Chooser(rules, batch, self._budget, [group for group in groups if group is not None])
         self._router = Router(context)
@@ -86,7 +85,7 @@ class _Packing:
         self._remover = rules.free and Remover(rules.free, context, lfns, self._temporary)
         self._marks = _watermarks(rules, batch)
         self._freed_by_others = _freed_on_purpose(batch)
-        self._special = {lfn for lfn, _ in (*self._temporary, *(self._remover.holds if self._remover else ()))}
+        self._special = {lfn for lfn, _ in (*self._temporary, *(self._remover.in_use if self._remover else ()))}
         # Files of one group that have the same copies usually need the same work, so it is worked out once. Without
         # this, bookkeeping takes 1.7 times as long. It is done only where a file's destinations follow from its group
         # and copies alone, and where the backend looks at the copies again before it removes one.
@@ -100,7 +99,7 @@ class _Packing:
             )
         )
         self._asks_tape = any(element.asks_tape for element in context.elements.values())
-        self._precedents: dict[Hashable, Work] = {}
+        self._cached_work: dict[Hashable, Work] = {}
 
     def run(self) -> Iterator[Proposal]:
         self._survey.look([i for files in self._groups.values() for inputs in files.values() for i in inputs])
@@ -125,8 +124,8 @@ class _Packing:
     def _consider(self, inputs: Sequence[Input], group: str | None, amount: Amount) -> Item | Proposal:
         for input_ in inputs:
             self._budget.promise(input_.reason.ses, -1, -input_.size)
-        likeness = self._likeness(inputs, group)
-        if (work := self._precedents.get(likeness)) and (item := self._as_before(inputs, group, work)):
+        cache_key = self._cache_key(inputs, group)
+        if (work := self._cached_work.get(cache_key)) and (item := self._as_before(inputs, group, work)):
             return item
         met: dict[str, list[str]] = {}
         present: Sequence[str] = ()
@@ -134,10 +133,12 @@ class _Packing:
             freed = self._freed_by_others.get(inputs[0].lfn, ()) if all(map(is_from_maintenance, inputs)) else ()
             subject = Subject(inputs, group, amount, self._survey.whereabouts(inputs[0].lfn), freed)
             present = subject.at.good
+            if suspects := self._suspects(subject):
+                return Item(inputs, subject.at.file, group, Work(to_compare=tuple(suspects), partial=True))
             _require_source(subject)
             item = self._item(subject, met)
-            if likeness and not item.work.partial:
-                self._precedents[likeness] = item.work
+            if cache_key and not (item.work.partial or item.work.to_compare):
+                self._cached_work[cache_key] = item.work
             return item
         except Obstacle as obstacle:
             bound_for = sorted({se for ses in met.values() for se in ses if se not in present})
@@ -147,7 +148,7 @@ class _Packing:
                 return Delay(inputs, Why.LAST_COPY_FIRST().at(*bound_for))  # that lane keeps it ahead of the others
             return obstacle.decide(inputs, bound_for)
 
-    def _likeness(self, inputs: Sequence[Input], group: str | None) -> Hashable:
+    def _cache_key(self, inputs: Sequence[Input], group: str | None) -> Hashable:
         """Return a key that is equal for files that must get the same work, room permitting. None if it is special."""
         file, first = self._batch.files.get(inputs[0].lfn), inputs[0]
         if (
@@ -158,9 +159,11 @@ class _Packing:
             return None
         if not first.descriptor.keys().isdisjoint(RESERVED_KEYS) or len(file.good) < len(file.replicas):
             return None
+        if file.unconfirmed or not self._rules.destinations.isdisjoint(file.replicas):
+            return None
         if not self._asks_tape:
             return group, *file.replicas
-        places = ((se, replica.place) for se, replica in file.replicas.items())
+        places = ((se, replica.place, replica.evidence) for se, replica in file.replicas.items())
         return None if first.errors else (group, file.size > 0, *places)
 
     def _as_before(self, inputs: Sequence[Input], group: str | None, work: Work) -> Item | None:
@@ -177,7 +180,7 @@ class _Packing:
         possible, obstacles = self._destinations(subject, met)
         goal_copies = list(dict.fromkeys(se for ses in possible.values() for se in ses))
         hops = self._router.route(subject, [goal for goal in self._rules.copy_ if goal.key in possible], possible)
-        to_free, relies_on = list[str](), list[str]()
+        to_free, relies_on, to_compare = list[str](), list[str](), self._uncompared(subject, goal_copies)
         if self._remover and not obstacles:
             try:
                 to_free, relies_on = self._removals(self._remover, subject, goal_copies)
@@ -185,10 +188,12 @@ class _Packing:
                 if obstacle.lasting:
                     raise
                 obstacles.append(obstacle)
-        if obstacles and not hops:
+        if obstacles and not (hops or any(not trust.meets_goal(file, se) for se in to_compare)):
             raise obstacles[0]
         targets = tuple(se for _, some in hops for se in some)
-        work = Work(hops, tuple(to_free), tuple(relies_on), bool(requests and hops), targets, bool(obstacles))
+        work = Work(
+            hops, tuple(to_free), tuple(relies_on), bool(requests and hops), targets, bool(obstacles), to_compare
+        )
         self._budget.check(file.lfn, file.size, work.targets, len(to_free))
         self._survey.require_clear(subject.at, work.targets)
         self._budget.spend(file.size, work.targets, len(to_free))
@@ -198,6 +203,28 @@ class _Packing:
         for_good = not requests and STAGED_BY not in inputs[0].descriptor
         keeps = [(file.lfn, se) for se in {*goal_copies, *relies_on} if for_good and (file.lfn, se) in self._temporary]
         return Item(inputs, file, subject.group, work, holds, keeps)
+
+    def _suspects(self, subject: Subject) -> Sequence[str]:
+        """Return the bad copies to read again first: those that were touched, or else the last hope of the file."""
+        at = subject.at
+        if at.touched or at.good or not self._context.backend_checks_before_removing:
+            return list(at.touched)
+        unreadable = [se for se in at.bad if at.file.replicas[se].state is ReplicaState.UNREADABLE]
+        return readable(self._context, at.file, unreadable, subject.inputs) if unreadable and not at.unseen else []
+
+    def _uncompared(self, subject: Subject, goal_copies: Sequence[str]) -> tuple[str, ...]:
+        """Return the copies that the backend has to look at or read, before those that exist meet their goals."""
+        file, context = subject.at.file, self._context
+        if not (there := [se for se in goal_copies if se in subject.at.good]):
+            return ()
+        readable_ones = (se for se in trust.uncompared(file, there) if self._survey.can_compare(file, se))
+        ses = [se for se in readable_ones if se in there or not context.closed(se)]
+        fed = max(input_.fed for input_ in subject.inputs)
+        out_of_reach = (se for se in there if context.elements[se].queue and context.elements[se].url)
+        ses += [se for se in out_of_reach if se not in ses and trust.needs_look(file.replicas[se], fed)]
+        for obstacle in filter(None, (closed(context, se) for se in ses)):
+            raise obstacle
+        return tuple(ses)
 
     def _removals(self, remover: Remover, subject: Subject, goal_copies: Sequence[str]) -> tuple[list[str], list[str]]:
         to_free, relies_on = remover.decide(subject, goal_copies)
@@ -255,22 +282,14 @@ def _freed_on_purpose(batch: Batch) -> dict[str, set[str]]:
 
 def _require_source(subject: Subject) -> None:
     at = subject.at
-    if not (at.good or at.mended):
+    if not at.good:
         raise next(iter(at.unseen.values()), None) or _no_copy(subject)
-    if not at.bad:
-        return
-    was_rewritten = any(REWRITTEN in input_.descriptor for input_ in subject.inputs)
-    is_unattended = any(map(is_from_maintenance, subject.inputs))
-    for se in sorted(at.bad):
-        replica = at.file.replicas[se]
-        if not replica.is_rejected and (was_rewritten or (is_unattended and replica.may_be_new_version)):
-            raise refuse(Why.REWRITTEN(se=se), se)
 
 
 def _no_copy(subject: Subject) -> Obstacle:
     at = subject.at
     for se in sorted(at.bad):
-        return refuse(Why.CHANGED(se=se), se)
+        return refuse_bad_copy(at.file, se)
     for se in at.file.replicas:
         if not at.file.replicas[se].is_present:
             return refuse(Why.MISSING(se=se), se)

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from parcelflow.packers.place.routes import Hops
 from parcelflow.packers.place.settings import ParcelSize
 from parcelflow.plugin import DataParcel, Delta, Element, File, Hold, Input, remove_replica, replicate, request_of
-from parcelflow.plugin.helpers import MAX_PARCEL_FILES, check_migration
+from parcelflow.plugin.helpers import MAX_PARCEL_FILES, check_migration, verify_replica
 
 
 class Work(NamedTuple):
@@ -19,10 +20,11 @@ class Work(NamedTuple):
     temporary: bool = False
     targets: tuple[str, ...] = ()  # of all the copies
     partial: bool = False  # the rest of what the file needs has to wait
+    to_compare: tuple[str, ...] = ()  # before anything else
 
     @property
     def is_empty(self) -> bool:
-        return not (self.copies or self.to_free)
+        return not (self.copies or self.to_free or self.to_compare)
 
 
 class Item(NamedTuple):
@@ -60,6 +62,7 @@ def parcel_of(items: Sequence[Item], elements: Mapping[str, Element]) -> DataPar
     return DataParcel(
         inputs=[input_ for item in items for input_ in item.inputs],
         request=request_of(
+            *(verify_replica(files, list(ses)) for _, ses in groupby(work.to_compare, lambda se: elements[se].queue)),
             *(replicate(files, targets, source) for source, targets in work.copies),
             *([check_migration(to_migrate, tapes)] if to_migrate else []),
             *(remove_replica(files, se, work.relies_on) for se in work.to_free),

@@ -1,13 +1,15 @@
-"""Which copies of one file to free, and which copies that relies on."""
+"""Which copies to free: what that relies on and, with `above` and `down_to`, whether the element is full enough."""
 
 from collections.abc import Collection, Sequence
+from functools import cached_property
 from itertools import product
 
-from parcelflow.packers.obstacles import Obstacle, closed, refuse
+from parcelflow.packers.obstacles import Obstacle, closed, obstacle_of, refuse_bad_copy
 from parcelflow.packers.place.choice import Subject
 from parcelflow.packers.place.settings import Free, Keep
-from parcelflow.plugin import Context, File, ReplicaState
-from parcelflow.plugin.helpers import RELEASED_REQUEST, Why, awaits_migration
+from parcelflow.packers.place.survey import Whereabouts
+from parcelflow.plugin import Batch, Context, File, Remember, Replica, ReplicaState, StorageError
+from parcelflow.plugin.helpers import RELEASED_REQUEST, Evidence, Why, awaits_migration, needs_recall, trust
 
 _ANY_ONE = Keep.model_construct()
 
@@ -16,15 +18,16 @@ class Remover:
     def __init__(self, free: Free, context: Context, lfns: Collection[str], temporary: set[tuple[str, str]]) -> None:
         self._free, self._context, self._temporary = free, context, temporary
         self._keeps = (*free.keep, _ANY_ONE)
-        self.holds = context.holds(lfns)
+        self._holds = context.holds(lfns)
+        self._being_written = {(lfn, se) for se in free.from_ for lfn in context.open_for_writing(se, lfns)}
+        self.in_use = {*self._holds, *self._being_written}
 
     def decide(self, subject: Subject, goal_copies: Sequence[str]) -> tuple[list[str], list[str]]:
         """Return the SEs to free, and those whose copies the removal relies on.
 
         Raises an Obstacle if it is not safe.
         """
-        at, lfn = subject.at, subject.at.file.lfn
-        candidates = self._candidates(subject)
+        at, candidates = subject.at, self._candidates(subject)
         remaining = list(dict.fromkeys([*goal_copies, *at.good]))
         if len(self._free.from_) == 1:  # with no alternative, a copy that has to stay is a reason to wait
             remaining = [se for se in remaining if se not in candidates]
@@ -38,19 +41,44 @@ class Remover:
                 to_free.append(se)
                 remaining = rest
         for se in to_free:
-            if se in at.bad and not at.file.replicas[se].is_rejected:  # it may be a new version of the file
-                raise refuse(Why.CHANGED(se=se), se)
-            if request := self.holds.get((lfn, se)):
-                raise Obstacle(Why.HELD(se=se, request=request))
-            if obstacle := closed(self._context, se, "remove"):
-                raise obstacle
+            self._require_free_to_go(at, se)
         relies_on = self._relied_on(at.file, remaining, goal_copies) if to_free else []
         for se in at.unseen.keys() & {*to_free, *relies_on}:
             raise at.unseen[se]
-        for se in (*relies_on, *goal_copies) if to_free else ():
-            if awaits_migration(at.file, se, self._context.elements):
-                raise Obstacle(Why.MIGRATING(se=se))
+        if to_free:
+            self._wait_for_tape(at.file, to_free, relies_on, goal_copies)
         return to_free, relies_on
+
+    def _require_free_to_go(self, at: Whereabouts, se: str) -> None:
+        if se in at.bad and not at.file.replicas[se].is_rejected:  # only a person may give it up
+            raise refuse_bad_copy(at.file, se)
+        if (at.file.lfn, se) in self._being_written:
+            raise Obstacle(Why.BEING_WRITTEN(se=se))
+        if request := self._holds.get((at.file.lfn, se)):
+            raise Obstacle(Why.HELD(se=se, request=request))
+        if obstacle := closed(self._context, se, "remove"):
+            raise obstacle
+
+    def _wait_for_tape(
+        self, file: File, to_free: Sequence[str], relies_on: Sequence[str], goal_copies: Sequence[str]
+    ) -> None:
+        for se in (*relies_on, *goal_copies):
+            if awaits_migration(file, se, self._context.elements):
+                raise Obstacle(Why.MIGRATING(se=se))
+        offline = {se for se in (*to_free, *relies_on) if needs_recall(file, se, self._context.elements)}
+        for se in self._unproven(file, to_free, relies_on) if offline else ():
+            if se in offline:
+                raise closed(self._context, se, "read") or Obstacle(Why.RECALLING(se=se))
+
+    def _unproven(self, file: File, to_free: Sequence[str], relies_on: Sequence[str]) -> list[str]:
+        """Return the copies that the backend will have to read, when it has made those that are still missing."""
+        context = self._context
+        if not context.backend_checks_before_removing:
+            return []
+        fresh = Replica(evidence=Evidence.VERIFIED, checked=context.now)
+        file = file._replace(replicas={**file.replicas, **{se: fresh for se in relies_on if se not in file.good}})
+        going = [se for se in to_free if not file.replicas[se].is_rejected]
+        return trust.unproven(file, going, relies_on, context.elements, context.now)
 
     def _candidates(self, subject: Subject) -> list[str]:
         file = subject.at.file
@@ -60,7 +88,7 @@ class Remover:
         if RELEASED_REQUEST not in subject.inputs[0].descriptor:
             return there
         # A copy that is still held is left to the last holder's release.
-        return [se for se in there if (file.lfn, se) in self._temporary and (file.lfn, se) not in self.holds]
+        return [se for se in there if (file.lfn, se) in self._temporary and (file.lfn, se) not in self._holds]
 
     def _unmet(self, ses: Collection[str]) -> Keep | None:
         return next((keep for keep in self._keeps if keep.count(ses, self._context.elements) < keep.copies), None)
@@ -90,3 +118,43 @@ class Remover:
             if obstacle := closed(self._context, se):
                 raise obstacle
         return sorted(relies_on)
+
+
+class Watermarks:
+    """Every input first waits for its turn, so a batch has the oldest copies in order, however many there are."""
+
+    def __init__(self, se: str, above: float, down_to: float, batch: Batch) -> None:
+        self._se, self._above, self._down_to, self._batch = se, above, down_to, batch
+        self._key = f"freeing:{se}"
+        self._was_freeing = bool(batch.context.recall([self._key]).get(self._key))
+        self._is_in_order = batch.planning or all(input_.has_turn for input_ in batch.inputs)
+        self._freed, self._is_measured = 0, False
+
+    @property
+    def memories(self) -> list[Remember]:
+        """Remember whether the lower mark is still to be reached."""
+        is_freeing = self._excess > self._freed if self._is_measured else self._was_freeing
+        return [Remember(self._key, is_freeing)] if is_freeing != self._was_freeing else []
+
+    def check(self, subject: Subject) -> None:
+        """Raise an Obstacle unless the file's copy is to go now."""
+        if not self._is_in_order or self._freed >= self._excess:
+            file = subject.at.file
+            reason = Why.BELOW_MARK(se=self._se, above=self._above)
+            raise Obstacle(reason, turn=file.replicas[self._se].arrived or file.created)
+
+    def spend(self, size: int) -> None:
+        self._freed += size
+
+    @cached_property
+    def _excess(self) -> float:
+        """The bytes to free, besides those that are on their way out already."""
+        try:
+            space = self._batch.space(self._se)
+        except StorageError as error:
+            raise obstacle_of(error) from None
+        if space.total is None or space.free is None:
+            raise Obstacle(Why.NO_TOTAL(se=self._se))
+        self._is_measured, used = True, space.total - space.free - space.leaving
+        is_freeing = self._was_freeing or used >= space.total * self._above / 100
+        return used - space.total * self._down_to / 100 if is_freeing else 0

@@ -4,11 +4,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cache
 
-from parcelflow.packers.obstacles import refuse
+from parcelflow.packers.obstacles import readable, refuse
 from parcelflow.packers.place.choice import Subject
 from parcelflow.packers.place.settings import Goal
-from parcelflow.packers.place.tree import Edge, cheapest_tree
-from parcelflow.packers.sources import readable
 from parcelflow.plugin import Context
 from parcelflow.plugin.helpers import ROUND, Why, link_between
 
@@ -37,7 +35,7 @@ class Router:
                 reached.update(targets)
         hops: Hops = ()
         if free:
-            holders = readable(self._context, at.file, [*at.good, *at.mended], subject.inputs)
+            holders = readable(self._context, at.file, at.good, subject.inputs)
             # DIRAC would pick from all that its catalogue lists.
             misled = not self._context.backend_checks_before_removing and len(holders) < len(at.file.replicas)
             hops = self.tree(tuple(holders), tuple(free), misled)
@@ -51,9 +49,7 @@ class Router:
     ) -> str | None:
         if not goal.from_:
             return None
-        named = [
-            se for place in goal.from_ for se in met.get(place, [place]) if se in reached or se in subject.at.mended
-        ]
+        named = [se for place in goal.from_ for se in met.get(place, [place]) if se in reached]
         if named:
             return readable(self._context, subject.at.file, named, subject.inputs)[0]
         if any(ROUND in input_.descriptor for input_ in subject.inputs):
@@ -97,3 +93,43 @@ class Router:
             return 0
         link = link_between(self._context.links, self._elements[source].site, self._elements[target].site)
         return link.cost if link else self._unlisted
+
+
+Edge = tuple[Hashable, Hashable]
+
+
+def cheapest_tree(costs: Mapping[Edge, float]) -> set[Edge]:
+    """Return the cheapest tree from the root, which is the node that no edge enters and must reach all others.
+
+    Ties go to earlier edges.
+    """
+    best: dict[Hashable, Edge] = {}
+    for edge, cost in costs.items():
+        if edge[1] not in best or cost < costs[best[edge[1]]]:
+            best[edge[1]] = edge
+    cycle = _cycle(best)
+    if not cycle:
+        return set(best.values())
+
+    # Shrink the cycle to one node. Entering it costs what that edge costs beyond the one it displaces.
+    shrunk: dict[Edge, float] = {}
+    stands_for: dict[Edge, Edge] = {}
+    for (source, target), cost in costs.items():
+        edge = (cycle if source in cycle else source, cycle if target in cycle else target)
+        extra = cost - costs[best[target]] if target in cycle else cost
+        if edge[0] != edge[1] and (edge not in shrunk or extra < shrunk[edge]):
+            shrunk[edge], stands_for[edge] = extra, (source, target)
+    outer = {stands_for[edge] for edge in cheapest_tree(shrunk)}
+    entered = {target for _, target in outer}
+    return outer | {best[node] for node in cycle if node not in entered}
+
+
+def _cycle(best: Mapping[Hashable, Edge]) -> frozenset[Hashable]:
+    for node in best:
+        path = []
+        while node in best and node not in path:
+            path.append(node)
+            node = best[node][0]
+        if node in path:
+            return frozenset(path[path.index(node) :])
+    return frozenset()

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import timedelta
+from functools import cached_property
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
@@ -266,6 +267,10 @@ class Rules(Settings):
     @property
     def freed(self) -> tuple[str, ...]:
         return self.free.from_ if self.free else ()
+
+    @cached_property
+    def destinations(self) -> frozenset[str]:
+        return frozenset(se for goal in self.copy_ for se in (*goal.pool(self.freed), *(goal.rule.overflow or ())))
 
     @model_validator(mode="after")
     def _coherent(self, info: ValidationInfo) -> Self:

@@ -8,8 +8,8 @@ from functools import partial
 from typing import NamedTuple
 
 from parcelflow.packers.obstacles import Obstacle, closed, obstacle_of, refuse
-from parcelflow.plugin import Batch, File, Input, ReplicaState, Sighting, Stat, StorageError
-from parcelflow.plugin.helpers import ROUND, STAGING_REQUEST, Why, batched
+from parcelflow.plugin import Batch, File, Input, Sighting, Stat, StorageError
+from parcelflow.plugin.helpers import ROUND, STAGING_REQUEST, Why, batched, needs_recall, trust
 
 _LOOKS_PER_CALL, _READS_AT_ONCE = 500, 8
 
@@ -17,9 +17,9 @@ _LOOKS_PER_CALL, _READS_AT_ONCE = 500, 8
 class Whereabouts(NamedTuple):
     file: File
     good: list[str]
-    mended: Collection[str] = ()  # flagged corrupt, and touched since: for the backend to checksum
-    bad: Collection[str] = ()  # something else has its name there
-    phantoms: Collection[str] = ()  # lost, though the backend would go on believing in them
+    touched: Collection[str] = ()  # bad, and touched since that was found: it may have been put right
+    bad: Collection[str] = ()  # corrupt or unreadable
+    listed_but_missing: Collection[str] = ()  # lost, though the backend would go on believing in them
     unseen: Mapping[str, Obstacle] = {}  # it was to be looked at there, and could not be
 
 
@@ -27,31 +27,32 @@ class Whereabouts(NamedTuple):
 class Survey:
     batch: Batch
     freed: Collection[str]
+    destinations: Collection[str]
     sightings: list[Sighting] = field(default_factory=list)
-    _stats: dict[str, dict[str, Stat | None]] = field(default_factory=lambda: defaultdict(dict))
+    _seen: dict[str, dict[str, Sighting]] = field(default_factory=lambda: defaultdict(dict))
     _obstacles: dict[str, Obstacle] = field(default_factory=dict)
     _strangers: dict[str, set[str]] = field(default_factory=dict)
     _unseen: dict[str, dict[str, Obstacle]] = field(default_factory=lambda: defaultdict(dict))
 
     def look(self, inputs: Sequence[Input]) -> None:
-        context, wanted = self.batch.context, defaultdict(set)
+        context, wanted = self.batch.context, defaultdict[str, dict[str, File]](dict)
         for input_ in inputs:
-            if (file := self.batch.files.get(input_.lfn)) and self._in_doubt(input_, file):
-                for se in file.replicas:
-                    if se in context.elements and context.elements[se].url:
-                        wanted[se].add(file.lfn)
-        for se, lfns in wanted.items():
+            for se in self._in_doubt(input_, file) if (file := self.batch.files.get(input_.lfn)) else ():
+                if file and se in context.elements and context.elements[se].url:
+                    wanted[se][file.name_at(se)] = file
+        for se, files in wanted.items():
             try:
-                for lfn, stat in self._look_at_all(se, lfns, expected=True).items():
-                    self._stats[lfn][se] = stat
-                    self.sightings.append(Sighting(lfn, se, stat))
+                for name, stat in self._look_at_all(se, files, expected=True).items():
+                    lfn = files[name].lfn
+                    self._seen[lfn][se] = Sighting(lfn, se, stat, location=files[name].replicas[se].location)
+                    self.sightings.append(self._seen[lfn][se])
             except StorageError as error:
                 trouble = closed(context, se) or obstacle_of(error)
-                for lfn in lfns:
-                    self._unseen[lfn][se] = trouble
+                for file in files.values():
+                    self._unseen[file.lfn][se] = trouble
 
     def has_seen(self, lfn: str) -> bool:
-        return lfn in self._stats or lfn in self._obstacles
+        return lfn in self._seen or lfn in self._obstacles or lfn in self._unseen
 
     def whereabouts(self, lfn: str) -> Whereabouts:
         """Return where the file's copies are, or raise an Obstacle if that cannot be told."""
@@ -60,27 +61,35 @@ class Survey:
             raise refuse(Why.UNCATALOGUED())
         if lfn in self._obstacles:
             raise self._obstacles[lfn]
-        file, stats, unseen = listed, self._stats.get(lfn, {}), self._unseen.get(lfn, {})
-
-        for se, stat in stats.items():
-            file = file.after(Sighting(lfn, se, stat), context.now)
-        if file.conflicting:
-            raise refuse(Why.CONFLICT(), *sorted(file.conflicting))
-        if len(file.good) == len(file.replicas) and not stats:
+        file, seen, unseen = listed, self._seen.get(lfn, {}), self._unseen.get(lfn, {})
+        if len(file.good) == len(file.replicas) and not seen:
             return Whereabouts(file, file.good, unseen=unseen)
-        names = [stat.identity for stat in stats.values() if stat and stat.identity]
-        if len(set(names)) < len(names) and not file.replicas.keys().isdisjoint(self.freed):
-            raise refuse(Why.ONE_FILE(ses=list(stats)))
-        corrupt = {se for se, replica in file.replicas.items() if replica.state is ReplicaState.CORRUPT}
-        mended = {
+
+        for sighting in seen.values():
+            file = file.after(sighting, context.now)
+        stats = {se: sighting.stat for se, sighting in seen.items() if sighting.stat}
+        touched = [
             se
-            for se in corrupt
-            if file.checksum is not None and context.backend_checks_before_removing
-            if (stat := stats.get(se)) and stat.size == file.size and stat.stamp != listed.replicas[se].stamp
-        }
+            for se, stat in stats.items()
+            if file.checksums and context.backend_checks_before_removing and se not in file.good
+            if file.replicas[se].is_faulty or se in file.conflicting
+            if stat.size == file.size and stat.stamp != listed.replicas[se].stamp and self.can_compare(file, se)
+        ]
+        if set(file.conflicting) - set(touched):
+            raise refuse(Why.CONFLICT(), *sorted(file.conflicting))
+        names = [stat.identity for stat in stats.values() if stat.identity]
+        if len(set(names)) < len(names) and not file.replicas.keys().isdisjoint(self.freed):
+            raise refuse(Why.ONE_FILE(ses=list(seen)))
+        bad = [se for se, replica in file.replicas.items() if replica.is_faulty]
         # A catalogue that is not ours drops a lost replica only when another has been seen in place.
-        believed = not context.catalogue.registers_sightings and not any(stats.values())
-        return Whereabouts(file, file.good, mended, corrupt - mended, list(stats) if believed else (), unseen)
+        believed = not context.catalogue.registers_sightings and not stats
+        return Whereabouts(file, file.good, touched, bad, list(seen) if believed else (), unseen)
+
+    def can_compare(self, file: File, se: str) -> bool:
+        """Say whether the backend can read the copy without a recall, which a tape without a driver might start."""
+        context, element = self.batch.context, self.batch.context.elements[se]
+        is_online = not needs_recall(file, se, context.elements) if element.asks_tape else not element.tape
+        return context.backend_checks_before_removing and bool(element.url) and element.read and is_online
 
     def require_clear(self, at: Whereabouts, targets: Sequence[str]) -> None:
         """Raise an Obstacle if a copy would replace another file, or would not really be made."""
@@ -90,7 +99,7 @@ class Survey:
                 if obstacle := closed(context, se, "remove"):
                     raise obstacle
                 continue
-            if se in at.phantoms:
+            if se in at.listed_but_missing:
                 raise refuse(Why.STILL_LISTED(se=se), se)
             if se in at.bad or self._would_be_overwritten(at.file, se):
                 raise self._obstacles.get(at.file.lfn) or refuse(Why.NAME_TAKEN(se=se), se)
@@ -116,16 +125,23 @@ class Survey:
         except StorageError as error:
             raise obstacle_of(error) from error
         unusable = {lfn for lfn in files if lfn in self._obstacles}
-        return unusable | {lfn for lfn in stats if lfn not in checksums or checksums[lfn] != files[lfn].checksum}
+        return unusable | {lfn for lfn in stats if lfn not in checksums or checksums[lfn] != _adler32(files[lfn])}
 
-    def _in_doubt(self, input_: Input, file: File) -> bool:
-        unchecked = not self.batch.context.backend_checks_before_removing
-        return (
+    def _in_doubt(self, input_: Input, file: File) -> Collection[str]:
+        """Return the storage elements at which the file's copies have to be looked at."""
+        context = self.batch.context
+        unchecked = not context.backend_checks_before_removing
+        if (
             ROUND in input_.descriptor
             or STAGING_REQUEST in input_.descriptor
             or len(file.good) < len(file.replicas)
             or (unchecked and (input_.errors > 0 or not file.replicas.keys().isdisjoint(self.freed)))
-        )
+        ):
+            return file.replicas
+        # One with a queue may be within reach only of that queue's workers, so they do the looking.
+        at_goals = [se for se in file.replicas if se in self.destinations and not context.elements[se].queue]
+        unlooked = [se for se in at_goals if trust.needs_look(file.replicas[se], input_.fed)]
+        return file.replicas if unlooked and unchecked else unlooked
 
     def _look_at_all(self, se: str, lfns: Collection[str], *, expected: bool) -> dict[str, Stat | None]:
         """Look at many files. A name that the storage refuses is found by halving, so that it holds back no other."""
@@ -138,8 +154,14 @@ class Survey:
             except StorageError as error:
                 if not error.permanent:
                     raise
-                if len(some) == 1:
-                    self._obstacles[some[0]] = obstacle_of(error)
-                else:
+                if len(some) > 1:
                     todo += [some[: len(some) // 2], some[len(some) // 2 :]]
+                elif expected and error.reason.code == Why.NOT_A_FILE.name:  # the copy is lost
+                    stats[some[0]] = None
+                else:
+                    self._obstacles[some[0]] = obstacle_of(error)
         return stats
+
+
+def _adler32(file: File) -> int | None:
+    return file.checksums.plus(file.unconfirmed).adler32

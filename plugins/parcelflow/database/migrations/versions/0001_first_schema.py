@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
-from parcelflow.store.types import TABLE_OPTIONS, JsonText, Prose, Utc, binary16, blob, exact, one_of, serial
+from parcelflow.database.types import TABLE_OPTIONS, JsonText, Prose, Utc, binary16, blob, exact, one_of, serial
 
 revision = "0001"
 down_revision = None

@@ -1,1 +1,0 @@
-"""The actions and the failure policy that ship with parcelflow."""

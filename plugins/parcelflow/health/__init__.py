@@ -1,0 +1,1 @@
+"""Alarms, and the one verdict on each transformation and storage element."""

@@ -1,0 +1,259 @@
+"""The one verdict on each transformation."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime, timedelta
+
+import sqlalchemy as sa
+
+from parcelflow.contracts.backend import OF_SETTLED_PARCELS
+from parcelflow.database import counters, elements, inputs, plugin_state, rounds, transformations
+from parcelflow.database.bulk import IsIn
+from parcelflow.database.counters import FRESH, Census, Lane
+from parcelflow.database.plugin_state import PAUSED_DAGS
+from parcelflow.database.schema import Reviews, Rounds, StandingAlarms, UnmetGoals
+from parcelflow.database.transformations import INSTALLATION
+from parcelflow.database.tx import Tx
+from parcelflow.health import alarms, element_health
+from parcelflow.health.alarms import ROUNDS
+from parcelflow.health.element_health import has_left
+from parcelflow.health.verdicts import (
+    DAG_PAUSED,
+    MOVING,
+    NOT_STARTED,
+    QUARANTINE,
+    TAPE,
+    WAITING,
+    Cause,
+    Problem,
+    Verdict,
+    healthy,
+    problem,
+    unhealthy,
+)
+from parcelflow.model import clock
+from parcelflow.model.clock import EPOCH, Id, show_id
+from parcelflow.model.descriptors import canonical
+from parcelflow.model.elements import Ban
+from parcelflow.model.errors import ConfigError
+from parcelflow.model.reason_codes import Why, banned_in
+from parcelflow.model.reasons import Reason
+from parcelflow.model.records import Transformation
+from parcelflow.model.statuses import CANCELLED, FeederStatus, InputStatus, ParcelStatus, Status
+from parcelflow.replicas import damage, repairs
+from parcelflow.replicas.review import HAVE_GOALS
+from parcelflow.runtime import Runtime
+from parcelflow.tape import waits
+
+_LASTING = timedelta(minutes=30)
+"""A parcel's alarm may pass by itself. After this long, it needs a person."""
+_MENDED_BY_AN_EDIT = (Why.TOO_LARGE, Why.TOO_LARGE_FOR_SE)
+
+
+def of_transformation(runtime: Runtime, transformation: Transformation) -> Verdict:
+    return Judge.of(runtime, [transformation]).verdict(transformation)
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Reads in bulk what the verdicts on some transformations rest on, so that a quiet one costs no query."""
+
+    runtime: Runtime
+    censuses: Mapping[Id, Census]
+    troubled: Collection[Id]
+    requested: Mapping[Id, datetime]
+    banned: Mapping[str, Ban]
+    departed: Sequence[str]
+    paused_dags: Collection[str]
+
+    @classmethod
+    def of(cls, runtime: Runtime, judged: Sequence[Transformation]) -> "Judge":
+        read, tids = runtime.db.read, [transformation.id for transformation in judged]
+        return cls(
+            runtime,
+            read(counters.censuses, tids[0] if len(tids) == 1 else None),
+            read(_troubled_among, tids),
+            read(runtime.holds.latest_unreleased, tids),
+            read(elements.bans),
+            element_health.departed(runtime),
+            paused_dags(runtime),
+        )
+
+    def verdict(self, transformation: Transformation) -> Verdict:
+        name, status = transformation.name, transformation.status
+        if problems := [replace(one, transformation=name) for one in self._problems(transformation)]:
+            return unhealthy(problems)
+        if status is Status.PAUSED:
+            return healthy(status.value, Why.PAUSED(name=name))
+        if not transformation.may_work:
+            return Verdict(True, status.value, transformation.note)
+        if name in self.paused_dags:
+            count = self.censuses[transformation.id].inputs(InputStatus.UNASSIGNED, InputStatus.ASSIGNED).files
+            reason = Why.DAG_PAUSED_WITH_WORK(count=count) if count else Why.DAG_PAUSED()
+            has_begun = status is Status.ACTIVE or self._has_new_request(transformation)
+            return healthy(DAG_PAUSED if has_begun else NOT_STARTED, reason)
+        return healthy(NOT_STARTED, transformation.reason) if status is Status.NEW else self._at_work(transformation)
+
+    def causes(self, transformation: Transformation, status: InputStatus) -> Iterator[Cause]:
+        """Group the inputs of that status by cause, the commonest first."""
+        amounts, lanes = self.censuses[transformation.id].lanes, defaultdict[str, list[Lane]](list)
+        for lane in sorted(amounts):
+            if lane.status is status and lane != FRESH:
+                lanes[lane.cause].append(lane)
+        for key, alike in sorted(lanes.items(), key=lambda group: -sum(amounts[lane].files for lane in group[1])):
+            if example := self.runtime.db.read(inputs.example, transformation.id, alike[0]):
+                files, size = map(sum, zip(*(amounts[lane] for lane in alike), strict=True))
+                ses = sorted({se for lane in alike for se in lane.ses.split(",") if se})
+                reason = unbanned(example.reason, self.banned) or example.reason
+                yield Cause(reason.cause, key, files, size, ses, example.lfn, reason.detail, reason.remedy)
+
+    def _at_work(self, transformation: Transformation) -> Verdict:
+        tid, read, census = transformation.id, self.runtime.db.read, self.censuses[transformation.id]
+        # An alarm that still stands here is one whose ban has been lifted. Any other would have been a problem.
+        for alarm in read(alarms.of_steps, tid) if tid in self.troubled else ():
+            return healthy(WAITING, unbanned(alarm.reason, self.banned) or alarm.reason)
+        is_in_round = tid in self.troubled and read(rounds.unfinished, tid)
+        if transformation.feeder is FeederStatus.BUSY or is_in_round or census.live_parcels or FRESH in census.lanes:
+            return Verdict(True, MOVING)
+        for commonest in self.causes(transformation, InputStatus.UNASSIGNED):
+            return Verdict(True, WAITING, commonest.cause, commonest.remedy)
+        if self._has_new_request(transformation):
+            return healthy(WAITING, Why.REQUEST_NOT_FED())
+        watched = self.runtime.definition(transformation.name).feeder.watches if transformation.feeder.on else ()
+        for se in sorted(self.banned.keys() & watched):
+            return healthy(WAITING, Why.BANNED(se=se, author=self.banned[se].author))
+        return Verdict(True, "Up to date")
+
+    def _has_new_request(self, transformation: Transformation) -> bool:
+        latest = self.requested.get(transformation.id, EPOCH)
+        return transformation.feeder.on and latest > (transformation.fed_at or EPOCH)
+
+    def _problems(self, transformation: Transformation) -> Iterator[Problem]:
+        runtime, tid, name, status = self.runtime, transformation.id, transformation.name, transformation.status
+        if transformation.may_work:
+            try:
+                runtime.definition(name)
+            except ConfigError as error:
+                yield problem("definition", Why.BROKEN_DEFINITION(error=error, name=name))
+        if transformation.is_blocked:
+            yield problem(status.value, transformation.reason, first_seen=transformation.since)
+        for cause in self.causes(transformation, InputStatus.PROBLEMATIC) if status not in CANCELLED else ():
+            yield Problem(QUARANTINE, count=cause.files, **asdict(replace(cause, remedy=quarantine_remedy(cause))))
+        if tid in self.troubled:
+            yield from _parcel_alarms(runtime, transformation)
+        if transformation.may_work:
+            for se, reason in waits.transformation_troubles(runtime, transformation, self.censuses[tid]):
+                yield problem(TAPE, reason, se=se)
+        if tid in self.troubled:
+            yield from self._step_alarms(transformation)
+        if (tid in self.troubled or self.departed) and status in HAVE_GOALS and transformation.definition:
+            yield from _losses(runtime, transformation, self.departed)
+
+    def _step_alarms(self, transformation: Transformation) -> Iterator[Problem]:
+        read, status = self.runtime.db.read, transformation.status
+        for alarm in read(alarms.of_steps, transformation.id):
+            if alarm.step and not unbanned(alarm.reason, self.banned):
+                yield problem(alarm.step, alarm.reason, first_seen=alarm.first_seen)
+        for round_, _ in read(rounds.unfinished, transformation.id) if status in (Status.NEW, Status.PAUSED) else ():
+            yield problem(ROUNDS, Why.ROUND_WAITS(key=round_.key, name=transformation.name, status=status))
+
+
+def unbanned(reason: Reason, banned: Collection[str]) -> Reason | None:
+    """Return what to say instead of a stored reason, if it names a ban that has ended since."""
+    lifted = banned_in(reason).difference(banned)
+    return Why.UNBANNED(se=min(lifted)) if lifted else None
+
+
+def quarantine_remedy(cause: Cause) -> str:
+    goes_on_by_itself = any(Lane(InputStatus.PROBLEMATIC, cause.key).is_for(why) for why in _MENDED_BY_AN_EDIT)
+    return (
+        cause.remedy if goes_on_by_itself else "; ".join(filter(None, (cause.remedy, "then `retry`, or else `skip`")))
+    )
+
+
+def _parcel_alarms(runtime: Runtime, transformation: Transformation) -> Iterator[Problem]:
+    grouped = defaultdict(list)
+    for alarm in runtime.db.read(alarms.of_parcels, transformation.id, limit=1000):
+        grouped[alarm.kind, alarm.se, alarm.reason.key].append(alarm)
+    for (kind, se, _), alike in grouped.items():
+        since, latest = min(alarm.first_seen for alarm in alike), alike[0]
+        parcels = [show_id(alarm.parcel) for alarm in alike if alarm.parcel]
+        yield problem(
+            kind,
+            latest.reason if kind in OF_SETTLED_PARCELS else latest.reason._replace(detail=""),
+            key=f"{kind} {se}",
+            count=len(alike),
+            se=se or None,
+            first_seen=since,
+            may_pass=kind in OF_SETTLED_PARCELS or clock.now() - since < _LASTING,
+            example=parcels[0],
+            last_seen=latest.last_seen,
+            times=sum(alarm.times for alarm in alike),
+            parcels=parcels,
+        )
+
+
+def _losses(runtime: Runtime, transformation: Transformation, departed: Sequence[str]) -> Iterator[Problem]:
+    if transformation.maintains and transformation.may_work:
+        yield from _repairs(runtime, transformation)
+        return
+    if departed:
+        body = canonical(runtime.db.read(transformations.definition, transformation.definition))
+        done = runtime.db.read(counters.traffic, transformation.id).by_se([ParcelStatus.DONE])
+        yield from (has_left(se) for se in departed if json.dumps(se) in body or (se in done and done[se].files_added))
+    if unmet := runtime.db.read(damage.unmet, transformation.id):
+        yield problem("goals", Why.GOALS_BROKEN(count=unmet.files, example=unmet.example), count=unmet.files)
+    elif runtime.db.read(damage.has_unreviewed_loss, transformation.id):
+        yield problem("goals", Why.LOSS_UNREVIEWED(), may_pass=True)
+
+
+def _repairs(runtime: Runtime, transformation: Transformation) -> Iterator[Problem]:
+    """Judge a maintained transformation's losses. They need a person only if it cannot mend them, or is late."""
+    read, tid, name = runtime.db.read, transformation.id, transformation.name
+    if not (unmet := read(damage.unmet, tid)):
+        if read(damage.has_unreviewed_loss, tid):
+            yield problem("goals", Why.LOSS_UNREVIEWED(), may_pass=True)
+        return
+    for se in repairs.mass_losses(runtime):
+        if read(damage.has_unmet_at, tid, se):
+            yield problem("mass loss", repairs.mass_loss(runtime, se), se=se)
+    count, example = read(damage.without_a_copy, tid)
+    if count:
+        yield problem("no copy", Why.NO_GOOD_COPY(count=count, lfn=example), count=count)
+    is_late = unmet.since and clock.now() - unmet.since > (
+        read(transformations.allowance, transformation, "stuck_after") or timedelta(0)
+    )
+    reason = (Why.NOT_REPAIRED if is_late else Why.BEING_REPAIRED)(count=unmet.files, example=unmet.example, name=name)
+    yield problem("goals", reason, count=unmet.files, first_seen=unmet.since, may_pass=not is_late)
+
+
+def paused_dags(runtime: Runtime) -> set[str]:
+    return runtime.db.read(_paused_dags)
+
+
+def record_paused_dags(runtime: Runtime, is_paused: Mapping[str, bool]) -> None:
+    """Store what Airflow says of these DAGs. Nothing is written if it is known already."""
+
+    def updated(tx: Tx) -> list[str]:
+        return sorted(name for name in {*_paused_dags(tx), *is_paused} if is_paused.get(name, True))
+
+    if runtime.db.read(updated) != sorted(paused_dags(runtime)):
+        runtime.db.write(lambda tx: plugin_state.remember(tx, INSTALLATION, {PAUSED_DAGS: updated(tx)}))
+
+
+def _paused_dags(tx: Tx) -> set[str]:
+    return set(plugin_state.recall(tx, INSTALLATION, [PAUSED_DAGS]).get(PAUSED_DAGS, ()))
+
+
+def _troubled_among(tx: Tx, tids: Collection[Id]) -> set[Id]:
+    """Return those with an alarm, an open round or an unmet goal. A loss that is not reviewed yet may be anyone's."""
+    if tx.execute(sa.select(Reviews.c.ReviewID).where(Reviews.c.Loss).limit(1)).first():
+        return set(tids)
+    records = {StandingAlarms: sa.true(), UnmetGoals: sa.true(), Rounds: ~Rounds.c.Finished}
+    queries = (
+        sa.select(table.c.TransformationID).where(IsIn(table.c.TransformationID, tids), condition).distinct()
+        for table, condition in records.items()
+    )
+    return {tid for query in queries for tid in tx.execute(query).scalars()}

@@ -1,0 +1,94 @@
+"""What a copy may be used for. It is believed as far as its evidence goes, and only this module says how far that is.
+
+Each answer is about the entry as it is just after a look at the copies in question, with that look recorded.
+"""
+
+from collections.abc import Collection, Mapping
+from datetime import datetime
+
+from parcelflow.model.elements import Element
+from parcelflow.model.files import Evidence, File, Replica, ReplicaState, Stat
+
+
+def needs_look(replica: Replica, fed: datetime) -> bool:
+    """Say whether the copy must be looked at before it meets a goal of an input that was fed at that time."""
+    return replica.evidence is Evidence.LISTED or not replica.checked or replica.checked < fed
+
+
+def needs_reading(file: File, se: str) -> bool:
+    """Say whether there is something that the copy has not been compared with: a checksum, or another copy."""
+    replica = file.replicas[se]
+    if file.unconfirmed or replica.state is not ReplicaState.GOOD:
+        return True
+    if replica.evidence is None or replica.verified or (replica.is_offline and replica.evidence is Evidence.TOUCHED):
+        return False
+    return bool(file.checksums) or len(file.good) > 1
+
+
+def meets_goal(file: File, se: str) -> bool:
+    """Say whether the copy meets a goal. One that is offline cannot be compared, and counts though unproven."""
+    if se not in file.good or file.replicas[se].evidence is Evidence.LISTED:
+        return False
+    return file.replicas[se].is_offline or not needs_reading(file, se)
+
+
+def uncompared(file: File, goal_copies: Collection[str]) -> list[str]:
+    """Return the copies to compare before those at `goal_copies`, which exist, meet their goals.
+
+    A copy that we did not make may have given the file its checksums itself. So it takes the others along that have
+    never been compared, and they come first.
+    """
+    own = [se for se in goal_copies if not meets_goal(file, se)]
+    if not (own or any(file.replicas[se].found for se in goal_copies)):
+        return []
+    unread = (se for se in file.good if se not in goal_copies and not file.replicas[se].was_verified)
+    return [*(se for se in unread if not meets_goal(file, se)), *own]
+
+
+def is_recent(replica: Replica, element: Element, now: datetime) -> bool:
+    """Say whether the copy was read within its element's `trust_for`. A date in the future proves nothing."""
+    return replica.verified and replica.checked is not None and now - element.trust_for <= replica.checked <= now
+
+
+def unproven(
+    file: File, going: Collection[str], staying: Collection[str], elements: Mapping[str, Element], now: datetime
+) -> list[str]:
+    """Return the copies that have to be read before those at `going` may be freed. If there are none, they may.
+
+    Whatever goes must be the file, or it might be the only copy of something else. Of what stays, each copy that can
+    be read must be the file, and one must have been read lately. If all are offline, one must have been the file while
+    it was online.
+    """
+    replicas = file.replicas
+    online = [se for se in staying if not replicas[se].is_offline]
+    found = [
+        se for se in going if not (replicas[se].was_verified if replicas[se].is_offline else replicas[se].verified)
+    ]
+    found += [se for se in staying if se in online and not replicas[se].verified]
+    found += [se for se in staying if se not in online and replicas[se].evidence is Evidence.FAILED]
+    if found:
+        return found
+    if file.unconfirmed:
+        return [min((*going, *staying), key=lambda se: (replicas[se].is_offline, elements[se].tape))]
+    if online:
+        is_fresh = any(is_recent(replicas[se], elements[se], now) for se in online)
+        return [] if is_fresh else [min(online, key=lambda se: elements[se].tape)]
+    return [] if any(replicas[se].was_verified for se in staying) else [min(staying)]
+
+
+def may_be_served(file: File, se: str, stat: Stat) -> bool:
+    """Say whether the copy, which looks like `stat`, may be given to a reader without being read first."""
+    if se not in file.good:
+        return False
+    replica = file.replicas[se]
+    if replica.evidence is None or replica.verified:
+        return True
+    return not file.checksums and replica.modified == stat.modified  # there is nothing to compare it with
+
+
+def may_be_replaced(replica: Replica, stat: Stat) -> bool:
+    """Say whether the copy, which looks like `stat`, is bad without anybody's having written to it."""
+    is_bad = replica.state is ReplicaState.CORRUPT or (
+        replica.state is ReplicaState.UNREADABLE and replica.was_verified
+    )
+    return is_bad and replica.modified == stat.modified

@@ -1,0 +1,139 @@
+"""The catalogue against one storage element. What is seen is recorded, and no file is touched."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from parcelflow.database import claims
+from parcelflow.model import trust
+from parcelflow.model.batching import batched
+from parcelflow.model.errors import StorageError
+from parcelflow.model.files import File, Omission, ReplicaState, Stat
+from parcelflow.model.lfn import as_stored
+from parcelflow.protocols.base import Storage
+from parcelflow.protocols.reading import Pace, unpaced
+from parcelflow.replicas import damage, places
+from parcelflow.replicas.inspection import Inspection
+from parcelflow.replicas.review import wake_waiters
+from parcelflow.runtime import Runtime
+
+
+class Fault(StrEnum):
+    LOST = "lost"
+    CORRUPT = "corrupt"
+    CONFLICTING = "conflicting"
+    UNCATALOGUED = "uncatalogued"
+    UNREADABLE = "unreadable"
+
+
+_FAULTS = {
+    ReplicaState.LOST: Fault.LOST,
+    ReplicaState.CORRUPT: Fault.CORRUPT,
+    ReplicaState.CONFLICTING: Fault.CONFLICTING,
+    ReplicaState.UNREADABLE: Fault.UNREADABLE,
+}
+
+
+def compare(runtime: Runtime, se: str, *, read_all: bool) -> Iterator[tuple[Fault, str]]:
+    """Work may go on meanwhile: each suspect is looked at again, and an entry that has changed is left alone."""
+    return _Comparison(runtime, runtime.open_storage(se), read_all).faults()
+
+
+def read_copies(runtime: Runtime, se: str, files: Sequence[File], pace: Pace) -> list[tuple[Fault, str]]:
+    """Read these files' copies at `se`, except those that are only on tape. It is given up if the storage hangs."""
+    comparison = _Comparison(runtime, runtime.open_storage(se), True, pace)
+    if comparison.storage.element.asks_tape:
+        places.refresh(runtime, se, {file.lfn: file for file in files})
+    return runtime.storages.in_time(se, lambda _: list(comparison._examine([file.lfn for file in files])))
+
+
+@dataclass
+class _Comparison:
+    runtime: Runtime
+    storage: Storage
+    read_all: bool
+    pace: Pace = unpaced
+
+    def faults(self) -> Iterator[tuple[Fault, str]]:
+        se, under, catalogue = self.storage.name, self.storage.element.lfn_prefix, self.runtime.catalogue
+        omitted: list[Omission] = []
+        for listed in catalogue.find(under, [se]) if self.storage.element.asks_tape else ():
+            places.refresh(self.runtime, se, {file.lfn: file for file in listed})
+        for listing in batched(self.storage.walk(under, omit=lambda one: omitted.extend([one] if one.problem else []))):
+            files = catalogue.files([as_stored(lfn) for lfn, _ in listing])
+            yield from self._examine([lfn for lfn, stat in listing if self._is_suspect(files.get(lfn), stat)])
+            self.runtime.progress("files checked", len(listing))
+        yield from ((Fault.UNREADABLE, as_stored(one.name)) for one in omitted)
+        for listed in catalogue.find(under, [se]):
+            yield from self._examine([file.lfn for file in listed if not self._is_there(file.name_at(se))])
+        self.runtime.identities.confirm(se)
+        self._forget_unlisted_damage()
+
+    def _is_there(self, lfn: str) -> bool:
+        try:
+            return self.storage.look(lfn) is not None
+        except StorageError as error:
+            if error.outage:
+                raise
+            return False
+
+    def _is_suspect(self, file: File | None, stat: Stat) -> bool:
+        if not file or self.storage.name not in file.good:
+            return True
+        replica = file.replicas[self.storage.name]
+        is_unchanged = replica.evidence is None or replica.stamp == stat.stamp
+        return stat.size != file.size or not is_unchanged or self._must_read(file)
+
+    def _must_read(self, file: File) -> bool:
+        replica = file.replicas[self.storage.name]
+        if replica.state is ReplicaState.REMOVING:
+            return False
+        if not file.checksums:  # a catalogue that keeps no evidence could not keep the result
+            return self.read_all and replica.evidence is not None
+        return self.read_all or trust.needs_reading(file, self.storage.name)
+
+    def _examine(self, suspects: Sequence[str]) -> Iterator[tuple[Fault, str]]:
+        se, catalogue = self.storage.name, self.runtime.catalogue
+        names = {as_stored(lfn): lfn for lfn in suspects}
+        busy, before = self.runtime.db.read(claims.on, names), catalogue.files(names)
+        inspections, faults = list[Inspection](), dict[str, Fault]()
+        self.storage.expect_reads(before)
+        for name, lfn in names.items():
+            file = before.get(name)
+            # A file in a parcel may be landing. Another system may also be removing it, without having said so.
+            if name in busy and not (file and se in file.replicas and catalogue.registers_sightings):
+                continue
+            try:
+                if file and se in file.replicas:
+                    inspections.append(Inspection(file))
+                    self._inspect(inspections[-1])
+                elif self.storage.look(lfn):
+                    faults[name] = Fault.UNCATALOGUED
+            except StorageError as error:
+                if error.outage:
+                    raise
+                faults[name] = Fault.UNREADABLE
+        if inspections or faults:
+            self.runtime.identities.confirm(se)
+        catalogue.record([sighting for inspection in inspections for sighting in inspection.sightings])
+        after = catalogue.files([inspection.file.lfn for inspection in inspections])
+        wake_waiters(self.runtime, [lfn for lfn, file in after.items() if file.good != before[lfn].good])
+        for lfn, file in after.items():
+            if se in file.replicas and (fault := _FAULTS.get(file.replicas[se].state)):
+                faults[lfn] = fault
+        yield from ((fault, name) for name, fault in faults.items())
+
+    def _inspect(self, inspection: Inspection) -> None:
+        if inspection.look(self.storage) and self._must_read(inspection.file):
+            inspection.read(self.storage, self.pace)
+
+    def _forget_unlisted_damage(self) -> None:
+        """Forget the damage that the catalogue no longer lists.
+
+        Another system's catalogue does not tell us of repairs.
+        """
+        se, db, after = self.storage.name, self.runtime.db, ""
+        while lfns := db.read(damage.at, se, after):
+            files, after = self.runtime.catalogue.files(lfns), lfns[-1]
+            if gone := [lfn for lfn in lfns if lfn not in files or se not in files[lfn].replicas]:
+                db.write(damage.forget, se, gone)

@@ -1,0 +1,144 @@
+"""`scan`: registering what a storage element holds, by walking it or from a dump."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+from parcelflow.model.batching import batched
+from parcelflow.model.checksums import NO_CHECKSUMS, Checksums, show_checksum
+from parcelflow.model.errors import StorageError, UsageError
+from parcelflow.model.files import File, Omission, Sighting
+from parcelflow.model.lfn import is_under, lfn_problem, quoted
+from parcelflow.protocols.base import Storage
+from parcelflow.replicas.inspection import Inspection
+from parcelflow.replicas.review import review_queue, wake_waiters
+from parcelflow.runtime import Runtime
+
+_MOST_NAMED = 20
+_READS_AT_ONCE = 8
+_SPOT_CHECKS = 10
+
+
+class _Claim(NamedTuple):
+    """What a listing or a dump says of a copy."""
+
+    lfn: str
+    size: int
+    checksums: Checksums = NO_CHECKSUMS
+
+
+@dataclass
+class Scanned:
+    registered: int = 0
+    already_known: int = 0
+    differing: int = 0
+    problems: list[str] = field(default_factory=list)  # the first few files and folders that were not registered
+    links: int = 0
+    first_links: list[str] = field(default_factory=list)
+
+    def omit(self, omission: Omission) -> None:
+        if omission.problem:
+            self.note(f"{omission.name} was not scanned: {omission.problem}")
+        else:
+            self.links += 1
+            self.first_links = [*self.first_links, omission.name][:_MOST_NAMED]
+
+    def note(self, problem: str) -> None:
+        self.problems = [*self.problems, problem][:_MOST_NAMED]
+
+
+def scan(runtime: Runtime, se: str, under: str = "/", *, checksums: bool = False) -> Scanned:
+    """Register what `se` holds below `under`. With `checksums`, the files that are not verified yet are read."""
+    storage, result = _open(runtime, se), Scanned()
+    root = max(under, storage.element.lfn_prefix, key=len)
+    if not (is_under(f"{root}/", min(under, storage.element.lfn_prefix, key=len)) and storage.has_directory(root)):
+        raise UsageError(f"there is no directory {under} at {se}")
+    for listing in batched(storage.walk(root, omit=result.omit)):
+        stats = {}
+        for lfn, stat in listing:
+            if problem := lfn_problem(lfn):
+                result.note(f"{quoted(lfn)}: {problem}")
+            else:
+                stats[lfn] = stat
+        before = runtime.catalogue.files(stats)
+        runtime.catalogue.record([Sighting(lfn, se, stat, found=True) for lfn, stat in stats.items()])
+        if checksums:
+            _read_unverified(runtime, storage, stats, result)
+        _count(runtime, se, [_Claim(lfn, stat.size) for lfn, stat in stats.items()], before, result)
+    runtime.identities.confirm(se)
+    review_queue(runtime)
+    return result
+
+
+def register_listed(runtime: Runtime, se: str, path: Path, files: Iterator[File], under: str) -> Scanned:
+    """Register the copies that a dump lists. Only the first few are looked at, to catch the wrong dump or prefix."""
+    storage, result = _open(runtime, se), Scanned()
+    if not (first := list(islice(files, _SPOT_CHECKS))):
+        raise UsageError(f"{path} lists no good copy at {se} under {max(under, storage.element.lfn_prefix, key=len)}")
+    if not any(storage.look(file.lfn) for file in first):
+        raise UsageError(
+            f"{se} has none of the first files of {path}, such as {first[0].lfn}; "
+            "give its own dump, whose relative names start at its root"
+        )
+    for some in batched(chain(first, files)):
+        before = runtime.catalogue.files({file.lfn for file in some})
+        runtime.catalogue.add_listed(some)
+        _count(runtime, se, [_Claim(file.lfn, file.size, file.checksums) for file in some], before, result)
+    review_queue(runtime)
+    return result
+
+
+def _open(runtime: Runtime, se: str) -> Storage:
+    runtime.require_se(se)
+    runtime.storages.require_distinct()
+    if not runtime.catalogue.registers_sightings:
+        raise UsageError(f"the {runtime.installation.backend.type} backend has its own catalogue; register files there")
+    storage = runtime.open_storage(se)
+    if not storage.has_directory(storage.element.lfn_prefix):
+        raise UsageError(f"the root directory of {se} ({storage.element.url}) does not exist")
+    return storage
+
+
+def _read_unverified(runtime: Runtime, storage: Storage, lfns: Collection[str], result: Scanned) -> None:
+    def read(inspection: Inspection) -> None:
+        try:
+            inspection.read(storage)
+        except StorageError as error:
+            result.note(f"{inspection.file.lfn} was not read: {error}")
+
+    files = [file for file in runtime.catalogue.files(lfns).values() if storage.name in file.good]
+    inspections = [Inspection(file) for file in files if not file.replicas[storage.name].verified]
+    storage.expect_reads(inspection.file.lfn for inspection in inspections)
+    with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
+        list(pool.map(read, inspections))
+    runtime.identities.confirm(storage.name)
+    runtime.catalogue.record([sighting for inspection in inspections for sighting in inspection.sightings])
+
+
+def _count(runtime: Runtime, se: str, claims: Sequence[_Claim], before: Mapping[str, File], result: Scanned) -> None:
+    new, after = set(), runtime.catalogue.files({claim.lfn for claim in claims})
+    for claim in (claim for claim in claims if claim.lfn in after):
+        file = after[claim.lfn]
+        if se not in file.good or file.differs_from(claim.size, claim.checksums):
+            result.differing += 1
+            result.note(_difference(file, se, claim))
+        elif file.lfn in before and se in before[file.lfn].good:
+            result.already_known += 1
+        else:
+            new.add(file.lfn)
+    result.registered += len(new)
+    runtime.progress("files scanned", len(claims))
+    wake_waiters(runtime, sorted(new))
+
+
+def _difference(file: File, se: str, claim: _Claim) -> str:
+    if claim.size != file.size:
+        return f"{file.lfn} has {claim.size:,} bytes at {se}, and {file.size:,} in the catalogue"
+    for kind, theirs, ours in zip(Checksums._fields, claim.checksums, file.checksums, strict=True):
+        if None not in (theirs, ours) and theirs != ours:
+            shown = [show_checksum(value) if isinstance(value, int) else value for value in (theirs, ours)]
+            return f"{file.lfn} has the {kind} {shown[0]} at {se}, and {shown[1]} in the catalogue"
+    return f"{file.lfn} is {file.replicas[se].state if se in file.replicas else 'gone'} at {se}"

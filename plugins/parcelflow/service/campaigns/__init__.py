@@ -1,0 +1,1 @@
+"""Questions about transformations, and the operator's moves on them."""

@@ -1,0 +1,154 @@
+"""Asking the catalogue what is where. The fields of each result are the keys that `--json` prints."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import chain, islice
+
+from parcelflow.contracts.settings import expand
+from parcelflow.model.checksums import show_checksum
+from parcelflow.model.clock import Timer
+from parcelflow.model.conditions import Conditions, parse_state
+from parcelflow.model.errors import NotFoundError, UsageError
+from parcelflow.model.files import File
+from parcelflow.model.lfn import quoted
+from parcelflow.model.records import Amount
+from parcelflow.model.settings import check_directory
+from parcelflow.runtime import Runtime
+from parcelflow.service.data.copies import Copies
+
+SEARCH_SECONDS = 0.08
+"""A search that no index serves stops after this long, and says where it would go on."""
+
+_ANY = Conditions()
+
+
+@dataclass(frozen=True)
+class ListedCopy:
+    se: str
+    state: str
+    place: str | None  # at a tape system
+    arrived: datetime | None
+
+
+@dataclass(frozen=True)
+class ListedFile:
+    lfn: str
+    size: int
+    checksum: str | None
+    created: datetime
+    copies: list[ListedCopy]  # those that `at` and `state` ask about, or else all
+    url: str | None  # of the best of them that can be read now, if that was asked for
+
+
+@dataclass(frozen=True)
+class Listing:
+    directories: list[str]
+    files: list[ListedFile]
+    go_on_after: str | None  # None at the end
+
+
+@dataclass(frozen=True)
+class DirectoryUsage:
+    directory: str  # the one that was asked about stands for the files right in it
+    files: int
+    bytes: int
+    storage: dict[str, dict[str, int]]  # the files and bytes at each storage element
+
+
+def directory(text: str) -> str:
+    """Return the name of a directory or file without a slash at its end, or raise if it can be neither."""
+    try:
+        return check_directory(text)
+    except ValueError as error:
+        raise UsageError(f"{quoted(text)}: {error}") from None
+
+
+def existing(runtime: Runtime, text: str) -> str:
+    """Do as `directory`, and refuse a name with no files, since an empty answer about a typo reads as an all-clear."""
+    name, catalogue = directory(text), runtime.catalogue
+    if name != "/" and not (catalogue.files([name]) or any(catalogue.children(name))):
+        raise NotFoundError(f"the catalogue has no file or directory {name}")
+    return name
+
+
+def conditions(
+    runtime: Runtime, at: Iterable[str], missing_at: Iterable[str], fewer_than: int | None, state: str | None
+) -> Conditions:
+    try:
+        return Conditions(
+            _elements(runtime, at), _elements(runtime, missing_at), fewer_than, parse_state(state) if state else None
+        )
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+
+
+def _elements(runtime: Runtime, names: Iterable[str]) -> list[str]:
+    """Expand groups. An element that has left the installation may be named while the catalogue has copies there."""
+    departed, scope = runtime.catalogue.elements(), runtime.installation.scope(None)
+    return [se for name in names for se in ([name] if name in departed else expand([name], scope))]
+
+
+def files(runtime: Runtime, name: str, wanted: Conditions = _ANY) -> Iterator[File]:
+    """Yield the file of this name if there is one, and then the files below the directory of this name."""
+    catalogue, elements = runtime.catalogue, runtime.installation.storage
+    itself = [] if name == "/" else [*catalogue.files([name]).values()]
+    for some in chain([itself], catalogue.find(name, [*wanted.at])):
+        yield from (file for file in some if wanted.hold_for(file, elements))
+
+
+def ls(runtime: Runtime, name: str, wanted: Conditions, *, urls: bool) -> Iterator[ListedFile]:
+    return _listed(runtime, files(runtime, name, wanted), wanted, urls=urls)
+
+
+def ls_page(runtime: Runtime, top: str, wanted: Conditions, after: str, size: int, *, urls: bool = False) -> Listing:
+    """Look for a moment for the next of `files`. A page may be short, or empty, before the end."""
+    timer, found, go_on_after = Timer(SEARCH_SECONDS), list[File](), None
+    itself = [] if after or top == "/" else [*runtime.catalogue.files([top]).values()]
+    for some in filter(None, chain([itself], runtime.catalogue.find(top, after=after))):
+        found += (file for file in some if wanted.hold_for(file, runtime.installation.storage))
+        if len(found) > size or timer.expired:
+            go_on_after = (found[size - 1] if len(found) > size else some[-1]).lfn
+            break
+    return Listing([], [*_listed(runtime, found[:size], wanted, urls=urls)], go_on_after)
+
+
+def folder_page(runtime: Runtime, top: str, after: str, size: int) -> Listing:
+    """Return the next subdirectories and files that lie right in a directory."""
+    names = list(islice(runtime.catalogue.children(top, after), size + 1))
+    shown, go_on_after = names[:size], names[size - 1] if len(names) > size else None
+    found = runtime.catalogue.files([name for name in shown if not name.endswith("/")])
+    listed = _listed(runtime, (found[lfn] for lfn in sorted(found)), _ANY, urls=False)
+    return Listing([name[:-1] for name in shown if name.endswith("/")], [*listed], go_on_after)
+
+
+def _listed(runtime: Runtime, found: Iterable[File], wanted: Conditions, *, urls: bool) -> Iterator[ListedFile]:
+    reader, elements = Copies(runtime) if urls else None, runtime.installation.storage
+    tapes = {se for se, element in elements.items() if element.asks_tape}
+    for file in found:
+        replicas = ((se, file.replicas[se]) for se in wanted.copies_of(file))
+        copies = [ListedCopy(se, r.state.value, r.place if se in tapes else None, r.arrived) for se, r in replicas]
+        checksum = None if file.checksum is None else show_checksum(file.checksum)
+        yield ListedFile(
+            file.lfn, file.size, checksum, file.created, copies, reader.url(file, wanted.at) if reader else None
+        )
+
+
+def du(runtime: Runtime, top: str) -> list[DirectoryUsage]:
+    by_directory: dict[str, dict[str, Amount]] = defaultdict(dict)
+    for (name, se), amount in sorted(runtime.catalogue.usage_below(top).items()):
+        by_directory[name][se] = amount
+    return [
+        DirectoryUsage(name, *amounts.get("", Amount()), {se: amount._asdict() for se, amount in amounts.items() if se})
+        for name, amounts in by_directory.items()
+    ]
+
+
+def in_all(top: str, rows: Iterable[DirectoryUsage]) -> DirectoryUsage:
+    whole, by_element = Amount(), defaultdict[str, Amount](Amount)
+    for row in rows:
+        whole = whole.plus(row.files, row.bytes)
+        for se, there in row.storage.items():
+            by_element[se] = by_element[se].plus(there["files"], there["bytes"])
+    return DirectoryUsage(top, *whole, {se: by_element[se]._asdict() for se in sorted(by_element)})

@@ -1,0 +1,168 @@
+"""`get`: copying files out of the installation, to a directory of the caller's."""
+
+import posixpath
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from parcelflow.model import clock
+from parcelflow.model.batching import batched
+from parcelflow.model.checksums import Hasher
+from parcelflow.model.elements import Element
+from parcelflow.model.errors import StorageError, UsageError
+from parcelflow.model.files import File, Stat
+from parcelflow.model.reason_codes import Why
+from parcelflow.model.records import Amount
+from parcelflow.protocols.base import Storage
+from parcelflow.protocols.directory import Directory
+from parcelflow.protocols.drafts import fill
+from parcelflow.replicas.inspection import Inspection
+from parcelflow.replicas.permissions import Inheritance
+from parcelflow.runtime import Runtime
+from parcelflow.service.data import browsing
+from parcelflow.service.data.copies import Copies, require_good
+
+_FILES_AT_ONCE = 16
+
+
+class _Wanted(NamedTuple):
+    file: File
+    name: str  # below the target directory
+
+
+@dataclass
+class Failure:
+    """Files that could not be fetched, for one cause."""
+
+    cause: str
+    remedy: str
+    example: str
+    detail: str
+    files: int = 0
+
+
+@dataclass
+class Fetched:
+    fetched: int = 0
+    bytes: int = 0
+    already_there: int = 0
+    failures: list[Failure] = field(default_factory=list)
+
+
+def total(runtime: Runtime, names: Sequence[str]) -> Amount:
+    amount = Amount()
+    for file, _ in _wanted(runtime, names):
+        amount = amount.plus(1, file.size)
+    return amount
+
+
+def get(runtime: Runtime, names: Sequence[str], to: Path, advance: Callable[[int], None] = lambda _: None) -> Fetched:
+    """Fetch files and directories into `to`, as `cp -r` would name them. `advance` is told of the bytes dealt with."""
+    copies, result, failures = Copies(runtime), Fetched(), dict[str, Failure]()
+    target = _target(runtime, names, to)
+    fetcher = _Fetcher(copies, Inheritance(runtime.db), target, advance)
+    with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
+        try:
+            for some in batched(_wanted(runtime, names)):
+                copies.expect([wanted.file for wanted in some])
+                inspections = [Inspection(wanted.file) for wanted in some]
+                outcomes = list(zip(some, pool.map(fetcher.fetch, inspections, (w.name for w in some)), strict=True))
+                copies.record(inspections)
+                target.sync(new := [wanted.name for wanted, outcome in outcomes if outcome is True])
+                result.fetched += len(new)
+                for (file, _), outcome in outcomes:
+                    if isinstance(outcome, StorageError):
+                        reason = outcome.reason
+                        failures.setdefault(
+                            reason.key, Failure(reason.cause, reason.remedy, file.lfn, reason.detail)
+                        ).files += 1
+                    else:
+                        result.bytes += file.size * outcome
+                        result.already_there += not outcome
+        finally:
+            fetcher.is_stopped = True  # or Ctrl-C would wait for every file that has begun
+    result.failures = list(failures.values())
+    return result
+
+
+def _wanted(runtime: Runtime, names: Sequence[str]) -> Iterator[_Wanted]:
+    for name in dict.fromkeys(names):
+        parent = posixpath.dirname(name).rstrip("/")
+        yield from (_Wanted(file, file.lfn[len(parent) :]) for file in browsing.files(runtime, name))
+
+
+def _target(runtime: Runtime, names: Sequence[str], to: Path) -> Directory:
+    """Make the target directory, unless the names would land on each other or in a storage element."""
+    root, taken = to.resolve(), dict[Path, str]()
+    for name in names:
+        path = (root / posixpath.basename(name)).resolve()
+        if (other := taken.setdefault(path, name)) != name:
+            raise UsageError(
+                f"{other} and {name} would both become {path}; fetch a directory above them, or each apart"
+            )
+        for se, (theirs, _) in runtime.storages.directories().items():
+            if path.is_relative_to(theirs) or Path(theirs).is_relative_to(path):
+                raise UsageError(f"{path} overlaps the storage element {se}; fetch to a directory of your own")
+    (target := Directory(str(root), Element(url=str(root)), str(root))).create_root()
+    return target
+
+
+@dataclass
+class _Fetcher:
+    copies: Copies
+    inheritance: Inheritance
+    target: Directory
+    advance: Callable[[int], None]
+    is_stopped: bool = False
+
+    def fetch(self, inspection: Inspection, name: str) -> bool | StorageError:
+        """Say whether the file had to be fetched, or return why it could not be."""
+        try:
+            if not (stat := self.target.look(name)):
+                self.copies.from_any(inspection, partial(self._copy, inspection, name))
+                return True
+            if stat.size != inspection.file.size or not self._is_same(inspection, name):
+                raise self.target.error(Why.DIFFERENT_FILE_HERE)
+        except StorageError as error:
+            return error
+        self.advance(inspection.file.size)
+        return False
+
+    def _is_same(self, inspection: Inspection, name: str) -> bool:
+        def read(source: Storage, stat: Stat) -> None:
+            inspection.read_through(source, stat)
+            require_good(inspection, source.name)
+
+        if not inspection.file.checksums:
+            self.copies.from_any(inspection, read)
+        hasher = Hasher()
+        for block in self.target.read(name):
+            hasher.add(block)
+        return not inspection.file.differs_from(hasher.size, hasher.checksums)
+
+    def _copy(self, inspection: Inspection, name: str, source: Storage, stat: Stat) -> None:
+        draft, done = self.target.draft(name, clock.new_id(), stat.size), 0
+        self.inheritance.pass_on(draft, inspection.file, source, stat)
+        above = inspection.file.lfn.removesuffix(name)
+        inherited = draft.folder_permissions.items()
+        draft.folder_permissions = {path[len(above) :]: one for path, one in inherited if len(path) > len(above)}
+
+        def blocks() -> Generator[bytes]:
+            nonlocal done
+            for block in inspection.blocks(source, stat):
+                if self.is_stopped:
+                    raise InterruptedError
+                yield block
+                done += len(block)
+                self.advance(len(block))
+            require_good(inspection, source.name)
+
+        try:
+            for error in fill({name: draft}, blocks(), lambda _: draft.publish(inspection.file.checksum)).values():
+                raise error
+        except BaseException:
+            self.advance(-done)
+            raise

@@ -1,0 +1,1 @@
+"""Running the cycle, or working out what it would do."""

@@ -1,0 +1,1 @@
+"""Questions about storage elements, and the operator's moves on them."""

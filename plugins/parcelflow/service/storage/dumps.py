@@ -1,0 +1,113 @@
+"""Reading what a storage element holds from a dump, for `scan --from`."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple, TextIO
+from urllib.parse import urlsplit
+
+from parcelflow.feeders.file_list import shapes
+from parcelflow.feeders.file_list.reader import Entry, ListFormat
+from parcelflow.feeders.file_list.shapes import Row
+from parcelflow.model import clock
+from parcelflow.model.conditions import parse_state
+from parcelflow.model.elements import Element
+from parcelflow.model.errors import ConfigError
+from parcelflow.model.files import Evidence, File, Replica, ReplicaState
+from parcelflow.model.lfn import TEMPORARY_PREFIX, is_under, quoted
+from parcelflow.model.units import parse_moment
+from parcelflow.replicas import scanning
+from parcelflow.runtime import Runtime
+
+_TOTAL = re.compile(r"((grand|sub)[ -]?)?(totals?|sum|all):?", re.IGNORECASE)
+"""What a spreadsheet or pandas calls the row with the sums. A file of such a name must be written with its slash."""
+_SIZE = re.compile(r"([0-9]{1,18})(\.0{1,2})?")  # one blank cell makes pandas write every size as a float
+
+
+def scan(runtime: Runtime, se: str, path: Path, under: str = "/") -> scanning.Scanned:
+    runtime.require_se(se)
+    files = Dump(path, se, runtime.installation.storage[se], under).files()
+    return scanning.register_listed(runtime, se, path, files, under)
+
+
+class _DumpFormat(ListFormat):
+    """A name that does not start with a slash is relative to the element's root. Our own files are passed over."""
+
+    lfn_prefix: str
+    key_prefix: str  # of the element's objects in their bucket
+
+    def _rows(self, text: TextIO) -> Iterator[Row]:
+        is_inventory = shapes.is_inventory(text)
+        skipped = self.key_prefix if is_inventory else ""
+        for row in shapes.inventory_rows(text) if is_inventory else shapes.rows(text, None):
+            if not isinstance(name := row.fields.get(shapes.LFN), str) or not name:
+                yield row
+            elif _TOTAL.fullmatch(name):
+                continue
+            elif name.startswith(skipped) and f"/{TEMPORARY_PREFIX}" not in f"/{name}":
+                is_whole = name.upper().startswith(("/", "LFN:")) and not is_inventory
+                lfn = name if is_whole else f"{self.lfn_prefix.rstrip('/')}/{name.removeprefix(skipped)}"
+                # A listing that was edited is read as any table, but its headings must keep their meaning.
+                fields = {shapes.LISTING.get(heading, heading): cell for heading, cell in row.fields.items()}
+                yield row._replace(fields=fields | {shapes.LFN: lfn})
+
+
+class Dump(NamedTuple):
+    path: Path
+    se: str
+    element: Element
+    under: str
+
+    def files(self) -> Iterator[File]:
+        """Yield a file with one listed copy for each line about this element. The whole dump is checked first."""
+        named, is_ours = set[str](), False
+        for entry in self._entries():
+            self._file(entry)
+            named.add(_element_of(entry))
+            is_ours = is_ours or shapes.STATE in entry.cells
+        # Another system may know the element by another name.
+        if self.se not in named and (len(named) > 1 or (is_ours and any(named))):
+            raise ConfigError(f"{self.path} lists copies at {', '.join(sorted(named)[:10])}, and none at {self.se}")
+        for entry in self._entries():
+            is_here = self.se not in named or _element_of(entry) == self.se
+            is_good = _state(entry) is ReplicaState.GOOD
+            if is_here and is_good and is_under(entry.lfn, self.under) and self.element.can_hold(entry.lfn):
+                yield self._file(entry)
+
+    def _entries(self) -> Iterator[Entry]:
+        url = urlsplit(self.element.url or "")
+        key_prefix = f"{url.path.strip('/')}/".lstrip("/") if url.scheme == "s3" else ""
+        return _DumpFormat(lfn_prefix=self.element.lfn_prefix, key_prefix=key_prefix).read(self.path)
+
+    def _file(self, entry: Entry) -> File:
+        size, now = _SIZE.fullmatch(_text(entry, shapes.SIZE)), clock.now()
+        try:
+            if entry.problem:
+                raise ValueError(f"{entry.problem}: {quoted(entry.lfn)}")
+            if not size:
+                raise ValueError("a dump must give each file's size as a whole number of bytes; or scan without --from")
+            modified = _date(entry, shapes.MODIFIED) or now
+            created = _date(entry, shapes.CREATED) or modified
+            state = _state(entry)
+        except ValueError as error:
+            raise ConfigError(f"{self.path}:{entry.line}: {error}") from None
+        replica = Replica(state, now, modified, evidence=Evidence.LISTED, found=True)
+        return File(entry.lfn, int(size[1]), None, created, {self.se: replica}).with_checksums(entry.checksums)
+
+
+def _element_of(entry: Entry) -> str:
+    return _text(entry, shapes.SE).removeprefix("'")  # which keeps a name from passing for a number
+
+
+def _state(entry: Entry) -> ReplicaState:
+    """Only our own listing has states. It leaves the cell empty for a file that has no copy at all."""
+    return parse_state(_text(entry, shapes.STATE) or "lost") if shapes.STATE in entry.cells else ReplicaState.GOOD
+
+
+def _date(entry: Entry, column: str) -> datetime | None:
+    return parse_moment(text) if (text := _text(entry, column)) else None
+
+
+def _text(entry: Entry, column: str) -> str:
+    return "" if (cell := entry.cells.get(column)) is None else str(cell).strip()

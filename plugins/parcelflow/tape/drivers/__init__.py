@@ -1,0 +1,1 @@
+"""The drivers for tape systems that ship with parcelflow."""
