@@ -11,13 +11,13 @@ from benchmarks.bookkeeping import mariadb
 from benchmarks.common import PARCELFLOW, heading, in_turn, row, timed
 from parcelflow.model import clock
 from parcelflow.model.batching import batched
-from parcelflow.model.files import File, Replica, ReplicaState
+from parcelflow.model.files import Evidence, File, Replica, ReplicaState
 from tests.world import World
 
 
 def _files(numbers):
     now = clock.now()
-    replicas = dict.fromkeys(("A", "TAPE"), Replica(ReplicaState.GOOD, now, now, stamp=""))
+    replicas = dict.fromkeys(("A", "TAPE"), Replica(ReplicaState.GOOD, now, now, evidence=Evidence.LISTED))
     for number in numbers:
         yield File(f"/exp/{number // 10_000:02}/{number // 100 % 100:02}/{number:07}.raw", number, 1, now, replicas)
 

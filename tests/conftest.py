@@ -1,12 +1,19 @@
 import os
 import secrets
 import signal
+import sqlite3
 import tempfile
+from contextlib import closing
 from datetime import timedelta
+from functools import cache
 
 import pytest
+import sqlalchemy as sa
+import typer
 from hypothesis import settings
 
+from parcelflow.database import migrate
+from parcelflow.database.connection import Database
 from tests.world import World
 
 # Before anything imports Airflow, which would otherwise settle in the home directory.
@@ -25,6 +32,28 @@ settings.load_profile("seeded")
 pytest_plugins = ["tests.servers.fixtures"]
 
 
+@pytest.fixture(autouse=True, scope="session")
+def cheap_commands(tmp_path_factory):
+    """Thousands of commands run in this process. Each would build its parser, and each test run every migration."""
+    template, upgrade = tmp_path_factory.mktemp("template") / "empty.db", migrate.upgrade
+    with closing(Database(sa.URL.create("sqlite", database=str(template)))) as db:
+        upgrade(db)
+
+    def upgrade_from_template(db, revision="head"):
+        if not (db.embedded and revision == "head" and migrate.stored_revision(db) is None):
+            return upgrade(db, revision)
+        with closing(sqlite3.connect(template)) as empty, closing(sqlite3.connect(db.engine.url.database)) as new:
+            if new.execute("SELECT * FROM sqlite_master").fetchone():
+                return upgrade(db, revision)
+            new.execute("PRAGMA journal_mode=WAL")
+            return empty.backup(new)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(migrate, "upgrade", upgrade_from_template)
+        patch.setattr(typer.main, "get_command", cache(typer.main.get_command))
+        yield
+
+
 @pytest.fixture
 def world(tmp_path, monkeypatch):
     """Every scenario ends by comparing the counters with a recount."""
@@ -32,6 +61,7 @@ def world(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     world = World(tmp_path)
     yield world
+    world.close()
     if (tmp_path / ".parcelflow/parcelflow.db").exists() or "PARCELFLOW_DATABASE_URL" in os.environ:
         world.configure()
         world.cli("check")

@@ -9,11 +9,15 @@ import textwrap
 import time
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from unittest import mock
 
+import uuid_utils
+
 from parcelflow.airflow.outside import resolve
 from parcelflow.cli import main
+from parcelflow.model import clock
 from parcelflow.service.project import Project
 from parcelflow.service.running.housekeeping import keep_house
 
@@ -37,7 +41,7 @@ class World:
     vo = "/exp"
 
     def __init__(self, folder):
-        self.folder = folder
+        self.folder, self.ahead, self.patches = folder, timedelta(0), []
         self.storage = {se: {"url": str(self.root(se)), "site": site} for se, site in SITES.items()}
         self.settings = {"backend": {"retry_delay": "0s", "max_attempts": 2}, "consumers": ["reco"]}
         (folder / "dags/transformations").mkdir(parents=True)
@@ -139,6 +143,28 @@ class World:
         before = self.path(se, lfn).stat()
         self.path(se, lfn).write_bytes(b"x" * before.st_size)
         os.utime(self.path(se, lfn), ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    def wait(self, **duration):
+        """Put this process's clock forward, for the rest of the test. The files' own times stay real."""
+        self.ahead += timedelta(**duration)
+        if not self.patches:
+            self.patches = [
+                mock.patch.object(clock, "now", self._now),
+                mock.patch.object(clock, "new_id", self._new_id),
+            ]
+            for patch in self.patches:
+                patch.start()
+
+    def close(self):
+        while self.patches:
+            self.patches.pop().stop()
+
+    def _now(self):
+        return datetime.now(UTC) + self.ahead
+
+    def _new_id(self):
+        real = uuid_utils.uuid7().bytes
+        return (int.from_bytes(real[:6]) + self.ahead // timedelta(milliseconds=1)).to_bytes(6) + real[6:]
 
     def aside(self, se):
         """The contents of the files that were set aside."""

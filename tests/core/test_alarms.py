@@ -105,7 +105,7 @@ def test_check_storage_gives_lists_that_can_be_fed_back(on_any_backend):
     world.define("t", feeder, "{type: place, copy: [{to: A}]}")
     world.run("t")
     world.path("A", lfns[0]).unlink()
-    world.write("A", lfns[1], b"x" * 1000)
+    world.rot("A", lfns[1])
     stray = world.write("A", f"{world.vo}/stray, 1")
 
     rows = world.json("check", "--se", "A", "--checksums", code=1)["storage"]

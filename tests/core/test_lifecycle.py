@@ -1,6 +1,7 @@
 """The operator's moves, finalizing, rounds and downtimes."""
 
 import getpass
+import time
 from datetime import UTC, datetime
 
 import pytest
@@ -44,6 +45,7 @@ def test_archiving_deletes_the_rows_and_no_file(on_any_database):
             if runtime.db.read(lambda tx, t=table: tx.execute(t.select()).first())
         }
     assert kept == {
+        "Folders",
         "Transformations",
         "TransformationLog",
         "Definitions",
@@ -122,7 +124,7 @@ def test_a_dated_round_feeds_exactly_its_days_even_before_since(world):
         world.write("BUFFER", f"/exp/{d}", modified=datetime(2026, 6, d, 12, tzinfo=UTC).timestamp())
         for d in range(1, 6)
     ]
-    world.define("t", "{type: scan, at: BUFFER, watch: true, since: 2026-06-05}")
+    world.define("t", "{type: scan, at: BUFFER, watch: true, min_age: 0s, since: 2026-06-05}")
     world.run("t", "--since", "2026-06-02", "--until", "2026-06-04")
     assert world.held("A") == days[1:3]
     world.run("t")
@@ -130,9 +132,10 @@ def test_a_dated_round_feeds_exactly_its_days_even_before_since(world):
 
 
 def test_scan_does_not_finish_while_it_has_left_a_young_file(world):
-    old, young = world.write("BUFFER", "/exp/old", modified=1), world.write("BUFFER", "/exp/young")
+    old, young = world.write("BUFFER", "/exp/old"), world.write("BUFFER", "/exp/young", modified=time.time() + 90)
+    world.wait(minutes=2)
     world.define("t", "{type: scan, at: BUFFER}")
-    assert "left 1 file modified in the last 1m" in world.cli("run", "t").err
+    assert "left 1 file changed in the last 1m" in world.cli("run", "t").err
     assert (world.status("t")["status"], world.held("A")) == ("Active", [old])
     world.write("BUFFER", young, modified=1)
     assert world.run("t")["status"] == "Completed"

@@ -114,7 +114,7 @@ def test_a_listed_checksum_is_compared_and_a_listed_size_is_not(world):
 def test_a_checksum_that_cannot_be_compared_is_not_passed_over(tmp_path, listed, rejected):
     (path := tmp_path / "list.csv").write_text(f"lfn,checksum\n{A},{listed}\n")
     (entry,) = ListFormat().read(path)
-    assert (entry.checksum, "not an adler32" in str(entry.problem)) == (None, rejected)
+    assert (entry.checksums.adler32, "not an adler32" in str(entry.problem)) == (None, rejected)
 
 
 def test_a_missing_list_is_not_an_empty_one(world):

@@ -1,6 +1,5 @@
 """Feeders that watch read only what has changed, and wait for markers."""
 
-import os
 import random
 import time
 from datetime import timedelta
@@ -50,7 +49,7 @@ def test_a_file_that_had_to_be_left_and_an_edit_of_the_feeder_are_not_missed(wor
     young, other = world.write("BUFFER", "/exp/a/young.raw"), world.write("BUFFER", "/exp/b/other", modified=1)
     world.define("t", "{type: scan, at: BUFFER, watch: true, include: '*.raw'}", COPY)
     assert fed(world) == []
-    os.utime(world.path("BUFFER", young), (1, 1))
+    world.wait(minutes=2)
     assert fed(world) == [young]
     world.define("t", "{type: scan, at: BUFFER, watch: true}", COPY)
     assert fed(world) == [young, other]
@@ -101,17 +100,17 @@ def test_files_wait_for_a_marker_in_their_directory_or_one_above(world, listed, 
     world.define("t", f"{{type: scan, at: BUFFER, min_age: 0s, watch: {watch}, ready_when: {{file: Done.txt}}}}")
     assert "left 3 files without a marker yet" in world.cli("run", "t").err
     markers = [world.write("BUFFER", "/exp/run1/Done.txt")]
-    assert (world.run("t")["status"], world.held("A")) == ("Active", run)
+    assert (world.run("t")["status"], world.held("A")) == ("Active", [*markers, *run])
     markers.append(world.write("BUFFER", "/exp/run2/Done.txt"))
     assert world.run("t")["status"] == ("Active" if watch == "true" else "Completed")
-    assert (world.held("A"), world.held("BUFFER")) == ([*run, *other], markers)
+    assert (world.held("A"), world.held("BUFFER")) == (sorted([*run, *other, *markers]), [])
 
 
 def test_each_file_may_have_a_marker_of_its_own(world):
     first, _ = world.fill(2)
     world.write("BUFFER", f"{first}.done", b"")
     world.define("t", WATCH.replace("}", ", ready_when: {suffix: .done}}"), COPY)
-    assert fed(world) == [first]
+    assert fed(world) == [first, f"{first}.done"]
 
 
 @pytest.mark.parametrize("keys", ["", "file: a, suffix: b", "file: a/b", "suffix: '*.done'"])

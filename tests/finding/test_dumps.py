@@ -65,7 +65,7 @@ def test_a_copy_that_only_a_dump_vouches_for_lets_no_other_go(world):
 
 
 @pytest.mark.parametrize("checked_first", [False, True])
-def test_nor_does_an_offline_one_until_a_person_vouches_for_it(command, checked_first):  # noqa: F811
+def test_nor_does_an_offline_one_until_it_has_been_recalled_and_read(command, checked_first):  # noqa: F811
     world = command.world
     lfns = world.fill(1, "BUFFER TAPE")
     command.write_out()
@@ -76,11 +76,10 @@ def test_nor_does_an_offline_one_until_a_person_vouches_for_it(command, checked_
     if checked_first:
         world.cli("check", "--storage")
     world.define("t", "{type: catalogue}", "{type: place, free: {from: BUFFER, keep: {in: TAPE}}}")
-    assert "cannot be shown to be the right one" in world.cli("run", "t", code=1).out
+    assert "being recalled" in world.cli("run", "t").out
     assert world.held("BUFFER") == lfns
 
-    world.cli("scan", "TAPE")
-    world.cli("retry", "t", "--all")
+    command.library.finish_recalls()
     assert (world.run("t")["status"], world.held("BUFFER")) == ("Completed", [])
 
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from parcelflow.airflow.hook import ParcelflowHook
 from parcelflow.model import clock
 from parcelflow.model.conditions import Conditions
-from parcelflow.model.files import File, Replica, ReplicaState
+from parcelflow.model.files import Evidence, File, Replica, ReplicaState
 from parcelflow.service.data import browsing
 from tests.world import COPY
 
@@ -50,7 +50,13 @@ def test_ls_and_du_agree_with_a_plain_model(on_any_database, monkeypatch):
         model = {f"{top}/{path}": file for path, file in catalogue.items()}
         runtime.catalogue.add_listed(
             [
-                File(lfn, size, 1, now, {se: Replica(state, now, now, stamp="") for se, state in copies.items()})
+                File(
+                    lfn,
+                    size,
+                    1,
+                    now,
+                    {se: Replica(state, now, now, evidence=Evidence.LISTED) for se, state in copies.items()},
+                )
                 for lfn, (size, copies) in model.items()
             ]
         )

@@ -20,6 +20,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from parcelflow.core import lifecycle, quarantine
 from parcelflow.core.registration import register
 from parcelflow.core.steps import pack, poll
+from parcelflow.database import claims
 from parcelflow.health import judge
 from parcelflow.model.errors import ConfigError, StorageError, UsageError
 from parcelflow.model.records import Round
@@ -75,15 +76,52 @@ class Crash(BaseException):
     """Nothing catches it and, once it is raised, nothing more reaches the database or the storage."""
 
 
-class Campaigns(RuleBasedStateMachine):
-    starts = STARTS
+class Machine(RuleBasedStateMachine):
+    """A project of its own, the rules that an example begins with, and a fuse for crashes."""
 
     def __init__(self, start):
         super().__init__()
-        self.start = start
+        self.start, self.fuse = start, None
         self.stack, self.opened = ExitStack(), ExitStack()
-        self.world = world = World(Path(self.stack.enter_context(tempfile.TemporaryDirectory())))
-        self.judge, self.fuse, self.settled, self.rounds, self.pattern = Judge(world), None, [], 0, ""
+        self.world = World(Path(self.stack.enter_context(tempfile.TemporaryDirectory())))
+        self.stack.callback(self.world.close)
+        for name in ("_rename", "_move", "_unlink"):
+            self._before(self.stack, Directory, name, lambda *_: self._burn())
+
+    @initialize()
+    def begin(self):
+        for action, *arguments in self.starts[self.start]:
+            getattr(self, action)(*arguments)
+
+    def teardown(self):
+        self.opened.close()
+        self.stack.close()
+
+    def _open(self):
+        """As a new process would, which reads the YAML files again."""
+        self.opened.close()
+        self.runtime = self.judge.runtime = self.opened.enter_context(self.world.runtime())
+        sa.event.listen(self.runtime.db.engine, "commit", lambda _: self._burn())
+
+    def _burn(self):
+        if self.fuse is not None and "_beat" not in threading.current_thread().name:
+            self.fuse -= 1
+            if self.fuse <= 0:
+                raise Crash
+
+    @staticmethod
+    def _before(stack, owner, name, first):
+        real = getattr(owner, name)
+        stack.enter_context(mock.patch.object(owner, name, lambda *args: (first(*args), real(*args))[1]))
+
+
+class Campaigns(Machine):
+    starts = STARTS
+
+    def __init__(self, start):
+        super().__init__(start)
+        world = self.world
+        self.judge, self.settled, self.rounds, self.pattern = Judge(world), [], 0, ""
         backend = {"retry_delay": "0s", "max_attempts": 2, "threads": 1}
         world.configure(backend=backend, TAPE={"max_in_flight": MOST_IN_FLIGHT_AT_TAPE})
         self._open()
@@ -96,15 +134,7 @@ class Campaigns(RuleBasedStateMachine):
         digest = self._plan("doom").remarks["confirm"]
         world.define("doom", listed, f"{{type: destroy, expect: 2, confirm: {digest}}}")
         self._define()
-        for name in ("_rename", "_move", "_unlink"):
-            self._before(self.stack, Directory, name, lambda *_: self._burn())
         self._before(self.stack, poll, "settle", lambda _, outcomes: self.settled.append(outcomes))
-
-    def _open(self):
-        """As a new process would, which reads the YAML files again."""
-        self.opened.close()
-        self.runtime = self.judge.runtime = self.opened.enter_context(self.world.runtime())
-        sa.event.listen(self.runtime.db.engine, "commit", lambda _: self._burn())
 
     def _plan(self, name):
         self._open()
@@ -137,15 +167,6 @@ class Campaigns(RuleBasedStateMachine):
         for name in NAMES:
             register(self.runtime, name, self.runtime.definition(name))
 
-    def teardown(self):
-        self.opened.close()
-        self.stack.close()
-
-    @initialize()
-    def begin(self):
-        for action, *arguments in self.starts[self.start]:
-            getattr(self, action)(*arguments)
-
     @invariant()
     def all_is_well(self):
         self.judge.check_state()
@@ -177,7 +198,7 @@ class Campaigns(RuleBasedStateMachine):
         rivals = [pair[1]]
 
         def intrude(*_):
-            if rivals and (rival := rivals.pop()) and self.runtime.db.if_free(pack.LOCK, lambda _: True):
+            if rivals and (rival := rivals.pop()) and self.runtime.db.if_free(claims.LOCK, lambda _: True):
                 self._run(rival, ["pack"])
 
         self._run(pair[1], ["feed"])
@@ -259,7 +280,7 @@ class Campaigns(RuleBasedStateMachine):
         for lfn, file in self.runtime.catalogue.files(AT_FIRST).items():
             with suppress(StorageError), self.judge.watching("resolve"):
                 for se in self.judge.good_copies(lfn)[:1] if file.conflicting else ():
-                    rulings.resolve(self.runtime, [lfn], se, lambda *_: None)
+                    moves.resolve(self.runtime, [lfn], se, lambda *_: None, even_if_corrupt=False)
         self.operate(name, "round", None)
 
     # The site
@@ -340,12 +361,6 @@ class Campaigns(RuleBasedStateMachine):
 
     # Faults
 
-    def _burn(self):
-        if self.fuse is not None and "_beat" not in threading.current_thread().name:
-            self.fuse -= 1
-            if self.fuse <= 0:
-                raise Crash
-
     def _inject(self, stack, kind, se):
         def fail(storage, path):
             if storage.name == se:
@@ -359,8 +374,3 @@ class Campaigns(RuleBasedStateMachine):
             self._before(stack, Directory, "_read", cut)
         elif kind:
             self._before(stack, Directory, "_stat" if kind == "down" else "_unlink", fail)
-
-    @staticmethod
-    def _before(stack, owner, name, first):
-        real = getattr(owner, name)
-        stack.enter_context(mock.patch.object(owner, name, lambda *args: (first(*args), real(*args))[1]))

@@ -1,6 +1,7 @@
 """The state machine finds nothing wrong, and does once any safety rule's guard is taken out."""
 
 import inspect
+import re
 import textwrap
 from itertools import product
 
@@ -11,25 +12,33 @@ from hypothesis.stateful import run_state_machine_as_test
 from parcelflow.core.steps import recheck
 from parcelflow.database import claims
 from parcelflow.database.connection import Database
+from parcelflow.feeders.scan.walk import Walk
 from parcelflow.health import alarms
+from parcelflow.model import files, trust
+from parcelflow.model.checksums import Checksums
 from parcelflow.model.files import File
 from parcelflow.model.tape import awaits_migration
 from parcelflow.packers.destroy import Destroy
 from parcelflow.packers.place.budget import Budget
+from parcelflow.packers.place.survey import Survey
+from parcelflow.protocols import host
 from parcelflow.protocols.base import Storage
 from parcelflow.protocols.directory import Directory
 from parcelflow.protocols.drafts import Draft
 from parcelflow.replicas import damage, repairs
 from parcelflow.replicas.checking import _Comparison
+from parcelflow.replicas.permissions import Inheritance
 from parcelflow.runtime.identity import Identities
 from parcelflow.staging import queries
-from parcelflow.transfer import removal, tape
+from parcelflow.transfer import removal
 from parcelflow.transfer.access import CheckedStorages
+from parcelflow.transfer.lease import Lease
 from tests.guarantees.machine import Campaigns
 from tests.guarantees.policy_machine import CampaignsWithPolicies
 from tests.guarantees.tape_machine import CampaignsWithTape
+from tests.guarantees.user_machine import Users
 
-MACHINES = Campaigns, CampaignsWithTape, CampaignsWithPolicies
+MACHINES = Campaigns, CampaignsWithTape, CampaignsWithPolicies, Users
 STARTS = {start: machine for machine in MACHINES for start in machine.starts}
 
 # For each rule: what the machine should complain of, then each function, its guard, and what takes the guard's place.
@@ -58,15 +67,18 @@ GUARDS = {
     "11 only on tape does a copy count": (
         "is lost",
         (awaits_migration, "elements[se].asks_tape", "False"),
-        (tape.is_migrated, "not attempt.file.size", "True"),
+        (removal._require_migrated, "attempt.file.size and", "False and"),
     ),
     "12 a retry checks again": ("saved.raw is lost", (recheck.ask_for, "reason=RETRIED, ", "")),
     "12 closed when we act": (
         "closed element",
         (CheckedStorages.allows, "why_closed(se, access,", "why_closed(se, None,"),
     ),
-    "13 what we saw is recorded": ("was not recorded", (_Comparison._examine, "catalogue.record(sightings)", "pass")),
-    "13 a failed step": ("a step has failed", (alarms.set_failure, "{FAILURE: reason} if reason else {}", "{}")),
+    "13 what we saw is recorded": ("was not recorded", (_Comparison._examine, "catalogue.record(", "list(")),
+    "13 a failed step": (
+        "a step has failed",
+        (alarms.recording_failure.__wrapped__, "FAILURE, [reason]", "FAILURE, []"),
+    ),
     "13 broken goals": (
         "a goal does not hold",
         (damage.queue_losses, '{"LFN": lfns}', '{"LFN": []}'),
@@ -76,8 +88,45 @@ GUARDS = {
     "heal_at_most": ("mass loss was repaired", (repairs.mass_losses, "doubted.append(se)", "pass")),
     "14 bad bytes are set aside": (
         "not set aside",
-        (Storage.move, "self._move(self._path(lfn), self._path(name))", "self._unlink(self._path(lfn))"),
+        (Storage.move_aside, "self._move(self._path(lfn), self._path(name))", "self._unlink(self._path(lfn))"),
     ),
+    "15 a failed read takes the evidence away": (
+        "content is lost",
+        (files._after_failure, "old.state is not ReplicaState.GOOD", "True"),
+    ),
+    "15 trust_for": ("content is lost", (trust.is_recent, "now - element.trust_for <= replica.checked <= now", "True")),
+    "15 the SHA-256 decides": (
+        "content is lost",
+        (Checksums.contradicts, "zip(self, other,", "zip(self[:1], other[:1],"),
+    ),
+    "15 a look after the hiding": ("content is lost", (removal._changed_survivors, "in attempt.survivors}", "in ()}")),
+    "15 the lease is confirmed": (
+        "content is lost",
+        (Lease.is_confirmed, "self._db.read(queue.held, [attempt.request.id], self.id)", "True"),
+        (removal._changed_survivors, "in attempt.survivors}", "in ()}"),
+    ),
+    "15 a goal needs a look": (
+        "copy that is not there",
+        (Survey._in_doubt, "if se in self.destinations", "if False"),
+        (trust.uncompared, "if not meets_goal(file, se)]\n    if", "if False]\n    if"),
+    ),
+    "15 a touched copy is not served": ("wrong bytes", (trust.may_be_served, "or replica.verified", "or True")),
+    "16 an edit is not rot": (
+        "content is lost",
+        (files._as_unlike, "state=ReplicaState.CONFLICTING, evidence", "state=ReplicaState.CORRUPT, evidence"),
+    ),
+    "17 the change time": (
+        "content is lost",
+        (Walk._quiet, "period and stat.last_touched", "period and stat.modified"),
+    ),
+    "17 open for writing": (
+        "content is lost",
+        (host.has_writer, 'not hasattr(fcntl, "F_SETLEASE")', "True"),
+        (host.paths_open_for_writing, "& stat.S_IWUSR", "& 0"),
+    ),
+    "17 a stale marker": ("content is lost", (Walk._finished, "stat.modified <= marked_at", "True")),
+    "18 a missing mount": ("below a missing mount", (Directory.check_mounts, "path.resolve() not in mounted", "False")),
+    "19 permissions": ("more readable", (Inheritance.pass_on, "draft.permissions = ", "")),
 }
 
 
@@ -87,8 +136,8 @@ def explore(start, examples, seed_number):
     run_state_machine_as_test(seed(seed_number)(lambda: STARTS[start](start)), settings=limits)
 
 
-def explore_ever_longer():
-    for number, (examples, start) in enumerate(product([1, 5, 20, 60], STARTS)):
+def explore_ever_longer(starts):
+    for number, (examples, start) in enumerate(product([1, 5, 20, 60], starts)):
         explore(start, examples, number)
 
 
@@ -107,7 +156,9 @@ def test_each_guard_is_still_where_the_long_run_takes_it_out(rule):
 
 
 @pytest.mark.parametrize("start", STARTS)
-@pytest.mark.parametrize("examples", [3, pytest.param(20, marks=pytest.mark.chaos)])
+@pytest.mark.parametrize(
+    "examples", [pytest.param(3, marks=pytest.mark.long), pytest.param(20, marks=pytest.mark.chaos)]
+)
 def test_nothing_breaks_the_invariants(start, examples):
     explore(start, examples, list(STARTS).index(start))
 
@@ -119,4 +170,4 @@ def test_the_machine_notices_a_missing_guard(monkeypatch, rule):
     for function, guard, replacement in edits:
         monkeypatch.setattr(function, "__code__", without(function, guard, replacement))
     with pytest.raises(AssertionError, match=complaint):
-        explore_ever_longer()
+        explore_ever_longer([start for start in STARTS if (STARTS[start] is Users) == bool(re.match("1[5-9]", rule))])

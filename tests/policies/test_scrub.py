@@ -108,7 +108,7 @@ def test_a_copy_that_cannot_be_read_needs_a_person_until_it_can(world, monkeypat
     with monkeypatch.context() as patched:
         patched.setattr(Directory, "_read", failing)
         world.cli("scrub", code=1)
-    assert bad in progress(world)["health"]["cause"]
+    assert progress(world)["health"]["cause"] == "A has 1 unreadable copy"
     world.cli("scrub")
     assert progress(world)["health"]["healthy"]
 

@@ -199,18 +199,20 @@ def test_an_id_is_written_once_and_is_no_file(storage):
 
 def test_a_file_that_is_set_aside_keeps_its_bytes_and_frees_its_name(storage):
     put(storage, "/d/a b", b"bad")
-    storage.move("/d/a b", aside := storage.aside_name("/d/a b", new_id()))
+    storage.move_aside("/d/a b", aside := storage.aside_name("/d/a b", new_id()))
     put(storage, "/d/a b", b"good")
     assert (b"".join(storage.read(aside)), names(storage)) == (b"bad", ["/d/a b"])
 
 
 def test_a_delete_that_is_no_longer_wanted_is_undone_where_files_can_be_renamed(storage, kind):
     put(storage, "/d/a")
-    answers = iter([True, False])
-    assert storage.delete_if("/d/a", new_id(), answers.__next__) == (kind == "s3")
-    assert names(storage) == ([] if kind == "s3" else ["/d/a"])
-    assert storage.delete_if("/d/a", new_id(), lambda: True)
-    assert (names(storage), storage.delete_if("/d/a", new_id(), lambda: True)) == ([], True)
+    seen_meanwhile = []
+    assert not storage.delete_if("/d/a", storage.look("/d/a"), new_id(), lambda: seen_meanwhile.extend(names(storage)))
+    assert (seen_meanwhile, names(storage)) == (["/d/a"] if kind == "s3" else [], ["/d/a"])
+    with pytest.raises(StorageError, match="changed"):
+        storage.delete_if("/d/a", (stat := storage.look("/d/a"))._replace(stamp="0:"), new_id(), lambda: True)
+    assert storage.delete_if("/d/a", stat, new_id(), lambda: True)
+    assert (names(storage), storage.delete_if("/d/a", stat, new_id(), lambda: True)) == ([], True)
 
 
 def test_pruning_takes_empty_directories_and_never_a_file(storage, kind):

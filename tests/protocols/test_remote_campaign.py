@@ -4,9 +4,9 @@ import zlib
 
 import psutil
 import pytest
-from parcelflow.transfer.source import SourceFile
 
 from parcelflow.protocols.primitives import BLOCK
+from parcelflow.replicas.inspection import Inspection
 from tests.world import content_of
 
 pytestmark = [pytest.mark.services, pytest.mark.xdist_group("storage")]
@@ -22,24 +22,24 @@ def test_a_campaign_survives_each_server_being_killed(world, monkeypatch, s3, we
     world.cli("doctor")
     packer = "{type: place, copy: [{to: [OBJECTS, DAV, XROOT]}], free: {from: BUFFER}}"
     world.define("t", "{type: scan, at: BUFFER, min_age: 0s, watch: true}", packer)
-    size, lfns, blocks = 20 * BLOCK, [], SourceFile.blocks
+    size, lfns, blocks = 20 * BLOCK, [], Inspection.blocks
 
     for se, server in servers.items():
 
-        def kill_in_mid_file(source, server=server):
-            for number, block in enumerate(blocks(source)):
+        def kill_in_mid_file(*arguments, server=server):
+            for number, block in enumerate(blocks(*arguments)):
                 if number == 12:
                     server.server.process.kill()
                 yield block
 
-        monkeypatch.setattr(SourceFile, "blocks", kill_in_mid_file)
+        monkeypatch.setattr(Inspection, "blocks", kill_in_mid_file)
         lfns += world.fill(1, directory=se, size=size)
         world.run("t", "--steps", "feed,pack,dispatch,transfer,poll", code=1)
         assert [(row["kind"], row["se"]) for row in world.json("alarms", code=1)] == [("transfer", se), ("outage", se)]
         assert "transfer alarm" in world.reason(lfns[-1], "t")["reason"]
         assert world.held("BUFFER") == lfns[-1:]
 
-        monkeypatch.setattr(SourceFile, "blocks", blocks)
+        monkeypatch.setattr(Inspection, "blocks", blocks)
         server.server.stop()
         server.server.start()
         assert world.run("t")["inputs"] == {"Processed": len(lfns)}

@@ -31,7 +31,7 @@ def restore(release, world):
 
 def _rows(recorded, table):
     """Serial numbers are left to the database, or PostgreSQL would give them out again."""
-    columns = [column for column in table.columns if column.name not in ("LogID", "JournalID")]
+    columns = [column for column in table.columns if column.name not in ("LogID", "JournalID", "ReviewID")]
     names = ", ".join(f'"{column.name}"' for column in columns)
     return [
         {column.name: _as_stored(column, value) for column, value in zip(columns, row, strict=True)}

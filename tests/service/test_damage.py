@@ -133,8 +133,8 @@ def test_a_strangers_file_is_not_set_aside_though_it_was_scanned(world):
 
 
 def test_scanning_again_does_not_bless_a_truncated_file(world):
-    (lfn,) = world.seed(1)
-    world.write("BUFFER", lfn, b"cut short")
+    world.register("BUFFER", lfn := world.write("BUFFER", "/exp/a", modified=1))
+    world.write("BUFFER", lfn, b"cut short", modified=1)
     world.cli("scan", "BUFFER", code=1)
     assert world.json("why", lfn)["size"] == 1000
 
@@ -152,6 +152,7 @@ def test_a_file_that_was_catalogued_half_written_goes_on(world, steps):
 def test_a_file_that_is_growing_waits_out_min_age_again(world):
     lfn = world.write("BUFFER", "/exp/a", b"half", modified=1)
     world.define("t", "{type: scan, at: BUFFER}")
+    world.wait(minutes=2)
     world.run("t", *SUBMIT)
     world.write("BUFFER", lfn)
     assert "still being written" in world.run("t")["waiting"][0]["cause"]

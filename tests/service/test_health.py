@@ -168,6 +168,7 @@ def test_a_file_dated_in_the_future_is_named_with_its_date(world):
     world.define("t", "{type: scan, at: BUFFER}")
     assert_unhealthy(world, "t", f"{lfn} is dated {time.strftime('%Y-%m-%d', time.gmtime(moment))}")
     world.write("BUFFER", lfn, modified=1)
+    world.wait(minutes=2)
     assert world.run("t")["status"] == "Completed"
 
 

@@ -1,6 +1,7 @@
 """What every tape driver must do."""
 
 import time
+import zlib
 from itertools import chain
 
 import pytest
@@ -49,7 +50,8 @@ def recalled(site, storage):
 def test_an_offline_file_is_looked_at_but_not_opened(site, storage):
     site.write_out()
     assert places(storage) == {Place.TAPE}
-    assert storage.look(NAMES[0]).size == storage.checksum_without_recall(NAMES[0], is_trusted=True)[1].size == 1000
+    assert storage.look(NAMES[0]).size == 1000
+    assert storage.offline_checksum(NAMES[0]) in (None, zlib.adler32(content_of(NAMES[0])))
     assert sorted(lfn for lfn, _ in storage.walk("/exp")) == sorted(NAMES)
     for read in (
         storage.checksum,

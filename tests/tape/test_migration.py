@@ -1,5 +1,6 @@
 """A copy at a tape system counts only once it is on tape."""
 
+import re
 import zlib
 
 import pytest
@@ -20,7 +21,7 @@ def test_the_buffer_stays_until_migration_and_is_freed_at_the_next_run(on_any_da
     assert (report["health"]["state"], report["parcels"]) == ("Waiting", {"Done": 1})
     assert [(q["se"], q["kind"], q["files"], q["bytes"]) for q in report["tape"]] == [("TAPE", "migration", 3, 3000)]
     assert world.reason(lfns[0], "t")["reason"] == "its copy at TAPE is not on tape yet"
-    assert "at TAPE: Good, its tape system says disk" in world.cli("why", lfns[0]).out
+    assert re.search("at TAPE: Good, verified at .*, its tape system says disk", world.cli("why", lfns[0]).out)
     for view in (["status"], ["status", "t"], ["space"]):
         assert "migration" in world.cli(*view).out
     with world.runtime() as runtime:
@@ -138,8 +139,11 @@ def test_an_offline_copy_that_was_rewritten_is_not_relied_on(command):
     world.run("t")
     world.write("TAPE", lfn, bytes(1000), modified=2e9)
     command.write_out()
+    assert "being recalled" in world.run("t")["waiting"][0]["cause"]
+    assert "unproven until it is recalled" in world.cli("why", lfn).out
+    command.library.finish_recalls()
     assert (world.run("t", code=1)["inputs"], "BUFFER" in world.where(lfn)) == ({"Problematic": 1}, True)
-    assert [row["fault"] for row in world.json("check", "--storage", code=1)["storage"]] == ["unreadable"]
+    assert [row["fault"] for row in world.json("check", "--storage", code=1)["storage"]] == ["conflicting"]
 
 
 @pytest.fixture
@@ -215,6 +219,7 @@ def test_a_ban_of_the_tape_does_not_free_the_buffer_early(command):
 def test_an_offline_file_can_be_freed_or_destroyed(command):
     world = command.world
     (lfn,) = world.seed(1, at="BUFFER TAPE")
+    world.cli("scan", "TAPE", "--checksums")
     command.write_out()
     world.define("t", packer="{type: place, free: {from: TAPE}}")
     assert (world.run("t")["status"], world.where(lfn)) == ("Completed", {"BUFFER"})

@@ -12,7 +12,7 @@ from parcelflow.protocols.directory import Directory
 from parcelflow.protocols.drafts import Draft
 from parcelflow.protocols.primitives import BLOCK
 from parcelflow.service.running import cycle
-from parcelflow.transfer import removal, scheduler
+from parcelflow.transfer import scheduler
 from parcelflow.transfer.removal import Freeing
 from tests.transfer.test_faults import SUBMIT, inject
 from tests.world import COPY, content_of, wait_for
@@ -119,7 +119,6 @@ def test_a_deletion_that_has_had_to_wait_checks_again(world, monkeypatch, meanwh
     def late(self, attempt):
         if once and once.pop() == "the survivor is lost":
             world.path("A", *lfns).unlink()
-            attempt.verified_at -= removal.RECENT
         elif meanwhile == "the source is banned":
             assert world.spawn("ban", "BUFFER").wait() == 0
             wait_for(lambda: not self._storages.allows("BUFFER"))

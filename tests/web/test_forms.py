@@ -205,7 +205,10 @@ def test_an_incident_is_handled_from_the_page_of_the_storage_element(web, world)
     suggested = web.read("/storage/A/confirm/lost")
     assert (gone in suggested, rotten in suggested) == (True, False)
     assert "Unregistered 1 copy" in order("lost", files=gone)
-    assert "verified copy corrupt" in order("resolve", files=rotten)
+    question = web.read(f"/storage/A/confirm/resolve?lfn={rotten}")
+    assert re.search("Corrupt A 1,000 bytes its bytes have changed.* Good BUFFER 1,000 bytes verified at", question)
+    assert "is known to be corrupt" in order("resolve", files=rotten)
+    assert "verified copy corrupt" in order("resolve", files=rotten, even_if_corrupt="on")
     assert world.states(rotten) == {"A": "Good", "BUFFER": "Corrupt"}
 
     assert "type A to confirm" in web.post("/storage/A/order/all_lost", 400, name="B")

@@ -10,9 +10,9 @@ from parcelflow.model.elements import Element
 from parcelflow.model.files import Evidence, File, Replica, ReplicaState, Stat
 
 
-def needs_look(replica: Replica, fed: datetime) -> bool:
+def needs_look(replica: Replica, fed: datetime, now: datetime) -> bool:
     """Say whether the copy must be looked at before it meets a goal of an input that was fed at that time."""
-    return replica.evidence is Evidence.LISTED or not replica.checked or replica.checked < fed
+    return replica.evidence is Evidence.LISTED or not (replica.checked and fed <= replica.checked <= now)
 
 
 def needs_reading(file: File, se: str) -> bool:

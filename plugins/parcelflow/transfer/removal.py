@@ -222,10 +222,11 @@ def _have_one_digest(
 
 
 def _read(attempt: Attempt, storage: Storage, listed: Replica) -> Stat:
-    """Read a copy, and raise unless it is the file. One that has gone offline is left to the packer, to recall."""
+    """Read a copy, and raise unless it is the file. One that is offline is left to the packer, to have it recalled."""
     se = storage.name
     if attempt.file.replicas[se].is_offline:
-        raise refusal(se, Why.UNPROVEN_ON_TAPE) if listed.is_offline else PutOff
+        was_known = listed.is_offline and listed.evidence is attempt.file.replicas[se].evidence
+        raise refusal(se, Why.UNPROVEN_ON_TAPE) if was_known else PutOff
     if not (stat := attempt.read(storage)):
         raise refusal(se, Why.MISSING)
     attempt.require_verified(se)

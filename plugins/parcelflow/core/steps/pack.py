@@ -234,10 +234,11 @@ def _without(some: Sequence[Input], delays: Sequence[Delay]) -> list[Input]:
 
 def _quiet_from(file: File, input_: Input, period: timedelta) -> datetime:
     """Return when a file that nobody has read, and that has changed since it was fed, will count as finished."""
-    if not period or file.checksums:
+    copies = file.replicas.values()
+    is_as_fed = file.size == input_.size and any(copy.modified in (None, input_.appeared) for copy in copies)
+    if not period or file.checksums or is_as_fed:
         return EPOCH
-    changes = [one.checked for one in file.replicas.values() if one.checked and one.checked > input_.fed]
-    return max(changes) + period if changes else EPOCH
+    return max((copy.checked or EPOCH for copy in copies), default=EPOCH) + period
 
 
 def _resize(tx: Tx, tid: Id, sizes: Mapping[Id, int]) -> None:

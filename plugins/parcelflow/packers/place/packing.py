@@ -221,7 +221,7 @@ class _Packing:
         ses = [se for se in readable_ones if se in there or not context.closed(se)]
         fed = max(input_.fed for input_ in subject.inputs)
         out_of_reach = (se for se in there if context.elements[se].queue and context.elements[se].url)
-        ses += [se for se in out_of_reach if se not in ses and trust.needs_look(file.replicas[se], fed)]
+        ses += [se for se in out_of_reach if se not in ses and trust.needs_look(file.replicas[se], fed, context.now)]
         for obstacle in filter(None, (closed(context, se) for se in ses)):
             raise obstacle
         return tuple(ses)

@@ -9,7 +9,7 @@ from parcelflow.packers.place.choice import Subject
 from parcelflow.packers.place.settings import Free, Keep
 from parcelflow.packers.place.survey import Whereabouts
 from parcelflow.plugin import Batch, Context, File, Remember, Replica, ReplicaState, StorageError
-from parcelflow.plugin.helpers import RELEASED_REQUEST, Evidence, Why, awaits_migration, needs_recall, trust
+from parcelflow.plugin.helpers import RELEASED_REQUEST, Checksums, Evidence, Why, awaits_migration, needs_recall, trust
 
 _ANY_ONE = Keep.model_construct()
 
@@ -71,13 +71,15 @@ class Remover:
                 raise closed(self._context, se, "read") or Obstacle(Why.RECALLING(se=se))
 
     def _unproven(self, file: File, to_free: Sequence[str], relies_on: Sequence[str]) -> list[str]:
-        """Return the copies that the backend will have to read, when it has made those that are still missing."""
+        """Return the offline copies that will have to be read, once all others have been made or read."""
         context = self._context
         if not context.backend_checks_before_removing:
             return []
-        fresh = Replica(evidence=Evidence.VERIFIED, checked=context.now)
-        file = file._replace(replicas={**file.replicas, **{se: fresh for se in relies_on if se not in file.good}})
         going = [se for se in to_free if not file.replicas[se].is_rejected]
+        for se in (*going, *relies_on):
+            if se not in file.good or not file.replicas[se].is_offline:
+                fresh = Replica(evidence=Evidence.VERIFIED, checked=context.now)
+                file = file.with_replica(se, fresh)._replace(unconfirmed=Checksums())
         return trust.unproven(file, going, relies_on, context.elements, context.now)
 
     def _candidates(self, subject: Subject) -> list[str]:

@@ -140,7 +140,7 @@ class Survey:
             return file.replicas
         # One with a queue may be within reach only of that queue's workers, so they do the looking.
         at_goals = [se for se in file.replicas if se in self.destinations and not context.elements[se].queue]
-        unlooked = [se for se in at_goals if trust.needs_look(file.replicas[se], input_.fed)]
+        unlooked = [se for se in at_goals if trust.needs_look(file.replicas[se], input_.fed, context.now)]
         return file.replicas if unlooked and unchecked else unlooked
 
     def _look_at_all(self, se: str, lfns: Collection[str], *, expected: bool) -> dict[str, Stat | None]:

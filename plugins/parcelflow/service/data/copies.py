@@ -89,6 +89,9 @@ class Copies:
             inspection.see(se, stat)
         if not stat or stat.size != inspection.file.size:
             raise storage.error(Why.CHANGED if stat else Why.MISSING)
+        # Among copies that nobody has read, only its date gives away the one that somebody has rewritten.
+        if not inspection.file.checksums and inspection.file.replicas[se].modified not in (None, stat.modified):
+            raise storage.error(Why.CHANGED)
         if storage.is_offline(name):
             raise StorageError(se, self._only_on_tape(se))
         return read(storage, stat)
