@@ -5,7 +5,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-byteco
 # Tests and Airflow start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo ui test lint test-services test-airflows bench chaos proto
+.PHONY: install demo ui test test-long lint test-services test-airflows bench chaos proto
 
 install: .venv/installed
 
@@ -27,6 +27,9 @@ ui: install data
 
 test: install
 	$(BIN)/pytest --numprocesses=auto --dist=loadgroup
+
+test-long: install
+	$(BIN)/pytest --numprocesses=auto --dist=loadgroup -m 'long and not services'
 
 lint: install
 	$(BIN)/ruff check .

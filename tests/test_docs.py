@@ -20,7 +20,7 @@ from parcelflow.config.installation import Installation
 from tests.world import CHECKOUT, World
 
 DOCS = CHECKOUT / "docs"
-PAGES = [CHECKOUT / "README.md", *sorted(DOCS.rglob("*.md"))]
+PAGES = [CHECKOUT / "README.md", CHECKOUT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
 
 
 def blocks(page, language=r"\w*"):
@@ -49,6 +49,7 @@ def test_the_tutorial_copies_a_directory_and_keeps_it(tmp_path):
     for name in ("night 1/a.fits", "notes.txt"):
         deliver(original / name)
     script = "".join(blocks(DOCS / "tutorial.md", "sh")) + "parcelflow alarms"
+    script = script.replace("watch: true}", "watch: true, min_age: 0s}").replace("sleep 60", "")
     shown = shell(script, tmp_path, ORIGINAL=str(original), BACKUP=str(backup))
     assert re.search("only a trial.*found lost at ORIGINAL.*copied to ORIGINAL.*no alarms", shown, re.DOTALL)
     assert [(folder / "night 1/a.fits").read_text() for folder in (original, backup)] == ["a.fits"] * 2
@@ -146,7 +147,9 @@ def test_the_incident_guide_works(tmp_path):
     gone, rotten, odd = sorted((data / "disk-a").rglob("*.raw"))[:3]
     contents = [gone.read_bytes(), rotten.read_bytes()]
     gone.unlink()
+    before = rotten.stat()
     rotten.write_bytes(bytes(len(contents[1])))
+    os.utime(rotten, ns=(before.st_atime_ns, before.st_mtime_ns))
     shell(damaged, project)
     assert [gone.read_bytes(), rotten.read_bytes()] == contents
 

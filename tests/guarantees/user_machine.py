@@ -27,6 +27,7 @@ from parcelflow.service.running.housekeeping import keep_house
 from parcelflow.service.storage import dumps
 from parcelflow.transfer.lease import Lease
 from tests.guarantees.machine import Crash, Machine
+from tests.world import WATCH
 
 SES, ALIAS = ("BUFFER", "A", "B"), "A2"  # A2 is a server, whose folder /exp is a link to that of A
 ONE, TWO, OF_THE_NIGHT, MARKER = "/exp/raw/one", "/exp/raw/two", "/exp/night/2/data", "/exp/night/End.txt"
@@ -35,9 +36,9 @@ MODE = 0o640
 TO_A = "copy: [{to: A}], free: {from: BUFFER}"
 STANDING = {
     "move": ("{type: scan, at: BUFFER, under: /exp/raw, watch: true, min_age: 1h}", TO_A, ""),
-    "night": ("{type: scan, at: BUFFER, under: /exp/night, watch: true, min_age: 0s, ready_when: {file: End.txt}}", TO_A, ""),
+    "night": (WATCH.replace("}", ", under: /exp/night, ready_when: {file: End.txt}}"), TO_A, ""),
     "policy": ("{type: catalogue, under: /exp/raw, at: A, watch: true}", "copy: [{to: [A, B]}]", "maintain: true"),
-}  # fmt: skip
+}
 CAMPAIGNS = {
     "off A": "free: {from: A}",
     "off B": "free: {from: B}",
@@ -57,9 +58,9 @@ STARTS = {
     "an edit at the backup": [*KEPT, ("write", ONE, "B", "cp -p"), ("scrub_all",), ("work", "policy")],
     "an alias": [*MOVED, ("campaign", "A to its alias")],
     "a dropped connection": [*KEPT, ("a_worker_loses_its_connection",)],
-    "a writer that dates its file back": [*MOVED, ("write_in_two_halves", "/exp/raw/new", "dating it back")],
+    "a writer that dates its file back": [*MOVED, ("write_in_two_halves", "/exp/raw/new")],
     "a file that is held open": [*KEPT, ("hold_open", ONE, "A", "off A")],
-    "a stale marker": [("write_in_two_halves", OF_THE_NIGHT, "after a marker")],
+    "a stale marker": [("write_in_two_halves", OF_THE_NIGHT)],
     "a missing mount": [*MOVED, ("work", "policy"), ("unmount_or_mount",), ("work", "policy"), ("campaign", "A to B")],
     "a stale dump": [*KEPT, ("take_a_dump", "B"), ("campaign", "off B"), ("scan_the_dump",), ("campaign", "to B")],
     "a rotten read": [*KEPT, ("a_disk_fails", ONE, "A", "rot"), ("read", ONE)],
@@ -137,15 +138,15 @@ class Users(Machine):
             self._put(path, content, days_back=30 + self.serial if how == "cp -p" else 0)
         self.judge.note(content)
 
-    @rule(lfn=lfns, how=st.just("dating it back"))
-    @rule(lfn=st.just(OF_THE_NIGHT), how=st.just("after a marker"))
-    def write_in_two_halves(self, lfn, how):
+    @rule(lfn=lfns | st.just(OF_THE_NIGHT))
+    def write_in_two_halves(self, lfn):
+        """The first half lies below an old marker, or else is dated back."""
         path, (first, second) = self.world.path("BUFFER", lfn), (self._new_content(), self._new_content())
         with self.judge.excusing():
             if lfn == OF_THE_NIGHT:
                 self._put(self.world.path("BUFFER", MARKER), b"")
                 self.world.wait(minutes=1)
-            self._put(path, first, days_back=how == "dating it back")
+            self._put(path, first, days_back=0 if lfn == OF_THE_NIGHT else 1)
         self.judge.written.add(first)
         self.work("night" if lfn == OF_THE_NIGHT else "move")
         self._put(path, (path.read_bytes() if path.exists() else b"") + second)
@@ -288,7 +289,7 @@ class Users(Machine):
                     self.work(name)
 
         with ExitStack() as stack:
-            stack.enter_context(mock.patch.object(Lease, "_beat", lambda _: None))
+            stack.enter_context(mock.patch.object(Lease, "_beat"))
             self._before(stack, Lease, "_hold_lock", leases.append)
             self._before(stack, Directory, "_move", stall)
             list(cycle.run_steps(self.runtime, off_a, cycle.STEPS))
@@ -352,5 +353,5 @@ class Users(Machine):
         self.stack.enter_context(mock.patch.multiple(Directory, **bent))
         mounts, mount = host.mounts(), {str(self.world.path("B", "/exp")): "ext4"}
         self.stack.enter_context(
-            mock.patch.object(host, "mounts", lambda: mounts | ({} if self._is_unmounted else mount))
+            mock.patch.object(host, "mounts", side_effect=lambda: mounts | ({} if self._is_unmounted else mount))
         )

@@ -112,7 +112,8 @@ from wsgidav.wsgidav_app import WsgiDAVApp
 
 folder, port = sys.argv[1:]
 users = {name: {"password": "secret"} for name in ("writer", "reader")}
-dav = WsgiDAVApp({"provider_mapping": {"/": folder}, "simple_dc": {"user_mapping": {"*": users}}, "verbose": 1})
+settings = {"simple_dc": {"user_mapping": {"*": users}}, "fs_dav_provider": {"follow_symlinks": True}, "verbose": 1}
+dav = WsgiDAVApp({"provider_mapping": {"/": folder}, **settings})
 
 def app(environ, respond):
     is_reader = environ.get("HTTP_AUTHORIZATION") == "Basic cmVhZGVyOnNlY3JldA=="

@@ -105,8 +105,14 @@ class FileOperation(NamedTuple):
     targets: tuple[str, ...]
     source: str | None
     relies_on: tuple[str, ...]
-    checksums: Checksums
+    checksum: str | None  # the adler32, in hexadecimal
     derivation: Derivation | None
+    sha256: str | None = None  # these two are given only if a list has them, and the catalogue does not
+    md5: str | None = None
+
+    @property
+    def checksums(self) -> Checksums:
+        return Checksums(parse_checksum(self.checksum), self.sha256, self.md5)
 
 
 def file_operations(request: Request) -> Iterator[FileOperation]:
@@ -120,10 +126,10 @@ def file_operations(request: Request) -> Iterator[FileOperation]:
         source = operation.get("SourceSE")
         for entry in operation.get("Files", ()):
             derivation = _derivation(entry, operation["Arguments"]) if "Makes" in entry else None
-            checksums = Checksums(parse_checksum(entry.get("Checksum")), entry.get("SHA256"), entry.get("MD5"))
             yield FileOperation(
-                kind, entry["LFN"], entry.get("Size", 0), targets, source, relies_on, checksums, derivation
-            )
+                kind, entry["LFN"], entry.get("Size", 0), targets, source, relies_on, entry.get("Checksum"), derivation,
+                entry.get("SHA256"), entry.get("MD5"),
+            )  # fmt: skip
 
 
 def _derivation(entry: Json, arguments: str) -> Derivation:

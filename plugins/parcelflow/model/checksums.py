@@ -52,7 +52,9 @@ class Hasher:
 
 def parse_checksum(text: str | None) -> int | None:
     """Read an adler32, however it is spelt. None means that there is none, and matches no checksum."""
-    digits = (text or "").strip().lower().removeprefix("ad:")
+    if not text:
+        return None
+    digits = text.strip().lower().removeprefix("ad:")
     return int(digits, 16) if re.fullmatch(r"[0-9a-f]{1,8}", digits) else None
 
 
