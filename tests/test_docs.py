@@ -42,6 +42,7 @@ def runs_at(project, se):
     return {path.parent.name for path in (project / "data" / se).rglob("*.raw")}
 
 
+@pytest.mark.long
 def test_the_tutorial_copies_a_directory_and_keeps_it(tmp_path):
     original, backup = tmp_path / "my data", tmp_path / "second disk"
     (original / "night 1").mkdir(parents=True)
@@ -55,6 +56,7 @@ def test_the_tutorial_copies_a_directory_and_keeps_it(tmp_path):
     assert [(folder / "night 1/a.fits").read_text() for folder in (original, backup)] == ["a.fits"] * 2
 
 
+@pytest.mark.long
 def test_the_how_tos_work_one_after_another(tmp_path):
     follow("distribute", tmp_path)
     project = tmp_path / "demo"
@@ -78,6 +80,7 @@ def test_the_how_tos_work_one_after_another(tmp_path):
     shell("parcelflow check && parcelflow check --storage --checksums", project)
 
 
+@pytest.mark.long
 def test_the_how_to_finds_and_fetches_data(tmp_path):
     follow("distribute", tmp_path)
     shown, data = follow("find", project := tmp_path / "demo"), project / "data"
@@ -92,6 +95,7 @@ def deliver(path):
     os.utime(path, (1e9, 1e9))
 
 
+@pytest.mark.long
 def test_a_backup_from_yesterday_and_a_saved_listing_both_bring_the_catalogue_back(tmp_path):
     backup, restore, rebuild = (block for block in blocks(DOCS / "production.md", "sh") if "parcelflow.db" in block)
     follow("distribute", tmp_path)
@@ -109,22 +113,26 @@ def test_a_backup_from_yesterday_and_a_saved_listing_both_bring_the_catalogue_ba
     assert set((project / "data").rglob("*.raw")) == files
 
 
+@pytest.mark.long
 def test_the_tape_how_to_shows_a_migration_and_a_recall(tmp_path):
     shown = follow("tape", tmp_path)
     assert re.search(r"TAPE +migration .*TAPE +recall +6 .*analysis-1 is ready", shown, re.DOTALL)
     assert (runs_at(tmp_path / "tapes", "buffer"), runs_at(tmp_path / "tapes", "analysis")) == (set(), {"101"})
 
 
+@pytest.mark.long
 def test_the_two_sites_how_to_restores_what_it_damages(tmp_path):
     assert re.search(r"found corrupt at PIC.*copied to PIC", follow("two-sites", tmp_path), re.DOTALL)
     assert "no alarms" in shell("parcelflow check --storage --checksums && parcelflow alarms", tmp_path / "kept")
 
 
+@pytest.mark.long
 def test_the_cache_how_to_frees_the_oldest_run(tmp_path):
     follow("cache", tmp_path)
     assert runs_at(tmp_path / "cached", "cache") - {"102"} == {"103", "104"}
 
 
+@pytest.mark.long
 def test_the_incident_guide_works(tmp_path):
     follow("distribute", tmp_path)
     project, data = tmp_path / "demo", tmp_path / "demo/data"
@@ -170,6 +178,7 @@ def test_the_incident_guide_works(tmp_path):
     shell("parcelflow check --storage --checksums", project)
 
 
+@pytest.mark.long
 def test_the_readme_shows_what_its_commands_print(tmp_path):
     (commands,) = (block for block in blocks(CHECKOUT / "README.md", "sh") if "init" in block)
     shell(commands.replace("pip install .\n", "").replace("run raw_distribution", "validate"), tmp_path)
@@ -185,6 +194,7 @@ def install(package, target):
     return str(target)
 
 
+@pytest.mark.long
 def test_the_example_packer_is_found_once_it_is_installed(tmp_path):
     world = World(tmp_path)
     lfns = world.fill(3)
@@ -193,6 +203,7 @@ def test_the_example_packer_is_found_once_it_is_installed(tmp_path):
     assert world.held("TAPE") == lfns
 
 
+@pytest.mark.long
 def test_the_example_backend_hands_copies_to_an_agent(tmp_path):
     world, spool = World(tmp_path), tmp_path / "spool"
     spool.mkdir()
@@ -221,6 +232,7 @@ def test_the_architecture_page_names_functions_that_exist():
             assert callable(pkgutil.resolve_name(f"parcelflow.{path.replace('/', '.')}:{name}"))
 
 
+@pytest.mark.long
 def test_a_built_package_carries_its_examples_templates_and_schema(tmp_path):
     site = install(CHECKOUT, tmp_path / "site")
     script = "python -c 'import parcelflow; print(parcelflow.__file__)'; parcelflow init p --examples; cd p;"

@@ -138,10 +138,10 @@ class World:
         del self.storage[se]
         self.configure()
 
-    def rot(self, se, lfn):
-        """Change a copy's bytes, and keep its size and modification time."""
+    def rot(self, se, lfn, content=None):
+        """Change a copy's bytes, and keep its modification time and, unless `content` is given, its size."""
         before = self.path(se, lfn).stat()
-        self.path(se, lfn).write_bytes(b"x" * before.st_size)
+        self.path(se, lfn).write_bytes(content or b"x" * before.st_size)
         os.utime(self.path(se, lfn), ns=(before.st_atime_ns, before.st_mtime_ns))
 
     def wait(self, **duration):

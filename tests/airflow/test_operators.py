@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from parcelflow import airflow
 from parcelflow.service.campaigns.staging import latest_requests
 from tests.world import COPY, WATCH
@@ -31,6 +33,7 @@ with DAG("by_hand", schedule=None):
 """
 
 
+@pytest.mark.long
 def test_every_operator_runs(world):
     assert [name for name in airflow.__all__ if name.endswith(("Operator", "Sensor")) and name not in DAG] == []
     lfns = world.fill(2)

@@ -110,6 +110,7 @@ def shell(command):
     return subprocess.run(["bash", "-o", "pipefail", "-c", command], capture_output=True, text=True)
 
 
+@pytest.mark.long
 def test_a_closed_pipe_is_quiet_and_a_full_disk_is_a_message(world):
     world.define("t", world.listing(f"/exp/{number:040}" for number in range(5000)))
     world.run("t", "--steps", "feed")

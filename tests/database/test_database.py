@@ -109,6 +109,7 @@ def write_pairs(tid, writer):
             runtime.db.write(transaction, number)
 
 
+@pytest.mark.long
 def test_eight_writers_beside_a_fold_and_a_rebuild_never_give_a_wrong_read(on_any_database):
     with on_any_database.runtime() as runtime:
         tid, drifts, latest = create(runtime), [], 0

@@ -92,6 +92,7 @@ def test_a_file_that_does_not_fit_fails_alone(world):
     assert_exact(world, lfns)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("ending", ["run", "cancel"])
 def test_crashes_leave_no_intermediate_behind(world, ending):
     lfns = events(world, 4)

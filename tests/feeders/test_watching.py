@@ -65,6 +65,7 @@ def test_a_full_pass_finds_a_file_that_was_rewritten_in_place(world, listed, eve
     assert world.states(lfn)["BUFFER"] == state
 
 
+@pytest.mark.long
 def test_every_file_is_fed_whatever_happens_between_the_pages(world, listed, monkeypatch):
     monkeypatch.setattr("parcelflow.feeders.scan.walk.batched", lambda walk: ([one] for one in walk))
     generator, lfns = random.Random(0), []

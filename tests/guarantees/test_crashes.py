@@ -21,6 +21,7 @@ def assert_finished_exactly(world, lfns):
     assert world.deltas("t") == landed | {"BUFFER": (0, 0, len(lfns), 1000 * len(lfns))}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", [1, 2])
 def test_a_run_killed_again_and_again_loses_nothing(on_any_database, seed):
     world, generator, kills = on_any_database, random.Random(seed), 0
@@ -36,6 +37,7 @@ def test_a_run_killed_again_and_again_loses_nothing(on_any_database, seed):
     assert_finished_exactly(world, lfns)
 
 
+@pytest.mark.long
 def test_three_runs_at_once_do_the_work_once(on_any_database):
     world = on_any_database
     lfns = world.fill(80)
@@ -46,6 +48,7 @@ def test_three_runs_at_once_do_the_work_once(on_any_database):
     assert list(world.status("t")["parcels"]) == ["Done"]
 
 
+@pytest.mark.long
 def test_overlapping_packers_never_overspend_a_shared_element(on_any_database):
     world, names = on_any_database, ["w", "x", "y", "z"]
     world.configure(A={"max_in_flight": "10 kB"})

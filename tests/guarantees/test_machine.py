@@ -137,6 +137,13 @@ def explore(start, examples, seed_number):
 
 
 def explore_ever_longer(starts):
+    for start in starts:
+        machine = STARTS[start](start)
+        try:
+            machine.begin()
+            machine.all_is_well()
+        finally:
+            machine.teardown()
     for number, (examples, start) in enumerate(product([1, 5, 20, 60], starts)):
         explore(start, examples, number)
 

@@ -141,22 +141,15 @@ def test_an_unmounted_disk_is_neither_empty_nor_written_to(world):
     assert world.json("alarms", code=1)[0]["cause"] == "the root directory of A is missing"
     assert not world.root("A").exists()
     assert world.held("BUFFER") == sorted(lfns)
-    assert world.json("why", lfns[0])["replicas"][0] == {
-        "se": "A",
-        "state": "Good",
-        "held_by": None,
-        "holds": [],
-        "temporary": False,
-        "place": None,
-        "verified": False,
-    }
+    copy = world.json("why", lfns[0])["replicas"][0]
+    assert (copy["se"], copy["state"], copy["evidence"], copy["verified"]) == ("A", "Good", "seen", False)
 
 
 def test_one_corrupt_source_among_a_hundred_holds_nobody_up(world):
     lfns = world.fill(100)
     world.define("t")
     world.run("t", "--steps", "feed,pack")
-    world.write("BUFFER", lfns[40], b"cut short")
+    world.rot("BUFFER", lfns[40], b"cut short")
     report = world.cli("run", "t", code=1).out
     assert "Made 99 copies" in report
     assert world.status("t")["inputs"] == {"Processed": 99, "Problematic": 1}

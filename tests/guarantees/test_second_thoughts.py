@@ -230,7 +230,7 @@ def test_resolve_warns_when_it_condemns_verified_copies_and_can_be_undone(world)
 
 def test_a_copy_that_was_set_aside_outlives_keep_aside_while_the_file_has_no_good_copy(world):
     (lfn,) = copied(world)
-    world.write("A", lfn, b"cut short")
+    world.rot("A", lfn, b"cut short")
     world.run("copy", "--round", "mend")
     for se in ("A", "BUFFER"):
         world.path(se, lfn).unlink()

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from unittest import mock
 
 from hypothesis import strategies as st
-from hypothesis.stateful import rule
+from hypothesis.stateful import invariant, rule
 
 from parcelflow.core import quarantine
 from parcelflow.health import judge
@@ -120,6 +120,10 @@ class Users(Machine):
         self.runtime.identities.confirm("B")  # which sees its mount
         for lfn in (ONE, TWO):
             self.write(lfn, "BUFFER", "deliver")
+
+    @invariant()
+    def all_is_well(self):
+        self.judge.check()
 
     # Users
 

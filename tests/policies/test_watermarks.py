@@ -22,6 +22,7 @@ def cache(world, count, feeder=FEEDERS[0]):
     return world.seed(count, at="TAPE"), fill
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("feeder", FEEDERS)
 def test_a_cache_that_is_filled_again_and_again_stays_between_its_marks(world, feeder):
     lfns, fill = cache(world, 12, feeder)

@@ -116,6 +116,7 @@ def test_an_export_is_read_with_protobuf_alone_and_equals_the_counters(world, en
     assert "File exists" in world.cli("receipt", "t", "--export", "t.receipt", code=2).err
 
 
+@pytest.mark.long
 def test_archiving_killed_again_and_again_keeps_the_whole_history(on_any_database):
     world = on_any_database
     lfns = world.seed(2500, at="A", size=1)

@@ -107,6 +107,7 @@ def test_its_tape_waits_and_its_policy_are_finished(on_any_empty_database, relea
     assert len(world.held("CACHE")) == 1
 
 
+@pytest.mark.long
 @every_release
 def test_an_upgrade_that_is_killed_can_be_run_again(on_any_empty_database, release):
     world = on_any_empty_database
@@ -129,6 +130,7 @@ def test_a_disk_that_was_unmounted_before_the_upgrade_is_not_taken_on(world, rel
     assert (list(world.root("A").iterdir()), set(FILES[5:]) - set(world.held("BUFFER"))) == ([], set())
 
 
+@pytest.mark.long
 @every_release
 def test_its_example_files_still_run(world, release, monkeypatch):
     shutil.copytree(release / "examples", world.folder, dirs_exist_ok=True)

@@ -49,6 +49,7 @@ def test_cancelling_after_a_kill_records_what_the_dead_worker_did(world, moment)
     assert all(world.where(lfn) for lfn in lfns)
 
 
+@pytest.mark.long
 def test_six_runs_over_the_same_files_all_do_their_work(world):
     feeder, ses = world.listing(lfns := world.seed(50)), ["TAPE", "A", "A2", "B", "B2", "C"]
     world.root("C").mkdir()
@@ -64,6 +65,7 @@ def test_six_runs_over_the_same_files_all_do_their_work(world):
     assert [world.held(se) for se in ses] == [lfns] * 6
 
 
+@pytest.mark.long
 def test_run_gives_up_on_a_parcel_that_nobody_is_working_on(world, impatient):
     feeder = world.listing(world.seed(1))
     world.define("first", feeder, COPY)
