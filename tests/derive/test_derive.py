@@ -9,7 +9,7 @@ import pytest
 from parcelflow.core.steps.dispatch import transfer
 from parcelflow.service.running.housekeeping import keep_house
 from tests.killer import killing
-from tests.world import ID_FILE, SITES
+from tests.world import ID_FILE, SITES, WATCH
 
 PACKER = """{type: derive, from: BUFFER, parcel: {files: 2}, sinks: {
     analysis: {to: A, under: /exp/slim, where: "pt > 20", columns: {pt: pt / 1000, event: event}, estimate: 0.5},
@@ -163,3 +163,14 @@ def test_a_replayed_sink_keeps_the_order_of_its_columns(world):
     world.run("t")
     assert path.read_text() == world.cli("replay", "t").out
     assert pq.read_schema(world.path("A", f"/exp/slim{lfns[0]}")).names == ["pt", "event"]
+
+
+def test_a_derived_file_of_an_earlier_version_is_not_taken_to_be_in_place(world):
+    (lfn,) = events(world, 1)
+    world.define("t", WATCH, PACKER)
+    world.run("t")
+    pq.write_table(pq.read_table(world.path("BUFFER", lfn))[:30], world.path("BUFFER", lfn))
+    world.run("t", code=1)
+    world.listing([lfn])
+    world.cli("resolve", "list.txt", "--trust", "BUFFER")
+    assert "made from an earlier version" in world.run("t", code=1)["quarantine"][0]["cause"]

@@ -58,7 +58,7 @@ STARTS = {
     "two campaigns for one file": [("cycle", "archive", 2), ("cycle", "off_a", 2)],
     "a retry": [("cycle", "doom", 6), ("retry_all",)],
     "a retired element": [("retire_b_or_say_so",)],
-    "a race": [("pack_at_once", ("spread", "archive"))],
+    "a race": [("check_storage",), ("pack_at_once", ("spread", "archive"))],
     "a closure": [("close_an_element_after_packing", "TAPE", "write", "archive")],
     "a hold": [("check_storage",), ("stage_or_release", "x"), ("cycle", "stage", 6), ("cycle", "off_a", 6)],
     "an edited list": [("edit_the_confirmed_list", SINGLE), ("cycle", "doom", 6)],

@@ -352,3 +352,23 @@ def test_a_corrupt_object_with_a_very_long_name_is_repaired(world, monkeypatch, 
     world.cli("resolve", "list.txt", "--trust", "BUFFER")
     assert (len(lfn), world.run("t", "--round", "repair")["status"]) == (994, "Completed")
     assert world.read("S3", lfn) == content_of(lfn)
+
+
+def test_a_copy_that_goes_while_another_goal_waits_is_made_again(world):
+    (lfn,) = world.fill(1)
+    world.define("t", packer="{type: place, copy: [{to: [A, B]}]}")
+    world.cli("ban", "B")
+    world.run("t")
+    world.path("A", lfn).unlink()
+    world.cli("unban", "B")
+    assert (world.run("t")["status"], world.where(lfn)) == ("Completed", {"BUFFER", "A", "B"})
+
+
+@pytest.mark.parametrize("is_scanned", [True, False])
+def test_a_hard_link_meets_no_goal_for_a_second_copy(world, is_scanned):
+    lfn = world.write("BUFFER", "/a")
+    os.link(world.path("BUFFER", lfn), world.path("A", lfn))
+    if is_scanned:
+        world.cli("scan", "A")
+    world.define("t", packer="{type: place, copy: [{to: [BUFFER, A]}]}")
+    assert "names for one file" in world.run("t", code=1)["quarantine"][0]["cause"]

@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+import struct
 import threading
 import time
 
@@ -230,3 +231,52 @@ def test_holes_are_kept(world, data_at):
     world.run("t")
     assert world.path("A", lfn).read_bytes() == world.path("BUFFER", lfn).read_bytes()
     assert world.path("A", lfn).stat().st_blocks * 512 <= 16384
+
+
+def acl(group, user):
+    """The bytes of a list that gives the group and the user 65534 these rights, and others none."""
+    entries = [(1, 7, -1), (2, user, 65534), (4, group, -1), (16, group | user, -1), (32, 0, -1)]
+    return struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+
+
+def test_an_access_control_list_lets_nobody_in_at_either_end(world):
+    shared, private = world.write("BUFFER", "/shared"), world.write("BUFFER", "/private")
+    os.setxattr(world.path("BUFFER", shared), "system.posix_acl_access", acl(group=0, user=4))
+    world.path("BUFFER", private).chmod(0o640)
+    os.setxattr(world.root("A"), "system.posix_acl_default", acl(group=5, user=5))
+    world.define("t")
+    world.run("t")
+    assert [(mode(world.path("A", lfn)), os.listxattr(world.path("A", lfn))) for lfn in (shared, private)] == [
+        (0o700, []),
+        (0o640, []),
+    ]
+
+
+def test_a_folder_that_has_been_closed_since_keeps_people_from_its_new_files(world):
+    world.write("BUFFER", "/exp/d/open")
+    world.define("t", WATCH, COPY)
+    world.run("t")
+    world.path("BUFFER", "/exp/d").chmod(0o750)
+    lfn = world.write("BUFFER", "/exp/d/secret")
+    world.path("BUFFER", lfn).chmod(0o644)
+    world.run("t")
+    assert mode(world.path("A", lfn)) == 0o640
+
+
+def test_a_file_that_is_open_under_another_name_waits_and_goes_on_by_itself(world):
+    (lfn,) = world.fill(1)
+    os.link(world.path("BUFFER", lfn), world.folder / "other name")
+    world.define("t")
+    with (world.folder / "other name").open("ab"):
+        assert "still being written" in world.run("t")["waiting"][0]["cause"]
+    assert world.run("t")["status"] == "Completed"
+
+
+def test_a_marker_does_not_vouch_for_what_is_written_after_the_file_was_fed(world):
+    lfn = world.write("BUFFER", "/exp/run/a", modified=1)
+    world.write("BUFFER", "/exp/run/End.txt")
+    world.define("t", MARKED)
+    world.run("t", "--steps", "feed")
+    world.write("BUFFER", lfn, b"the first part of more")
+    world.run("t")
+    assert world.held("A") == []

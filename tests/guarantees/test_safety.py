@@ -163,7 +163,7 @@ def test_a_corrupt_source_is_flagged_and_another_is_used(world):
     feeder = world.listing(lfns := world.seed(1))
     world.define("first", feeder, "{type: place, copy: [{to: A}]}")
     world.run("first")
-    world.write("A", *lfns, b"x" * 1000)
+    world.rot("A", *lfns)
     world.define("second", feeder, "{type: place, copy: [{to: A2}]}")
     world.run("second")
     assert world.path("A2", *lfns).read_bytes() == content_of(*lfns)

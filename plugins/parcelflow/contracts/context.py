@@ -64,8 +64,8 @@ class Context(Protocol):
     def checksum(self, se: str, lfn: str) -> int:
         """Read a file whole, giving up in time, or take the checksum that a tape system keeps. Raises StorageError."""
 
-    def open_for_writing(self, se: str, lfns: Collection[str]) -> set[str]:
-        """Return those of the files at `se` that a process on this host is seen to have open for writing."""
+    def open_for_writing(self, se: str, lfns: Collection[str], suspects: Collection[str] = ()) -> set[str]:
+        """Return the files at `se` that are open for writing on this host. `suspects` get a closer, dearer look."""
 
     def recall(self, keys: Collection[str], of: str | None = None) -> dict[str, Json]:
         """Return the values that the packer stored with `Remember`."""

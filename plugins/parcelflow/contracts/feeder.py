@@ -100,7 +100,7 @@ class Feeder(Plugin):
 
     @property
     def quiet_period(self) -> timedelta:
-        """Return how long a file must be left unchanged before it counts as complete."""
+        """Return how long a file that changes after it was fed must be left alone before it counts as complete."""
         return timedelta(0)
 
     @property

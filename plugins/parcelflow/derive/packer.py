@@ -30,7 +30,9 @@ from parcelflow.plugin import (
     request_of,
 )
 from parcelflow.plugin.helpers import (
+    DELIVERED_AGAIN,
     MAX_PARCEL_FILES,
+    REWRITTEN,
     ROUND,
     Derivation,
     Json,
@@ -127,9 +129,18 @@ class _Packing:
             good = self._derived[lfn].good if lfn in self._derived else []
             if good and self._queries.get(_key(lfn)) != sink.digest:
                 raise refuse(Why.DERIVED_NAME_TAKEN(sink=name, lfn=lfn))
+            if good and self._is_newer(source, than=self._derived[lfn]):
+                raise refuse(Why.DERIVED_STALE(sink=name, lfn=lfn))
             if missing := tuple(se for se in sink.to if se not in good or (look and self._is_lost(lfn, se))):
                 wanted.append((name, missing))
         return tuple(wanted)
+
+    def _is_newer(self, lfn: str, than: File) -> bool:
+        """Say whether the file was rewritten or delivered again, and all its copies have come since `than` was made."""
+        if all(input_.descriptor.keys().isdisjoint((REWRITTEN, DELIVERED_AGAIN)) for input_ in self._masks[lfn]):
+            return False
+        file = self._batch.files[lfn]
+        return all((file.replicas[se].registered or file.created) > than.created for se in file.good)
 
     def _is_lost(self, lfn: str, se: str) -> bool:
         try:

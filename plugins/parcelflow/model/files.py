@@ -64,6 +64,14 @@ class Permissions(NamedTuple):
     def within(self, other: "Permissions") -> "Permissions":
         return self._replace(mode=self.mode & other.mode)
 
+    def kept_out_by(self, folders: Iterable["Permissions"]) -> int:
+        """Return the bits of those, among this file's group and the others, who cannot get through these folders."""
+        bits = 0
+        for folder in folders:
+            mode = folder.mode if folder.group == self.group else folder.mode_under_another_group
+            bits |= (0 if mode & 0o010 else 0o070) | (0 if mode & 0o001 else 0o007)
+        return bits
+
     @property
     def mode_under_another_group(self) -> int:
         """The mode under which nobody gains a right, whoever is in the group."""

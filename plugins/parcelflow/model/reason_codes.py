@@ -135,7 +135,10 @@ class Why(Enum):
     UNDECIDED = "the packer has not decided on it", "it is offered to the packer again in every cycle"
     CLAIMED = "{holder} has the file in a parcel", "it goes on when that parcel ends"
     MARKER_LAST = "it is a marker, and goes after the files that it vouches for", "it goes on when they are finished"
-    GROWING = "the file has changed, so it is perhaps still being written", "it goes on once `min_age` has passed"
+    GROWING = (
+        "the file has changed, so it is perhaps still being written",
+        "it goes on after `min_age`, or after a quiet day where a marker had vouched for it",
+    )
     UNCATALOGUED = "the catalogue does not know the file", "unless it is misspelt, register it, as with `scan SE`"
     NO_COPY = "the file has no copy at any storage element of the installation", "restore it, or declare its SE"
     NO_GROUP = "its descriptor has no {key!r} to group by", "correct `group_by` or the feeder"
@@ -176,6 +179,7 @@ class Why(Enum):
     NOT_CONFIRMED = "the inputs are not the confirmed list", "cancel, and start again", "{problem}"
     DERIVED_FROM_DERIVED = "it is itself under {under}", "keep the feeder out of there with `exclude`"
     DERIVED_UNNAMED = "its derived file cannot be named: {problem}", "choose a shorter `under`"
+    DERIVED_STALE = "its file in {sink} was made from an earlier version", "destroy {lfn}, and retry"
     DERIVED_NAME_TAKEN = (
         "a file that this query did not make has its name in {sink}",
         "destroy {lfn}, or change `under`",

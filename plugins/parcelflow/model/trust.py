@@ -11,7 +11,7 @@ from parcelflow.model.files import Evidence, File, Replica, ReplicaState, Stat
 
 
 def needs_look(replica: Replica, fed: datetime, now: datetime) -> bool:
-    """Say whether the copy must be looked at before it meets a goal of an input that was fed at that time."""
+    """Say whether a look at the copy is still owed to an input that was fed at that time, before it meets a goal."""
     return replica.evidence is Evidence.LISTED or not (replica.checked and fed <= replica.checked <= now)
 
 

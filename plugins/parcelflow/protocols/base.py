@@ -250,13 +250,12 @@ class Storage(Primitives):
             with self._errors("write to"):
                 self._rename(self._path(hidden), self._path(lfn))
 
-    def open_for_writing(self, lfns: Collection[str]) -> set[str]:
-        """Return those of the files that a process on this host is seen to have open for writing."""
-        return set()
+    def open_for_writing(self, lfns: Collection[str], suspects: Collection[str] = ()) -> set[str]:
+        """Return the files that a process on this host is seen to have open for writing.
 
-    def folder_permissions(self, folders: Iterable[str]) -> dict[str, Permissions]:
-        """Return the permissions of folders below the root, where the storage has any."""
-        return {}
+        `suspects` are asked about one by one, which also finds writers under other names and in other containers.
+        """
+        return set()
 
     def check_mounts(self, known: Collection[str]) -> list[str]:
         """Return the mounts below the root. Raises if one that is `known`, or that the host declares, is missing."""
@@ -326,7 +325,7 @@ class Storage(Primitives):
     def _require_no_writer(self, lfn: str, name: str) -> None:
         with self._errors("look at"):
             if self._has_writer(lfn, name):
-                raise self.error(Why.BEING_WRITTEN)
+                raise self.error(Why.BEING_WRITTEN, permanent=True)  # it is for the packer to wait
 
     def _has_writer(self, lfn: str, name: str) -> bool:
         """Say whether a process on this host has the file open for writing. It has `name` now."""

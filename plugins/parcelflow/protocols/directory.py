@@ -22,6 +22,7 @@ from parcelflow.protocols.primitives import BLOCK, Entry, Writer
 
 NO_MOUNT_FILE = f"{TEMPORARY_PREFIX}no-mount"
 
+_ACL = "system.posix_acl_access"
 _PAGE, _HOLE = bytes(4096), bytes(1 << 16)
 _WRITERS_FRESH = 1.0  # seconds for which a search of all processes stands, where the kernel cannot be asked
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EXDEV)
@@ -84,9 +85,13 @@ class Directory(StorageWithModes):
                 _flush(path)
                 own.advance(0)
 
-    def open_for_writing(self, lfns: Collection[str]) -> set[str]:
+    def open_for_writing(self, lfns: Collection[str], suspects: Collection[str] = ()) -> set[str]:
         paths = host.paths_open_for_writing() if lfns else set()
-        return {lfn for lfn in lfns if self.element.can_hold(lfn) and self._root + lfn[len(self._prefix) :] in paths}
+        found = {lfn for lfn in lfns if self.element.can_hold(lfn) and self._root + lfn[len(self._prefix) :] in paths}
+        for lfn in suspects:
+            with self._errors("look at"), suppress(FileNotFoundError):
+                found.update([lfn] if self._has_writer(lfn, lfn) else [])
+        return found
 
     def check_mounts(self, known: Collection[str]) -> list[str]:
         """Mounts at or above the root need no remembering, since the id in the root gives their absence away."""
@@ -130,10 +135,10 @@ class Directory(StorageWithModes):
         # The change time gives away a rewrite that put the modification time back.
         stamp = f"{info.st_size}:{info.st_mtime_ns}:{info.st_ctime_ns}"
         modified, changed = datetime.fromtimestamp(info.st_mtime, UTC), datetime.fromtimestamp(info.st_ctime, UTC)
-        return Stat(info.st_size, modified, stamp, (info.st_dev, info.st_ino), changed, _permissions(info))
+        return Stat(info.st_size, modified, stamp, (info.st_dev, info.st_ino), changed, _permissions(path, info))
 
     def _permissions_of(self, path: str) -> Permissions:
-        return _permissions(os.stat(path))
+        return _permissions(path, os.stat(path))
 
     def _is_directory(self, path: str) -> bool:
         try:
@@ -165,6 +170,9 @@ class Directory(StorageWithModes):
         os.mkdir(path, mode)
 
     def _change_mode(self, path: str, mode: int) -> None:
+        if not (self.element.mode or mode & stat.S_IROTH):
+            with suppress(OSError):  # a list that it has inherited from its folder would let further people in
+                os.removexattr(path, _ACL)
         os.chmod(path, mode)
 
     def _change_owner(self, path: str, owner: int, group: int) -> None:
@@ -266,8 +274,14 @@ def _runs(block: bytes) -> Iterator[tuple[bool, bytes]]:
     return ((is_hole, b"".join(run)) for is_hole, run in groupby(pages, _PAGE.__eq__))
 
 
-def _permissions(info: os.stat_result) -> Permissions:
-    return Permissions(info.st_mode & KEPT_BITS, info.st_uid, info.st_gid)
+def _permissions(path: str, info: os.stat_result) -> Permissions:
+    """Under an access control list, the group's bits are the most that any entry has, and not what the group has."""
+    permissions = Permissions(info.st_mode & KEPT_BITS, info.st_uid, info.st_gid)
+    if (permissions.mode >> 3) & ~permissions.mode & 0o5:  # the group may read or enter, and others may not
+        with suppress(OSError):
+            os.getxattr(path, _ACL)
+            return permissions._replace(mode=permissions.mode_under_another_group)
+    return permissions
 
 
 def _flush(path: str, *, whole: bool = False) -> None:

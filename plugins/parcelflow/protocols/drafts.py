@@ -111,7 +111,7 @@ class Draft:
             self._verify(*self._measured, checksum)
             if self.modified:
                 storage._set_modified(draft, self.modified)
-            storage._set_permissions(draft, self.permissions)
+            storage._set_permissions(draft, self._safe_permissions())
             progress.current().check()
             storage._rename(draft, path)
             for pause in PAUSES:  # a redirector that has just been asked for the name takes a moment to learn of it
@@ -145,6 +145,14 @@ class Draft:
                 storage._prepare_directory(posixpath.dirname(path), self._permissions_by_path)
                 self._writer = create(path, self._size)
         return self._writer
+
+    def _safe_permissions(self) -> Permissions | None:
+        """Keep out whom the source's folders do, in case ours were there already and let them in."""
+        if not (self.permissions and (kept_out := self.permissions.kept_out_by(self.folder_permissions.values()))):
+            return self.permissions
+        ours = self._storage.folder_permissions(filter(self._storage.element.can_hold, self.folder_permissions))
+        let_in = kept_out & ~self.permissions.kept_out_by(ours.values())
+        return self.permissions._replace(mode=self.permissions.mode & ~let_in)
 
     @property
     def _permissions_by_path(self) -> dict[str, Permissions]:

@@ -3,7 +3,7 @@
 import errno
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import ClassVar, NamedTuple, Protocol
@@ -77,6 +77,10 @@ class Primitives(ABC):
 
     def error(self, why: Why, *, permanent: bool = False, outage: bool = False, **fields: object) -> StorageError:
         return StorageError(self.name, why(se=self.name, **fields), permanent=permanent, outage=outage)
+
+    def folder_permissions(self, folders: Iterable[str]) -> dict[str, Permissions]:
+        """Return the permissions of folders below the root, where the storage has any."""
+        return {}
 
     @abstractmethod
     def _stat(self, path: str) -> Stat: ...

@@ -31,11 +31,8 @@ class Inheritance:
         """Return those of a file that is made from `file`. It lands in other folders, so it keeps out whom these do."""
         if not (permissions := _combined(file.permissions, stat.permissions, source)):
             return None
-        mode = permissions.mode & 0o666
-        for folder in self._folders_of(file, source).values():
-            may_enter = folder.mode if folder.group == permissions.group else folder.mode_under_another_group
-            mode &= 0o700 | (0o070 if may_enter & 0o010 else 0) | (0o007 if may_enter & 0o001 else 0)
-        return permissions._replace(mode=mode)
+        kept_out = permissions.kept_out_by(self._folders_of(file, source).values())
+        return permissions._replace(mode=permissions.mode & 0o666 & ~kept_out)
 
     def _folders_of(self, file: File, source: Storage) -> Mapping[str, Permissions]:
         return self._folders(posixpath.dirname(file.lfn), source, file.replicas[source.name].found)

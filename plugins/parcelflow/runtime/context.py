@@ -92,10 +92,10 @@ class RuntimeContext:
             raise StorageError(se, Why.UNPROVEN_ON_TAPE(se=se), permanent=True)
         return checksum
 
-    def open_for_writing(self, se: str, lfns: Collection[str]) -> set[str]:
+    def open_for_writing(self, se: str, lfns: Collection[str], suspects: Collection[str] = ()) -> set[str]:
         if self.elements[se].url and not self.elements[se].queue:
             with suppress(StorageError):  # whoever needs the element next reports that
-                return self._storages[se].open_for_writing(lfns)
+                return self._storages.in_time(se, lambda storage: storage.open_for_writing(lfns, suspects))
         return set()
 
     def locate(self, se: str, lfns: Collection[str]) -> dict[str, Location]:

@@ -1,7 +1,7 @@
 """Copying one file: from server to server where that can be done, and otherwise with one read for every target."""
 
 from collections.abc import Callable, Collection, Generator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 
 from parcelflow.database.connection import Database
@@ -186,7 +186,20 @@ class Copier:
     def _adopt_all(self, attempt: Attempt, ses: Collection[str]) -> None:
         for se in ses:
             with attempt.catching():
+                self._require_own_bytes(attempt, self.storages[se])
                 adopt(attempt, self.storages[se])
+
+    def _require_own_bytes(self, attempt: Attempt, target: Storage) -> None:
+        """Raise if the file at `target` is a hard link to another copy."""
+        file = attempt.file
+        if target.is_remote or not (stat := target.look(file.name_at(target.name))):
+            return
+        for se in (se for se in file.good if se != target.name and not self.storages.kind(se).is_remote):
+            other = None
+            with suppress(StorageError):
+                other = self.storages[se].look(file.name_at(se))
+            if other and stat.identity and other.identity == stat.identity:
+                raise refusal(target.name, Why.ONE_FILE, ses=[target.name, se])
 
 
 def _open(attempt: Attempt, source: Storage, pace: Pace) -> tuple[Stat, Generator[bytes]]:

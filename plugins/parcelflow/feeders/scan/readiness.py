@@ -2,13 +2,16 @@
 
 import posixpath
 from collections.abc import Collection, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Self
 
 from pydantic import field_validator, model_validator
 
 from parcelflow.plugin import Context, Stat
 from parcelflow.plugin.helpers import Settings, Text, is_under
+
+QUIET_DAY = timedelta(days=1)
+"""A file that was modified after its marker is taken when it has been left alone for this long."""
 
 
 class ReadyWhen(Settings):

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 from pydantic import ValidationInfo, model_validator
 
-from parcelflow.feeders.scan.readiness import ReadyWhen
+from parcelflow.feeders.scan.readiness import QUIET_DAY, ReadyWhen
 from parcelflow.plugin import SE, Duration, Feeder
 from parcelflow.plugin.helpers import Directory, Moment, is_under, mistake, scope_of
 
@@ -37,7 +37,7 @@ class ScanSettings(Feeder):
 
     @property
     def quiet_period(self) -> timedelta:
-        return self.min_age
+        return max(self.min_age, QUIET_DAY) if self.ready_when else self.min_age
 
     @property
     def directory(self) -> str:

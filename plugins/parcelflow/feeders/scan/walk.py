@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from parcelflow.feeders.passes import Passes
 from parcelflow.feeders.scan.folders import ChangedFolders
 from parcelflow.feeders.scan.offers import Offers
+from parcelflow.feeders.scan.readiness import QUIET_DAY
 from parcelflow.feeders.scan.settings import ScanSettings
 from parcelflow.plugin import Context, Page, Reason, Round, Stat
 from parcelflow.plugin.helpers import (
@@ -27,8 +28,6 @@ _FEW = 5000
 """A tree with no more files than this is walked whole every time, which also finds files rewritten in place."""
 _CLOCK_SKEW = timedelta(minutes=5)
 """A date that lies further ahead than this is wrong, and waiting for it is no use."""
-_QUIET_DAY = timedelta(days=1)
-"""A file that was modified after its marker is taken when it has been left alone for this long."""
 
 
 @dataclass
@@ -152,7 +151,7 @@ class Walk:
             left.unready += len(files) - len(marked)
             files = {}
             for lfn, (stat, marked_at) in marked.items():
-                if stat.modified <= marked_at or stat.last_touched <= self._context.now - _QUIET_DAY:
+                if stat.modified <= marked_at or stat.last_touched <= self._context.now - QUIET_DAY:
                     files[lfn] = stat
                 else:
                     left.after_marker = [*left.after_marker, lfn][:_MOST_NAMED]

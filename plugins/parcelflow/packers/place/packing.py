@@ -82,7 +82,7 @@ class _Packing:
         self._chooser = Chooser(rules, batch, self._budget, [group for group in groups if group is not None])
         self._router = Router(context)
         self._temporary = context.temporary(lfns)
-        self._remover = rules.free and Remover(rules.free, context, lfns, self._temporary)
+        self._remover = rules.free and Remover(rules.free, batch, lfns, self._temporary)
         self._marks = _watermarks(rules, batch)
         self._freed_by_others = _freed_on_purpose(batch)
         self._special = {lfn for lfn, _ in (*self._temporary, *(self._remover.in_use if self._remover else ()))}

@@ -8,18 +8,19 @@ from parcelflow.packers.obstacles import Obstacle, closed, obstacle_of, refuse_b
 from parcelflow.packers.place.choice import Subject
 from parcelflow.packers.place.settings import Free, Keep
 from parcelflow.packers.place.survey import Whereabouts
-from parcelflow.plugin import Batch, Context, File, Remember, Replica, ReplicaState, StorageError
+from parcelflow.plugin import Batch, File, Remember, Replica, ReplicaState, StorageError
 from parcelflow.plugin.helpers import RELEASED_REQUEST, Checksums, Evidence, Why, awaits_migration, needs_recall, trust
 
 _ANY_ONE = Keep.model_construct()
 
 
 class Remover:
-    def __init__(self, free: Free, context: Context, lfns: Collection[str], temporary: set[tuple[str, str]]) -> None:
+    def __init__(self, free: Free, batch: Batch, lfns: Collection[str], temporary: set[tuple[str, str]]) -> None:
+        context, failed = batch.context, {input_.lfn for input_ in batch.inputs if input_.errors}
         self._free, self._context, self._temporary = free, context, temporary
         self._keeps = (*free.keep, _ANY_ONE)
         self._holds = context.holds(lfns)
-        self._being_written = {(lfn, se) for se in free.from_ for lfn in context.open_for_writing(se, lfns)}
+        self._being_written = {(lfn, se) for se in free.from_ for lfn in context.open_for_writing(se, lfns, failed)}
         self.in_use = {*self._holds, *self._being_written}
 
     def decide(self, subject: Subject, goal_copies: Sequence[str]) -> tuple[list[str], list[str]]:

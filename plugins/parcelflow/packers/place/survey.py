@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from parcelflow.packers.obstacles import Obstacle, closed, obstacle_of, refuse
 from parcelflow.plugin import Batch, File, Input, Sighting, Stat, StorageError
-from parcelflow.plugin.helpers import ROUND, STAGING_REQUEST, Why, batched, needs_recall, trust
+from parcelflow.plugin.helpers import ROUND, STAGING_REQUEST, Why, batched, needs_recall
 
 _LOOKS_PER_CALL, _READS_AT_ONCE = 500, 8
 
@@ -77,9 +77,10 @@ class Survey:
         ]
         if set(file.conflicting) - set(touched):
             raise refuse(Why.CONFLICT(), *sorted(file.conflicting))
-        names = [stat.identity for stat in stats.values() if stat.identity]
-        if len(set(names)) < len(names) and not file.replicas.keys().isdisjoint(self.freed):
-            raise refuse(Why.ONE_FILE(ses=list(seen)))
+        counted = stats if not file.replicas.keys().isdisjoint(self.freed) else stats.keys() & self.destinations
+        names = [identity for se in counted if (identity := stats[se].identity)]
+        if len(set(names)) < len(names):
+            raise refuse(Why.ONE_FILE(ses=sorted(counted)))
         bad = [se for se, replica in file.replicas.items() if replica.is_faulty]
         # A catalogue that is not ours drops a lost replica only when another has been seen in place.
         believed = not context.catalogue.registers_sightings and not stats
@@ -140,8 +141,7 @@ class Survey:
             return file.replicas
         # One with a queue may be within reach only of that queue's workers, so they do the looking.
         at_goals = [se for se in file.replicas if se in self.destinations and not context.elements[se].queue]
-        unlooked = [se for se in at_goals if trust.needs_look(file.replicas[se], input_.fed, context.now)]
-        return file.replicas if unlooked and unchecked else unlooked
+        return file.replicas if at_goals and unchecked else at_goals
 
     def _look_at_all(self, se: str, lfns: Collection[str], *, expected: bool) -> dict[str, Stat | None]:
         """Look at many files. A name that the storage refuses is found by halving, so that it holds back no other."""
