@@ -3,13 +3,16 @@
 import errno
 import hashlib
 import os
+import shutil
 import threading
+import time
 import zlib
 
 import fsspec
 import pytest
 
 from parcelflow.core.steps.dispatch import transfer
+from parcelflow.protocols.base import Storage
 from parcelflow.protocols.directory import Directory
 from parcelflow.transfer.lease import Lease
 from tests.servers.fixtures import on_service
@@ -372,3 +375,86 @@ def test_a_hard_link_meets_no_goal_for_a_second_copy(world, is_scanned):
         world.cli("scan", "A")
     world.define("t", packer="{type: place, copy: [{to: [BUFFER, A]}]}")
     assert "names for one file" in world.run("t", code=1)["quarantine"][0]["cause"]
+
+
+def rewritten_on_tape(site):
+    lfn = copied(site.world, "{type: place, copy: [{to: TAPE}]}")
+    site.world.write("TAPE", lfn, b"e" * 1000, modified=2)
+    site.write_out()
+    return lfn
+
+
+def test_a_tape_copy_that_was_rewritten_meets_no_goal_until_it_has_been_compared(command):  # noqa: F811
+    world, lfn = command.world, rewritten_on_tape(command)
+    assert [row["example"] for row in world.json("check", "--storage", code=1)["storage"]] == [lfn]
+    assert "being recalled" in world.run("copy", "--round", "again")["waiting"][0]["cause"]
+    command.library.finish_recalls()
+    assert "its copies differ" in world.cli("run", "copy", code=1).out
+
+
+def test_nor_is_it_destroyed(command):  # noqa: F811
+    world, lfn = command.world, rewritten_on_tape(command)
+    world.define("doom", feeder := world.listing([lfn]), "{type: destroy, expect: 1}")
+    digest = world.json("plan", "doom")["remarks"]["confirm"]
+    world.define("doom", feeder, f"{{type: destroy, expect: 1, confirm: {digest}}}")
+    world.run("doom", code=1)
+    assert world.where(lfn) == {"BUFFER", "TAPE"}
+
+
+def test_of_two_copies_that_nobody_has_read_the_later_one_conflicts(world):
+    (lfn,) = world.seed(1, at="A")
+    world.write("BUFFER", lfn, b"e" * 1000)
+    world.define("t")
+    world.run("t", code=1)
+    assert world.states(lfn) == {"A": "Good", "BUFFER": "Conflicting"}
+
+
+@pytest.mark.parametrize("kind", [on_service(kind, "storage") for kind in ("s3", "webdav")])
+@pytest.mark.parametrize("size", [1000, 2000])
+def test_an_upload_during_a_removal_at_a_server_is_not_deleted(world, monkeypatch, request, kind, size):
+    world.attach("FAR", request.getfixturevalue(kind), monkeypatch)
+    lfn = copied(world, "{type: place, copy: [{to: FAR}]}")
+    owner, moment = (Lease, "is_confirmed") if kind == "s3" else (Storage, "_hide")
+    real = getattr(owner, moment)
+
+    def upload_first(*arguments):
+        time.sleep(1.1)  # the servers' dates are in seconds
+        with world.runtime() as runtime:
+            runtime.storages["FAR"].delete(lfn)
+            runtime.storages["FAR"].put(lfn, b"e" * size)
+        return real(*arguments)
+
+    monkeypatch.setattr(owner, moment, upload_first)
+    world.define("free", world.listing([lfn]), "{type: place, free: {from: FAR}}")
+    world.run("free", code=1)
+    assert world.read("FAR", lfn) == b"e" * size
+
+
+@pytest.mark.parametrize("kind", [on_service("s3", "storage")])
+@pytest.mark.parametrize("is_scanned", [True, False])
+def test_an_object_is_not_freed_for_the_sake_of_another_name_for_it(world, monkeypatch, request, kind, is_scanned):
+    url = world.attach("OUTER", server := request.getfixturevalue(kind), monkeypatch)
+    world.attach("INNER", server, monkeypatch, f"{url}/exp", lfn_prefix="/exp")
+    for module in ("config.installation", "protocols.storages"):  # as if the bucket had a second name
+        monkeypatch.setattr(f"parcelflow.{module}.overlapping", lambda _: None)
+    with world.runtime() as runtime:
+        runtime.storages["OUTER"].put(lfn := "/exp/a", b"the only copy")
+    for se in ("OUTER", "INNER")[: 1 + is_scanned]:
+        world.cli("scan", se)
+    world.define("t", world.listing([lfn]), "{type: place, copy: [{to: INNER}], free: {from: OUTER}}")
+    assert "names for one file" in world.cli("run", "t", code=1).out
+    assert world.read("OUTER", lfn) == b"the only copy"
+    world.retire("INNER")
+
+
+def test_a_saved_listing_brings_back_the_sha256_and_the_mode(world):
+    (lfn,) = world.fill(1)
+    world.path("BUFFER", lfn).chmod(0o600)
+    world.define("t")
+    world.run("t")
+    (world.folder / "saved.csv").write_text(world.cli("ls", "--csv").out)
+    before = world.json("ls")[0]
+    shutil.rmtree(world.folder / ".parcelflow")
+    world.cli("scan", "A", "--from", "saved.csv")
+    after = world.json("ls")[0]
+    assert (after["sha256"], after["mode"]) == (before["sha256"], "600") != (None, None)

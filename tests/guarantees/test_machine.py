@@ -52,7 +52,14 @@ GUARDS = {
         "budget is exceeded",
         (Database.try_lock.__wrapped__, "if held else", "if held or name == 'pack' else"),
     ),
-    "3 look before removing": ("`keep` is broken", (removal.verify, "in relies_on:", "in ():")),
+    "3 look before removing": (
+        "`keep` is broken",
+        (
+            removal.verify,
+            "relies_on = relied_on(attempt)",
+            "return {se: storages[se].look(attempt.file.lfn) for se in attempt.operation.targets}",
+        ),
+    ),
     "4 two names": ("`keep` is broken", (Directory._stat, "(info.st_dev, info.st_ino)", "None")),
     "5 verify a copy": ("bad copy", (Draft._verify, "(size, found) != (self._size, checksum)", "False")),
     "6 holds": ("held copy", (queries.every_live_hold, "batched(lfns)", "()")),
@@ -108,7 +115,7 @@ GUARDS = {
     "15 a goal needs a look": (
         "copy that is not there",
         (Survey._in_doubt, "if se in self.destinations", "if False"),
-        (trust.uncompared, "if not meets_goal(file, se)]\n    if", "if False]\n    if"),
+        (trust.uncompared, "goal_copies if not meets_goal(file, se)]", "()]"),
     ),
     "15 a touched copy is not served": ("wrong bytes", (trust.may_be_served, "or replica.verified", "or True")),
     "16 an edit is not rot": (

@@ -30,10 +30,11 @@ class Evidence(StrEnum):
     """What we know of a copy's bytes."""
 
     LISTED = "listed"  # a dump names it, and we have not looked
-    SEEN = "seen"  # we have looked at it, and have not compared it under this modification time
+    SEEN = "seen"  # we have looked at it, and have not compared it
     VERIFIED = "verified"  # it had the file's checksums under this stamp
     TOUCHED = "touched"  # it was verified under this modification time, and has had another stamp since
     FAILED = "failed"  # it was verified under this modification time, and a read or a recall has failed since
+    REWRITTEN = "rewritten"  # it was verified, and has had another modification time since
     REJECTED = "rejected"  # a person has ruled against it
 
 
@@ -365,6 +366,8 @@ def _as_looked_at(file: File, old: Replica, seen: Replica) -> Replica:
     if old.was_verified and old.modified == seen.modified:
         is_touched = old.verified and old.stamp != seen.stamp
         return seen._replace(evidence=Evidence.TOUCHED if is_touched else old.evidence, checked=old.checked)
+    if old.was_verified or old.evidence is Evidence.REWRITTEN:
+        return seen._replace(evidence=Evidence.REWRITTEN, checked=old.checked)
     if old.is_present and old.evidence is Evidence.SEEN:
         # Among copies that nobody has read, only the old date tells which one has been written to since.
         is_rewritten = old.modified != seen.modified and not file.checksums and len(file.replicas) > 1

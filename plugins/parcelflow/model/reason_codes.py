@@ -246,7 +246,7 @@ class Why(Enum):
     NO_PLACE = "the tape system of {se} cannot say where the file is", "it is asked again by itself; ask the site"
     UNPROVEN_ON_TAPE = (
         "the file at {se} is only on tape, so it cannot be shown to be the right one",
-        "have the site delete it; or `parcelflow scan {se}` and retry, so that it can be recalled and compared",
+        "have it recalled or deleted, and retry; after `parcelflow scan {se}`, `place` recalls it by itself",
     )
     TAPE_DOWN = "the tape system of {se} cannot be asked: {error}", "it is asked again by itself; see whether it is up"
     TAPE_STUCK = (

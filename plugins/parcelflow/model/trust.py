@@ -9,6 +9,8 @@ from datetime import datetime
 from parcelflow.model.elements import Element
 from parcelflow.model.files import Evidence, File, Replica, ReplicaState, Stat
 
+_IN_DOUBT = (Evidence.FAILED, Evidence.REWRITTEN)
+
 
 def needs_look(replica: Replica, fed: datetime, now: datetime) -> bool:
     """Say whether a look at the copy is still owed to an input that was fed at that time, before it meets a goal."""
@@ -26,23 +28,33 @@ def needs_reading(file: File, se: str) -> bool:
 
 
 def meets_goal(file: File, se: str) -> bool:
-    """Say whether the copy meets a goal. One that is offline cannot be compared, and counts though unproven."""
-    if se not in file.good or file.replicas[se].evidence is Evidence.LISTED:
+    """Say whether the copy meets a goal.
+
+    One that is offline cannot be compared, and counts though it is unproven, unless somebody has written to it.
+    """
+    if se not in file.good or file.replicas[se].evidence in (Evidence.LISTED, Evidence.REWRITTEN):
         return False
     return file.replicas[se].is_offline or not needs_reading(file, se)
 
 
 def uncompared(file: File, goal_copies: Collection[str]) -> list[str]:
-    """Return the copies to compare before those at `goal_copies`, which exist, meet their goals.
+    """Return the copies to compare, in that order, before those at `goal_copies`, which exist, meet their goals.
 
     A copy that we did not make may have given the file its checksums itself. So it takes the others along that have
-    never been compared, and they come first.
+    never been compared. And if only offline copies are to meet the goals, another has to confirm a list's checksums.
     """
-    own = [se for se in goal_copies if not meets_goal(file, se)]
-    if not (own or any(file.replicas[se].found for se in goal_copies)):
-        return []
-    unread = (se for se in file.good if se not in goal_copies and not file.replicas[se].was_verified)
-    return [*(se for se in unread if not meets_goal(file, se)), *own]
+    ses = [se for se in goal_copies if not meets_goal(file, se)]
+    others = [se for se in file.good if se not in goal_copies and not meets_goal(file, se)]
+    if file.unconfirmed and not ses:
+        return others[:1]
+    if ses or any(file.replicas[se].found for se in goal_copies):
+        ses = [*(se for se in others if not file.replicas[se].was_verified), *ses]
+    return _oldest_first(file, ses)
+
+
+def _oldest_first(file: File, ses: list[str]) -> list[str]:
+    """The first copy that is read gives the file its checksums, so it must not be one that has come later."""
+    return ses if file.checksums else sorted(ses, key=lambda se: file.replicas[se].registered or file.created)
 
 
 def is_recent(replica: Replica, element: Element, now: datetime) -> bool:
@@ -65,9 +77,9 @@ def unproven(
         se for se in going if not (replicas[se].was_verified if replicas[se].is_offline else replicas[se].verified)
     ]
     found += [se for se in staying if se in online and not replicas[se].verified]
-    found += [se for se in staying if se not in online and replicas[se].evidence is Evidence.FAILED]
+    found += [se for se in staying if se not in online and replicas[se].evidence in _IN_DOUBT]
     if found:
-        return found
+        return _oldest_first(file, found)
     if file.unconfirmed:
         return [min((*going, *staying), key=lambda se: (replicas[se].is_offline, elements[se].tape))]
     if online:

@@ -36,6 +36,7 @@ class Storage(Primitives):
 
     tape: TapeClient | None = None
     has_directory_stamps = False
+    can_rename = True
 
     def look(self, lfn: str) -> Stat | None:
         with self._errors("look at"):
@@ -211,38 +212,35 @@ class Storage(Primitives):
             except (FileNotFoundError, NotADirectoryError):
                 self._require_root()
 
-    def delete_if(self, lfn: str, verified: Stat, attempt: Id, may_go: Callable[[], bool]) -> bool:
+    def delete_if(
+        self, lfn: str, verified: Stat, attempt: Id, may_go: Callable[[], bool], adler32: int | None = None
+    ) -> bool:
         """Delete a file that is still as it was `verified`, unless `may_go` says no, and say whether it went.
 
         A process can be frozen for any time between asking and deleting. So the file first gets a name of the
         attempt's own, the questions are asked then, and it is put back unless all is well. That also shows whether the
         copy that is to stay is this very file under another name. Where renaming is refused, they are asked first.
         """
-        if (current := self.look(lfn)) is None:
-            return True
-        if current != verified:
-            raise self.error(Why.CHANGING)
-        self._require_no_writer(lfn, lfn)
         hidden, deleted = hidden_name(lfn, attempt), False
-        if not self._hide(lfn, hidden):
-            if deleted := may_go():
+        if not (self.can_rename and self._is_still(lfn, verified) and self._hide(lfn, hidden)):
+            if (deleted := may_go()) and self._is_still(lfn, verified):
                 self.delete(lfn)
             return deleted
         try:
             if may_go():
                 self._require_no_writer(lfn, hidden)
-                if not self.is_remote and not _is_same_but_for_its_name(self.look(hidden), verified):
-                    raise self.error(Why.CHANGING)
+                self._require_only_renamed(hidden, verified, adler32)
                 self.delete(hidden)
                 deleted = True
         finally:
             if not deleted:
-                self.put_back(lfn, attempt)
+                with self._errors("write to"), suppress(FileNotFoundError):  # our successor may have put it back
+                    self._rename(self._path(hidden), self._path(lfn))
         return deleted
 
     def put_back(self, lfn: str, attempt: Id) -> None:
         """Give its name back to a file that the attempt has hidden, if there is one. Raises if the name is taken."""
-        if not (stat := self.look(hidden := hidden_name(lfn, attempt))):
+        if not (self.can_rename and (stat := self.look(hidden := hidden_name(lfn, attempt)))):
             return
         if stat.identity and (there := self.look(lfn)) and there.identity == stat.identity:
             self.delete(hidden)  # it was linked to its name already
@@ -322,6 +320,24 @@ class Storage(Primitives):
             why = Why.LOST_ON_TAPE if place is Place.LOST else Why.OFFLINE if place else Why.NO_PLACE
             raise self.error(why, permanent=place is not None, outage=place is None)
 
+    def _is_still(self, lfn: str, verified: Stat) -> bool:
+        """Say whether the file is there. Raises if it has changed since it was verified, or may be about to."""
+        if not (stat := self.look(lfn)):
+            return False
+        if stat != verified:
+            raise self.error(Why.CHANGING)
+        self._require_no_writer(lfn, lfn)
+        return True
+
+    def _require_only_renamed(self, name: str, verified: Stat, adler32: int | None) -> None:
+        with self._errors("look at"):
+            stat = self._stat_after_rename(self._path(name))
+        if stat.size == verified.size and stat.modified == verified.modified:
+            return
+        # A server that renames by copying gives the file a new date.
+        if not (self.is_remote and stat.size == verified.size and self.checksum(name)[0] == adler32):
+            raise self.error(Why.CHANGING)
+
     def _require_no_writer(self, lfn: str, name: str) -> None:
         with self._errors("look at"):
             if self._has_writer(lfn, name):
@@ -341,7 +357,3 @@ class Storage(Primitives):
             if not error.permanent:
                 raise
         return False
-
-
-def _is_same_but_for_its_name(stat: Stat | None, before: Stat) -> bool:
-    return stat is not None and (stat.size, stat.modified) == (before.size, before.modified)

@@ -2,7 +2,6 @@
 
 import posixpath
 import threading
-import time
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
@@ -18,7 +17,6 @@ from parcelflow.model.lfn import TEMPORARY_PREFIX
 from parcelflow.model.reason_codes import Why
 from parcelflow.protocols import progress, reading
 from parcelflow.protocols.primitives import Primitives, Writer
-from parcelflow.protocols.retries import PAUSES
 
 _MOST_REMEMBERED = 4096
 
@@ -114,11 +112,7 @@ class Draft:
             storage._set_permissions(draft, self._safe_permissions())
             progress.current().check()
             storage._rename(draft, path)
-            for pause in PAUSES:  # a redirector that has just been asked for the name takes a moment to learn of it
-                with suppress(FileNotFoundError):
-                    return storage._stat(path)
-                time.sleep(pause)
-            return storage._stat(path)
+            return storage._stat_after_rename(path)
 
     def discard(self) -> None:
         """Delete the draft. Errors are ignored: a leftover wastes space, but is never taken for a file."""

@@ -13,7 +13,7 @@ from parcelflow.model.errors import StorageError
 from parcelflow.model.files import Permissions, Stat
 from parcelflow.model.reason_codes import Why
 from parcelflow.protocols import progress
-from parcelflow.protocols.retries import BusyError
+from parcelflow.protocols.retries import PAUSES, BusyError
 
 BLOCK = 1 << 20
 
@@ -159,6 +159,13 @@ class Primitives(ABC):
         if not self._is_directory(path):
             self._require_root()
             self._make_directories(path)
+
+    def _stat_after_rename(self, path: str) -> Stat:
+        for pause in PAUSES:  # a redirector that has just been asked for the name takes a moment to learn of it
+            with suppress(FileNotFoundError):
+                return self._stat(path)
+            time.sleep(pause)
+        return self._stat(path)
 
     def _require_absent(self, path: str) -> None:
         with suppress(FileNotFoundError):

@@ -28,6 +28,7 @@ _LONGEST_KEY = 1024  # bytes
 class S3(Storage):
     write_buffer = PIECE
     stamp_is_digest = True
+    can_rename = False
     cold_class: str | None = None
     """The storage class of new copies, where a tape driver names one. Our own files and empty ones stay readable."""
 
@@ -55,9 +56,6 @@ class S3(Storage):
             for upload in self._call("list_multipart_uploads", Prefix=key).get("Uploads", ()):
                 if upload["Key"] == key:
                     self._call("abort_multipart_upload", Key=key, UploadId=upload["UploadId"])
-
-    def put_back(self, lfn: str, attempt: Id) -> None:
-        """Do nothing, because an object cannot be hidden."""
 
     def fitted(self, name: str) -> str:
         if (excess := len(self._path(name)[1:].encode()) - _LONGEST_KEY) <= 0:
@@ -128,9 +126,6 @@ class S3(Storage):
 
     def _rename(self, draft: str, path: str) -> None:
         raise AssertionError("an upload is completed under its own key")
-
-    def _hide(self, lfn: str, name: str) -> bool:
-        return False
 
     def _move(self, path: str, new: str) -> None:
         with self.bucket.errors():

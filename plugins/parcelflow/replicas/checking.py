@@ -8,7 +8,7 @@ from parcelflow.database import claims
 from parcelflow.model import trust
 from parcelflow.model.batching import batched
 from parcelflow.model.errors import StorageError
-from parcelflow.model.files import File, Omission, ReplicaState, Stat
+from parcelflow.model.files import Evidence, File, Omission, ReplicaState, Stat
 from parcelflow.model.lfn import as_stored
 from parcelflow.protocols.base import Storage
 from parcelflow.protocols.reading import Pace, unpaced
@@ -121,6 +121,8 @@ class _Comparison:
         for lfn, file in after.items():
             if se in file.replicas and (fault := _FAULTS.get(file.replicas[se].state)):
                 faults[lfn] = fault
+            elif se in file.replicas and file.replicas[se].evidence is Evidence.REWRITTEN:  # and it is only on tape
+                faults[lfn] = Fault.UNREADABLE
         yield from ((fault, name) for name, fault in faults.items())
 
     def _inspect(self, inspection: Inspection) -> None:

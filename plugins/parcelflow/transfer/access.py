@@ -1,17 +1,21 @@
 """The storage elements as a worker may use them."""
 
+import posixpath
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from datetime import timedelta
+from itertools import permutations
 from typing import NamedTuple, TypeVar
 
 from parcelflow.database import elements
-from parcelflow.model.clock import Timer
+from parcelflow.model.clock import Timer, new_id
 from parcelflow.model.elements import Access, why_closed
 from parcelflow.model.errors import StorageError
-from parcelflow.model.files import File
+from parcelflow.model.files import File, Stat
+from parcelflow.model.lfn import TEMPORARY_PREFIX
 from parcelflow.protocols.base import Storage
 from parcelflow.protocols.drafts import KnownFolders
 from parcelflow.runtime.identity import Identities
@@ -21,6 +25,7 @@ T = TypeVar("T")
 _FRESH = 2.0
 """For this many seconds, an element's answer stands for whoever is about to use it."""
 _BANS_FRESH = 0.25
+_COARSEST_CLOCK = timedelta(seconds=1)
 
 
 class _Answer(NamedTuple):
@@ -39,6 +44,8 @@ class CheckedStorages:
         self._asking: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._creating: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._folders: dict[str, KnownFolders] = {}
+        self._one_folder: dict[object, bool] = {}
+        self._probing: dict[object, threading.Lock] = defaultdict(threading.Lock)
         self._has_root: set[str] = set()
         self._bans, self._bans_read = identities.db.read(elements.bans), Timer(_BANS_FRESH)
 
@@ -88,6 +95,38 @@ class CheckedStorages:
                     self.in_time(se, lambda storage: storage.create_root())
                     self._identities.confirm(se)
                 self._has_root.add(se)
+
+    def are_one_file(self, file: File, stats: Mapping[str, Stat]) -> bool:
+        """Say whether two copies, which look like `stats`, are one file under two names.
+
+        A server gives no inode. So if their dates agree, an empty file is put beside one and sought beside the other.
+        """
+        (se, one), (other_se, other) = stats.items()
+        if one.identity and other.identity:
+            return one.identity == other.identity
+        if abs(one.modified - other.modified) > _COARSEST_CLOCK:
+            return False
+        key = tuple((name, posixpath.dirname(file.name_at(name)).rstrip("/")) for name in (se, other_se))
+        with self._probing[key]:
+            if key not in self._one_folder:
+                self._one_folder[key] = self._probe(sorted(key, key=lambda end: self.kind(end[0]).is_remote))
+        return self._one_folder[key]
+
+    def _probe(self, folders: Sequence[tuple[str, str]]) -> bool:
+        name = f"{TEMPORARY_PREFIX}probe-{new_id().hex()}"
+        for (se, folder), (other, other_folder) in permutations(folders):
+            if self.allows(se, "write") and self.allows(se, "remove"):
+                try:
+                    self[se].put(f"{folder}/{name}", b"")
+                except StorageError as error:
+                    if error.permanent:  # the other end may let us write
+                        continue
+                    raise
+                try:
+                    return self[other].look(f"{other_folder}/{name}") is not None
+                finally:
+                    self[se].delete(f"{folder}/{name}")
+        return False
 
     def _is_stale(self, se: str) -> bool:
         return se not in self._answers or self._answers[se].until < time.monotonic()

@@ -190,15 +190,13 @@ class Copier:
                 adopt(attempt, self.storages[se])
 
     def _require_own_bytes(self, attempt: Attempt, target: Storage) -> None:
-        """Raise if the file at `target` is a hard link to another copy."""
-        file = attempt.file
-        if target.is_remote or not (stat := target.look(file.name_at(target.name))):
-            return
-        for se in (se for se in file.good if se != target.name and not self.storages.kind(se).is_remote):
+        """Raise if the file at `target` is only another name for a copy that we have."""
+        file, stat = attempt.file, target.look(attempt.file.name_at(target.name))
+        for se in (se for se in file.good if se != target.name):
             other = None
             with suppress(StorageError):
                 other = self.storages[se].look(file.name_at(se))
-            if other and stat.identity and other.identity == stat.identity:
+            if stat and other and self.storages.are_one_file(file, {target.name: stat, se: other}):
                 raise refusal(target.name, Why.ONE_FILE, ses=[target.name, se])
 
 

@@ -10,7 +10,7 @@ from parcelflow.database.connection import Database
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock, trust
 from parcelflow.model.errors import StorageError
-from parcelflow.model.files import DAMAGED, File, Place, Replica, ReplicaState, Stat
+from parcelflow.model.files import DAMAGED, Evidence, File, Place, Replica, ReplicaState, Stat
 from parcelflow.model.reason_codes import Why
 from parcelflow.protocols.base import Storage
 from parcelflow.replicas import store
@@ -65,7 +65,7 @@ class Freeing:
                 set_aside(attempt, storage, self._db, self._lease)
             return not attempt.outdated
         try:
-            if storage.delete_if(name, verified, attempt.request.draft_id, may_go):
+            if storage.delete_if(name, verified, attempt.request.draft_id, may_go, attempt.file.checksum):
                 return True
         except StorageError as error:
             attempt.outdated = error.reason.code in (Why.CHANGING.name, Why.BEING_WRITTEN.name)
@@ -166,6 +166,10 @@ def verify(attempt: Attempt, storages: CheckedStorages) -> dict[str, Stat | None
     if len(set(names)) < len(names):
         raise refusal(to_remove[0], Why.ONE_FILE, ses=list(stats))
 
+    for se, other in product(going, relies_on):
+        if storages.are_one_file(attempt.file, {se: stats[se], other: stats[other]}):
+            raise refusal(se, Why.ONE_FILE, ses=[other, se])
+
     read = set(stats) if _have_one_digest(attempt, listed, stats, storages) else set()
     while unproven := [
         se for se in trust.unproven(attempt.file, going, relies_on, storages.elements, clock.now()) if se not in read
@@ -189,11 +193,11 @@ def verify_all(attempt: Attempt, storages: CheckedStorages) -> dict[str, Stat | 
         is_rewritten = stat.size != attempt.file.size or (listed[se].stamp and listed[se].modified != stat.modified)
         if is_rewritten and not attempt.file.checksums:  # this is not recorded, or a retry would take the new file
             raise refusal(se, Why.CHANGED)
-        is_touched = listed[se].stamp != stat.stamp or listed[se].state in DAMAGED
-        if is_touched or attempt.file.unconfirmed:
+        is_in_doubt = is_rewritten or listed[se].state in DAMAGED or listed[se].evidence is Evidence.REWRITTEN
+        if is_in_doubt or listed[se].stamp != stat.stamp or attempt.file.unconfirmed:
             stats[se] = attempt.require_intact(storages[se])
             is_comparable = attempt.file.checksums or attempt.file.unconfirmed
-            if is_comparable and (attempt.is_online(storages[se]) or is_rewritten or se not in attempt.file.good):
+            if is_comparable and (attempt.is_online(storages[se]) or is_in_doubt):
                 stats[se] = _read(attempt, storages[se], listed[se])
         attempt.require_as_packed(se)
     return stats

@@ -20,9 +20,9 @@ Line = tuple[int, str]
 
 LFN, CHECKSUM, SCOPED, SKIP = "lfn", "checksum", ":scoped", "-"
 SIZE, SE, STATE, MODIFIED, CREATED = "size", ":se", ":state", ":modified", ":created"
-SHA256, MD5, FROM_ROOT = "sha256", "md5", ":from_root"
+SHA256, MD5, FROM_ROOT, MODE = "sha256", "md5", ":from_root", ":mode"
 DIGITS = {SHA256: 64, MD5: 32}
-UNUSED = (LFN, CHECKSUM, SHA256, MD5, FROM_ROOT, SCOPED, SKIP, SIZE, SE, STATE, MODIFIED, CREATED, "")
+UNUSED = (LFN, CHECKSUM, SHA256, MD5, FROM_ROOT, MODE, SCOPED, SKIP, SIZE, SE, STATE, MODIFIED, CREATED, "")
 """Columns that stay out of the descriptor. A listed size may be rounded, so the catalogue's is used."""
 
 LISTING = {
@@ -33,8 +33,11 @@ LISTING = {
     "adler32": CHECKSUM,
     "created": CREATED,
     "arrived": MODIFIED,
+    "sha256": SHA256,
+    "mode": MODE,
 }
-"""The headings of `parcelflow ls --csv`, each with our name for its column."""
+"""The headings of `parcelflow ls --csv`, each with our name for its column. New ones are only ever added at the end."""
+_SHORTEST_LISTING = 7
 
 NO_LFN = "# not an LFN: "
 
@@ -92,7 +95,7 @@ def rows(text: TextIO, columns: Columns) -> Iterator[Row]:
     if header := _header(sample, columns or {}):
         index, delimiter, names = header
         rest = chain(sample[index + 1 :], lines)
-        if names == [*map(_heading, LISTING)] and not columns:
+        if names == [*map(_heading, LISTING)][: max(len(names), _SHORTEST_LISTING)] and not columns:
             return _table(rest, delimiter, [*LISTING.values()], exact=True)
         return _table(rest, delimiter, names) if len(names) > 1 else _plain(rest)
     if columns:

@@ -20,10 +20,12 @@ from parcelflow.plugin.helpers import (
     ROUND,
     STAGED_BY,
     STAGING_REQUEST,
+    Evidence,
     Why,
     batched,
     canonical,
     is_from_maintenance,
+    needs_recall,
     trust,
 )
 
@@ -217,6 +219,9 @@ class _Packing:
         file, context = subject.at.file, self._context
         if not (there := [se for se in goal_copies if se in subject.at.good]):
             return ()
+        for se in there if context.backend_checks_before_removing else ():
+            if file.replicas[se].evidence is Evidence.REWRITTEN and needs_recall(file, se, context.elements):
+                raise closed(context, se, "read") or Obstacle(Why.RECALLING(se=se))
         readable_ones = (se for se in trust.uncompared(file, there) if self._survey.can_compare(file, se))
         ses = [se for se in readable_ones if se in there or not context.closed(se)]
         fed = max(input_.fed for input_ in subject.inputs)

@@ -127,6 +127,7 @@ def _grounds(replica: Replica) -> str:
         Evidence.SEEN: unread,
         Evidence.VERIFIED: f"verified at {when}",
         Evidence.TOUCHED: f"verified at {when}, and touched since",
+        Evidence.REWRITTEN: f"written to since it was verified, and {unread}",
         Evidence.FAILED: "its last read or recall failed",
         Evidence.REJECTED: "a person has ruled against it",
     }[replica.evidence]

@@ -40,6 +40,8 @@ class ListedFile:
     created: datetime
     copies: list[ListedCopy]  # those that `at` and `state` ask about, or else all
     url: str | None  # of the best of them that can be read now, if that was asked for
+    sha256: str | None
+    mode: str | None  # of the original, in octal
 
 
 @dataclass(frozen=True)
@@ -130,9 +132,8 @@ def _listed(runtime: Runtime, found: Iterable[File], wanted: Conditions, *, urls
         replicas = ((se, file.replicas[se]) for se in wanted.copies_of(file))
         copies = [ListedCopy(se, r.state.value, r.place if se in tapes else None, r.arrived) for se, r in replicas]
         checksum = None if file.checksum is None else show_checksum(file.checksum)
-        yield ListedFile(
-            file.lfn, file.size, checksum, file.created, copies, reader.url(file, wanted.at) if reader else None
-        )
+        url, mode = reader.url(file, wanted.at) if reader else None, file.permissions and f"{file.permissions.mode:03o}"
+        yield ListedFile(file.lfn, file.size, checksum, file.created, copies, url, file.sha256, mode or None)
 
 
 def du(runtime: Runtime, top: str) -> list[DirectoryUsage]:

@@ -22,11 +22,12 @@ def of_report(rows: Iterable[ReportRow]) -> Iterator[str]:
 
 
 def _copies(files: Iterable[ListedFile]) -> Iterator[tuple[object, ...]]:
-    """Yield a row for each copy. The prefix keeps a spreadsheet from taking a checksum for a number."""
+    """Yield a row for each copy. The prefixes keep a spreadsheet from taking a checksum or a mode for a number."""
     for file in files:
         checksum = file.checksum and f"ad:{file.checksum}"
+        sha256, mode = file.sha256 and f"sha256:{file.sha256}", file.mode and f"0o{file.mode}"
         for se, state, arrived in [(copy.se, copy.state, copy.arrived) for copy in file.copies] or [("", "", None)]:
-            yield file.lfn, _as_text(se), state, file.size, checksum, file.created, arrived
+            yield file.lfn, _as_text(se), state, file.size, checksum, file.created, arrived, sha256, mode
 
 
 def _csv(headings: Iterable[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:

@@ -14,7 +14,7 @@ from parcelflow.model import clock
 from parcelflow.model.conditions import parse_state
 from parcelflow.model.elements import Element
 from parcelflow.model.errors import ConfigError
-from parcelflow.model.files import Evidence, File, Replica, ReplicaState
+from parcelflow.model.files import Evidence, File, Permissions, Replica, ReplicaState
 from parcelflow.model.lfn import TEMPORARY_PREFIX, is_under, quoted
 from parcelflow.model.units import parse_moment
 from parcelflow.replicas import scanning
@@ -89,11 +89,13 @@ class Dump(NamedTuple):
                 raise ValueError("a dump must give each file's size as a whole number of bytes; or scan without --from")
             modified = _date(entry, shapes.MODIFIED) or now
             created = _date(entry, shapes.CREATED) or modified
-            state = _state(entry)
+            state, permissions = _state(entry), _permissions(entry)
         except ValueError as error:
             raise ConfigError(f"{self.path}:{entry.line}: {error}") from None
         replica = Replica(state, now, modified, evidence=Evidence.LISTED, found=True)
-        return File(entry.lfn, int(size[1]), None, created, {self.se: replica}).with_checksums(entry.checksums)
+        return File(entry.lfn, int(size[1]), None, created, {self.se: replica}, permissions=permissions).with_checksums(
+            entry.checksums
+        )
 
 
 def _element_of(entry: Entry) -> str:
@@ -103,6 +105,12 @@ def _element_of(entry: Entry) -> str:
 def _state(entry: Entry) -> ReplicaState:
     """Only our own listing has states. It leaves the cell empty for a file that has no copy at all."""
     return parse_state(_text(entry, shapes.STATE) or "lost") if shapes.STATE in entry.cells else ReplicaState.GOOD
+
+
+def _permissions(entry: Entry) -> Permissions | None:
+    """Only our own listing's modes are taken. Another program's might be in decimal."""
+    mode = re.fullmatch("0o(1?[0-7]{3})", _text(entry, shapes.MODE))
+    return Permissions(int(mode[1], 8)) if mode else None
 
 
 def _date(entry: Entry, column: str) -> datetime | None:
