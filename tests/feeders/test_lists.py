@@ -120,3 +120,30 @@ def test_a_checksum_that_cannot_be_compared_is_not_passed_over(tmp_path, listed,
 def test_a_missing_list_is_not_an_empty_one(world):
     world.define("t", "{type: list, path: absent.txt}")
     assert "absent.txt: No such file" in world.cli("run", "t", code=2).err
+
+
+MD5, SHA256 = "900150983cd24fb0d6963f7d28e17f72", "ba" * 32
+
+
+@pytest.mark.parametrize(
+    ("text", "lfn", "checksums"),
+    [
+        (f"{MD5}  ./exp/a b  ", "/exp/a b", (None, None, MD5)),
+        (f"{SHA256.upper()} */exp/a", "/exp/a", (None, SHA256, None)),
+        (f"\\{MD5}  exp/a\\\\b", "/exp/a\\b", (None, None, MD5)),
+        (f"SHA256 (exp/a (1)) = {SHA256}", "/exp/a (1)", (None, SHA256, None)),
+        (f"Path;SHA-256;MD5 sum;adler32\n/a;{SHA256};{MD5};1f", "/a", (31, SHA256, MD5)),
+        (f'[{{"Path": "/a", "IsDir": false, "Hashes": {{"md5": "{MD5}", "sha1": "x"}}}}]', "/a", (None, None, MD5)),
+    ],
+)
+def test_digests_are_read_as_their_tools_write_them(tmp_path, text, lfn, checksums):
+    (tmp_path / "list").write_text(text)
+    (entry,) = ListFormat().read(tmp_path / "list")
+    assert (entry.lfn, entry.checksums, entry.fields, entry.problem) == (lfn, checksums, {}, None)
+
+
+@pytest.mark.parametrize("text", [f"{'a' * 40}  /a", f"BLAKE2b (/a) = {SHA256}"])
+def test_a_manifest_of_another_kind_is_refused(tmp_path, text):
+    (tmp_path / "list").write_text(text)
+    with pytest.raises(ConfigError, match="not an MD5 or a SHA-256"):
+        list(ListFormat().read(tmp_path / "list"))

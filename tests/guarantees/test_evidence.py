@@ -458,3 +458,12 @@ def test_a_saved_listing_brings_back_the_sha256_and_the_mode(world):
     world.cli("scan", "A", "--from", "saved.csv")
     after = world.json("ls")[0]
     assert (after["sha256"], after["mode"]) == (before["sha256"], "600") != (None, None)
+
+
+def test_a_dump_s_md5_is_checked_at_the_first_read(world):
+    (lfn,) = world.fill(1)
+    (world.folder / "dump").write_text(f"lfn,size,md5\n{lfn},1000,{'0' * 32}\n")
+    world.cli("scan", "BUFFER", "--from", "dump")
+    world.define("t", world.listing([lfn]))
+    world.run("t", code=1)
+    assert world.where(lfn) == {"BUFFER"}

@@ -101,7 +101,10 @@ class Inspection:
         raise StorageError(se, Why.CHANGING(se=se))
 
     def hasher(self) -> Hasher:
-        return Hasher(with_md5=self.file.unconfirmed.md5 is not None)
+        """Take the MD5 too, if a list or a dump has given one that no read has confirmed."""
+        file = self.file
+        is_dumped = file.md5 is not None and not any(replica.was_verified for replica in file.replicas.values())
+        return Hasher(with_md5=is_dumped or file.unconfirmed.md5 is not None)
 
     def _ask_for_checksum(self, storage: Reader, stat: Stat) -> None:
         """Take the adler32 that a tape system keeps as evidence against a copy, or as the first word on a sole one.

@@ -125,7 +125,7 @@ def _is_inventory(sample: Sequence[Line]) -> bool:
 
 
 def _manifest_line(line: str) -> re.Match[str] | None:
-    return next(filter(None, (pattern.fullmatch(line) for pattern in _MANIFEST_LINES)), None)
+    return next(filter(None, (pattern.fullmatch(line.strip()) for pattern in _MANIFEST_LINES)), None)
 
 
 def _manifest(lines: Iterable[Line]) -> Iterator[Row]:
