@@ -34,7 +34,7 @@ pytest_plugins = ["tests.servers.fixtures"]
 
 @pytest.fixture(autouse=True, scope="session")
 def cheap_commands(tmp_path_factory):
-    """Thousands of commands run in this process. Each would build its parser, and each test run every migration."""
+    """Thousands of commands run in this process. They share one parser, compiled SQL and a migrated database."""
     template, upgrade = tmp_path_factory.mktemp("template") / "empty.db", migrate.upgrade
     with closing(Database(sa.URL.create("sqlite", database=str(template)))) as db:
         upgrade(db)
@@ -48,7 +48,15 @@ def cheap_commands(tmp_path_factory):
             new.execute("PRAGMA journal_mode=WAL")
             return empty.backup(new)
 
+    def engine_with_known_statements(url, **options):
+        engine = create_engine(url, **options)
+        if options.get("pool_logging_name") == "parcelflow" and engine.name == "sqlite":
+            engine.dialect, engine._compiled_cache = db.engine.dialect, compiled  # the dialect is part of each key
+        return engine
+
+    create_engine, compiled = sa.create_engine, sa.util.LRUCache(2000)
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sa, "create_engine", engine_with_known_statements)
         patch.setattr(migrate, "upgrade", upgrade_from_template)
         patch.setattr(typer.main, "get_command", cache(typer.main.get_command))
         yield

@@ -109,7 +109,7 @@ GUARDS = {
     "15 a look after the hiding": ("content is lost", (removal._changed_survivors, "in attempt.survivors}", "in ()}")),
     "15 the lease is confirmed": (
         "content is lost",
-        (Lease.is_confirmed, "self._db.read(queue.held, [attempt.request.id], self.id)", "True"),
+        (Lease.is_confirmed, "self._db.read(queue.is_held, attempt.request.id, self.id)", "True"),
         (removal._changed_survivors, "in attempt.survivors}", "in ()}"),
     ),
     "15 a goal needs a look": (

@@ -51,7 +51,7 @@ class Lease:
         if not self.certain or progress.current().abandoned:
             return False
         try:
-            return bool(self._db.read(queue.held, [attempt.request.id], self.id))
+            return self._db.read(queue.is_held, attempt.request.id, self.id)
         except UnavailableError:
             return False
 

@@ -39,6 +39,8 @@ Leftover = tuple[str, str, str]
 """A storage element, a kind of clean-up and a name."""
 
 _q = Requests.c
+# Every deletion asks this, and building the query costs more than running it.
+_IS_HELD = sa.select(_q.Files).where(_q.ParcelID == sa.bindparam("id"), _q.Lease == sa.bindparam("lease"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -167,6 +169,10 @@ def held(tx: Tx, ids: Collection[Id], lease: Id, *, lock: bool = False) -> dict[
     """Return the requests that are still under `lease`, and whether each has been cancelled."""
     query = sa.select(_q.ParcelID, _q.Cancelled).where(IsIn(_q.ParcelID, ids), _q.Lease == lease).order_by(_q.ParcelID)
     return dict(tx.execute(query.with_for_update() if lock else query).all())
+
+
+def is_held(tx: Tx, id_: Id, lease: Id) -> bool:
+    return tx.execute(_IS_HELD, [{"id": id_, "lease": lease}]).first() is not None
 
 
 def renew(tx: Tx, ids: Collection[Id], lease: Id, ends: datetime) -> int:
