@@ -7,7 +7,17 @@ import pytest
 from parcelflow.model import trust
 from parcelflow.model.checksums import Checksums
 from parcelflow.model.elements import Element
-from parcelflow.model.files import Evidence, Failure, File, Permissions, Place, Replica, ReplicaState, Sighting, Stat
+from parcelflow.model.files import (
+    Evidence,
+    File,
+    Permissions,
+    Place,
+    ReadFailure,
+    Replica,
+    ReplicaState,
+    Sighting,
+    Stat,
+)
 
 NOW = datetime(2026, 6, 1, tzinfo=UTC)
 LATELY, LONG_AGO, WRITTEN = NOW - timedelta(hours=1), NOW - timedelta(days=400), NOW - timedelta(days=500)
@@ -87,11 +97,11 @@ def test_what_a_sighting_does_to_a_copy(before, stat, read, after):
 @pytest.mark.parametrize(
     ("before", "failure", "after"),
     [
-        ("Good verified", Failure.PASSING, "Good failed"),
-        ("Good verified", Failure.LASTING, "Unreadable failed"),
-        ("Good seen", Failure.PASSING, "Good seen"),
-        ("Good seen", Failure.LASTING, "Unreadable seen"),
-        ("Conflicting seen", Failure.LASTING, "Conflicting seen"),
+        ("Good verified", ReadFailure.PASSING, "Good failed"),
+        ("Good verified", ReadFailure.LASTING, "Unreadable failed"),
+        ("Good seen", ReadFailure.PASSING, "Good seen"),
+        ("Good seen", ReadFailure.LASTING, "Unreadable seen"),
+        ("Conflicting seen", ReadFailure.LASTING, "Conflicting seen"),
     ],
 )
 def test_a_failed_read_takes_the_evidence_away(before, failure, after):

@@ -8,10 +8,10 @@ import pytest
 
 from parcelflow.model.errors import StorageError
 from parcelflow.model.reason_codes import Why
-from parcelflow.protocols.progress import Progress
+from parcelflow.protocols.progress import ThreadProgress
 from parcelflow.transfer.attempt import Attempt
 from parcelflow.transfer.concurrency import Concurrency
-from parcelflow.transfer.scheduler import MEMORY, Channel, Handler, Job, Scheduler, Size
+from parcelflow.transfer.scheduler import MEMORY, Channel, FileJob, Handler, Scheduler, Size
 from tests.world import wait_for
 
 
@@ -30,7 +30,7 @@ class Bench:
         self.gates |= {name: threading.Event() for name in names}
         self.scheduler.submit(
             [
-                Job(Attempt(n, None, None), channel, memory, lambda n=n: n not in self.unwanted, Progress())
+                FileJob(Attempt(n, None, None), channel, memory, lambda n=n: n not in self.unwanted, ThreadProgress())
                 for n in names
             ]
         )

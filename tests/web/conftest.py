@@ -108,5 +108,5 @@ class Web:
 
         for run in self.runs("parcelflow_jobs"):
             with self.world.runtime() as runtime, create_session() as session:
-                jobs.perform(runtime, jobs.Job(**run.conf))
+                jobs.perform(runtime, jobs.JobOrder(**run.conf))
                 session.delete(run)

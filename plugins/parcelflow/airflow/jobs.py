@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from parcelflow.airflow.base import ProjectOperator
 from parcelflow.service import jobs
-from parcelflow.service.jobs import Job
+from parcelflow.service.jobs import JobOrder
 from parcelflow.service.project import JOBS, Project
 
 _ANYWHERE = "job"
@@ -57,8 +57,8 @@ class JobOperator(ProjectOperator):
             raise AirflowFailException(result.lines[0])
 
 
-def _job(context: Context) -> Job:
+def _job(context: Context) -> JobOrder:
     try:
-        return TypeAdapter(Job).validate_python(context["dag_run"].conf)
+        return TypeAdapter(JobOrder).validate_python(context["dag_run"].conf)
     except ValidationError:
         raise AirflowFailException("this run names no job; order jobs in the Parcelflow pages") from None

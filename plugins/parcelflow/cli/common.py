@@ -32,6 +32,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
+Name = Annotated[str, typer.Argument(help="A transformation: its YAML file's name, without the ending.")]
+Element = Annotated[str, typer.Argument(metavar="SE", help="A storage element.")]
+ListFile = Annotated[Path, typer.Argument(metavar="LIST", help="A list of files, or - for standard input.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+QUIET_SECONDS, PIPED_SECONDS = 2.0, 30.0
+_CLEAR = "\r\x1b[K"
+
 
 def _show_version(is_wanted: bool) -> None:
     if is_wanted:
@@ -46,12 +53,6 @@ def _options(
     ] = False,
 ) -> None:
     """Take the options that come before a command."""
-
-
-Name = Annotated[str, typer.Argument(help="A transformation: its YAML file's name, without the ending.")]
-Element = Annotated[str, typer.Argument(metavar="SE", help="A storage element.")]
-ListFile = Annotated[Path, typer.Argument(metavar="LIST", help="A list of files, or - for standard input.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 @contextmanager
@@ -76,10 +77,6 @@ def option(name: str, parse: Callable[[str], T], text: str | None) -> T | None:
 
 def moment(name: str, text: str | None, timezone: str = "UTC") -> datetime | None:
     return option(name, lambda value: parse_moment(value, timezone), text)
-
-
-QUIET_SECONDS, PIPED_SECONDS = 2.0, 30.0
-_CLEAR = "\r\x1b[K"
 
 
 @contextmanager

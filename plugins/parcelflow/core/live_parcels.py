@@ -11,6 +11,8 @@ from parcelflow.model.records import Parcel, Request
 from parcelflow.model.statuses import ParcelStatus
 from parcelflow.runtime import Runtime
 
+T = TypeVar("T")
+
 
 def pages(runtime: Runtime, tid: Id, *statuses: ParcelStatus, size: int = BATCH) -> Iterator[list[Parcel]]:
     for status in statuses:
@@ -27,9 +29,6 @@ def pages(runtime: Runtime, tid: Id, *statuses: ParcelStatus, size: int = BATCH)
 def requests(runtime: Runtime, some: Sequence[Parcel]) -> dict[Parcel, Request]:
     bodies = runtime.db.read(parcels.requests, [parcel.id for parcel in some])
     return {parcel: bodies[parcel.id] for parcel in some if parcel.id in bodies}
-
-
-T = TypeVar("T")
 
 
 def checked(

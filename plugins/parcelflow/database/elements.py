@@ -14,6 +14,8 @@ from parcelflow.model.reasons import NO_REASON, Reason
 
 _e = StorageElements.c
 
+_b = Bans.c
+
 
 class ElementRecord(NamedTuple):
     id: str | None = None
@@ -41,9 +43,6 @@ def save(tx: Tx, /, se: str, **columns: object) -> None:
 def forget(tx: Tx, se: str) -> None:
     for table in (StorageElements, DamagedCopies, Cleanups, Scrubs):
         tx.execute(table.delete().where(table.c.StorageElement == se))
-
-
-_b = Bans.c
 
 
 def bans(tx: Tx) -> dict[str, Ban]:

@@ -22,6 +22,8 @@ _NAMES_AT_ONCE = 200
 _SUMMED_AT_ONCE = 10_000
 _f, _r = Files.c, Replicas.c
 
+_LOOKED_AT = 50_000
+
 
 def children(db: Database, directory: str, after: str) -> Iterator[str]:
     """Yield a directory's files, and its subdirectories with a slash. A large subdirectory is jumped over, not read."""
@@ -78,9 +80,6 @@ def _first_part(tx: Tx, top: str) -> sa.ColumnElement[Any]:
     in_bytes = tx.dialect in ("mysql", "mariadb")
     rest = sa.func.substr(_f.LFN, len(top.encode() if in_bytes else top) + 2)
     return sa.type_coerce(sa.func.substr(rest, 1, _position(tx, rest, sa.literal_column("'/'"))), LFN)
-
-
-_LOOKED_AT = 50_000
 
 
 def search_catalogue(tx: Tx, part: str, after: str, limit: int) -> Matches:

@@ -17,6 +17,8 @@ MOST = 200
 
 _s = Samples.c
 
+_space = SpaceSamples.c
+
 
 class Sample(NamedTuple):
     at: datetime
@@ -54,9 +56,6 @@ def take(tx: Tx, tid: Id) -> None:
 
 def most_crowded(times: Sequence[datetime]) -> datetime:
     return times[min(range(1, len(times) - 1), key=lambda index: times[index + 1] - times[index - 1])]
-
-
-_space = SpaceSamples.c
 
 
 class SpaceSample(NamedTuple):

@@ -130,7 +130,7 @@ def link_between(links: Iterable[Link], source: str | None, target: str | None) 
     return by_ends.get((source or "", target or "")) or by_ends.get((target or "", source or ""))
 
 
-def place_of(se: str, elements: Mapping[str, Element]) -> str:
+def site_or_name(se: str, elements: Mapping[str, Element]) -> str:
     """Return the end of a link that `se` is at: its site or, if it has none, itself."""
     return elements[se].site or se
 

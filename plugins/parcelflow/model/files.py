@@ -142,7 +142,7 @@ class Replica(NamedTuple):
         return self.evidence is Evidence.REJECTED
 
 
-class Failure(Enum):
+class ReadFailure(Enum):
     """Of a read or a recall."""
 
     PASSING = auto()  # it may have been the reader's fault, or bad luck
@@ -161,7 +161,7 @@ class Sighting(NamedTuple):
     listed: Replica | None = None  # if given, the sighting is ignored once the copy has another state or stamp
     place: Place | None = None  # if a tape system was asked
     found: bool = False  # by a scan
-    failure: Failure | None = None
+    failure: ReadFailure | None = None
     location: str | None = None  # the name that was looked at, if that is not the LFN
 
     @property
@@ -273,10 +273,10 @@ def _is_about_another_copy(sighting: Sighting, old: Replica | None) -> bool:
     return old.is_present and not sighting.failure and old.location != sighting.location
 
 
-def _after_failure(old: Replica, failure: Failure) -> Replica:
+def _after_failure(old: Replica, failure: ReadFailure) -> Replica:
     if old.state is not ReplicaState.GOOD:
         return old
-    state = ReplicaState.UNREADABLE if failure is Failure.LASTING else old.state
+    state = ReplicaState.UNREADABLE if failure is ReadFailure.LASTING else old.state
     return old._replace(state=state, evidence=Evidence.FAILED if old.was_verified else old.evidence)
 
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 from parcelflow.protocols import progress
-from parcelflow.protocols.progress import Progress
+from parcelflow.protocols.progress import ThreadProgress
 
 T = TypeVar("T")
 
@@ -89,8 +89,8 @@ class Pieces(Generic[T]):
         while self._running:
             self._running.pop().add_done_callback(lambda _: _spare_memory.release())
 
-    def _timed(self, move: Callable[[], T], owner: Progress) -> T:
-        own, started = Progress(lambda: not self._closed and owner.wanted()), time.monotonic()
+    def _timed(self, move: Callable[[], T], owner: ThreadProgress) -> T:
+        own, started = ThreadProgress(lambda: not self._closed and owner.wanted()), time.monotonic()
         try:
             return own.run(move)
         finally:

@@ -17,7 +17,7 @@ class Stopped(BaseException):
 
 
 @dataclass(slots=True)
-class Progress:
+class ThreadProgress:
     wanted: Callable[[], bool] = lambda: True
     bytes: int = 0
     last: float = field(default_factory=time.monotonic)  # when a call last began or ended, or bytes last moved
@@ -51,9 +51,9 @@ class Progress:
         return time.monotonic() - self.last
 
 
-_current: ContextVar[Progress | None] = ContextVar("progress", default=None)
+_current: ContextVar[ThreadProgress | None] = ContextVar("progress", default=None)
 
 
-def current() -> Progress:
+def current() -> ThreadProgress:
     """Return the progress of this thread's work. If nobody follows that work, it is one that nobody reads."""
-    return _current.get() or Progress()
+    return _current.get() or ThreadProgress()

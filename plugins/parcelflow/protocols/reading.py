@@ -17,6 +17,9 @@ from parcelflow.protocols.retries import PAUSES
 Pace = Callable[[int], None]
 """Is told the size of each block as it arrives, and may hold the reader back."""
 
+_BURST = 0.2
+"""How many seconds of an unused rate may be made up for."""
+
 
 def unpaced(_size: int) -> None:
     """Let the bytes come as fast as they can."""
@@ -105,10 +108,6 @@ def _resuming(storage: Primitives, path: str, start: int, stop: int | None, pace
             if start:  # some blocks have been yielded, so the caller cannot start again
                 raise ConnectionResetError(0, "the connection was lost, and the server cannot resume") from error
             raise
-
-
-_BURST = 0.2
-"""How many seconds of an unused rate may be made up for."""
 
 
 class Throttle:

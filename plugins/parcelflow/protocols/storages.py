@@ -20,7 +20,7 @@ from parcelflow.model.reason_codes import Why
 from parcelflow.protocols.background import in_background
 from parcelflow.protocols.base import Storage
 from parcelflow.protocols.directory import Directory
-from parcelflow.protocols.progress import Progress
+from parcelflow.protocols.progress import ThreadProgress
 from parcelflow.protocols.tape_client import ExpectedFiles, TapeClient
 
 T = TypeVar("T")
@@ -93,7 +93,7 @@ class Storages:
 
     def in_time(self, se: str, call: Callable[[Storage], T], seconds: float | None = None) -> T:
         """Give up on a call that makes no progress, as one on a dead mount does. Its thread is left behind."""
-        storage, limit, progress = self[se], seconds or self.elements[se].timeout.total_seconds(), Progress()
+        storage, limit, progress = self[se], seconds or self.elements[se].timeout.total_seconds(), ThreadProgress()
         result = in_background(lambda: progress.run(lambda: call(storage)))
         while not wait([result], limit - progress.idle_seconds).done:
             if progress.idle_seconds >= limit:

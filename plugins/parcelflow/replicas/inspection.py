@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from parcelflow.model import clock
 from parcelflow.model.checksums import NO_CHECKSUMS, Checksums, Hasher
 from parcelflow.model.errors import StorageError
-from parcelflow.model.files import Failure, File, Place, Reader, Sighting, Stat
+from parcelflow.model.files import File, Place, Reader, ReadFailure, Sighting, Stat
 from parcelflow.model.reason_codes import Why
 from parcelflow.protocols.reading import Pace, unpaced
 
@@ -31,7 +31,7 @@ class Inspection:
         stat: Stat | None,
         checksums: Checksums = NO_CHECKSUMS,
         place: Place | None = None,
-        failure: Failure | None = None,
+        failure: ReadFailure | None = None,
     ) -> None:
         listed = self.file.replicas.get(se)
         location = listed.location if listed else None
@@ -70,7 +70,7 @@ class Inspection:
                 if error.permanent or not _is_the_copys_fault(error):
                     raise
                 if is_second_try:
-                    self.see(storage.name, None, failure=Failure.LASTING)
+                    self.see(storage.name, None, failure=ReadFailure.LASTING)
                     raise
         return stat
 
@@ -90,14 +90,14 @@ class Inspection:
                     yield block
         except StorageError as error:
             if _is_the_copys_fault(error):
-                self.see(se, None, failure=Failure.PASSING)
+                self.see(se, None, failure=ReadFailure.PASSING)
             raise
         is_unchanged = storage.look(name) == stat
         if is_unchanged and hasher.size == stat.size:
             self.see(se, stat, hasher.checksums)
             return
         if is_unchanged:
-            self.see(se, None, failure=Failure.PASSING)
+            self.see(se, None, failure=ReadFailure.PASSING)
         raise StorageError(se, Why.CHANGING(se=se))
 
     def hasher(self) -> Hasher:

@@ -30,14 +30,14 @@ from parcelflow.runtime import Runtime
 _FILES_AT_ONCE = 100
 
 
-class Loss(NamedTuple):
+class DeclaredLoss(NamedTuple):
     unregistered: int
     not_there: int  # listed, but the catalogue had no such replica
     no_copy_left: int
     broken: dict[str, int]  # for how many files each transformation's goals no longer hold
 
 
-def lost(runtime: Runtime, se: str, lfns: Iterable[str] | None, orphaned: Callable[[str], None]) -> Loss:
+def lost(runtime: Runtime, se: str, lfns: Iterable[str] | None, orphaned: Callable[[str], None]) -> DeclaredLoss:
     """Unregister these copies, or else all at `se` and its id. `orphaned` gets each file that has none left."""
     runtime.require_se_ever(se)
     if lfns is None:
@@ -66,7 +66,7 @@ def lost(runtime: Runtime, se: str, lfns: Iterable[str] | None, orphaned: Callab
         ", and forgot its id" if lfns is None else ""
     )
     runtime.db.write(transformations.log, INSTALLATION, message, runtime.author)
-    return Loss(unregistered, listed - unregistered, orphans, review.broken(runtime))
+    return DeclaredLoss(unregistered, listed - unregistered, orphans, review.broken(runtime))
 
 
 def first_registered_after(runtime: Runtime, se: str, lfns: Iterable[str] | None, moment: datetime) -> str | None:

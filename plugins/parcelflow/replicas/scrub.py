@@ -18,7 +18,7 @@ from parcelflow.database.schema import Scrubs
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
 from parcelflow.model.clock import Timer
-from parcelflow.model.elements import ScrubPolicy, place_of
+from parcelflow.model.elements import ScrubPolicy, site_or_name
 from parcelflow.model.errors import StorageError, UsageError
 from parcelflow.model.files import File
 from parcelflow.model.reason_codes import Why
@@ -28,6 +28,13 @@ from parcelflow.protocols.reading import Throttle
 from parcelflow.replicas import checking, damage, repairs, review
 from parcelflow.replicas.checking import Fault
 from parcelflow.runtime import Runtime
+
+_BATCH_SECONDS = 10  # of reading, which a kill has to repeat
+_USUAL_RATE = 100_000_000  # bytes a second, where no rate is given
+_YIELDING = 10
+"""While transfers use the element's site, the scrub reads this many times more slowly."""
+_MOST_UNREADABLE = 20
+_SLACK = timedelta(hours=1)
 
 
 class ScrubState(NamedTuple):
@@ -46,13 +53,6 @@ def _read_state(tx: Tx, se: str) -> ScrubState | None:
 def _save_state(tx: Tx, se: str, state: ScrubState) -> None:
     tx.execute(Scrubs.delete().where(Scrubs.c.StorageElement == se))
     tx.execute(Scrubs.insert().values((se, *state)))
-
-
-_BATCH_SECONDS = 10  # of reading, which a kill has to repeat
-_USUAL_RATE = 100_000_000  # bytes a second, where no rate is given
-_YIELDING = 10
-"""While transfers use the element's site, the scrub reads this many times more slowly."""
-_MOST_UNREADABLE = 20
 
 
 @dataclass
@@ -171,15 +171,12 @@ class _Scrubber:
 
     def _pace(self, size: int) -> None:
         if self._rate_checked.expired:
-            self._rate_checked, site = Timer(1), place_of(self._se, self._runtime.installation.storage)
+            self._rate_checked, site = Timer(1), site_or_name(self._se, self._runtime.installation.storage)
             users = self._runtime.db.read(link_users.recent)
             is_busy = any(usage.files and site in way for user in users for way, usage in user.usage.items())
             rate = self._policy.rate
             self._throttle.rate = (rate or _USUAL_RATE) / _YIELDING if is_busy else rate or math.inf
         self._throttle.wait(size)
-
-
-_SLACK = timedelta(hours=1)
 
 
 @dataclass(frozen=True)

@@ -19,15 +19,6 @@ from parcelflow.model.lfn import is_scratch
 from parcelflow.model.records import Amount
 from parcelflow.replicas import damage
 
-
-def _recount(se: str) -> Sequence[Query]:
-    query = sa.select(Replicas.c.StorageElement, sa.func.count(), sa.func.sum(Files.c.Size))
-    query = query.join_from(Replicas, Files, Replicas.c.LFN == Files.c.LFN).group_by(Replicas.c.StorageElement)
-    return [query.where(Replicas.c.StorageElement == se, Replicas.c.State != ReplicaState.LOST.value)]
-
-
-StorageUsage = Counter(metadata, "StorageUsage", {"StorageElement": NAME}, ["Count", "Size"], _recount)
-
 _f, _r, _u = Files.c, Replicas.c, UnmigratedCopies.c
 _STATE = {state.value: state for state in ReplicaState}
 _EVIDENCE = {evidence.value: evidence for evidence in Evidence}
@@ -48,6 +39,15 @@ _REPLICA_COLUMNS = (
     _r.Location,
 )  # fmt: skip
 _PLACE = {place.value: place for place in Place}
+
+
+def _recount(se: str) -> Sequence[Query]:
+    query = sa.select(Replicas.c.StorageElement, sa.func.count(), sa.func.sum(Files.c.Size))
+    query = query.join_from(Replicas, Files, Replicas.c.LFN == Files.c.LFN).group_by(Replicas.c.StorageElement)
+    return [query.where(Replicas.c.StorageElement == se, Replicas.c.State != ReplicaState.LOST.value)]
+
+
+StorageUsage = Counter(metadata, "StorageUsage", {"StorageElement": NAME}, ["Count", "Size"], _recount)
 
 
 def below(db: Database, directory: str, after: str = "") -> Iterator[list[File]]:

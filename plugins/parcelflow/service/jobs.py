@@ -31,7 +31,7 @@ _MOST_NAMED = 20
 
 
 @dataclass(frozen=True)
-class Job:
+class JobOrder:
     kind: str
     subject: str = ""  # a transformation for `plan`, nothing for `recount`, and otherwise a storage element
     under: str = "/"
@@ -40,36 +40,36 @@ class Job:
     even_if_corrupt: bool = False  # of `resolve`
 
 
-class Result(NamedTuple):
+class JobResult(NamedTuple):
     ok: bool
     lines: Sequence[str]
     plan: Json = None
 
 
-class Outcome(NamedTuple):
+class FinishedJob(NamedTuple):
     kind: str
     author: str
     at: datetime
-    result: Result
+    result: JobResult
 
 
-def perform(runtime: Runtime, job: Job) -> Result:
+def perform(runtime: Runtime, job: JobOrder) -> JobResult:
     """Do the job, and keep its result for the pages. An error is a result too."""
     if job.kind not in _WORK:
         raise UsageError(unknown("job", job.kind, _WORK))
     try:
         result = _WORK[job.kind](runtime, job)
     except ParcelflowError as error:
-        result = Result(False, [str(error)])
+        result = JobResult(False, [str(error)])
     stored = [job.kind, runtime.author, clock.now().isoformat(), [*result]]
     runtime.db.write(plugin_state.remember, INSTALLATION, {_key(job.subject, is_plan=job.kind == "plan"): stored})
     return result
 
 
-def last_outcome(runtime: Runtime, subject: str, *, is_plan: bool = False) -> Outcome | None:
+def last_outcome(runtime: Runtime, subject: str, *, is_plan: bool = False) -> FinishedJob | None:
     key = _key(subject, is_plan=is_plan)
     for kind, author, at, result in runtime.db.read(plugin_state.recall, INSTALLATION, [key]).values():
-        return Outcome(kind, author, datetime.fromisoformat(at), Result(*result))
+        return FinishedJob(kind, author, datetime.fromisoformat(at), JobResult(*result))
     return None
 
 
@@ -77,26 +77,26 @@ def _key(subject: str, *, is_plan: bool) -> str:
     return (plugin_state.PLAN if is_plan else plugin_state.JOB) + subject
 
 
-def _plan(runtime: Runtime, job: Job) -> Result:
+def _plan(runtime: Runtime, job: JobOrder) -> JobResult:
     made = plan.plan(runtime, job.subject)
-    return Result(True, made.lines(), made.as_json())
+    return JobResult(True, made.lines(), made.as_json())
 
 
-def _recount(runtime: Runtime, _job: Job) -> Result:
+def _recount(runtime: Runtime, _job: JobOrder) -> JobResult:
     drifts = check.check_counters(runtime, repair=True)
-    return Result(
+    return JobResult(
         True, [f"Corrected {counted(len(drifts), 'counter')}." if drifts else "The counters equal a recount."]
     )
 
 
-def _doctor(runtime: Runtime, job: Job) -> Result:
+def _doctor(runtime: Runtime, job: JobOrder) -> JobResult:
     runtime.require_se(job.subject)
     findings = list(doctor.examine_element(runtime, job.subject))
     space.measure(runtime, [job.subject])
-    return Result(all(one.ok for one in findings), [f"{one.what}: {one.message}" for one in findings])
+    return JobResult(all(one.ok for one in findings), [f"{one.what}: {one.message}" for one in findings])
 
 
-def _check(runtime: Runtime, job: Job, *, read_all: bool) -> Result:
+def _check(runtime: Runtime, job: JobOrder, *, read_all: bool) -> JobResult:
     runtime.require_se(job.subject)
     counts, examples = Counter[str](), dict[str, str]()
     for fault, lfn in checking.compare(runtime, job.subject, read_all=read_all):
@@ -105,17 +105,17 @@ def _check(runtime: Runtime, job: Job, *, read_all: bool) -> Result:
     review.review_queue(runtime)
     lines = [f"Found {counted(n, f'{fault} file')}, such as {examples[fault]}" for fault, n in counts.items()]
     if not lines:
-        return Result(True, ["The catalogue agrees with the storage."])
-    return Result(False, [*lines, *_broken(review.broken(runtime))])
+        return JobResult(True, ["The catalogue agrees with the storage."])
+    return JobResult(False, [*lines, *_broken(review.broken(runtime))])
 
 
-def _scan(runtime: Runtime, job: Job) -> Result:
+def _scan(runtime: Runtime, job: JobOrder) -> JobResult:
     found = scanning.scan(runtime, job.subject, browsing.directory(job.under))
     summary = f"Registered {counted(found.registered, 'file')}; {found.already_known:,} were known already."
-    return Result(not found.problems, [summary, *found.problems])
+    return JobResult(not found.problems, [summary, *found.problems])
 
 
-def _lost(runtime: Runtime, job: Job) -> Result:
+def _lost(runtime: Runtime, job: JobOrder) -> JobResult:
     se, lfns, orphans = job.subject, None if job.kind == "all_lost" else job.lfns, list[str]()
     if job.shown and (newer := rulings.first_registered_after(runtime, se, lfns, datetime.fromisoformat(job.shown))):
         raise UsageError(f"{newer} has arrived at {se} since you were asked, so nothing was declared lost; look again")
@@ -125,10 +125,10 @@ def _lost(runtime: Runtime, job: Job) -> Result:
         lines.append(f"The catalogue had no copy at {se} of {counted(loss.not_there, 'file')} in the list.")
     if loss.no_copy_left:
         lines += [f"No copy is left of {counted(loss.no_copy_left, 'file')}, starting with:", *orphans]
-    return Result(not (loss.no_copy_left or loss.not_there), [*lines, *_broken(loss.broken)])
+    return JobResult(not (loss.no_copy_left or loss.not_there), [*lines, *_broken(loss.broken)])
 
 
-def _resolve(runtime: Runtime, job: Job) -> Result:
+def _resolve(runtime: Runtime, job: JobOrder) -> JobResult:
     left: list[str] = []
     done = moves.resolve(
         runtime,
@@ -143,7 +143,7 @@ def _resolve(runtime: Runtime, job: Job) -> Result:
             f"This makes {counted(done.condemned, 'verified copy')} corrupt. "
             "If that is a mistake, trust one of them before the next round."
         )
-    return Result(not done.left, [*lines, *_broken(done.broken)])
+    return JobResult(not done.left, [*lines, *_broken(done.broken)])
 
 
 def _name(named: list[str], line: str) -> None:
@@ -158,7 +158,7 @@ def _broken(files: Mapping[str, int]) -> list[str]:
     ]
 
 
-_WORK: dict[str, Callable[[Runtime, Job], Result]] = {
+_WORK: dict[str, Callable[[Runtime, JobOrder], JobResult]] = {
     "plan": _plan,
     "recount": _recount,
     "doctor": _doctor,

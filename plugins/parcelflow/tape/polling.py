@@ -14,7 +14,7 @@ from parcelflow.model.batching import BATCH
 from parcelflow.model.clock import Timer
 from parcelflow.model.elements import TapePolicy
 from parcelflow.model.errors import StorageError
-from parcelflow.model.files import Failure, Place, Sighting
+from parcelflow.model.files import Place, ReadFailure, Sighting
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import NO_REASON
 from parcelflow.model.statuses import InputStatus
@@ -115,7 +115,7 @@ class Poller:
         self.session.write(self._follow, [recall for recall in recalls if recall.lfn in locations], locations)
 
     def _sighting_of_failure(self, recall: Recall) -> Sighting:
-        failure = Failure.LASTING if recall.failures + 1 >= _MOST_FAILURES else Failure.PASSING
+        failure = ReadFailure.LASTING if recall.failures + 1 >= _MOST_FAILURES else ReadFailure.PASSING
         return Sighting(recall.lfn, self.se, None, failure=failure)
 
     def _follow(self, tx: Tx, recalls: Sequence[Recall], locations: Mapping[str, Location]) -> None:

@@ -19,13 +19,18 @@ _FIRST_ON_DISKS = {Size.SMALL: 1, Size.LARGE: 4}
 
 _DERIVATIONS_AT_ONCE = 4  # each runs a query in memory of its own
 
+_MOST_JOBS = 5000
+"""How many files a worker takes on while some of its channels are short of work and others are backed up."""
+_RECENT_TAKES = 4
+_PAUSE = 0.2  # after finding the queue empty
+
 
 class Channels:
     def __init__(self, storages: CheckedStorages, links: Links) -> None:
         self._storages, self._links = storages, links
         self._channel = cache(self._new)
 
-    def place(
+    def channel_for(
         self, handler: Handler, attempt: Attempt, source: str | None, others: tuple[str, ...]
     ) -> tuple[Channel, int]:
         """Return the channel and the memory of a job at the elements `others`. With a `source`, it copies to them."""
@@ -45,13 +50,6 @@ class Channels:
         first = (_FIRST_WITH_A_SERVER if any(kind.is_remote for kind in kinds) else _FIRST_ON_DISKS)[size]
         concurrency = Concurrency(first, min((kind.most_files for kind in kinds), default=1), time.monotonic())
         return Channel(handler, size, set(self._links.crossed(source, others)) if source else (), concurrency)
-
-
-_MOST_JOBS = 5000
-"""How many files a worker takes on while some of its channels are short of work and others are backed up."""
-
-_RECENT_TAKES = 4
-_PAUSE = 0.2  # after finding the queue empty
 
 
 class Intake:

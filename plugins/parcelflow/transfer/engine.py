@@ -15,7 +15,7 @@ from parcelflow.model.elements import Link
 from parcelflow.model.errors import StorageError, UnavailableError
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.results import StepResult
-from parcelflow.protocols.progress import Progress
+from parcelflow.protocols.progress import ThreadProgress
 from parcelflow.runtime.identity import Identities
 from parcelflow.transfer import cleanup, copying
 from parcelflow.transfer.access import CheckedStorages
@@ -28,7 +28,7 @@ from parcelflow.transfer.links import Links
 from parcelflow.transfer.operations import is_allowed, lfns_in, queue_of
 from parcelflow.transfer.queue import LeasedRequest, Offer, WorkerSettings
 from parcelflow.transfer.removal import Freeing
-from parcelflow.transfer.scheduler import Handler, Job, Scheduler
+from parcelflow.transfer.scheduler import FileJob, Handler, Scheduler
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +69,7 @@ class Engine:
         }
         self._journeys: dict[Id, list[Journey]] = {}  # by request
         self._unfinished: dict[Id, int] = {}
-        self._jobs: dict[Job, tuple[Journey, Phase]] = {}
+        self._jobs: dict[FileJob, tuple[Journey, Phase]] = {}
         self._intake = Intake()
 
     def run(self, offers: Offers) -> StepResult:
@@ -120,7 +120,7 @@ class Engine:
         self._intake.note_taken(job.channel for job in jobs)
         return True
 
-    def _go_on_after(self, jobs: Sequence[Job]) -> None:
+    def _go_on_after(self, jobs: Sequence[FileJob]) -> None:
         deletions, journeys = [], []
         for job in jobs:
             journey, phase = self._jobs.pop(job)
@@ -135,7 +135,7 @@ class Engine:
         self._scheduler.submit(deletions)
         self._advance(journeys)
 
-    def _advance(self, journeys: Sequence[Journey]) -> list[Job]:
+    def _advance(self, journeys: Sequence[Journey]) -> list[FileJob]:
         """Start the next phase of each journey, and hand back the requests that have none left."""
         lfns = lfns_in(operation for journey in journeys for operation in journey.todo)
         files, jobs, ended = self._catalogue.files(lfns) if lfns else {}, [], []
@@ -162,13 +162,15 @@ class Engine:
             journey.note(phase, attempt, ran=True)
         return not attempt.put_off
 
-    def _job(self, journey: Journey, phase: Phase, attempt: Attempt) -> Job:
+    def _job(self, journey: Journey, phase: Phase, attempt: Attempt) -> FileJob:
         handler, operation, request = self._handlers[phase], attempt.operation, journey.request
         source = next(iter(copying.sources(attempt, self._storages)), None) if phase is Phase.COPY else None
         others = attempt.file.replicas if operation.type == REMOVE_FILE else (*operation.targets, *operation.relies_on)
         if phase is not Phase.DELETE:
             self._storages.expect_reads(attempt.file)
-        channel, memory = self._channels.place(handler, attempt, source, tuple(filter(self._storages.allows, others)))
+        channel, memory = self._channels.channel_for(
+            handler, attempt, source, tuple(filter(self._storages.allows, others))
+        )
 
         def is_wanted() -> bool:
             return not self._scheduler.stopping and (handler.must_run or not request.cancelled)
@@ -176,14 +178,14 @@ class Engine:
         def may_start() -> bool:
             return is_wanted() and (handler.must_run or self._may_go_on())
 
-        job = Job(attempt, channel, memory, may_start, Progress(is_wanted))
+        job = FileJob(attempt, channel, memory, may_start, ThreadProgress(is_wanted))
         self._jobs[job] = journey, phase
         return job
 
     def _may_go_on(self) -> bool:
         return self._lease.certain and not self._timer.expired and not self._scheduler.closed
 
-    def _if_hung(self, job: Job) -> Attempt | None:
+    def _if_hung(self, job: FileJob) -> Attempt | None:
         """Return a failed attempt to stand for the job's own, if it has made no progress for too long."""
         se = job.progress.waiting_on
         if not se or job.progress.idle_seconds < (seconds := self._storages.elements[se].timeout.total_seconds()):

@@ -15,6 +15,10 @@ from parcelflow.transfer.attempt import Attempt
 from parcelflow.transfer.operations import is_done, queue_of, read_by, written_by
 from parcelflow.transfer.queue import LONGEST_DELAY, Failure, LeasedRequest, WorkerSettings
 
+_MOST_OLD_DRAFTS = 10
+_LEAST_OUTAGE_DELAY = timedelta(milliseconds=10)
+"""Attempts in an outage have no limit, so their delay must grow even where `retry_delay` is zero."""
+
 
 class Phase(Enum):
     CLEAR = auto()  # delete the drafts of earlier attempts, and put back what they had hidden
@@ -87,12 +91,6 @@ def journeys_of(request: LeasedRequest) -> list[Journey]:
     """Return a journey for each file. That of a file which has failed for good has nothing to do."""
     given_up = {lfn for lfn, failure in request.failures.items() if failure.final}
     return [Journey(request, lfn, deque(() if lfn in given_up else todo)) for lfn, todo in request.operations.items()]
-
-
-_MOST_OLD_DRAFTS = 10
-
-_LEAST_OUTAGE_DELAY = timedelta(milliseconds=10)
-"""Attempts in an outage have no limit, so their delay must grow even where `retry_delay` is zero."""
 
 
 def conclude(

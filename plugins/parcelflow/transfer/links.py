@@ -13,7 +13,7 @@ from parcelflow.database.link_users import LinkUser, Usage, Way
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
 from parcelflow.model.clock import Id
-from parcelflow.model.elements import Element, Link, link_between, place_of
+from parcelflow.model.elements import Element, Link, link_between, site_or_name
 from parcelflow.protocols.reading import Throttle
 from parcelflow.transfer import shares
 from parcelflow.transfer.lease import Lease, is_alive
@@ -122,7 +122,7 @@ class Links:
             self._db.write(link_users.delete, [self._lease.id])
 
     def _use(self, source: str, target: str) -> LinkUse:
-        way = place_of(source, self._elements), place_of(target, self._elements)
+        way = site_or_name(source, self._elements), site_or_name(target, self._elements)
         if way not in self._uses:
             sites = self._elements[source].site, self._elements[target].site
             self._uses.setdefault(way, LinkUse(way, link_between(self._declared, *sites)))

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from parcelflow.protocols.background import in_background
-from parcelflow.protocols.progress import Progress, Stopped
+from parcelflow.protocols.progress import Stopped, ThreadProgress
 from parcelflow.transfer.attempt import Attempt
 from parcelflow.transfer.concurrency import Concurrency
 from parcelflow.transfer.links import LinkUse
@@ -48,12 +48,12 @@ class Channel:
     size: Size
     links: Collection[LinkUse]
     concurrency: Concurrency
-    waiting: deque["Job"] = field(default_factory=deque)
-    running: set["Job"] = field(default_factory=set)
-    gathered: list["Job"] = field(default_factory=list)
+    waiting: deque["FileJob"] = field(default_factory=deque)
+    running: set["FileJob"] = field(default_factory=set)
+    gathered: list["FileJob"] = field(default_factory=list)
     memory: int = 0
     gathered_since: float = 0.0
-    recording: Future[list["Job"]] | None = None
+    recording: Future[list["FileJob"]] | None = None
 
     @property
     def is_short(self) -> bool:
@@ -62,12 +62,12 @@ class Channel:
 
 
 @dataclass(eq=False, slots=True)
-class Job:
+class FileJob:
     attempt: Attempt
     channel: Channel
     memory: int
     may_start: Callable[[], bool]
-    progress: Progress
+    progress: ThreadProgress
     number: int = 0
     counted: int = 0  # the bytes of its progress that its channel knows of
     ran: bool = False  # to its end
@@ -90,7 +90,7 @@ class Scheduler:
     def is_busy(self) -> bool:
         return self._jobs > 0
 
-    def submit(self, jobs: Sequence[Job]) -> None:
+    def submit(self, jobs: Sequence[FileJob]) -> None:
         with self._lock:
             for job in jobs:
                 job.number = next(self._numbers)
@@ -104,7 +104,7 @@ class Scheduler:
         self._changed.wait(seconds)
         self._changed.clear()
 
-    def collect(self) -> list[Job]:
+    def collect(self) -> list[FileJob]:
         """Adjust each channel, and return the jobs whose results have been recorded. A job's fault is raised here."""
         if self._fault:
             raise self._fault
@@ -124,9 +124,9 @@ class Scheduler:
             self._start_threads()
         return recorded
 
-    def withdraw_unwanted(self) -> list[Job]:
+    def withdraw_unwanted(self) -> list[FileJob]:
         """Take out the waiting jobs that may no longer start."""
-        withdrawn = list[Job]()
+        withdrawn = list[FileJob]()
         with self._lock:
             for channel in self._channels:
                 for _ in range(len(channel.waiting)):
@@ -134,7 +134,7 @@ class Scheduler:
                     (channel.waiting if job.may_start() else withdrawn).append(job)
         return withdrawn
 
-    def abandon(self, replacement: Callable[[Job], Attempt | None]) -> None:
+    def abandon(self, replacement: Callable[[FileJob], Attempt | None]) -> None:
         """Give up each running job for which there is a `replacement` of its attempt. Its thread is left behind."""
         with self._lock:
             for job in [job for channel in self._channels for job in channel.running]:
@@ -155,7 +155,7 @@ class Scheduler:
                 last = [self._in_background(channel) for channel in self._channels if channel.gathered]
             wait(last, seconds)
 
-    def _work(self, job: Job | None) -> None:
+    def _work(self, job: FileJob | None) -> None:
         """Run jobs for as long as there is one that may start."""
         while job:
             ran = self._run(job)
@@ -167,7 +167,7 @@ class Scheduler:
                 job = self._next()
                 self._start_threads()
 
-    def _run(self, job: Job) -> bool:
+    def _run(self, job: FileJob) -> bool:
         attempt = job.attempt
         try:
             if not job.may_start():
@@ -194,7 +194,7 @@ class Scheduler:
                     raise
                 self._most_jobs = self._jobs
 
-    def _next(self) -> Job | None:
+    def _next(self) -> FileJob | None:
         """Take the next job for which its channel, its links and the memory have room."""
         if self.closed or self._jobs >= self._most_jobs:
             return None
@@ -211,14 +211,14 @@ class Scheduler:
         fits = not needed or (needed <= free and channel.memory <= _GREED * free)
         return fits and all(link.files < link.slots for link in channel.links)
 
-    def _occupy(self, job: Job, sign: int) -> None:
+    def _occupy(self, job: FileJob, sign: int) -> None:
         self._jobs += sign
         self._memory[job.channel.size] -= sign * job.memory
         job.channel.memory += sign * job.memory
         for link in job.channel.links:
             link.files += sign
 
-    def _end(self, job: Job) -> None:
+    def _end(self, job: FileJob) -> None:
         channel = job.channel
         channel.running.remove(job)
         self._occupy(job, -1)
@@ -229,7 +229,7 @@ class Scheduler:
         if not (channel.waiting or channel.running):
             self._changed.set()
 
-    def _count(self, job: Job, files: int = 0) -> None:
+    def _count(self, job: FileJob, files: int = 0) -> None:
         moved, concurrency = job.progress.bytes, job.channel.concurrency
         concurrency.count(moved - job.counted, files)
         job.counted = moved
@@ -254,10 +254,10 @@ class Scheduler:
             channel.recording = self._in_background(channel)
             channel.recording.add_done_callback(lambda _: self._changed.set())
 
-    def _in_background(self, channel: Channel) -> Future[list[Job]]:
+    def _in_background(self, channel: Channel) -> Future[list[FileJob]]:
         jobs, channel.gathered = channel.gathered, []
 
-        def record() -> list[Job]:
+        def record() -> list[FileJob]:
             channel.handler.record([job.attempt for job in jobs])
             return jobs
 

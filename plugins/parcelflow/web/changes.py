@@ -15,7 +15,7 @@ from parcelflow.model.statuses import Status
 from parcelflow.model.units import counted
 from parcelflow.service.campaigns import moves, progress, staging, status
 from parcelflow.service.campaigns.moves import Selection
-from parcelflow.service.jobs import Job
+from parcelflow.service.jobs import JobOrder
 from parcelflow.web import dags, forms, tab
 from parcelflow.web.access import DagReader, Right, Visit, Visitor
 from parcelflow.web.forms import Form, Sent
@@ -103,7 +103,7 @@ def _day(text: str) -> date:
 @router.post("/plan")
 def plan(dag_id: str, form: Sent, visit: Visitor) -> Response:
     visit.require(Right.EDIT, dag_id)
-    dags.order(visit, Job("plan", status.find(visit.runtime, dag_id).name))
+    dags.order(visit, JobOrder("plan", status.find(visit.runtime, dag_id).name))
     return form.done("A worker will make the plan. It appears on this page.")
 
 

@@ -22,7 +22,7 @@ from parcelflow.model import clock
 from parcelflow.model.descriptors import Json
 from parcelflow.model.errors import UsageError
 from parcelflow.service import jobs
-from parcelflow.service.jobs import Job
+from parcelflow.service.jobs import JobOrder
 from parcelflow.service.project import JOBS
 from parcelflow.web.access import Right, Visit
 
@@ -60,7 +60,7 @@ def start_run(visit: Visit, name: str, conf: Json = None) -> None:
     _trigger(visit, name, conf)
 
 
-def order(visit: Visit, job: Job) -> None:
+def order(visit: Visit, job: JobOrder) -> None:
     """Have a worker do a job. The caller has checked the right that this kind of job needs."""
     if _loaded(JOBS).is_paused:
         raise UsageError(f"the DAG {JOBS} is paused, so nothing would do this job; unpause it first")

@@ -5,7 +5,7 @@ from collections import Counter
 from fastapi import APIRouter, Response
 
 from parcelflow.service.campaigns import status
-from parcelflow.service.jobs import Job
+from parcelflow.service.jobs import JobOrder
 from parcelflow.service.storage import links, space
 from parcelflow.web import dags, figures
 from parcelflow.web.access import CatalogueReader, Right, Visit, Visitor
@@ -63,5 +63,5 @@ def log(visit: CatalogueReader, number: PageNumber = 0) -> Response:
 @router.post("/recount")
 def recount(form: Sent, visit: Visitor) -> Response:
     visit.require(Right.EDIT)
-    dags.order(visit, Job("recount"))
+    dags.order(visit, JobOrder("recount"))
     return form.done("A worker will recount. The result appears on this page.")

@@ -17,7 +17,7 @@ from parcelflow.service.campaigns import files as file_service
 from parcelflow.service.campaigns import progress
 from parcelflow.service.data import browsing
 from parcelflow.service.data.lists import as_line
-from parcelflow.service.jobs import Job
+from parcelflow.service.jobs import JobOrder
 from parcelflow.service.storage import bans, space
 from parcelflow.web import dags, figures, forms, overview
 from parcelflow.web.access import CatalogueReader, Right, Visit, Visitor
@@ -110,7 +110,8 @@ def order(
     under = browsing.directory(form["under"].strip() or "/")
     shown = (form.parsed("shown", parse_moment) or clock.now()).isoformat() if kind in jobs.RULINGS else None
     dags.order(
-        visit, Job(kind, se, under, _listed(form) if kind in _SUGGESTED else (), shown, bool(form["even_if_corrupt"]))
+        visit,
+        JobOrder(kind, se, under, _listed(form) if kind in _SUGGESTED else (), shown, bool(form["even_if_corrupt"])),
     )
     return form.done("A worker will do that. The result appears on this page.", to=address(f"/storage/{se}"))
 

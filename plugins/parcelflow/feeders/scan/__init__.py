@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from parcelflow.feeders.scan.settings import ScanSettings
-from parcelflow.feeders.scan.walk import Progress, Walk
+from parcelflow.feeders.scan.walk import ScanBookmark, Walk
 from parcelflow.plugin import ConfigError, Context, Page, Round
 from parcelflow.plugin.helpers import Json, is_under
 
@@ -13,7 +13,7 @@ class ScanFeeder(ScanSettings):
 
     def feed(self, context: Context, bookmark: Json, round_: Round | None) -> Iterator[Page]:
         storage = context.storage(self.at)
-        root, progress = max(self.under, context.elements[self.at].lfn_prefix, key=len), Progress(**bookmark or {})
+        root, progress = max(self.under, context.elements[self.at].lfn_prefix, key=len), ScanBookmark(**bookmark or {})
         if not storage.has_directory(root):
             problem = f"there is no directory {root} at {self.at}"
             pruned = (is_under(input_.lfn, root) for inputs in context.inputs() for input_ in inputs)

@@ -31,7 +31,7 @@ _CLOCK_SKEW = timedelta(minutes=5)
 
 
 @dataclass
-class Progress:
+class ScanBookmark:
     """How far a pass has got, and what it has had to leave. It is the bookmark."""
 
     after: str | None = None
@@ -51,7 +51,7 @@ class Walk:
     """One walk, or the rest of one. It decides which of the files that it meets can be offered now."""
 
     def __init__(
-        self, feeder: ScanSettings, context: Context, storage: Reader, round_: Round | None, progress: Progress
+        self, feeder: ScanSettings, context: Context, storage: Reader, round_: Round | None, progress: ScanBookmark
     ) -> None:
         self._feeder, self._context, self._storage, self._round = feeder, context, storage, round_
         self._progress, self._links = progress, list[str]()
@@ -82,7 +82,7 @@ class Walk:
         notes += [f"left {lfn}, which is still open for writing" for lfn in progress.still_open]
         missed = [Why.from_code(coded) for coded in progress.missed]
         is_large = self._skips and (progress.files > _FEW or not self._passes.is_full)
-        bookmark = asdict(Progress(passes=asdict(self._passes.ended()))) if is_large else None
+        bookmark = asdict(ScanBookmark(passes=asdict(self._passes.ended()))) if is_large else None
         return Page(bookmark=bookmark, last=not (feeder.watch or notes or missed), missed=missed, notes=notes)
 
     def _with_news(self, page: Page) -> Page:
@@ -134,7 +134,7 @@ class Walk:
             return {} if self._context.inputs_for([name]) else None
         files = {lfn: stat for lfn, stat in there.items() if lfn not in offered and self._wants(lfn, stat)}
         files = {lfn: stat for lfn, stat in files.items() if not self._feeder.vouches_for(lfn)}
-        finished = self._finished(files, Progress())  # the walk counts those that are left when it comes to them
+        finished = self._finished(files, ScanBookmark())  # the walk counts those that are left when it comes to them
         is_hidden = any(one.problem and not self._feeder.excludes_all_in(one.name) for one in unseen)
         return finished if len(finished) == len(files) and not is_hidden else None
 
@@ -144,7 +144,7 @@ class Walk:
             return False
         return feeder.wants(lfn)
 
-    def _finished(self, files: dict[str, Stat], left: Progress) -> dict[str, Stat]:
+    def _finished(self, files: dict[str, Stat], left: ScanBookmark) -> dict[str, Stat]:
         """Return the files that a marker vouches for, if one has to, and that are quiet. `left` counts the others."""
         if ready_when := self._feeder.ready_when:
             marked = ready_when.marked(self._context, self._feeder.at, files)
@@ -157,7 +157,7 @@ class Walk:
                     left.after_marker = [*left.after_marker, lfn][:_MOST_NAMED]
         return self._quiet(files, left)
 
-    def _quiet(self, files: Mapping[str, Stat], left: Progress) -> dict[str, Stat]:
+    def _quiet(self, files: Mapping[str, Stat], left: ScanBookmark) -> dict[str, Stat]:
         """Return the files that were left alone for `min_age`, and are not open for writing."""
         at, period = self._feeder.at, self._feeder.min_age
         limit = self._context.now - period

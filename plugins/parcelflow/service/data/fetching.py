@@ -34,7 +34,7 @@ class _Wanted(NamedTuple):
 
 
 @dataclass
-class Failure:
+class Unfetched:
     """Files that could not be fetched, for one cause."""
 
     cause: str
@@ -49,7 +49,7 @@ class Fetched:
     fetched: int = 0
     bytes: int = 0
     already_there: int = 0
-    failures: list[Failure] = field(default_factory=list)
+    failures: list[Unfetched] = field(default_factory=list)
 
 
 def total(runtime: Runtime, names: Sequence[str]) -> Amount:
@@ -61,7 +61,7 @@ def total(runtime: Runtime, names: Sequence[str]) -> Amount:
 
 def get(runtime: Runtime, names: Sequence[str], to: Path, advance: Callable[[int], None] = lambda _: None) -> Fetched:
     """Fetch files and directories into `to`, as `cp -r` would name them. `advance` is told of the bytes dealt with."""
-    copies, result, failures = Copies(runtime), Fetched(), dict[str, Failure]()
+    copies, result, failures = Copies(runtime), Fetched(), dict[str, Unfetched]()
     target = _target(runtime, names, to)
     fetcher = _Fetcher(copies, Inheritance(runtime.db), target, advance)
     with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
@@ -77,7 +77,7 @@ def get(runtime: Runtime, names: Sequence[str], to: Path, advance: Callable[[int
                     if isinstance(outcome, StorageError):
                         reason = outcome.reason
                         failures.setdefault(
-                            reason.key, Failure(reason.cause, reason.remedy, file.lfn, reason.detail)
+                            reason.key, Unfetched(reason.cause, reason.remedy, file.lfn, reason.detail)
                         ).files += 1
                     else:
                         result.bytes += file.size * outcome

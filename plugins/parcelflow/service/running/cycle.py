@@ -35,6 +35,11 @@ STEPS = ("feed", *_AFTER_FEEDING)
 
 _FIRST_NAP, _LONGEST_NAP = 0.05, 3.0
 
+SECONDS = 900.0
+"""No file is started after this long, so that the feed, the assets and the alerts of a long campaign get their turn."""
+_FIRST_PAUSE, _PAUSE = 1.0, 0.25
+_BATCH_SECONDS = 2.0  # of packing or settling, before the other has its turn
+
 
 def run_steps(
     runtime: Runtime, name: str, chosen: Collection[str], round_: Round | None = None, *, overlap: bool = False
@@ -108,13 +113,6 @@ class _ParcelsAhead:
     def _is_attended(self, other: RemainingWork) -> bool:
         submitted = ParcelStatus.ASSIGNED in other.census.parcels
         return submitted and not other.stalled and self._runtime.backend.worker.is_working(other.transformation.id)
-
-
-SECONDS = 900.0
-"""No file is started after this long, so that the feed, the assets and the alerts of a long campaign get their turn."""
-
-_FIRST_PAUSE, _PAUSE = 1.0, 0.25
-_BATCH_SECONDS = 2.0  # of packing or settling, before the other has its turn
 
 
 def transfer_and_refill(runtime: Runtime, name: str, queue: str | None = None, seconds: float = SECONDS) -> StepResult:
