@@ -14,6 +14,7 @@ import pytest
 from parcelflow.core.steps.dispatch import transfer
 from parcelflow.protocols.base import Storage
 from parcelflow.protocols.directory import Directory
+from parcelflow.protocols.drafts import hidden_name
 from parcelflow.transfer.lease import Lease
 from tests.servers.fixtures import on_service
 from tests.tape.conftest import command  # noqa: F401
@@ -467,3 +468,40 @@ def test_a_dump_s_md5_is_checked_at_the_first_read(world):
     world.define("t", world.listing([lfn]))
     world.run("t", code=1)
     assert world.where(lfn) == {"BUFFER"}
+
+
+def test_destroy_spares_a_file_that_is_replaced_after_it_was_fed_even_if_that_is_scanned(world):
+    feeder = world.listing(lfns := world.seed(1))
+    world.define("doom", feeder, "{type: destroy, expect: 1}")
+    digest = world.json("plan", "doom")["remarks"]["confirm"]
+    world.define("doom", feeder, f"{{type: destroy, expect: 1, confirm: {digest}}}")
+    world.run("doom", "--steps", "feed,pack,dispatch")
+    world.write("BUFFER", *lfns, b"new data", modified=1)
+    world.cli("scan", "BUFFER")
+    assert "rewritten after its name was fed" in world.run("doom", code=1)["quarantine"][0]["cause"]
+    assert world.held("BUFFER") == lfns
+
+
+def test_a_hidden_copy_that_the_database_knows_nothing_of_is_named(world):
+    (lfn,) = world.seed(1)
+    world.path("BUFFER", lfn).rename(world.path("BUFFER", hidden := hidden_name(lfn, bytes(16))))
+    assert f"{hidden} was not scanned: a removal at BUFFER has hidden" in world.cli("scan", "BUFFER", code=1).out
+    assert hidden in [row["example"] for row in world.json("check", "--storage", code=1)["storage"]]
+
+
+def test_an_unreadable_copy_that_has_been_touched_is_still_replaced(world, monkeypatch):
+    lfn = copied(world)
+    fail_to_read(monkeypatch, world.path("A", lfn))
+    world.cli("check", "--se", "A", "--checksums", code=1)
+    world.path("A", lfn).chmod(0o600)
+    assert (world.run("copy", "--round", "mend")["status"], world.read("A", lfn)) == ("Completed", content_of(lfn))
+
+
+def test_a_copy_that_was_ruled_against_is_not_set_aside_while_it_is_open_for_writing(world):
+    lfn = copied(world)
+    with world.path("A", lfn).open("ab", buffering=0) as file:
+        file.write(b"more")
+        world.listing([lfn])
+        world.cli("resolve", "list.txt", "--trust", "BUFFER")
+        assert "still being written" in world.cli("run", "copy", "--round", "mend", code=1).out
+    assert world.aside("A") == []

@@ -106,7 +106,11 @@ GUARDS = {
         "content is lost",
         (Checksums.contradicts, "zip(self, other,", "zip(self[:1], other[:1],"),
     ),
-    "15 a look after the hiding": ("content is lost", (removal._changed_survivors, "in attempt.survivors}", "in ()}")),
+    "15 a look after the hiding": (
+        "content is lost",
+        (removal._changed_survivors, "in attempt.survivors}", "in ()}"),
+        (CheckedStorages._probe, "in permutations(folders)", "in ()"),
+    ),
     "15 the lease is confirmed": (
         "content is lost",
         (Lease.is_confirmed, "self._db.read(queue.is_held, attempt.request.id, self.id)", "True"),

@@ -23,7 +23,8 @@ NOW = datetime(2026, 6, 1, tzinfo=UTC)
 LATELY, LONG_AGO, WRITTEN = NOW - timedelta(hours=1), NOW - timedelta(days=400), NOW - timedelta(days=500)
 RIGHT, WRONG, SAME_ADLER32 = Checksums(1, "right"), Checksums(2, "wrong"), Checksums(1, "wrong")
 UNREAD = Checksums()
-AS_IT_WAS, TOUCHED, REWRITTEN = Stat(10, WRITTEN, "10:a"), Stat(10, WRITTEN, "10:b"), Stat(10, LATELY, "10:c")
+AS_IT_WAS, NEW_ETAG, REWRITTEN = Stat(10, WRITTEN, "10:a"), Stat(10, WRITTEN, "10:b"), Stat(10, LATELY, "10:c")
+TOUCHED = NEW_ETAG._replace(changed=LATELY)
 SHORTER, LONGER, APPENDED = Stat(5, WRITTEN, "5:d"), Stat(15, WRITTEN, "15:e"), Stat(15, LATELY, "15:f")
 
 
@@ -65,6 +66,9 @@ def words(entry, se="A"):
         ("Good verified", AS_IT_WAS, WRONG, "Corrupt failed"),
         ("Good verified", AS_IT_WAS, SAME_ADLER32, "Corrupt failed"),
         ("Good verified", SHORTER, UNREAD, "Corrupt failed"),
+        ("Good verified", NEW_ETAG, UNREAD, "Good rewritten"),
+        ("Good verified", NEW_ETAG, WRONG, "Conflicting seen"),
+        ("Corrupt failed", LONGER, UNREAD, "Conflicting seen"),
         ("Good touched", TOUCHED, WRONG, "Corrupt failed"),
         ("Good failed", AS_IT_WAS, UNREAD, "Good failed"),
         ("Good failed", AS_IT_WAS, RIGHT, "Good verified"),
@@ -223,6 +227,7 @@ def test_which_copy_is_served_without_being_read_first(entry, stat, is_served):
         ("Corrupt failed", TOUCHED, True),
         ("Corrupt rejected", AS_IT_WAS, True),
         ("Corrupt failed", REWRITTEN, False),
+        ("Corrupt failed", LONGER, False),
         ("Unreadable failed", AS_IT_WAS, True),
         ("Unreadable seen", AS_IT_WAS, False),
         ("Conflicting seen", AS_IT_WAS, False),
@@ -235,3 +240,24 @@ def test_only_a_copy_that_nobody_has_written_to_is_replaced(replica, stat, is_re
 @pytest.mark.parametrize(("mode", "safe"), [(0o644, 0o644), (0o640, 0o600), (0o775, 0o755), (0o604, 0o600)])
 def test_nobody_gains_a_right_under_another_group(mode, safe):
     assert Permissions(mode).mode_under_another_group == safe
+
+
+PRIVATE, OPEN = Permissions(0o600, 1, 1), Permissions(0o644, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("replica", "stat", "kept"),
+    [
+        ("Good verified found", AS_IT_WAS, PRIVATE),
+        ("Good verified found", AS_IT_WAS._replace(permissions=OPEN), PRIVATE),
+        ("Good verified found", TOUCHED._replace(permissions=OPEN), OPEN),
+        ("Good verified", TOUCHED._replace(permissions=OPEN), PRIVATE),
+    ],
+)
+def test_only_a_change_to_the_original_changes_the_file_s_permissions(replica, stat, kept):
+    entry = file(A=replica)._replace(permissions=PRIVATE).after(Sighting("/f", "A", stat, *RIGHT), NOW)
+    assert entry.permissions == kept
+
+
+def test_a_copy_follows_its_source_into_another_group():
+    assert Permissions(0o640, 1, 1).within(Permissions(0o660, 1, 2)) == (0o640, 1, 2)

@@ -207,12 +207,19 @@ def test_a_file_that_is_set_aside_keeps_its_bytes_and_frees_its_name(storage):
 def test_a_delete_that_is_no_longer_wanted_is_undone_where_files_can_be_renamed(storage, kind):
     put(storage, "/d/a")
     seen_meanwhile = []
-    assert not storage.delete_if("/d/a", storage.look("/d/a"), new_id(), lambda: seen_meanwhile.extend(names(storage)))
-    assert (seen_meanwhile, names(storage)) == (["/d/a"] if kind == "s3" else [], ["/d/a"])
+
+    def refuse():
+        seen_meanwhile.append(storage.look("/d/a") is not None)
+        raise LookupError
+
+    with pytest.raises(LookupError):
+        storage.delete_if("/d/a", storage.look("/d/a"), new_id(), refuse)
+    assert (seen_meanwhile, names(storage)) == ([kind == "s3"], ["/d/a"])
     with pytest.raises(StorageError, match="changed"):
         storage.delete_if("/d/a", (stat := storage.look("/d/a"))._replace(stamp="0:"), new_id(), lambda: True)
-    assert storage.delete_if("/d/a", stat, new_id(), lambda: True)
-    assert (names(storage), storage.delete_if("/d/a", stat, new_id(), lambda: True)) == ([], True)
+    for _ in range(2):
+        storage.delete_if("/d/a", stat, new_id(), lambda: None)
+    assert names(storage) == []
 
 
 def test_pruning_takes_empty_directories_and_never_a_file(storage, kind):

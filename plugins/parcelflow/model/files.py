@@ -63,7 +63,8 @@ class Permissions(NamedTuple):
     group: int | None = None
 
     def within(self, other: "Permissions") -> "Permissions":
-        return self._replace(mode=self.mode & other.mode)
+        """Return these permissions, less the rights that `other` lacks. If that has another group, it is kept."""
+        return (self if self.group == other.group else other)._replace(mode=self.mode & other.mode)
 
     def kept_out_by(self, folders: Iterable["Permissions"]) -> int:
         """Return the bits of those, among this file's group and the others, who cannot get through these folders."""
@@ -173,7 +174,7 @@ class File(NamedTuple):
     lfn: str
     size: int
     checksum: int | None  # the adler32
-    created: datetime
+    created: datetime  # the date that it had when it was first seen, or when it last changed before any read
     replicas: Mapping[str, Replica]
     sha256: str | None = None
     md5: str | None = None
@@ -291,6 +292,7 @@ def _stays_lost(old: Replica, sighting: Sighting) -> bool:
 
 
 def _after_look(file: File, sighting: Sighting, stat: Stat, now: datetime) -> File:
+    """Judge a copy that is there: it is the file's only word, or unlike it, or read, or merely looked at."""
     se, old, checksums = sighting.se, file.replicas.get(sighting.se), sighting.checksums
     registered, place, found = (old.registered, old.place, old.found) if old and old.is_present else (now, None, None)
     evidence = Evidence.VERIFIED if checksums else Evidence.SEEN
@@ -299,20 +301,37 @@ def _after_look(file: File, sighting: Sighting, stat: Stat, now: datetime) -> Fi
         sighting.found if found is None else found, sighting.location,
     )  # fmt: skip
     if _is_what_it_is_now(file, se, stat):
-        file = file._replace(size=stat.size) if stat.size != file.size else file
+        is_new = old and old.stamp and (old.modified, file.size) != (stat.modified, stat.size)
+        file = file._replace(size=stat.size, created=stat.modified if is_new else file.created)
     elif file.differs_from(stat.size, checksums):
         return file.with_replica(se, _as_unlike(file, old, seen._replace(place=sighting.place or place), stat))
     if checksums:
         file = _after_read(file, se, stat, checksums)
     elif old:
-        seen = _as_looked_at(file, old, seen)
+        seen = _as_looked_at(file, old, seen, stat)
     file = file.with_replica(se, seen)
+    return _with_metadata(file, old, seen, stat) if seen.state is ReplicaState.GOOD else file
+
+
+def _with_metadata(file: File, old: Replica | None, seen: Replica, stat: Stat) -> File:
+    """Give the file the date and permissions that it lacks, or that somebody has changed on the original."""
     is_original = seen.found and sum(replica.found for replica in file.replicas.values()) == 1
+    before = old if is_original and old and old.stamp else None
+    is_ours_and_new = not (old or seen.found)
+    if stat.permissions and ((before and before.stamp != stat.stamp) or not (file.permissions or is_ours_and_new)):
+        file = file._replace(permissions=stat.permissions)
     # Until a copy has been read, nothing says that its new date belongs to this file's bytes.
-    is_the_file = seen.state is ReplicaState.GOOD and (checksums or not file.checksums)
-    if is_the_file and seen.found and (is_original or not file.modified):
-        return file._replace(modified=stat.modified, permissions=stat.permissions)
-    return file._replace(permissions=stat.permissions) if old and checksums and not file.permissions else file
+    is_redated = before and (before.modified != stat.modified or before.evidence is Evidence.REWRITTEN)
+    if seen.found and (is_redated or not file.modified) and (seen.verified or not file.checksums):
+        file = file._replace(modified=stat.modified)
+    return file
+
+
+def _is_unwritten(old: Replica, stat: Stat) -> bool:
+    """Say whether nothing shows a write since the copy was recorded. Rot makes no file grow, and changes no ETag."""
+    has_grown = old.size is not None and stat.size > old.size
+    has_new_etag = stat.changed is None and stat.size == old.size and stat.stamp != old.stamp
+    return old.modified == stat.modified and not (has_grown or has_new_etag)
 
 
 def _is_what_it_is_now(file: File, se: str, stat: Stat) -> bool:
@@ -329,10 +348,10 @@ def _as_unlike(file: File, old: Replica | None, seen: Replica, stat: Stat) -> Re
     """Judge a copy that differs from the file. It has rotted only if it was right under the same modification time."""
     if old and old.evidence is None:  # another system's catalogue, which has the last word
         return seen._replace(state=ReplicaState.CORRUPT)
-    if old and old.is_present and old.modified == stat.modified:
+    if old and old.is_present and _is_unwritten(old, stat):
         if old.state is ReplicaState.CORRUPT or (old.state is ReplicaState.CONFLICTING and old.stamp == stat.stamp):
             return old._replace(stamp=stat.stamp)
-        if old.was_verified and stat.size <= file.size:  # rot does not make a file grow
+        if old.was_verified:
             # What was read is a tape system's disk copy. The tape is condemned only once a recall has given the same.
             is_cached = seen.place is Place.BOTH and (old.state is ReplicaState.GOOD or old.stamp == stat.stamp)
             state = ReplicaState.UNREADABLE if is_cached else ReplicaState.CORRUPT
@@ -351,19 +370,19 @@ def _after_read(file: File, se: str, stat: Stat, checksums: Checksums) -> File:
     if not checksums.minus(file.checksums):
         return file
     old = file.replicas.get(se)
-    if checksums.sha256 and not file.sha256 and not (old and old.was_verified and old.modified == stat.modified):
+    if checksums.sha256 and not file.sha256 and not (old and old.was_verified and _is_unwritten(old, stat)):
         for other, replica in file.replicas.items():
             if replica.was_verified:
                 file = file.with_replica(other, replica._replace(evidence=Evidence.SEEN))
     return file.with_checksums(file.checksums.plus(checksums))._replace(unconfirmed=file.unconfirmed.minus(checksums))
 
 
-def _as_looked_at(file: File, old: Replica, seen: Replica) -> Replica:
+def _as_looked_at(file: File, old: Replica, seen: Replica, stat: Stat) -> Replica:
     """Judge a listed copy that has the right size, and was not read."""
     if old.state not in (ReplicaState.GOOD, ReplicaState.LOST):
         was_only_the_size = not file.checksums and old.state is not ReplicaState.UNREADABLE
         return seen if was_only_the_size else old
-    if old.was_verified and old.modified == seen.modified:
+    if old.was_verified and _is_unwritten(old, stat):
         is_touched = old.verified and old.stamp != seen.stamp
         return seen._replace(evidence=Evidence.TOUCHED if is_touched else old.evidence, checked=old.checked)
     if old.was_verified or old.evidence is Evidence.REWRITTEN:

@@ -177,6 +177,7 @@ class Why(Enum):
     STILL_LISTED = "the catalogue lists a copy at {se} that is not there", "if it is lost, `parcelflow lost {se} LIST`"
     LIST_BEING_FED = "the list is still being fed", "the next run goes on"
     NOT_CONFIRMED = "the inputs are not the confirmed list", "cancel, and start again", "{problem}"
+    NOT_AS_CONFIRMED = "the file was rewritten after its name was fed", "skip it, or list it for another `destroy`"
     DERIVED_FROM_DERIVED = "it is itself under {under}", "keep the feeder out of there with `exclude`"
     DERIVED_UNNAMED = "its derived file cannot be named: {problem}", "choose a shorter `under`"
     DERIVED_STALE = "its file in {sink} was made from an earlier version", "destroy {lfn}, and retry"
@@ -223,6 +224,15 @@ class Why(Enum):
     LAST_COPY = "the copy at {se} is the last good one", "make another copy first"
     SURVIVOR_ABSENT = "the removal relies on a copy at {se} that is not there", "it is packed again"
     ONE_FILE = "the copies at {ses} are names for one file", "replace the link with a real copy"
+    MAYBE_ONE_FILE = (
+        "the copies at {ses} have one date, and may be names for one file",
+        "allow writing at one of them, so that this can be tried",
+    )
+    LEFT_HIDDEN = (
+        "a removal at {se} has hidden this copy, and was cut short; unless the next run puts it back, "
+        "take {prefix} and the id after it off its name",
+        "see the folder",
+    )
     LEASE_LOST = "the worker stalled, and may have lost its lease", "another worker goes on with it"
     NOT_REGISTERED = "{error}", "the next attempt takes the copy on; see whether the database is up"
     NO_TEMPORARY_SPACE = "the worker cannot use its temporary directory: {error}", "make room in TMPDIR"

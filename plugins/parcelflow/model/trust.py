@@ -103,4 +103,4 @@ def may_be_replaced(replica: Replica, stat: Stat) -> bool:
     is_bad = replica.state is ReplicaState.CORRUPT or (
         replica.state is ReplicaState.UNREADABLE and replica.was_verified
     )
-    return is_bad and replica.modified == stat.modified
+    return is_bad and replica.modified == stat.modified and stat.size <= (replica.size or stat.size)

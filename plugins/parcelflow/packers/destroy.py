@@ -88,7 +88,7 @@ class Destroy(Packer):
             by_lfn[input_.lfn].append(input_)
         holds = batch.context.holds(by_lfn)
         for lfn, inputs in by_lfn.items():
-            if obstacle := _obstacle(batch.context, batch.files.get(lfn), holds):
+            if obstacle := _obstacle(batch.context, batch.files.get(lfn), inputs[0], holds):
                 yield obstacle.decide(inputs)
             else:
                 alike[tuple(sorted(batch.files[lfn].replicas))].append(batch.files[lfn])
@@ -108,11 +108,16 @@ class Destroy(Packer):
         return None
 
 
-def _obstacle(context: Context, file: File | None, holds: Mapping[tuple[str, str], str]) -> Obstacle | None:
+def _obstacle(
+    context: Context, file: File | None, input_: Input, holds: Mapping[tuple[str, str], str]
+) -> Obstacle | None:
     if not file:
         return refuse(Why.UNCATALOGUED())
     if file.conflicting:
         return refuse(Why.CONFLICT(), *sorted(file.conflicting))
+    was_catalogued = any(replica.registered and replica.registered < input_.fed for replica in file.replicas.values())
+    if was_catalogued and file.created != input_.appeared:
+        return refuse(Why.NOT_AS_CONFIRMED())
     for se in file.replicas:
         if se not in context.elements:
             return refuse(Why.UNDECLARED(se=se))

@@ -213,30 +213,29 @@ class Storage(Primitives):
                 self._require_root()
 
     def delete_if(
-        self, lfn: str, verified: Stat, attempt: Id, may_go: Callable[[], bool], adler32: int | None = None
-    ) -> bool:
-        """Delete a file that is still as it was `verified`, unless `may_go` says no, and say whether it went.
+        self, lfn: str, verified: Stat, attempt: Id, require_safe: Callable[[], None], adler32: int | None = None
+    ) -> None:
+        """Delete a file, unless it is no longer as it was `verified`, or `require_safe` raises.
 
         A process can be frozen for any time between asking and deleting. So the file first gets a name of the
         attempt's own, the questions are asked then, and it is put back unless all is well. That also shows whether the
         copy that is to stay is this very file under another name. Where renaming is refused, they are asked first.
         """
-        hidden, deleted = hidden_name(lfn, attempt), False
+        hidden = hidden_name(lfn, attempt)
         if not (self.can_rename and self._is_still(lfn, verified) and self._hide(lfn, hidden)):
-            if (deleted := may_go()) and self._is_still(lfn, verified):
+            require_safe()
+            if self._is_still(lfn, verified):
                 self.delete(lfn)
-            return deleted
+            return
         try:
-            if may_go():
-                self._require_no_writer(lfn, hidden)
-                self._require_only_renamed(hidden, verified, adler32)
-                self.delete(hidden)
-                deleted = True
-        finally:
-            if not deleted:
-                with self._errors("write to"), suppress(FileNotFoundError):  # our successor may have put it back
-                    self._rename(self._path(hidden), self._path(lfn))
-        return deleted
+            require_safe()
+            self._require_no_writer(lfn, hidden)
+            self._require_only_renamed(hidden, verified, adler32)
+            self.delete(hidden)
+        except BaseException:
+            with self._errors("write to"), suppress(FileNotFoundError):  # our successor may have put it back
+                self._rename(self._path(hidden), self._path(lfn))
+            raise
 
     def put_back(self, lfn: str, attempt: Id) -> None:
         """Give its name back to a file that the attempt has hidden, if there is one. Raises if the name is taken."""
@@ -272,6 +271,7 @@ class Storage(Primitives):
 
     def move_aside(self, lfn: str, name: str) -> None:
         """Give a file a name from `aside_name`. Only we may enter that folder, since the file leaves its own behind."""
+        self._require_no_writer(lfn, lfn)
         with self._errors("remove from"):
             private = {self._path(f"{self._prefix}/{ASIDE}"): Permissions(0o700)}
             self._prepare_directory(posixpath.dirname(self._path(name)), private)
@@ -339,7 +339,7 @@ class Storage(Primitives):
             raise self.error(Why.CHANGING)
 
     def _require_no_writer(self, lfn: str, name: str) -> None:
-        with self._errors("look at"):
+        with self._errors("look at"), suppress(FileNotFoundError):
             if self._has_writer(lfn, name):
                 raise self.error(Why.BEING_WRITTEN, permanent=True)  # it is for the packer to wait
 

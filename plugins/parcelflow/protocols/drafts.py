@@ -18,6 +18,9 @@ from parcelflow.model.reason_codes import Why
 from parcelflow.protocols import progress, reading
 from parcelflow.protocols.primitives import Primitives, Writer
 
+HIDDEN_PREFIX = f"{TEMPORARY_PREFIX}going-"
+
+_LONGEST_NAME = 255  # bytes, on most file systems
 _MOST_REMEMBERED = 4096
 
 
@@ -58,7 +61,11 @@ def temporary_name(lfn: str, attempt: Id) -> str:
 
 def hidden_name(lfn: str, attempt: Id) -> str:
     """Return the name that a copy has for a moment before it is deleted. Unlike a draft, it may have to be put back."""
-    return f"{temporary_name(lfn, attempt)}-going"
+    folder, _, name = lfn.rpartition("/")
+    start = f"{HIDDEN_PREFIX}{attempt.hex()}-"
+    if len(f"{start}{name}".encode()) > _LONGEST_NAME:
+        name = xxhash.xxh3_64_hexdigest(name.encode())
+    return f"{folder}/{start}{name}"
 
 
 class Draft:

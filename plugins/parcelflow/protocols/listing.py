@@ -9,6 +9,7 @@ from parcelflow.model.files import Omission, Stat
 from parcelflow.model.lfn import MAX_LFN_BYTES, TEMPORARY_PREFIX
 from parcelflow.model.reason_codes import Why
 from parcelflow.protocols.background import in_background
+from parcelflow.protocols.drafts import HIDDEN_PREFIX
 from parcelflow.protocols.primitives import Entry, Primitives
 
 _LISTINGS_AHEAD = 8
@@ -62,13 +63,15 @@ def one_directory(
 
 
 def _omission(storage: Primitives, name: str, is_link: bool) -> Omission:
+    if f"/{HIDDEN_PREFIX}" in name:
+        return Omission(name, Why.LEFT_HIDDEN(se=storage.name, prefix=HIDDEN_PREFIX))
     return Omission(name, None if is_link else Why.BEING_WRITTEN(se=storage.name))
 
 
 def children(storage: Primitives, directory: str, last: list[str]) -> list[Entry]:
     """Return a directory's entries after the file `last`, under their whole names and with their stats.
 
-    Only a link, a directory and a file that is still being written have no stat.
+    Only a link, a directory, a file that is still being written and one that a removal has hidden have no stat.
     """
     if len(directory.encode(errors="surrogateescape")) >= MAX_LFN_BYTES:
         raise StorageError(storage.name, Why.TOO_DEEP(limit=MAX_LFN_BYTES))
@@ -82,6 +85,8 @@ def children(storage: Primitives, directory: str, last: list[str]) -> list[Entry
             lfn = f"{directory}/{name}"
             parts = lfn.split("/") if last else []
             passed = last and (parts < last[: len(parts)] or (parts == last and not is_directory))
+            if name.startswith(HIDDEN_PREFIX) and not passed:
+                found.append(Entry(lfn, is_directory=False))
             if passed or name.startswith(TEMPORARY_PREFIX):
                 continue
             try:

@@ -201,22 +201,21 @@ def _condemned(old: File, new: File) -> int:
 
 
 def _judge(truth: File, file: File, se: str, storage: Callable[[str], Storage]) -> Replica:
-    old, name = file.replicas[se], file.name_at(se)
-    is_as_good_as_before = se in file.good and not _is_new_version(file, truth)
-    with suppress(StorageError):
-        if not (stat := storage(se).look(name)):
+    """Return the copy at `se` as good if it is the `truth`. If that cannot be told, it stays good only if it was."""
+    old = file.replicas[se]
+    is_still_good = se in file.good and not _is_new_version(file, truth)
+    inspection = Inspection(truth.with_replica(se, old._replace(state=ReplicaState.GOOD, evidence=Evidence.LISTED)))
+    try:
+        if not (stat := inspection.look(storage(se))):
             return old._replace(state=ReplicaState.LOST)
-        is_offline = storage(se).is_offline(name)
-        if is_offline and is_as_good_as_before and stat.size == truth.size:
-            return old
-        afresh = old._replace(state=ReplicaState.GOOD, evidence=Evidence.LISTED)
-        (inspection := Inspection(truth.with_replica(se, afresh))).see(se, stat)
-        old = old._replace(modified=stat.modified, stamp=stat.stamp) if not is_as_good_as_before else old
         if stat.size == truth.size:
             inspection.read_through(storage(se), stat)
-        return inspection.file.replicas[se] if se in inspection.file.good else _rejected(inspection.file.replicas[se])
-    # It cannot be read now. Unless it is known to be right, it is bad until it has been read.
-    return old if is_as_good_as_before or not old.is_present else _rejected(old)
+    except StorageError:  # it is down, or only on tape
+        is_seen = any(sighting.stat for sighting in inspection.sightings)
+        return (
+            old if is_still_good or not old.is_present else _rejected(inspection.file.replicas[se] if is_seen else old)
+        )
+    return inspection.file.replicas[se] if se in inspection.file.good else _rejected(inspection.file.replicas[se])
 
 
 def _rejected(replica: Replica) -> Replica:

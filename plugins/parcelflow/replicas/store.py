@@ -173,7 +173,7 @@ def _save(tx: Tx, before: Mapping[str, File], after: Mapping[str, File | None]) 
         stale_replicas += [{"lfn": lfn, "se": se} for se in had if had[se] != has.get(se)]
         new_replicas += [_replica_row(lfn, se, has[se]) for se in has if has[se] != had.get(se)]
         if file and not old:
-            new_files.append({"LFN": lfn, "Created": file.created} | _file_row(file))
+            new_files.append({"LFN": lfn} | _file_row(file))
         elif file and old and (row := _file_row(file)) != _file_row(old):
             altered.append({"lfn": lfn} | row)
 
@@ -194,7 +194,8 @@ def _save(tx: Tx, before: Mapping[str, File], after: Mapping[str, File | None]) 
 
 def _file_row(file: File) -> dict[str, Any]:
     checksums = {"Checksum": file.checksum, "SHA256": file.sha256, "MD5": file.md5}
-    return {"Size": file.size, "Modified": file.modified, **checksums, **_permissions_row(file.permissions)}
+    dates = {"Created": file.created, "Modified": file.modified}
+    return {"Size": file.size, **dates, **checksums, **_permissions_row(file.permissions)}
 
 
 def _permissions_row(permissions: Permissions | None) -> dict[str, int | None]:

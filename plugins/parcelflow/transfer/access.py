@@ -44,7 +44,7 @@ class CheckedStorages:
         self._asking: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._creating: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._folders: dict[str, KnownFolders] = {}
-        self._one_folder: dict[object, bool] = {}
+        self._one_folder: dict[object, bool | None] = {}
         self._probing: dict[object, threading.Lock] = defaultdict(threading.Lock)
         self._has_root: set[str] = set()
         self._bans, self._bans_read = identities.db.read(elements.bans), Timer(_BANS_FRESH)
@@ -96,8 +96,8 @@ class CheckedStorages:
                     self._identities.confirm(se)
                 self._has_root.add(se)
 
-    def are_one_file(self, file: File, stats: Mapping[str, Stat]) -> bool:
-        """Say whether two copies, which look like `stats`, are one file under two names.
+    def are_one_file(self, file: File, stats: Mapping[str, Stat]) -> bool | None:
+        """Say whether two copies, which look like `stats`, are one file under two names. None if we cannot tell.
 
         A server gives no inode. So if their dates agree, an empty file is put beside one and sought beside the other.
         """
@@ -112,10 +112,10 @@ class CheckedStorages:
                 self._one_folder[key] = self._probe(sorted(key, key=lambda end: self.kind(end[0]).is_remote))
         return self._one_folder[key]
 
-    def _probe(self, folders: Sequence[tuple[str, str]]) -> bool:
+    def _probe(self, folders: Sequence[tuple[str, str]]) -> bool | None:
         name = f"{TEMPORARY_PREFIX}probe-{new_id().hex()}"
         for (se, folder), (other, other_folder) in permutations(folders):
-            if self.allows(se, "write") and self.allows(se, "remove"):
+            if self.allows(se, "write"):
                 try:
                     self[se].put(f"{folder}/{name}", b"")
                 except StorageError as error:
@@ -125,8 +125,9 @@ class CheckedStorages:
                 try:
                     return self[other].look(f"{other_folder}/{name}") is not None
                 finally:
-                    self[se].delete(f"{folder}/{name}")
-        return False
+                    with suppress(StorageError):  # an archive may refuse every deletion
+                        self[se].delete(f"{folder}/{name}")
+        return None
 
     def _is_stale(self, se: str) -> bool:
         return se not in self._answers or self._answers[se].until < time.monotonic()

@@ -36,7 +36,7 @@ class Attempt(Inspection):
     to_remove: dict[str, Stat | None] | None = None  # how each copy looked when it was verified; None if it was gone
     survivors: dict[str, Stat] = field(default_factory=dict)  # how the copies that it relies on looked
     marked: bool = False
-    outdated: bool = False  # by the time of the deletion, so the copy has stayed and has to be verified again
+    has_stayed: bool = False  # it was marked, and is known not to have been deleted
     gone: list[str] = field(default_factory=list)
 
     @contextmanager

@@ -74,8 +74,7 @@ def set_aside(attempt: Attempt, storage: Storage, db: Database, lease: Lease) ->
     """Move a corrupt copy out of the way, unless somebody else has taken the request over."""
     if not lease.is_confirmed(attempt):
         raise StorageError(storage.name, Why.LEASE_LOST())
-    lfn = attempt.file.name_at(storage.name)
-    _move_aside(db, storage, lfn, lfn, "corrupt")
+    _move_aside(db, storage, attempt.file.lfn, attempt.file.name_at(storage.name), "corrupt")
     attempt.set_aside_at.append(storage.name)
 
 

@@ -100,6 +100,7 @@ class Copier:
         if not (attempt.operation.derivation or self.storages.allows(target.name, "remove")):
             raise refusal(target.name, Why.CLOSED, access="remove")
         stat = target.look(attempt.file.name_at(target.name))  # somebody may have written to it during the copy
+        target.expect_reads([attempt.file.name_at(target.name)])  # so that the tape system is asked afresh
         if stat and not (
             _is_lost_on_tape(attempt, target) or trust.may_be_replaced(attempt.file.replicas[target.name], stat)
         ):

@@ -69,7 +69,7 @@ class Journey:
             self.todo.clear()
         elif attempt.put_off:
             self.todo.clear()  # untried: the packer will make it wait, with the reason
-        elif phase is not Phase.VERIFY and not attempt.outdated:
+        elif phase is not Phase.VERIFY and not attempt.has_stayed:
             self.todo.popleft()
 
     def _is_needless(self, operation: FileOperation) -> bool:

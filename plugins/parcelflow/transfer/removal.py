@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from itertools import product
+from itertools import combinations, product
 
 from parcelflow.contracts.request import REMOVE_FILE
 from parcelflow.database.connection import Database
@@ -42,41 +42,33 @@ class Freeing:
             attempt.marked = True
 
     def delete(self, attempt: Attempt) -> None:
-        attempt.outdated = not is_allowed(attempt.operation, attempt.file, self._storages)
-        for se, stat in (attempt.to_remove or {}).items():
-            if not attempt.outdated and self._remove(attempt, se, stat):
-                attempt.gone.append(se)
+        attempt.has_stayed = not is_allowed(attempt.operation, attempt.file, self._storages)
+        for se, stat in () if attempt.has_stayed else (attempt.to_remove or {}).items():
+            try:
+                self._remove(attempt, self._storages[se], stat)
+            except StorageError as error:
+                attempt.has_stayed = error.reason.code == Why.CHANGING.name
+                raise
+            attempt.gone.append(se)
 
-    def _remove(self, attempt: Attempt, se: str, verified: Stat | None) -> bool:
-        """Remove one copy, provided that all is as it was when it was verified, and that nobody has taken over."""
-        storage, name, changed = self._storages[se], attempt.file.name_at(se), dict[str, Stat | None]()
+    def _remove(self, attempt: Attempt, storage: Storage, verified: Stat | None) -> None:
+        """Remove one copy. Raises unless all is as it was when it was verified, and nobody has taken over."""
+        name = attempt.file.name_at(storage.name)
 
-        def may_go() -> bool:
-            changed.update(_changed_survivors(attempt, self._storages))
-            return not changed and self._lease.is_confirmed(attempt)
+        def require_safe() -> None:
+            for se in _changed_survivors(attempt, self._storages):
+                raise self._storages[se].error(Why.CHANGING)
+            if not self._lease.is_confirmed(attempt):
+                raise storage.error(Why.LEASE_LOST)
 
-        if not verified:
-            if storage.look(name):
-                raise storage.error(Why.CHANGING)
-            return True
-        if attempt.operation.type != REMOVE_FILE and is_rejected(attempt, se, verified):
-            attempt.outdated = storage.look(name) != verified or bool(_changed_survivors(attempt, self._storages))
-            if not attempt.outdated:
-                set_aside(attempt, storage, self._db, self._lease)
-            return not attempt.outdated
-        try:
-            if storage.delete_if(name, verified, attempt.request.draft_id, may_go, attempt.file.checksum):
-                return True
-        except StorageError as error:
-            attempt.outdated = error.reason.code in (Why.CHANGING.name, Why.BEING_WRITTEN.name)
-            raise
-        attempt.outdated = True
-        if not changed:
-            raise StorageError(se, Why.LEASE_LOST())
-        for other in (other for other, stat in changed.items() if not stat):
-            if self._storages[other].look(attempt.file.name_at(other)):  # it went and came back with the hidden file
-                raise refusal(se, Why.ONE_FILE, ses=[other, se])
-        return False
+        is_kept = attempt.operation.type != REMOVE_FILE and is_rejected(attempt, storage.name, verified)
+        if verified and not is_kept:
+            storage.delete_if(name, verified, attempt.request.draft_id, require_safe, attempt.file.checksum)
+        elif storage.look(name) != verified:
+            raise storage.error(Why.CHANGING)
+        elif is_kept:
+            require_safe()
+            set_aside(attempt, storage, self._db, self._lease)
 
     def find_deleted(self, attempt: Attempt) -> None:
         """Note the marked replicas that a dead worker deleted and did not unregister. Nothing is removed."""
@@ -124,7 +116,7 @@ class Freeing:
 
         def unregistered(file: File) -> File | None:
             attempt = ours[file.lfn]
-            if attempt.outdated or (attempt.errors and attempt.permanent):
+            if attempt.has_stayed or (attempt.errors and attempt.permanent):
                 # A refusal is certain, so the replica is what it was. After a timeout it stays marked.
                 marked = [se for se, replica in file.replicas.items() if replica.state is ReplicaState.REMOVING]
                 before = {se: replica for se, replica in attempt.file.replicas.items() if se in marked and se in ses}
@@ -162,13 +154,14 @@ def verify(attempt: Attempt, storages: CheckedStorages) -> dict[str, Stat | None
         stats[se] = attempt.require_intact(storages[se])
         attempt.locate(storages[se])
 
-    names = [stat.identity for stat in stats.values() if stat.identity]
-    if len(set(names)) < len(names):
-        raise refusal(to_remove[0], Why.ONE_FILE, ses=list(stats))
-
-    for se, other in product(going, relies_on):
-        if storages.are_one_file(attempt.file, {se: stats[se], other: stats[other]}):
-            raise refusal(se, Why.ONE_FILE, ses=[other, se])
+    stats = present | stats
+    # Asking a server is dear, and a copy that we made or took on there was found to be its own at the time.
+    unsure = [se for se in relies_on if stats[se].identity or listed[se].found]
+    for se, other in (*product(present, relies_on), *combinations(unsure, 2)):
+        is_one = storages.are_one_file(attempt.file, {se: stats[se], other: stats[other]})
+        # Where the copy that goes is hidden first, that shows it in any case.
+        if is_one or (is_one is None and se in present and not (se in going and storages[se].can_rename)):
+            raise refusal(se, Why.ONE_FILE if is_one else Why.MAYBE_ONE_FILE, ses=[other, se])
 
     read = set(stats) if _have_one_digest(attempt, listed, stats, storages) else set()
     while unproven := [
@@ -177,7 +170,7 @@ def verify(attempt: Attempt, storages: CheckedStorages) -> dict[str, Stat | None
         stats[unproven[0]] = _read(attempt, storages[unproven[0]], listed[unproven[0]])
         read.add(unproven[0])
     attempt.survivors = {se: stats[se] for se in relies_on}
-    return {se: stats.get(se) or present.get(se) for se in to_remove}
+    return {se: stats.get(se) for se in to_remove}
 
 
 def verify_all(attempt: Attempt, storages: CheckedStorages) -> dict[str, Stat | None]:
@@ -239,10 +232,10 @@ def _read(attempt: Attempt, storage: Storage, listed: Replica) -> Stat:
     return stat
 
 
-def _changed_survivors(attempt: Attempt, storages: CheckedStorages) -> dict[str, Stat | None]:
+def _changed_survivors(attempt: Attempt, storages: CheckedStorages) -> list[str]:
     """Look at the copies that stay once more, and return those that are not as they were verified."""
     now = {se: storages[se].look(attempt.file.name_at(se)) for se in attempt.survivors}
-    return {se: stat for se, stat in now.items() if not _is_unchanged(attempt.survivors[se], stat, storages[se])}
+    return [se for se, stat in now.items() if not _is_unchanged(attempt.survivors[se], stat, storages[se])]
 
 
 def _is_unchanged(before: Stat, now: Stat | None, storage: Storage) -> bool:

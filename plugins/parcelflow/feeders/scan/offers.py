@@ -74,6 +74,7 @@ class Offers:
             return inspection
         try:
             inspection.read(self.storage)
-        except StorageError:
-            return None  # freed, being rewritten or unreadable: whoever needs it next will say which
+        except StorageError as error:  # it was freed, or is being rewritten, or has been noted as unreadable
+            if error.outage or not replica:
+                return None
         return inspection

@@ -98,7 +98,7 @@ class Walk:
             self._links.append(name)
         elif problem.code == Why.BEING_WRITTEN.name:
             self._progress.young += self._feeder.wants(name)
-        else:
+        elif problem.code != Why.LEFT_HIDDEN.name:  # that is for a worker to put back, and for `check` to name
             self._folders.list_again(name)
             if not self._feeder.excludes_all_in(name):
                 shown = name if len(name) < 200 else f"{name[:200]}..."

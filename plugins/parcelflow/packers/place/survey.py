@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from parcelflow.packers.obstacles import Obstacle, closed, obstacle_of, refuse
-from parcelflow.plugin import Batch, File, Input, Sighting, Stat, StorageError
+from parcelflow.plugin import Batch, File, Input, Replica, ReplicaState, Sighting, Stat, StorageError
 from parcelflow.plugin.helpers import ROUND, STAGING_REQUEST, Why, batched, needs_recall
 
 _LOOKS_PER_CALL, _READS_AT_ONCE = 500, 8
@@ -68,23 +68,27 @@ class Survey:
         for sighting in seen.values():
             file = file.after(sighting, context.now)
         stats = {se: sighting.stat for se, sighting in seen.items() if sighting.stat}
-        touched = [
-            se
-            for se, stat in stats.items()
-            if file.checksums and context.backend_checks_before_removing and se not in file.good
-            if file.replicas[se].is_faulty or se in file.conflicting
-            if stat.size == file.size and stat.stamp != listed.replicas[se].stamp and self.can_compare(file, se)
-        ]
+        touched = [se for se, stat in stats.items() if self._may_be_mended(file, se, stat, listed.replicas[se])]
         if set(file.conflicting) - set(touched):
             raise refuse(Why.CONFLICT(), *sorted(file.conflicting))
-        counted = stats if not file.replicas.keys().isdisjoint(self.freed) else stats.keys() & self.destinations
-        names = [identity for se in counted if (identity := stats[se].identity)]
-        if len(set(names)) < len(names):
-            raise refuse(Why.ONE_FILE(ses=sorted(counted)))
+        self._require_distinct(file, stats)
         bad = [se for se, replica in file.replicas.items() if replica.is_faulty]
         # A catalogue that is not ours drops a lost replica only when another has been seen in place.
         believed = not context.catalogue.registers_sightings and not stats
         return Whereabouts(file, file.good, touched, bad, list(seen) if believed else (), unseen)
+
+    def _may_be_mended(self, file: File, se: str, stat: Stat, listed: Replica) -> bool:
+        """Say whether a copy that is unlike the file has been touched since that was found, and can be read again."""
+        is_unlike = file.replicas[se].state in (ReplicaState.CORRUPT, ReplicaState.CONFLICTING)
+        is_touched = stat.size == file.size and stat.stamp != listed.stamp
+        return is_unlike and is_touched and bool(file.checksums) and self.can_compare(file, se)
+
+    def _require_distinct(self, file: File, stats: Mapping[str, Stat]) -> None:
+        """Raise an Obstacle if copies that are to meet the goals, or any if one is to be freed, are one file."""
+        ses = stats.keys() if file.replicas.keys() & self.freed else stats.keys() & self.destinations
+        names = [identity for se in ses if (identity := stats[se].identity)]
+        if len(set(names)) < len(names):
+            raise refuse(Why.ONE_FILE(ses=sorted(ses)))
 
     def can_compare(self, file: File, se: str) -> bool:
         """Say whether the backend can read the copy without a recall, which a tape without a driver might start."""
@@ -143,10 +147,10 @@ class Survey:
         at_goals = [se for se in file.replicas if se in self.destinations and not context.elements[se].queue]
         return file.replicas if at_goals and unchecked else at_goals
 
-    def _look_at_all(self, se: str, lfns: Collection[str], *, expected: bool) -> dict[str, Stat | None]:
-        """Look at many files. A name that the storage refuses is found by halving, so that it holds back no other."""
+    def _look_at_all(self, se: str, files: Mapping[str, File], *, expected: bool) -> dict[str, Stat | None]:
+        """Look at files by their names. One that is refused is found by halving, and holds back no other."""
         stats: dict[str, Stat | None] = {}
-        todo = list(batched(sorted(lfns), _LOOKS_PER_CALL))
+        todo = list(batched(sorted(files), _LOOKS_PER_CALL))
         while todo:
             some = todo.pop()
             try:
@@ -159,7 +163,7 @@ class Survey:
                 elif expected and error.reason.code == Why.NOT_A_FILE.name:  # the copy is lost
                     stats[some[0]] = None
                 else:
-                    self._obstacles[some[0]] = obstacle_of(error)
+                    self._obstacles[files[some[0]].lfn] = obstacle_of(error)
         return stats
 
 

@@ -153,7 +153,7 @@ class FileReader:
         self._runtime, self._copies, self._inspection = runtime, Copies(runtime), Inspection(file)
         self._hasher, self._sources = Hasher(), set[str]()
         try:
-            self._stat = self._copies.from_any(self._inspection, self._require_servable)
+            self._copies.from_any(self._inspection, self._require_servable)
         finally:
             self._copies.record([self._inspection])
         self.file = self._inspection.file
@@ -179,13 +179,12 @@ class FileReader:
     def _is_same(self, file: File) -> bool:
         if self.file.checksums:
             return not self.file.differs_from(file.size, file.checksums)
-        return file.size == self.file.size and file.modified in (None, self._stat.modified)
+        return file.size == self.file.size and file.created == self.file.created
 
-    def _require_servable(self, storage: Storage, stat: Stat) -> Stat:
+    def _require_servable(self, storage: Storage, stat: Stat) -> None:
         if not trust.may_be_served(self._inspection.file, storage.name, stat):
             self._inspection.read_through(storage, stat)
             require_good(self._inspection, storage.name)
-        return stat
 
     def _read_from(self, start: int, stop: int, storage: Storage, stat: Stat) -> bytes:
         se, name = storage.name, self._inspection.file.name_at(storage.name)
