@@ -129,3 +129,10 @@ def test_a_read_only_project_says_what_it_needs(world):
         f"chmod -R a-w .parcelflow; {as_a_user}{PARCELFLOW} status; code=$?; chmod -R u+w .parcelflow; exit $code"
     )
     assert (done.returncode, "needs the right to write" in done.stderr) == (2, True), done.stderr
+
+
+def test_warnings_are_shown_though_airflow_has_silenced_the_root_logger(world, caplog):
+    caplog.set_level("CRITICAL")
+    world.fill(1)
+    world.define("t", "{type: scan, at: BUFFER}")
+    assert "left 1 file" in world.cli("run", "t").err

@@ -486,7 +486,7 @@ def test_a_hidden_copy_that_the_database_knows_nothing_of_is_named(world):
     (lfn,) = world.seed(1)
     world.path("BUFFER", lfn).rename(world.path("BUFFER", hidden := hidden_name(lfn, bytes(16))))
     assert f"{hidden} was not scanned: a removal at BUFFER has hidden" in world.cli("scan", "BUFFER", code=1).out
-    assert hidden in [row["example"] for row in world.json("check", "--storage", code=1)["storage"]]
+    assert hidden in world.cli("check", "--storage", code=1).out
 
 
 def test_an_unreadable_copy_that_has_been_touched_is_still_replaced(world, monkeypatch):

@@ -20,6 +20,7 @@ def main() -> None:
     atexit.register(gc.freeze)  # Python then skips its last collection, which would add a fifth to a short command
     logger = logging.getLogger("parcelflow")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
+    logger.setLevel(logging.WARNING)  # its own, because looking up a connection makes Airflow silence the root logger
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)  # unwind, as for Ctrl-C
