@@ -11,6 +11,7 @@ import pytest
 import sqlalchemy as sa
 import typer
 from hypothesis import settings
+from ruamel.yaml import YAML
 
 from parcelflow.database import migrate
 from parcelflow.database.connection import Database
@@ -34,7 +35,7 @@ pytest_plugins = ["tests.servers.fixtures"]
 
 @pytest.fixture(autouse=True, scope="session")
 def cheap_commands(tmp_path_factory):
-    """Thousands of commands run in this process. They share one parser, compiled SQL and a migrated database."""
+    """Thousands of commands run in this process. They share a parser, parsed YAML, compiled SQL and a first schema."""
     template, upgrade = tmp_path_factory.mktemp("template") / "empty.db", migrate.upgrade
     with closing(Database(sa.URL.create("sqlite", database=str(template)))) as db:
         upgrade(db)
@@ -55,7 +56,11 @@ def cheap_commands(tmp_path_factory):
         return engine
 
     create_engine, compiled = sa.create_engine, sa.util.LRUCache(2000)
+    compose, nodes = YAML.compose, {}
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            YAML, "compose", lambda yaml, text: nodes.get(text) or nodes.setdefault(text, compose(yaml, text))
+        )
         patch.setattr(sa, "create_engine", engine_with_known_statements)
         patch.setattr(migrate, "upgrade", upgrade_from_template)
         patch.setattr(typer.main, "get_command", cache(typer.main.get_command))

@@ -206,7 +206,7 @@ def test_a_file_that_is_set_aside_keeps_its_bytes_and_frees_its_name(storage):
 
 def test_a_delete_that_is_no_longer_wanted_is_undone_where_files_can_be_renamed(storage, kind):
     put(storage, "/d/a")
-    seen_meanwhile = []
+    seen_meanwhile, (adler32, _) = [], storage.checksum("/d/a")
 
     def refuse():
         seen_meanwhile.append(storage.look("/d/a") is not None)
@@ -218,7 +218,7 @@ def test_a_delete_that_is_no_longer_wanted_is_undone_where_files_can_be_renamed(
     with pytest.raises(StorageError, match="changed"):
         storage.delete_if("/d/a", (stat := storage.look("/d/a"))._replace(stamp="0:"), new_id(), lambda: True)
     for _ in range(2):
-        storage.delete_if("/d/a", stat, new_id(), lambda: None)
+        storage.delete_if("/d/a", stat, new_id(), lambda: None, adler32)
     assert names(storage) == []
 
 

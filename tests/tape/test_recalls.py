@@ -10,6 +10,8 @@ from parcelflow.plugin import DataParcel, Delta, replicate, request_of
 from parcelflow.protocols.directory import Directory
 from tests.world import COPY, content_of
 
+pytestmark = pytest.mark.long
+
 
 def errors(world, lfns, name="stage"):
     return sum(world.reason(lfn, name)["errors"] for lfn in lfns)
@@ -37,7 +39,6 @@ def test_files_are_recalled_once_in_path_order_copied_and_released(on_any_databa
     assert {command.place(lfn) for lfn in lfns} == {"tape"}
 
 
-@pytest.mark.long
 def test_many_files_take_few_calls(command):
     world, lfns = command.world, command.world.seed(1200, at="TAPE", size=10)
     command.set(poll="1h")

@@ -17,6 +17,8 @@ from parcelflow.transfer.removal import Freeing
 from tests.transfer.test_faults import SUBMIT, inject
 from tests.world import COPY, content_of, wait_for
 
+pytestmark = pytest.mark.long
+
 SLOW_LINK = [{"from": "CERN", "to": "RAL", "rate": "4 MB/s"}]
 
 
@@ -59,7 +61,6 @@ def test_a_call_that_hangs_times_out_and_the_other_files_go_on(world, hang, meth
     assert world.path("BUFFER", first).read_bytes() == content_of(first)
 
 
-@pytest.mark.long
 def test_parcels_settle_and_further_ones_are_packed_while_one_file_is_still_on_its_way(world, hang):
     first, *others = world.fill(10)
     world.define("t", packer="{type: place, copy: [{to: A}], limits: {in_flight: 3 kB}, parcel: {files: 1}}")
@@ -72,7 +73,6 @@ def test_parcels_settle_and_further_ones_are_packed_while_one_file_is_still_on_i
     assert world.status("t")["inputs"] == {"Processed": 10}
 
 
-@pytest.mark.long
 def test_the_workers_of_two_queues_hand_files_to_each_other_within_one_run(world, hang):
     world.configure(A={"queue": "ral"})
     first, *others = world.fill(3)
@@ -184,7 +184,6 @@ def test_a_signal_during_a_slow_copy_registers_what_is_finished_and_leaves_no_dr
     assert (world.held("A"), world.states(small[0])) == (small, {"BUFFER": "Good", "A": "Good"})
 
 
-@pytest.mark.long
 def test_status_shows_a_link_and_the_urgent_campaign_on_it_goes_first(on_any_database):
     world = on_any_database
     world.configure(links=[SLOW_LINK[0] | {"max_transfers": 8}])

@@ -1,6 +1,6 @@
 """A journalled counter: exact at any moment, and no two writers ever wait for one row."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, TypeAlias
 
 import sqlalchemy as sa
@@ -46,6 +46,9 @@ class Counter:
             sa.Index(f"{name}JournalByKey", self.scope),
             **TABLE_OPTIONS,
         )
+        # Every step reads the counters many times, and building these costs several times as much as running them.
+        self._sum_of_all = self._sum(self._stored(None, 1))
+        self._sum_of_one = self._sum(self._stored(sa.bindparam("scope", type_=key[self.scope]), 1))
 
     def add(self, tx: Tx, key: Key, values: Sequence[int], sign: int = 1) -> None:
         """Count rows that this transaction has really changed."""
@@ -56,11 +59,13 @@ class Counter:
 
         One statement sees one snapshot, so a fold that commits meanwhile is seen whole or not at all.
         """
-        return self._sum(tx, self._stored(scope, 1))
+        if scope is None:
+            return self._totals(tx.execute(self._sum_of_all))
+        return self._totals(tx.execute(self._sum_of_one, [{"scope": scope}]))
 
     def drift(self, tx: Tx, scope: object) -> Totals:
         """Return the recount less the counter, from one snapshot. It is empty unless something is wrong."""
-        return self._sum(tx, [*self._stored(scope, -1), *self._recount(scope)])
+        return self._totals(tx.execute(self._sum([*self._stored(scope, -1), *self._recount(scope)])))
 
     def rebuild(self, tx: Tx, scope: object) -> Totals:
         """Correct the counter by journalling its drift.
@@ -107,9 +112,11 @@ class Counter:
             for table in (self._folded, self._journal)
         ]
 
-    def _sum(self, tx: Tx, parts: Sequence[Query]) -> Totals:
+    def _sum(self, parts: Sequence[Query]) -> Query:
         rows = sa.union_all(*parts).subquery()
         keys = [rows.c[name] for name in self._key]
-        query = sa.select(*keys, *(sa.func.sum(rows.c[name]) for name in self._measures)).group_by(*keys)
-        width = len(keys)
-        return {row[:width]: tuple(map(int, row[width:])) for row in tx.execute(query) if any(row[width:])}
+        return sa.select(*keys, *(sa.func.sum(rows.c[name]) for name in self._measures)).group_by(*keys)
+
+    def _totals(self, rows: Iterable[Sequence[Any]]) -> Totals:
+        width = len(self._key)
+        return {tuple(row[:width]): tuple(map(int, row[width:])) for row in rows if any(row[width:])}
