@@ -505,3 +505,9 @@ def test_a_copy_that_was_ruled_against_is_not_set_aside_while_it_is_open_for_wri
         world.cli("resolve", "list.txt", "--trust", "BUFFER")
         assert "still being written" in world.cli("run", "copy", "--round", "mend", code=1).out
     assert world.aside("A") == []
+
+
+def test_a_scan_names_an_edit_of_the_same_size(world):
+    lfn = copied(world)
+    world.write("A", lfn, b"e" * 1000, modified=2)
+    assert f"{lfn} is Conflicting at A" in world.cli("scan", "A", code=1).out

@@ -280,3 +280,16 @@ def test_a_marker_does_not_vouch_for_what_is_written_after_the_file_was_fed(worl
     world.write("BUFFER", lfn, b"the first part of more")
     world.run("t")
     assert world.held("A") == []
+
+
+def test_a_copy_is_closed_with_its_original_even_if_its_bytes_come_from_elsewhere(world):
+    lfn = world.write("BUFFER", "/exp/d/a")
+    world.define("first", packer=COPY)
+    world.run("first")
+    world.path("BUFFER", lfn).chmod(0o600)
+    world.path("BUFFER", lfn).parent.chmod(0o700)
+    world.cli("get", "/exp/d", "--to", "mine")
+    world.define("t", world.listing([lfn]), "{type: place, copy: [{to: B, from: A}]}")
+    world.run("t")
+    for path in (world.path("B", lfn), world.folder / "mine/d/a"):
+        assert (mode(path), mode(path.parent)) == (0o600, 0o700)

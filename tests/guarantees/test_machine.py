@@ -137,7 +137,7 @@ GUARDS = {
     ),
     "17 a stale marker": ("content is lost", (Walk._finished, "stat.modified <= marked_at", "True")),
     "18 a missing mount": ("below a missing mount", (Directory.check_mounts, "path.resolve() not in mounted", "False")),
-    "19 permissions": ("more readable", (Inheritance.pass_on, "draft.permissions = ", "")),
+    "19 permissions": ("more readable", (Inheritance.pass_on, "draft.permissions, ", "_, ")),
 }
 
 

@@ -246,10 +246,11 @@ def test_a_file_that_the_redirector_remembers_and_no_data_server_has_is_absent(x
     for name in ("looked-at", "hidden", "deleted", "read"):
         member.path(url, name).parent.mkdir(parents=True, exist_ok=True)
         member.path(url, name).write_text(name)
-        assert storage.look(f"/{name}")
+        stat = storage.look(f"/{name}")
+        assert stat
         member.path(url, name).unlink()
     assert storage.look("/looked-at") is None
-    assert storage.delete_if("/hidden", new_id(), lambda: True)
+    storage.delete_if("/hidden", stat, new_id(), lambda: None)
     storage.delete("/deleted")
     with pytest.raises(StorageError) as failure:
         list(storage.read("/read"))

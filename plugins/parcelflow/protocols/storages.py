@@ -80,6 +80,9 @@ class Storages:
             raise ConfigError(f"storage element {se}: {error}; install parcelflow's `{module}` extra") from None
         return kind
 
+    def is_directory(self, se: str) -> bool:
+        return se in self.roots and "://" not in self.roots[se]
+
     def url(self, se: str, lfn: str) -> str:
         """Return a copy's address as other programs take it, without any user name or query: those may be secrets."""
         root, rest = self.roots[se], lfn[len(self.elements[se].lfn_prefix.rstrip("/")) :]
@@ -129,7 +132,7 @@ class Storages:
     @cached_property
     def _resolving(self) -> dict[str, Future[RealDirectory]]:
         self._patience_ends = time.monotonic() + _PATIENCE
-        return {se: in_background(partial(_resolve, root)) for se, root in self.roots.items() if "://" not in root}
+        return {se: in_background(partial(_resolve, root)) for se, root in self.roots.items() if self.is_directory(se)}
 
     def _real_root(self, se: str) -> str:
         if se not in self._resolving:

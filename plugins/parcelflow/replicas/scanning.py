@@ -10,7 +10,7 @@ from typing import NamedTuple
 from parcelflow.model.batching import batched
 from parcelflow.model.checksums import NO_CHECKSUMS, Checksums, show_checksum
 from parcelflow.model.errors import StorageError, UsageError
-from parcelflow.model.files import File, Omission, Sighting
+from parcelflow.model.files import File, Omission, Sighting, Stat
 from parcelflow.model.lfn import is_under, lfn_problem, quoted
 from parcelflow.protocols.base import Storage
 from parcelflow.replicas.inspection import Inspection
@@ -51,7 +51,7 @@ class Scanned:
 
 
 def scan(runtime: Runtime, se: str, under: str = "/", *, checksums: bool = False) -> Scanned:
-    """Register what `se` holds below `under`. With `checksums`, the files that are not verified yet are read."""
+    """Register what `se` holds below `under`. Rewritten files are read, and with `checksums` all unverified ones."""
     storage, result = _open(runtime, se), Scanned()
     root = max(under, storage.element.lfn_prefix, key=len)
     if not (is_under(f"{root}/", min(under, storage.element.lfn_prefix, key=len)) and storage.has_directory(root)):
@@ -65,8 +65,7 @@ def scan(runtime: Runtime, se: str, under: str = "/", *, checksums: bool = False
                 stats[lfn] = stat
         before = runtime.catalogue.files(stats)
         runtime.catalogue.record([Sighting(lfn, se, stat, found=True) for lfn, stat in stats.items()])
-        if checksums:
-            _read_unverified(runtime, storage, stats, result)
+        _read_unverified(runtime, storage, stats if checksums else _rewritten(before, se, stats), result)
         _count(runtime, se, [_Claim(lfn, stat.size) for lfn, stat in stats.items()], before, result)
     runtime.identities.confirm(se)
     review_queue(runtime)
@@ -102,6 +101,12 @@ def _open(runtime: Runtime, se: str) -> Storage:
     return storage
 
 
+def _rewritten(before: Mapping[str, File], se: str, stats: Mapping[str, Stat]) -> list[str]:
+    """Return the files whose copies were verified under another modification time."""
+    copies = {lfn: file.replicas[se] for lfn, file in before.items() if se in file.replicas}
+    return [lfn for lfn, copy in copies.items() if copy.was_verified and copy.modified != stats[lfn].modified]
+
+
 def _read_unverified(runtime: Runtime, storage: Storage, lfns: Collection[str], result: Scanned) -> None:
     def read(inspection: Inspection) -> None:
         try:
@@ -112,6 +117,8 @@ def _read_unverified(runtime: Runtime, storage: Storage, lfns: Collection[str], 
     files = [file for file in runtime.catalogue.files(lfns).values() if storage.name in file.good]
     inspections = [Inspection(file) for file in files if not file.replicas[storage.name].verified]
     storage.expect_reads(inspection.file.lfn for inspection in inspections)
+    if not inspections:
+        return
     with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
         list(pool.map(read, inspections))
     runtime.identities.confirm(storage.name)

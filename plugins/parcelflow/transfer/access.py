@@ -38,7 +38,7 @@ class CheckedStorages:
 
     def __init__(self, identities: Identities) -> None:
         self.elements = identities.storages.elements
-        self.kind = identities.storages.kind
+        self.kind, self.is_directory = identities.storages.kind, identities.storages.is_directory
         self._identities = identities
         self._answers: dict[str, _Answer] = {}
         self._asking: dict[str, threading.Lock] = defaultdict(threading.Lock)

@@ -56,7 +56,9 @@ class Copier:
     third_party: ThirdParty = field(default_factory=ThirdParty)
 
     def __post_init__(self) -> None:
-        self.inheritance = Inheritance(self.db)
+        nearby = (se for se, element in self.storages.elements.items() if not element.queue)
+        directories = [se for se in nearby if self.storages.is_directory(se)]
+        self.inheritance = Inheritance(self.db, directories, self.storages.__getitem__)
 
     def copy(self, attempt: Attempt) -> None:
         """Copy the file to its targets.

@@ -58,7 +58,7 @@ class Copies:
         errors = []
         for se in self._candidates(inspection.file):
             try:
-                return self._runtime.storages.in_time(self._open(se).name, partial(self._try, inspection, read))
+                return self._runtime.storages.in_time(self.open(se).name, partial(self._try, inspection, read))
             except StorageError as error:
                 if error.se != se:  # the fault is at the reader's own end
                     raise
@@ -96,7 +96,7 @@ class Copies:
             raise StorageError(se, self._only_on_tape(se))
         return read(storage, stat)
 
-    def _open(self, se: str) -> Storage:
+    def open(self, se: str) -> Storage:
         with self._opening[se]:
             if se not in self._outages:
                 self._outages[se] = None

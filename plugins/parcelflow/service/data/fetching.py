@@ -63,7 +63,7 @@ def get(runtime: Runtime, names: Sequence[str], to: Path, advance: Callable[[int
     """Fetch files and directories into `to`, as `cp -r` would name them. `advance` is told of the bytes dealt with."""
     copies, result, failures = Copies(runtime), Fetched(), dict[str, Unfetched]()
     target = _target(runtime, names, to)
-    fetcher = _Fetcher(copies, Inheritance(runtime.db), target, advance)
+    fetcher = _Fetcher(copies, Inheritance(runtime.db, runtime.storages.directories(), copies.open), target, advance)
     with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
         try:
             for some in batched(_wanted(runtime, names)):
