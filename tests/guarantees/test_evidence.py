@@ -511,3 +511,31 @@ def test_a_scan_names_an_edit_of_the_same_size(world):
     lfn = copied(world)
     world.write("A", lfn, b"e" * 1000, modified=2)
     assert f"{lfn} is Conflicting at A" in world.cli("scan", "A", code=1).out
+
+
+def test_resolve_does_not_rule_on_a_new_edit_that_it_cannot_read(command):  # noqa: F811
+    world, lfn = command.world, rewritten_on_tape(command)
+    world.write("BUFFER", lfn, b"a second version")
+    world.listing([lfn])
+    assert "at TAPE has been written to too" in world.cli("resolve", "list.txt", "--trust", "BUFFER", code=1).out
+    assert world.states(lfn)["TAPE"] == "Conflicting"
+    assert "have the site recall it" in world.cli("resolve", "list.txt", "--trust", "TAPE", code=1).out
+    world.cli("resolve", "list.txt", "--trust", "BUFFER")
+    assert world.states(lfn) == {"BUFFER": "Good", "TAPE": "Corrupt"}
+
+
+def test_a_private_new_version_does_not_get_the_old_one_s_mode(world):
+    lfn = copied(world)
+    world.write("A", lfn, b"a secret")
+    world.path("A", lfn).chmod(0o600)
+    world.listing([lfn])
+    world.cli("resolve", "list.txt", "--trust", "A")
+    assert world.json("ls")[0]["mode"] == "600"
+
+
+def test_an_edit_in_the_moment_before_a_copy_is_set_aside_is_put_back(world, monkeypatch):
+    lfn, move = copied(world), Directory._move
+    world.rot("A", lfn)
+    monkeypatch.setattr(Directory, "_move", lambda *names: (world.write("A", lfn, b"e" * 1000, 2), move(*names)))
+    world.run("copy", "--round", "mend", code=1)
+    assert (world.read("A", lfn), world.aside("A")) == (b"e" * 1000, [])

@@ -95,7 +95,7 @@ GUARDS = {
     "heal_at_most": ("mass loss was repaired", (repairs.mass_losses, "doubted.append(se)", "pass")),
     "14 bad bytes are set aside": (
         "not set aside",
-        (Storage.move_aside, "self._move(self._path(lfn), self._path(name))", "self._unlink(self._path(lfn))"),
+        (Storage.move_aside, "self._move(path, aside)", "return self._unlink(path)"),
     ),
     "15 a failed read takes the evidence away": (
         "content is lost",

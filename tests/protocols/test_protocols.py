@@ -199,7 +199,7 @@ def test_an_id_is_written_once_and_is_no_file(storage):
 
 def test_a_file_that_is_set_aside_keeps_its_bytes_and_frees_its_name(storage):
     put(storage, "/d/a b", b"bad")
-    storage.move_aside("/d/a b", aside := storage.aside_name("/d/a b", new_id()))
+    storage.move_aside("/d/a b", aside := storage.aside_name("/d/a b", new_id()), storage.look("/d/a b"))
     put(storage, "/d/a b", b"good")
     assert (b"".join(storage.read(aside)), names(storage)) == (b"bad", ["/d/a b"])
 

@@ -210,6 +210,7 @@ class Why(Enum):
         "have the site evict the file from the cache, and retry",
     )
     CONFLICT = "its copies differ, and only a person can say which is right", _RESOLVE + ", or move one away"
+    TRUSTS_OFFLINE = "the copy at {se} is only on tape; have the site recall it, and try again", "ask the site"
     TRUSTS_CORRUPT = (
         "the copy at {se} is known to be corrupt, since its bytes changed though nobody wrote to it; "
         "trust another copy or, if this one is the best that is left, add --even-if-corrupt",

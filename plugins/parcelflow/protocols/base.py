@@ -25,6 +25,7 @@ from parcelflow.protocols.tape_client import TapeClient
 ID_FILE = f"{TEMPORARY_PREFIX}id"
 ASIDE = f"{TEMPORARY_PREFIX}aside"
 
+_PRIVATE = Permissions(0o700)
 _WORTH_A_LISTING, _LOOKS_AT_ONCE = 16, 16
 
 
@@ -269,13 +270,22 @@ class Storage(Primitives):
         """Return the name that `aside_name` gave, shortened if it is too long for the storage."""
         return name
 
-    def move_aside(self, lfn: str, name: str) -> None:
-        """Give a file a name from `aside_name`. Only we may enter that folder, since the file leaves its own behind."""
-        self._require_no_writer(lfn, lfn)
+    def move_aside(self, lfn: str, name: str, judged: Stat) -> None:
+        """Give a name from `aside_name` to a file that is still as it was `judged`, or raise.
+
+        Only we may enter that folder, since the file leaves its own behind.
+        """
+        path, aside = self._path(lfn), self._path(name)
         with self._errors("remove from"):
-            private = {self._path(f"{self._prefix}/{ASIDE}"): Permissions(0o700)}
-            self._prepare_directory(posixpath.dirname(self._path(name)), private)
-            self._move(self._path(lfn), self._path(name))
+            self._prepare_directory(posixpath.dirname(aside), {self._path(f"{self._prefix}/{ASIDE}"): _PRIVATE})
+            if not self._is_still(lfn, judged):
+                return
+            self._move(path, aside)
+            stat = self._stat_after_rename(aside) if self.can_rename else judged
+            # A server that renames by copying gives the file a new date.
+            if stat.size != judged.size or not (stat.modified == judged.modified or self.is_remote):
+                self._rename(aside, path)
+                raise self.error(Why.CHANGING)
 
     def prune(self, directory: str) -> None:
         """Remove a directory if it is empty, and then each parent that this leaves empty. The root stays."""

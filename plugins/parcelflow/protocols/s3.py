@@ -128,8 +128,11 @@ class S3(Storage):
         raise AssertionError("an upload is completed under its own key")
 
     def _move(self, path: str, new: str) -> None:
+        before = self._stat(path)
         with self.bucket.errors():
             self.bucket.client.copy({"Bucket": self.bucket.name, "Key": path[1:]}, self.bucket.name, new[1:])
+        if self._stat(path) != before:
+            raise self.error(Why.CHANGING)
         self._unlink(path)
 
     def _unlink(self, path: str) -> None:

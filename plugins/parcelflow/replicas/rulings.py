@@ -158,6 +158,9 @@ def resolve(
             except StorageError as error:
                 problems[lfn] = str(error)
         problems |= runtime.db.locked(claims.LOCK, partial(_store, runtime, files, entries))
+        for lfn, entry in entries.items():
+            for se in entry.conflicting:
+                problems.setdefault(lfn, f"its copy at {se} has been written to too, and cannot be read; look at it")
         for lfn, problem in problems.items():
             leave(lfn, problem)
         if done := [lfn for lfn in entries if lfn not in problems]:
@@ -176,6 +179,8 @@ def _as_at(trusted: str, file: File, storage: Callable[[str], Storage], *, even_
     """Return the file's entry as it is if the bytes at `trusted` are right."""
     if not (stat := storage(trusted).look(file.name_at(trusted))):
         raise StorageError(trusted, Why.MISSING(se=trusted))
+    if storage(trusted).is_offline(file.name_at(trusted)):
+        raise StorageError(trusted, Why.TRUSTS_OFFLINE(se=trusted))
     (inspection := Inspection(file)).read_through(storage(trusted), stat)
     checksums, seen = inspection.sightings[-1].checksums, inspection.file.replicas[trusted]
     if seen.is_faulty and not seen.is_rejected and not even_if_corrupt:
@@ -183,7 +188,9 @@ def _as_at(trusted: str, file: File, storage: Callable[[str], Storage], *, even_
     own = seen._replace(state=ReplicaState.GOOD, evidence=Evidence.VERIFIED, checked=clock.now())
     truth = file._replace(replicas={trusted: own._replace(modified=stat.modified, stamp=stat.stamp)})
     if is_new := file.differs_from(stat.size, checksums):
-        truth = truth._replace(size=stat.size, modified=stat.modified, permissions=file.permissions or stat.permissions)
+        old, new = file.permissions, stat.permissions
+        permissions = old.within(new) if old and new else old or new
+        truth = truth._replace(size=stat.size, modified=stat.modified, permissions=permissions)
     truth = truth.with_checksums(checksums if is_new else checksums.plus(file.checksums))
     replicas = {se: _judge(truth, file, se, storage) for se in file.replicas if se != trusted} | dict(truth.replicas)
     if is_new:  # it counts as having arrived now
@@ -201,21 +208,25 @@ def _condemned(old: File, new: File) -> int:
 
 
 def _judge(truth: File, file: File, se: str, storage: Callable[[str], Storage]) -> Replica:
-    """Return the copy at `se` as good if it is the `truth`. If that cannot be told, it stays good only if it was."""
-    old = file.replicas[se]
-    is_still_good = se in file.good and not _is_new_version(file, truth)
+    """Return the copy at `se` as good if it is the `truth`, and otherwise as ruled against.
+
+    One that cannot be read is judged by what was known of it. If it has been written to since, it is a new conflict.
+    """
+    old, stat, is_read = file.replicas[se], None, False
     inspection = Inspection(truth.with_replica(se, old._replace(state=ReplicaState.GOOD, evidence=Evidence.LISTED)))
-    try:
+    with suppress(StorageError):
         if not (stat := inspection.look(storage(se))):
             return old._replace(state=ReplicaState.LOST)
-        if stat.size == truth.size:
-            inspection.read_through(storage(se), stat)
-    except StorageError:  # it is down, or only on tape
-        is_seen = any(sighting.stat for sighting in inspection.sightings)
-        return (
-            old if is_still_good or not old.is_present else _rejected(inspection.file.replicas[se] if is_seen else old)
-        )
-    return inspection.file.replicas[se] if se in inspection.file.good else _rejected(inspection.file.replicas[se])
+        inspection.read_through(storage(se), stat)
+        is_read = True
+    seen = inspection.file.replicas[se]
+    if is_read:
+        return seen if se in inspection.file.good else _rejected(seen)
+    if stat and old.stamp and (stat.size, stat.modified) != (old.size, old.modified):
+        return seen._replace(state=ReplicaState.CONFLICTING)
+    if (se in file.good and not _is_new_version(file, truth)) or not old.is_present:
+        return old
+    return _rejected(seen if stat else old)
 
 
 def _rejected(replica: Replica) -> Replica:

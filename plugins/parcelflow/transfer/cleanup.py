@@ -21,7 +21,7 @@ from parcelflow.model import clock
 from parcelflow.model.batching import BATCH, batched
 from parcelflow.model.clock import Id, Timer
 from parcelflow.model.errors import StorageError
-from parcelflow.model.files import Copy, File
+from parcelflow.model.files import Copy, File, Stat
 from parcelflow.model.lfn import scratch_directory
 from parcelflow.model.reason_codes import Why
 from parcelflow.protocols.base import Storage
@@ -70,15 +70,15 @@ def _drop(tx: Tx, se: str, kind: Kind, names: Collection[str]) -> None:
         tx.execute(Cleanups.delete().where(_c.StorageElement == se, _c.Kind == kind.value, IsIn(_c.Name, some)))
 
 
-def set_aside(attempt: Attempt, storage: Storage, db: Database, lease: Lease) -> None:
+def set_aside(attempt: Attempt, storage: Storage, judged: Stat, db: Database, lease: Lease) -> None:
     """Move a corrupt copy out of the way, unless somebody else has taken the request over."""
     if not lease.is_confirmed(attempt):
         raise StorageError(storage.name, Why.LEASE_LOST())
-    _move_aside(db, storage, attempt.file.lfn, attempt.file.name_at(storage.name), "corrupt")
+    _move_aside(db, storage, attempt.file.lfn, attempt.file.name_at(storage.name), judged, "corrupt")
     attempt.set_aside_at.append(storage.name)
 
 
-def _move_aside(db: Database, storage: Storage, lfn: str, present_name: str, adjective: str) -> None:
+def _move_aside(db: Database, storage: Storage, lfn: str, present_name: str, judged: Stat, adjective: str) -> None:
     se, name = storage.name, storage.aside_name(lfn, clock.new_id())
 
     def note(tx: Tx) -> None:
@@ -87,7 +87,7 @@ def _move_aside(db: Database, storage: Storage, lfn: str, present_name: str, adj
         transformations.log(tx, transformations.INSTALLATION, message)
 
     db.write(note)
-    storage.move_aside(present_name, storage.fitted(name))
+    storage.move_aside(present_name, storage.fitted(name), judged)
 
 
 def clear_up(db: Database, storages: CheckedStorages, attempt: Attempt) -> None:
@@ -144,7 +144,8 @@ def _put_back(db: Database, storage: Storage, lfn: str, attempt: Id) -> None:
     except StorageError as error:
         if error.reason.code != Why.APPEARED.name:
             raise
-        _move_aside(db, storage, lfn, hidden_name(lfn, attempt), "earlier")
+        if stat := storage.look(hidden := hidden_name(lfn, attempt)):
+            _move_aside(db, storage, lfn, hidden, stat, "earlier")
 
 
 def sweep(identities: Identities, queue: str | None) -> None:

@@ -108,7 +108,7 @@ class Copier:
         ):
             raise target.error(Why.CHANGING)
         if stat:
-            set_aside(attempt, target, self.db, self.lease)
+            set_aside(attempt, target, stat, self.db, self.lease)
         attempt.see(target.name, None)
 
     def _targets(self, attempt: Attempt) -> tuple[list[str], list[str]]:

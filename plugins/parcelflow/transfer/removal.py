@@ -66,9 +66,9 @@ class Freeing:
             storage.delete_if(name, verified, attempt.request.draft_id, require_safe, attempt.file.checksum)
         elif storage.look(name) != verified:
             raise storage.error(Why.CHANGING)
-        elif is_kept:
+        elif verified:
             require_safe()
-            set_aside(attempt, storage, self._db, self._lease)
+            set_aside(attempt, storage, verified, self._db, self._lease)
 
     def find_deleted(self, attempt: Attempt) -> None:
         """Note the marked replicas that a dead worker deleted and did not unregister. Nothing is removed."""
