@@ -64,7 +64,7 @@ bench: .venv/services
 	$(BIN)/python -m benchmarks
 
 chaos: .venv/services
-	$(BIN)/pytest --numprocesses=2 -m chaos -rP
+	$(BIN)/pytest --numprocesses=auto --dist=worksteal -m chaos -rP
 
 # With an old protoc, because generated code refuses any protobuf library older than the one that it came with.
 proto:

@@ -110,8 +110,9 @@ class Judge:
         flying = runtime.db.read(counters.traffic).by_se(LIVE_PARCELS)
         assert "TAPE" not in flying or flying["TAPE"].bytes_added <= MOST_IN_FLIGHT_AT_TAPE, "a budget is exceeded"
         self._check_parcels()
-        for transformation in runtime.db.read(transformations.every):
-            self._check_inputs(transformation, files)
+        verdicts = judge.Judge.of(runtime, everyone := runtime.db.read(transformations.every))
+        for transformation in everyone:
+            self._check_inputs(transformation, verdicts.verdict(transformation), files)
 
     def _check_parcels(self):
         query = sa.select(
@@ -123,12 +124,11 @@ class Judge:
         assert max(done.values(), default=0) <= 1, "an input was processed twice"
         assert max(live.values(), default=0) <= 1, "a file is in two live parcels"
 
-    def _check_inputs(self, transformation, files):
+    def _check_inputs(self, transformation, verdict, files):
         every = self.runtime.db.read(inputs.page, transformation.id)
         if transformation.name not in ("watch", "stage", "release"):
             fed = Counter((input_.lfn, input_.descriptor.get("round")) for input_ in every)
             assert max(fed.values(), default=0) <= 1, "a file was fed twice"
-        verdict = judge.of_transformation(self.runtime, transformation)
         if not verdict.healthy or transformation.status not in HAVE_GOALS:
             return
         statuses = {input_.status for input_ in every}
