@@ -54,6 +54,8 @@ class World:
         """Rewrite the installation. A capitalised key changes that storage element; None removes a setting."""
         for key, value in changes.items():
             if key.isupper():
+                if value.get("url") == str(self.root(key)):
+                    self.root(key).mkdir(exist_ok=True)
                 self.storage[key] = {k: v for k, v in (self.storage.get(key, {}) | value).items() if v is not None}
             else:
                 self.settings[key] = value

@@ -52,7 +52,6 @@ def test_cancelling_after_a_kill_records_what_the_dead_worker_did(world, moment)
 @pytest.mark.long
 def test_six_runs_over_the_same_files_all_do_their_work(world):
     feeder, ses = world.listing(lfns := world.seed(50)), ["TAPE", "A", "A2", "B", "B2", "C"]
-    world.root("C").mkdir()
     world.configure(C={"url": str(world.root("C"))})
     for se in ses:
         world.define(se, feeder, f"{{type: place, copy: [{{to: {se}}}]}}")
