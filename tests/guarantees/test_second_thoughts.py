@@ -1,5 +1,7 @@
 """An operator edits a list, a definition or the installation, or a file changes, while work is under way."""
 
+import os
+import time
 import zlib
 
 import pytest
@@ -238,3 +240,63 @@ def test_a_copy_that_was_set_aside_outlives_keep_aside_while_the_file_has_no_goo
     world.configure(A={"keep_aside": "0s"})
     world.housekeeping()
     assert world.aside("A") == [b"cut short"]
+
+
+def _redelivered(world, lfn):
+    destroy(world, [lfn], "first")
+    world.run("first")
+    world.write("BUFFER", lfn, b"new", modified=1)
+    world.cli("scan", "BUFFER")
+
+
+def _found_elsewhere(world, lfn):
+    world.write("A", lfn, b"n" * 1000)
+    world.cli("scan", "A")
+
+
+def _renamed_onto(world, lfn):
+    before, other = world.path("BUFFER", lfn).stat(), world.path("BUFFER", world.write("BUFFER", "/exp/x", b"n" * 1000))
+    os.utime(other, ns=(before.st_atime_ns, before.st_mtime_ns))
+    other.rename(world.path("BUFFER", lfn))
+
+
+def _rewritten(world, lfn):
+    world.write("BUFFER", lfn, b"n" * 1000, modified=time.time() + 1)
+
+
+def _rewritten_and_scanned(world, lfn):
+    _rewritten(world, lfn)
+    world.cli("scan", "BUFFER")
+
+
+@pytest.mark.parametrize("known_by", ["a scan", "a dump"])
+@pytest.mark.parametrize(
+    ("event", "steps"),
+    [
+        (_redelivered, "feed"),
+        (_found_elsewhere, "feed"),
+        (_found_elsewhere, "feed,pack,dispatch"),
+        (_renamed_onto, "feed"),
+        (_rewritten, "feed"),
+        (_rewritten_and_scanned, "feed"),
+    ],
+)
+def test_destroy_spares_another_file_under_a_name_that_it_was_fed(world, known_by, event, steps):
+    (lfn,) = world.fill(1)
+    (world.folder / "dump").write_text(f"lfn,size\n{lfn},1000\n")
+    world.cli("scan", "BUFFER", *(["--from", "dump"] if known_by == "a dump" else []))
+    destroy(world, [lfn])
+    world.run("z", "--steps", steps)
+    time.sleep(0.01)  # the kernel's clock for files is coarser than ours
+    event(world, lfn)
+    assert world.run("z", code=1)["inputs"] == {"Problematic": 1}
+    assert any(world.path(se, lfn).read_bytes().startswith(b"n") for se in world.where(lfn))
+
+
+def test_destroy_takes_a_file_that_is_registered_after_its_refusal(world):
+    (lfn,) = world.fill(1)
+    destroy(world, [lfn])
+    world.run("z", code=1)
+    world.cli("scan", "BUFFER")
+    world.cli("retry", "z", "--all")
+    assert (world.run("z")["status"], world.where(lfn)) == ("Completed", set())

@@ -142,6 +142,12 @@ class Replica(NamedTuple):
     def is_rejected(self) -> bool:
         return self.evidence is Evidence.REJECTED
 
+    def is_older_than(self, stat: Stat) -> bool:
+        """Say whether the date shows a write since this entry was made. A dump's own dates are too coarse for that."""
+        if self.stamp:
+            return self.modified != stat.modified
+        return self.evidence is Evidence.LISTED and self.registered is not None and stat.modified > self.registered
+
 
 class ReadFailure(Enum):
     """Of a read or a recall."""
@@ -301,7 +307,7 @@ def _after_look(file: File, sighting: Sighting, stat: Stat, now: datetime) -> Fi
         sighting.found if found is None else found, sighting.location,
     )  # fmt: skip
     if _is_what_it_is_now(file, se, stat):
-        is_new = old and old.stamp and (old.modified, file.size) != (stat.modified, stat.size)
+        is_new = old and (old.is_older_than(stat) or file.size != stat.size)
         file = file._replace(size=stat.size, created=stat.modified if is_new else file.created)
     elif file.differs_from(stat.size, checksums):
         return file.with_replica(se, _as_unlike(file, old, seen._replace(place=sighting.place or place), stat))

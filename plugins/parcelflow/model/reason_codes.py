@@ -177,7 +177,14 @@ class Why(Enum):
     STILL_LISTED = "the catalogue lists a copy at {se} that is not there", "if it is lost, `parcelflow lost {se} LIST`"
     LIST_BEING_FED = "the list is still being fed", "the next run goes on"
     NOT_CONFIRMED = "the inputs are not the confirmed list", "cancel, and start again", "{problem}"
-    NOT_AS_CONFIRMED = "the file was rewritten after its name was fed", "skip it, or list it for another `destroy`"
+    NOT_AS_CONFIRMED = (
+        "the file was rewritten after its name was fed, or another copy has been found since",
+        "skip it, or list it for another `destroy`",
+    )
+    TOUCHED_UNREAD = (
+        "the file at {se} has been touched since it was listed, and there is no checksum to compare it with",
+        "if it is still the file to destroy, `parcelflow scan {se}`",
+    )
     DERIVED_FROM_DERIVED = "it is itself under {under}", "keep the feeder out of there with `exclude`"
     DERIVED_UNNAMED = "its derived file cannot be named: {problem}", "choose a shorter `under`"
     DERIVED_STALE = "its file in {sink} was made from an earlier version", "destroy {lfn}, and retry"

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
+from datetime import timedelta
 from typing import Annotated, NamedTuple
 
 import xxhash
@@ -22,6 +23,7 @@ from parcelflow.plugin import (
     Packer,
     Pause,
     Proposal,
+    Reject,
     Remember,
     Round,
     UsageError,
@@ -86,9 +88,12 @@ class Destroy(Packer):
         alike: dict[tuple[str, ...], list[File]] = defaultdict(list)
         for input_ in batch.inputs:
             by_lfn[input_.lfn].append(input_)
-        holds = batch.context.holds(by_lfn)
+        holds, unknown = batch.context.holds(by_lfn), batch.context.recall([*map(_unknown_key, by_lfn)])
         for lfn, inputs in by_lfn.items():
-            if obstacle := _obstacle(batch.context, batch.files.get(lfn), inputs[0], holds):
+            if lfn not in batch.files:
+                yield Remember(_unknown_key(lfn), True)
+                yield Reject(inputs, Why.UNCATALOGUED())
+            elif obstacle := _obstacle(batch.context, batch.files[lfn], inputs[0], holds, _unknown_key(lfn) in unknown):
                 yield obstacle.decide(inputs)
             else:
                 alike[tuple(sorted(batch.files[lfn].replicas))].append(batch.files[lfn])
@@ -108,15 +113,30 @@ class Destroy(Packer):
         return None
 
 
+def _unknown_key(lfn: str) -> str:
+    """Return the key which remembers that the catalogue did not know the file."""
+    return f"destroy:unknown:{lfn}"
+
+
+def _is_as_fed(file: File, input_: Input, was_unknown: bool) -> bool:
+    """Say whether nothing shows that this is another file than the one that had the name when it was fed.
+
+    One that a person has had to register first, and then retry, has only its dates to show that.
+    """
+    found = [replica for replica in file.replicas.values() if replica.found]
+    if was_unknown:
+        return all(replica.modified and replica.modified <= input_.fed for replica in found)
+    # An id keeps its time to the millisecond.
+    fed = input_.fed + timedelta(milliseconds=1)
+    return file.created == input_.appeared and all(replica.registered and replica.registered < fed for replica in found)
+
+
 def _obstacle(
-    context: Context, file: File | None, input_: Input, holds: Mapping[tuple[str, str], str]
+    context: Context, file: File, input_: Input, holds: Mapping[tuple[str, str], str], was_unknown: bool
 ) -> Obstacle | None:
-    if not file:
-        return refuse(Why.UNCATALOGUED())
     if file.conflicting:
         return refuse(Why.CONFLICT(), *sorted(file.conflicting))
-    was_catalogued = any(replica.registered and replica.registered < input_.fed for replica in file.replicas.values())
-    if was_catalogued and file.created != input_.appeared:
+    if not _is_as_fed(file, input_, was_unknown):
         return refuse(Why.NOT_AS_CONFIRMED())
     for se in file.replicas:
         if se not in context.elements:

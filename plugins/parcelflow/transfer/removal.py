@@ -180,12 +180,17 @@ def verify_all(attempt: Attempt, storages: CheckedStorages) -> dict[str, Stat | 
     for se in attempt.file.conflicting:
         if not stats[se]:
             attempt.see(se, None)
+    if any(stats[se] for se in listed.keys() - set(attempt.operation.targets)):
+        raise PutOff  # a copy has been found since the packer decided
     for se, stat in stats.items():
         if not stat or is_rejected(attempt, se, stat):
             continue
-        is_rewritten = stat.size != attempt.file.size or (listed[se].stamp and listed[se].modified != stat.modified)
-        if is_rewritten and not attempt.file.checksums:  # this is not recorded, or a retry would take the new file
+        is_rewritten = stat.size != attempt.file.size or listed[se].is_older_than(stat)
+        # Neither refusal is recorded, or a retry would take the new file.
+        if is_rewritten and not attempt.file.checksums:
             raise refusal(se, Why.CHANGED)
+        if not (attempt.file.checksums or storages[se].element.tape) and _is_touched(listed[se], stat):
+            raise refusal(se, Why.TOUCHED_UNREAD)
         is_in_doubt = is_rewritten or listed[se].state in DAMAGED or listed[se].evidence is Evidence.REWRITTEN
         if is_in_doubt or listed[se].stamp != stat.stamp or attempt.file.unconfirmed:
             stats[se] = attempt.require_intact(storages[se])
@@ -194,6 +199,12 @@ def verify_all(attempt: Attempt, storages: CheckedStorages) -> dict[str, Stat | 
                 stats[se] = _read(attempt, storages[se], listed[se])
         attempt.require_as_packed(se)
     return stats
+
+
+def _is_touched(listed: Replica, stat: Stat) -> bool:
+    if listed.stamp:
+        return listed.stamp != stat.stamp
+    return listed.registered is not None and stat.last_touched > listed.registered
 
 
 def is_rejected(attempt: Attempt, se: str, stat: Stat | None) -> bool:
