@@ -29,14 +29,21 @@ class CheckFed(Action):
 
 
 class CheckGoals(Action):
-    """Asks the packer whether what it did for the Processed inputs still holds."""
+    """Asks the packer whether what it did for the Processed inputs still holds.
+
+    Where another transformation frees copies, an absent one proves nothing, so only the losses count.
+    """
 
     def run(self, job: Job) -> Result:
+        only_losses = job.context.others_free_at(job.packer.copies_to())
         for inputs in job.context.inputs(after=bytes.fromhex(job.bookmark or "")):
             processed = [input_ for input_ in inputs if input_.status is InputStatus.PROCESSED]
             # An input that was skipped in a later round excuses the file.
             rounds = job.context.inputs_for({input_.lfn for input_ in processed})
             standing = [i for i in processed if rounds[i.lfn][-1].status is InputStatus.PROCESSED]
+            if only_losses:
+                broken = job.context.broken([input_.lfn for input_ in standing])
+                standing = [input_ for input_ in standing if input_.lfn in broken]
             for _, problem in job.packer.unmet_goals(job.context, standing):
                 return Result(ActionStatus.FAILED, Why.GOAL_BROKEN(problem=problem))
             if job.timer.expired:

@@ -293,3 +293,38 @@ def test_a_copy_is_closed_with_its_original_even_if_its_bytes_come_from_elsewher
     world.run("t")
     for path in (world.path("B", lfn), world.folder / "mine/d/a"):
         assert (mode(path), mode(path.parent)) == (0o600, 0o700)
+
+
+@pytest.mark.parametrize(("folder_mode", "ids"), [(0o750, {"group": 4242}), (0o700, {"owner": 4242})])
+def test_a_folder_of_another_group_or_owner_does_not_keep_a_copy_private(world, monkeypatch, folder_mode, ids):
+    lfn, real = world.write("BUFFER", "/exp/a"), Directory._permissions_of
+    world.path("BUFFER", lfn).chmod(0o644)
+    world.path("BUFFER", "/exp").chmod(folder_mode)
+    world.path("A", "/exp").mkdir(folder_mode)
+    monkeypatch.setattr(
+        Directory, "_permissions_of", lambda self, path: real(self, path)._replace(**ids if self.name == "A" else {})
+    )
+    world.define("t", packer=COPY)
+    world.run("t")
+    assert mode(world.path("A", lfn)) == 0o644 & (folder_mode | 0o600)
+
+
+def test_get_keeps_out_whom_the_folders_above_do(world):
+    (lfn,) = world.seed(1)
+    world.path("BUFFER", lfn).chmod(0o644)
+    world.path("BUFFER", "/exp").chmod(0o700)
+    world.cli("get", lfn, "/exp/raw", "--to", "out")
+    assert [mode(path) for path in (world.folder / "out").rglob("*.raw")] == [0o600, 0o600]
+
+
+def test_an_edit_in_the_moment_that_a_copy_gets_its_name_is_not_taken_for_the_copy(world, monkeypatch):
+    lfn, rename = world.write("BUFFER", "/exp/a", b"ours", modified=1), Directory._rename
+
+    def rename_and_edit(storage, draft, path):
+        rename(storage, draft, path)
+        world.write("A", lfn, b"edit")
+
+    monkeypatch.setattr(Directory, "_rename", rename_and_edit)
+    world.define("t")
+    world.run("t", code=1)
+    assert [world.path(se, lfn).read_bytes() for se in ("BUFFER", "A")] == [b"ours", b"edit"]

@@ -300,3 +300,11 @@ def test_destroy_takes_a_file_that_is_registered_after_its_refusal(world):
     world.cli("scan", "BUFFER")
     world.cli("retry", "z", "--all")
     assert (world.run("z")["status"], world.where(lfn)) == ("Completed", set())
+
+
+def test_destroy_compares_a_copy_that_a_scan_has_only_seen(world):
+    (lfn,) = world.fill(1)
+    world.cli("scan", "BUFFER", "--checksums")
+    _found_elsewhere(world, lfn)
+    destroy(world, [lfn])
+    assert (world.run("z", code=1)["inputs"], world.where(lfn)) == ({"Problematic": 1}, {"BUFFER", "A"})

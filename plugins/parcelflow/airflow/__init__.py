@@ -10,7 +10,8 @@ _MODULES = {
     "factory": ("load_dags", "check_dags"),
     "hook": ("ParcelflowHook",),
     "operators": ("FeedOperator", "PackOperator", "DispatchOperator", "TransferOperator"),
-    "closing": ("CloseOperator", "AlertOperator", "landed_asset", "completed_asset"),
+    "closing": ("CloseOperator", "landed_asset", "completed_asset"),
+    "notifying": ("AlertOperator",),
     "requests": ("StageOperator", "ReleaseOperator", "MarkOperator"),
     "sensors": ("PollSensor", "ReplicaSensor"),
 }

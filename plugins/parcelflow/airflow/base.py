@@ -6,10 +6,13 @@ from functools import cached_property
 from typing import Any
 
 from airflow.sdk import BaseOperator, Context, get_current_context
-from airflow.sdk.exceptions import AirflowFailException
+from airflow.sdk.api.client import ServerResponseError
+from airflow.sdk.exceptions import AirflowFailException, AirflowRuntimeError, DagRunTriggerException
 
 from parcelflow.airflow.hook import ParcelflowHook
+from parcelflow.model import clock
 from parcelflow.model.batching import collect_less_often
+from parcelflow.model.descriptors import Json
 from parcelflow.model.errors import ConfigError, UsageError
 from parcelflow.model.results import StepResult
 from parcelflow.service.project import Runtime
@@ -73,3 +76,28 @@ class TransformationOperator(ProjectOperator):
 def author(context: Context) -> str:
     run = context["dag_run"]
     return f"{getattr(run, 'triggering_user_name', None) or 'Airflow'} ({run.dag_id}, {run.run_id})"
+
+
+def another_run(dag_id: str, why: str, conf: dict[str, Json]) -> DagRunTriggerException:
+    """Return what a task raises to succeed and start a run."""
+    return DagRunTriggerException(
+        trigger_dag_id=dag_id,
+        dag_run_id=f"{why}__{clock.now().isoformat()}",
+        conf=conf,
+        logical_date=None,
+        reset_dag_run=False,
+        skip_when_already_exists=False,
+        wait_for_completion=False,
+        allowed_states=[],
+        failed_states=[],
+        poke_interval=0,
+        deferrable=False,
+    )
+
+
+def is_paused(context: Context, dag_id: str) -> bool | None:
+    """Return None if there is no such DAG, as when a YAML file is new or broken."""
+    try:
+        return context["ti"].get_dag(dag_id).is_paused
+    except (AirflowRuntimeError, ServerResponseError):  # the second is how `airflow dags test` says it
+        return None

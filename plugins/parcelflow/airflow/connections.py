@@ -22,6 +22,19 @@ def in_airflow(conn_id: str) -> Credentials:
         raise _missing(conn_id) from None
 
 
+def from_task(conn_id: str) -> Credentials:
+    """Look up a connection from a command that a task runs. In a process of its own, it cannot ask Airflow's API."""
+    try:
+        with _one_at_a_time:
+            return _credentials(BaseHook.get_connection(conn_id))
+    except AirflowNotFoundException:
+        variable = f'"AIRFLOW_CONN_{conn_id.upper()}": "{{{{ conn.{conn_id}.get_uri() }}}}"'
+        raise ConfigError(
+            f"a program that a task starts cannot read the connection {conn_id!r} from Airflow's database; "
+            f"give the task env={{{variable}}} and append_env=True"
+        ) from None
+
+
 def from_outside(conn_id: str) -> Credentials:
     """Look up a connection from the command line, where the Task SDK cannot see those in Airflow's database."""
     from airflow.models import Connection

@@ -1,13 +1,14 @@
 """The one door from Airflow to the store and the backend."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
-from airflow.sdk import BaseHook, conf
+from airflow.dag_processing.bundles.base import get_bundle_storage_root_path
+from airflow.sdk import BaseHook, conf, get_current_context
 
 from parcelflow.airflow.connections import in_airflow
 from parcelflow.model.descriptors import Json
@@ -36,12 +37,8 @@ class ParcelflowHook(BaseHook):
 
     @contextmanager
     def open(self, author: str = SYSTEM) -> Iterator[Runtime]:
-        executor = conf.get("core", "executor")
-        if self.project.uses_implicit_sqlite and not all("Local" in name for name in executor.split(",")):
-            raise ConfigError(
-                f"under {executor}, each host would keep an SQLite file of its own; "
-                f"set `database` in {self.project.installation_file}"
-            )
+        if self.project.uses_implicit_sqlite and (problem := _why_not_sqlite(self.project.folder)):
+            raise ConfigError(f"{problem}; set `database` in {self.project.installation_file}")
         with self.project.open(in_airflow, author) as runtime:
             yield runtime
 
@@ -58,10 +55,13 @@ class ParcelflowHook(BaseHook):
         missing_at: Names = (),
         fewer_than: int | None = None,
         state: str | None = None,
+        unprotected: bool = False,
     ) -> Iterator[dict[str, Json]]:
         """Yield what `parcelflow ls --urls --json` prints, one file at a time."""
         with self.open() as runtime:
-            wanted = browsing.conditions(runtime, _listed(at), _listed(missing_at), fewer_than, state)
+            wanted = browsing.conditions(
+                runtime, _listed(at), _listed(missing_at), fewer_than, state, unprotected=unprotected
+            )
             yield from map(asdict, browsing.ls(runtime, browsing.existing(runtime, directory), wanted, urls=True))
 
     def du(self, directory: str = "/") -> list[dict[str, Json]]:
@@ -86,6 +86,19 @@ class ParcelflowHook(BaseHook):
     def requests(self, transformation: str) -> list[dict[str, Json]]:
         with self.open() as runtime:
             return [*map(asdict, staging.requests(runtime, transformation))]
+
+
+def _why_not_sqlite(folder: Path) -> str | None:
+    executor = conf.get("core", "executor")
+    if not all("Local" in name for name in executor.split(",")):
+        return f"under {executor}, each host would keep an SQLite file of its own"
+    checkouts = [get_bundle_storage_root_path()]
+    with suppress(RuntimeError):  # this is no task
+        if (bundle := getattr(get_current_context()["ti"], "bundle_instance", None)) and bundle.supports_versioning:
+            checkouts.append(Path(bundle.path).parent)
+    if any(folder.resolve().is_relative_to(checkout.resolve()) for checkout in checkouts):
+        return "in a DAG bundle, each version would get an empty SQLite file of its own"
+    return None
 
 
 def _listed(names: Names) -> Sequence[str]:

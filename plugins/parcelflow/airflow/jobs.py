@@ -17,13 +17,13 @@ _ANYWHERE = "job"
 _NEED_NO_SITE = ("plan", "lost", "all_lost")  # a site that has lost its disk may have lost its worker too
 
 
-def jobs_dag(project: Project, paths: Mapping[str, Any]) -> DAG:
+def jobs_dag(project: Project, paths: Mapping[str, Any], defaults: Mapping[str, Any]) -> DAG:
     dag = DAG(
         JOBS,
         description="Plans, checks, scans and rulings that were ordered in the Parcelflow pages",
         tags={"parcelflow"},
         is_paused_upon_creation=False,
-        default_args={"owner": "parcelflow", "retries": 0},
+        default_args={"owner": "parcelflow", **defaults, "retries": 0},
         auto_register=False,
     )
     tasks = [JobOperator(task_id=_ANYWHERE, dag=dag, **paths)]

@@ -1,14 +1,15 @@
 """Feed, pack, dispatch and transfer as tasks. Each runs its step once."""
 
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from airflow.sdk import Context
-from airflow.sdk.api.client import ServerResponseError
-from airflow.sdk.exceptions import AirflowFailException, AirflowRuntimeError, AirflowSkipException
-from airflow.sdk.observability import stats
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
-from parcelflow.airflow.base import ProjectOperator, TransformationOperator
+from parcelflow.airflow.base import ProjectOperator, TransformationOperator, is_paused
+from parcelflow.airflow.notifying import send_gauges
 from parcelflow.health import judge
 from parcelflow.model.descriptors import Json
 from parcelflow.model.errors import UnavailableError, UsageError
@@ -16,12 +17,10 @@ from parcelflow.model.records import Round
 from parcelflow.model.units import counted, parse_moment
 from parcelflow.replicas import scrub
 from parcelflow.service.campaigns import moves
-from parcelflow.service.campaigns.status import status
 from parcelflow.service.project import Runtime
-from parcelflow.service.running import cycle, steps
+from parcelflow.service.running import cycle, monitoring, steps
 from parcelflow.service.running.housekeeping import keep_house
-from parcelflow.service.running.steps import round_for
-from parcelflow.tape import waits
+from parcelflow.service.running.steps import kind_for, round_for
 
 ROUNDS_ONLY = "rounds_only"
 """In the conf of a run that follows up a round, which must leave the bookmark alone too."""
@@ -36,15 +35,13 @@ class _OpeningOperator(TransformationOperator):
 
     def _skip_if_idle(self, runtime: Runtime, *, packed: bool) -> None:
         if self.skip_if_idle and steps.is_idle(runtime, self.transformation, packed=packed):
-            report = status(runtime, self.transformation)
-            for metric, value in waits.metrics(runtime, report.tape).items():  # `close`, which sends them, is skipped
-                stats.gauge(f"parcelflow.{self.transformation}.{metric}", value)
-            verdict = report.health
+            verdict = judge.of_transformation(runtime, transformation := runtime.transformation(self.transformation))
+            send_gauges(monitoring.of_transformation(runtime, transformation, verdict), self.transformation)
             raise AirflowSkipException(": ".join(filter(None, ("nothing can move now", verdict.state, verdict.cause))))
 
 
 class FeedOperator(_OpeningOperator):
-    """A backfill run feeds its day as a round. The run's `round`, `since`, `until` and `flush` are honoured."""
+    """A backfill run checks its day again. The parameters of the trigger form are honoured."""
 
     def execute(self, context: Context) -> dict[str, int]:
         name, options = self.transformation, run_options(context)
@@ -54,7 +51,7 @@ class FeedOperator(_OpeningOperator):
             round_ = round_of(context, runtime.definition(name).timezone)
             counts = self.tell(steps.feed(runtime, name, round_, rounds_only=bool(options.get(ROUNDS_ONLY))))
             for problem in steps.why_rounds_wait(runtime, name) if round_ else ():
-                raise AirflowFailException(f"{problem.cause}; {problem.remedy}. The round is kept, and then goes on")
+                raise AirflowFailException(f"{problem.cause}; {problem.remedy}. The check is kept, and then goes on")
             if options.get("flush") and runtime.transformation(name).may_work:
                 moves.make(runtime, name, "flush")
             self._skip_if_idle(runtime, packed=False)
@@ -103,10 +100,9 @@ class TransferOperator(TransformationOperator):
 class HousekeepingOperator(ProjectOperator):
     def execute(self, context: Context) -> dict[str, Json]:
         with self.runtime() as runtime:
-            judge.record_paused_dags(runtime, {name: _is_paused(context, name) for name in runtime.definitions.files})
+            paused = {name: bool(is_paused(context, name)) for name in runtime.definitions.files}
+            judge.record_paused_dags(runtime, paused)
             report = keep_house(runtime)
-            for metric, value in waits.metrics(runtime, waits.of_installation(runtime)).items():
-                stats.gauge(f"parcelflow.{self.dag_id}.{metric}", value)
         for name, holding in report.holding.items():
             self.log.info("%s still has %s in flight", name, counted(holding.parcels, "parcel"))
         for se, cause in report.ailing.items():
@@ -136,14 +132,6 @@ class ScrubOperator(ProjectOperator):
         return {"copies checked": result.files, "bytes checked": result.bytes, **result.faults}
 
 
-def _is_paused(context: Context, dag_id: str) -> bool:
-    """A transformation may have no DAG, because its YAML file is new or broken."""
-    try:
-        return context["ti"].get_dag(dag_id).is_paused
-    except (AirflowRuntimeError, ServerResponseError):  # the second is how `airflow dags test` says it
-        return False
-
-
 def run_options(context: Context) -> Mapping[str, Any]:
     return {**context.get("params", {}), **(context["dag_run"].conf or {})}
 
@@ -158,4 +146,7 @@ def round_of(context: Context, timezone: str) -> Round | None:
         since, until = (parse_moment(options[k], timezone) if options.get(k) else None for k in ("since", "until"))
     except ValueError as error:
         raise UsageError(str(error)) from None
-    return round_for(options.get("round") or (own_key if since or until else None), since, until)
+    if since and since == until:  # the form cannot refuse that, and it can only mean this one day
+        until = since.astimezone(ZoneInfo(timezone)) + timedelta(days=1)
+    kind = kind_for(**{option: bool(options.get(option)) for option in ("check_again", "damaged", "adopt")})
+    return round_for(options.get("round") or (own_key if since or until or kind else None), since, until, kind)

@@ -7,7 +7,7 @@ from typing import Any
 
 from airflow.sdk import Context
 
-from parcelflow.airflow.base import ProjectOperator, TransformationOperator
+from parcelflow.airflow.base import ProjectOperator, TransformationOperator, another_run, is_paused
 from parcelflow.model.errors import UsageError
 from parcelflow.model.units import parse_duration
 from parcelflow.service.campaigns import staging
@@ -22,7 +22,7 @@ Files = str | Sequence[str]
 class StageOperator(TransformationOperator):
     """Asks for `files`, or all `under` a directory, to be staged and held, until released or for `keep_for`.
 
-    Repeating an id changes nothing.
+    Repeating an id changes nothing. It starts a run of the staging DAG.
     """
 
     template_fields: Sequence[str] = ("files", "under", "request_id", *TransformationOperator.template_fields)
@@ -53,7 +53,13 @@ class StageOperator(TransformationOperator):
                 )
             else:
                 raise UsageError("say which files: give `files`, or else `under`")
-        return {} if count is None else {"files requested": count}
+        counts = {} if count is None else {"files requested": count}
+        # A task that is retried starts a run too, since its first try may have died before it could.
+        if (paused := is_paused(context, name)) is False:
+            context["ti"].xcom_push("return_value", counts)
+            raise another_run(name, "request", {})
+        self.log.warning("%s %s, so nothing is staged until it is run", name, "is paused" if paused else "has no DAG")
+        return counts
 
 
 class ReleaseOperator(TransformationOperator):

@@ -5,7 +5,6 @@ from typing import Any
 
 from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction, Timetable
 from airflow.timetables.trigger import CronTriggerTimetable, DeltaTriggerTimetable
-from airflow.utils.types import DagRunType
 from pendulum import DateTime
 
 
@@ -29,14 +28,6 @@ class CampaignTimetable(Timetable):
 
     def infer_manual_data_interval(self, *, run_after: DateTime) -> DataInterval:
         return DataInterval.exact(run_after)
-
-    def generate_run_id(
-        self, *, run_type: DagRunType, run_after: DateTime, data_interval: DataInterval | None, **extra: Any
-    ) -> str:
-        """Name a backfill's run after its day. Airflow would name it after the moment at which that day ends."""
-        if run_type == DagRunType.BACKFILL_JOB and data_interval:
-            return run_type.generate_run_id(suffix=self._midnight(data_interval.start).isoformat())
-        return super().generate_run_id(run_type=run_type, run_after=run_after, data_interval=data_interval, **extra)
 
     def next_dagrun_info(
         self, *, last_automated_data_interval: DataInterval | None, restriction: TimeRestriction
@@ -62,7 +53,9 @@ class CampaignTimetable(Timetable):
         if moment is None or (restriction.latest and self._midnight(moment) > restriction.latest):
             return None
         start = self._midnight(moment)
-        return DagRunInfo.interval(start.in_timezone("UTC"), self._midnight(start.add(days=1)).in_timezone("UTC"))
+        end = self._midnight(start.add(days=1))
+        day = DagRunInfo.interval(start.in_timezone("UTC"), end.in_timezone("UTC"))
+        return day._replace(run_after=end.subtract(seconds=1))  # Airflow names a backfill's run after this moment
 
     def _midnight(self, moment: DateTime) -> DateTime:
         return moment.in_timezone(self._timezone).start_of("day")

@@ -17,6 +17,7 @@ from parcelflow.service.running import steps
 
 _SHORTEST_DEFERRAL = 12.0
 """Airflow 3.3 fails a task that is queued again before its executor has seen it defer, which can take 9 seconds."""
+_BLIND_WAIT = 120.0
 
 
 class _Waiter(BaseTrigger):
@@ -38,7 +39,11 @@ class _Waiter(BaseTrigger):
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         await asyncio.sleep(_SHORTEST_DEFERRAL)
-        while time.time() < self._deadline and not await asyncio.to_thread(self._check):
+        has_project = await asyncio.to_thread(lambda: ParcelflowHook(**self._paths).project.installation_file.exists())
+        if not has_project:
+            self.log.warning("this triggerer does not have the project's files, so it leaves the looking to the task")
+            await asyncio.sleep(min(self._deadline - time.time(), max(self._interval, _BLIND_WAIT)))
+        while has_project and time.time() < self._deadline and not await asyncio.to_thread(self._check):
             await asyncio.sleep(self._interval)
         yield TriggerEvent({"deadline": self._deadline})
 

@@ -38,6 +38,7 @@ def ls(
         int | None, typer.Option(metavar="N", min=1, help="With fewer good copies than this.")
     ] = None,
     state: Annotated[str | None, typer.Option(metavar="S", help="With a copy in this state, such as lost.")] = None,
+    unprotected: Annotated[bool, typer.Option("--unprotected", help="That no maintained policy covers.")] = False,
     urls: Annotated[bool, typer.Option("--urls", help="Print the address of each file's best copy.")] = False,
     as_csv: AsCsv = False,
     as_json: AsJson = False,
@@ -47,7 +48,7 @@ def ls(
         raise UsageError("--csv goes with neither --json nor --urls")
     with opened() as runtime:
         name = browsing.existing(runtime, directory)
-        wanted = browsing.conditions(runtime, at or (), missing_at or (), fewer_than, state)
+        wanted = browsing.conditions(runtime, at or (), missing_at or (), fewer_than, state, unprotected=unprotected)
         files = takewhile(lambda _: not output.is_unheard(), browsing.ls(runtime, name, wanted, urls=urls))
         if as_json:
             output.stream_json(files)

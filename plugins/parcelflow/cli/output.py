@@ -16,7 +16,7 @@ from parcelflow.health.verdicts import DAG_PAUSED, WAITING, Cause
 from parcelflow.model.clock import show_time
 from parcelflow.model.descriptors import Json
 from parcelflow.model.records import Delta
-from parcelflow.model.statuses import LIVE_PARCELS, ParcelStatus
+from parcelflow.model.statuses import LIVE_PARCELS, ParcelStatus, Status
 from parcelflow.model.units import counted, show_seconds, show_size
 from parcelflow.service.campaigns.status import Movement, TransformationStatus
 from parcelflow.service.data.fetching import Unfetched
@@ -27,7 +27,8 @@ from parcelflow.tape.waits import TapeQueue
 
 _PIPE_WIDTH = 1000  # wide enough that no line is folded for grep
 _NUMBERS = {"Files", "Size", "Added", "Freed", "Count", "Free", "Landing", "Leaving", "Holds"}
-_NUMBERS |= {"Mean", "Half within", "95% within", "Longest", "Staged", "Lost", "Restored"}
+_NUMBERS |= {"Mean", "Half within", "95% within", "Longest", "Staged", "Lost", "Restored", "Freed later"}
+_WORDS = {"Assigned": "in parcels", "Unassigned": "waiting", "Problematic": "in quarantine", "NotProcessed": "skipped"}
 
 
 def show_json(value: Json) -> None:
@@ -104,24 +105,44 @@ def status(report: TransformationStatus) -> None:
     say(f"{report.name}: {report.status}" + (f" ({report.note})" if report.note else ""))
     health, files = report.health, report.files
     if not health.healthy or (
-        health.state in (DAG_PAUSED, WAITING) and health.cause not in {row.cause for row in report.waiting}
+        health.state in (DAG_PAUSED, WAITING, Status.CLEANED)
+        and health.cause not in {*(row.cause for row in report.waiting), *(row.cause for row in report.left_behind)}
     ):
         say(f"health:  {health.state.lower()}: {health.cause}")
         say(f"remedy:  {health.remedy}")
     for warning in report.warnings:
         say(f"warning: {warning}")
-    if files.checked_again:
-        restored = counted(files.copies_restored, "copy")
-        say(f"files:   {files.processed:,} of {files.fed:,} processed; {restored} restored by rounds")
-    say(f"inputs:  {tally(report.inputs)}")
+    restored = f"; {counted(files.copies_restored, 'copy')} restored" if files.copies_restored else ""
+    say(f"files:   {files.processed:,} of {files.fed:,} processed{rest(files.by_status)}{restored}")
     say(f"parcels: {tally(report.parcels)}")
     # The other final statuses hold what was asked for, not what happened. Only --json has them.
     rows = [row for row in report.storage if row.status in (*LIVE_PARCELS, ParcelStatus.DONE)]
-    table(["SE", "Parcels", "Added", "Freed"], [(row.se, row.status, *deltas(row)) for row in rows])
+    beside = {se: [count] for se, count in files.restored_at.items()}
+    table(
+        ["SE", "Parcels", "Added", "Freed", *["Of those added, restored"] * bool(beside)],
+        [(r.se, r.status, *deltas(r), *(beside.get(r.se, ()) if r.status == ParcelStatus.DONE else ())) for r in rows],
+    )
     links(report.links)
     tape(report.tape)
     causes("Waiting", report.waiting)
-    causes("In quarantine", [replace(row, remedy=quarantine_remedy(row)) for row in report.quarantine])
+    causes("In quarantine", [replace(row, remedy=quarantine_remedy(row, report.name)) for row in report.quarantine])
+    causes("Copies kept", report.kept)
+    for left in report.left_behind:
+        say()
+        say(f"Left behind since {show_time(left.since)}: {left.cause}")
+        say(f"  remedy: {left.remedy}")
+    unprotected(report.unprotected)
+
+
+def rest(by_status: Mapping[str, int]) -> str:
+    """Tell of the files that are not processed, to follow the count of those that are."""
+    return "".join(f", {by_status[status]:,} {word}" for status, word in _WORDS.items() if status in by_status)
+
+
+def unprotected(count: int | None) -> None:
+    if count:
+        say()
+        say(f"No policy covers {counted(count, 'file')} of the catalogue; `parcelflow ls --unprotected` lists them.")
 
 
 def stream_json(values: Iterable[Json]) -> None:

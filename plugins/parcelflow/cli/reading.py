@@ -1,5 +1,6 @@
 """Commands that only read."""
 
+from dataclasses import replace
 from itertools import takewhile
 from typing import Annotated
 
@@ -12,11 +13,13 @@ from parcelflow.model.clock import show_time
 from parcelflow.model.errors import UsageError
 from parcelflow.model.statuses import InputStatus
 from parcelflow.model.units import show_size
+from parcelflow.replicas import policies
 from parcelflow.service.campaigns import files as file_service
 from parcelflow.service.campaigns import staging
 from parcelflow.service.campaigns import status as status_service
 from parcelflow.service.campaigns.status import Brief
 from parcelflow.service.data.lists import as_line
+from parcelflow.service.project import Runtime
 from parcelflow.service.storage import space as space_service
 from parcelflow.service.storage.links import LinkStatus, links
 from parcelflow.tape import waits
@@ -31,25 +34,32 @@ def status(
     request: Annotated[str | None, typer.Option("--id", help="Say whether this staging request is ready.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Count inputs and parcels, and what they add to and free from each storage element."""
+    """Count files and parcels, and what they add to and free from each storage element."""
     with opened() as runtime:
         if request is not None:
             if not name:
                 raise UsageError("--id needs the name of the staging transformation")
             (show_json if as_json else _readiness)(staging.readiness(runtime, name, request))
         elif name:
-            (show_json if as_json else output.status)(status_service.status(runtime, name))
+            report, is_policy = status_service.status(runtime, name), status_service.find(runtime, name).is_policy
+            report = replace(report, unprotected=_unprotected(runtime) if is_policy else None)
+            (show_json if as_json else output.status)(report)
         else:
-            names = status_service.names(runtime)
+            names, count = status_service.names(runtime), _unprotected(runtime)
             if as_json:
-                return show_json([status_service.status(runtime, other) for other in names])
+                return show_json([replace(status_service.status(runtime, other), unprotected=count) for other in names])
             _overview(status_service.briefs(runtime, names), links(runtime))
             output.tape(waits.of_installation(runtime))
+            output.unprotected(count)
+
+
+def _unprotected(runtime: Runtime) -> int | None:
+    return count.files if (count := policies.count_unprotected(runtime)) else None
 
 
 def _overview(everyone: list[Brief], in_use: list[LinkStatus]) -> None:
-    rows = [(one.name, one.status, one.health.state, tally(one.inputs), one.health.cause) for one in everyone]
-    table(["Transformation", "Status", "Health", "Inputs", "Note"], rows)
+    rows = [(one.name, one.status, one.health.state, tally(one.files.by_status), one.health.cause) for one in everyone]
+    table(["Transformation", "Status", "Health", "Files by status", "Note"], rows)
     output.links(in_use)
 
 
@@ -60,7 +70,7 @@ def _readiness(request: staging.Readiness) -> None:
     state = "ready" if request.ready else "not ready"
     say(f"{request.id} is {state}: {request.staged:,} of {request.files:,} files staged")
     if request.lost:
-        say(f"{request.lost:,} lost since; stage the list again under a new id")
+        say(f"{request.lost:,} lost since; the next run stages them again")
     if request.expires:
         say(f"held until {show_time(request.expires)}")
     if quarantined := request.inputs.get(InputStatus.PROBLEMATIC):

@@ -8,6 +8,7 @@ from parcelflow.cli import output
 from parcelflow.cli.common import NEEDS_PERSON, AsJson, Name, app, moment, opened
 from parcelflow.cli.output import say, show_json, table, tally
 from parcelflow.model.errors import UsageError
+from parcelflow.model.records import Delta
 from parcelflow.model.results import StepResult
 from parcelflow.model.settings import unknown
 from parcelflow.model.statuses import Status
@@ -15,11 +16,11 @@ from parcelflow.service.campaigns.status import find, status
 from parcelflow.service.project import Edits, Project
 from parcelflow.service.running import cycle
 from parcelflow.service.running import plan as planning
-from parcelflow.service.running.steps import round_for
+from parcelflow.service.running.steps import kind_for, round_for
 
 PANEL = "Run"
 _WAYS_ON = {
-    Status.COMPLETED: "`--round KEY` feeds it again",
+    Status.COMPLETED: "`--check-again` looks at its files again",
     **dict.fromkeys((Status.ARCHIVED, Status.CLEANED), "to start again, give its YAML file a new name"),
 }
 
@@ -34,7 +35,14 @@ def plan(name: Name, as_json: AsJson = False) -> None:
     say(f"{name}: {tally(report.inputs) if report.inputs else 'nothing to pack'}")
     if +report.feeder:
         say(StepResult(feeder_counts=report.feeder).sentences()[0])
-    table(["SE", "Added", "Freed"], [(se, *output.deltas(delta)) for se, delta in report.storage.items()])
+    later = {se: [output.amount(*amount)] for se, amount in report.freed_later.items()}
+    table(
+        ["SE", "Added", "Freed", *["Freed later"] * bool(later)],
+        [
+            (se, *output.deltas(report.storage.get(se, Delta())), *later.get(se, ["-"] * bool(later)))
+            for se in sorted({*report.storage, *later})
+        ],
+    )
     table(["Route", "Files"], report.routes.most_common(20))
     output.causes("Would wait", report.waiting.values())
     output.causes("Would be refused", report.refused.values())
@@ -48,9 +56,16 @@ def plan(name: Name, as_json: AsJson = False) -> None:
 def run(
     name: Name,
     steps: Annotated[str | None, typer.Option(help=f"Run only these, once: {','.join(cycle.STEPS)}.")] = None,
-    key: Annotated[str | None, typer.Option("--round", help="Check finished files again, under this key.")] = None,
-    since: Annotated[str | None, typer.Option(help="A round of the files that appeared from this date.")] = None,
-    until: Annotated[str | None, typer.Option(help="A round of the files that appeared before this date.")] = None,
+    check_again: Annotated[
+        bool, typer.Option("--check-again", help="Look at the finished files, restore lost copies, feed missed files.")
+    ] = False,
+    damaged: Annotated[bool, typer.Option("--damaged", help="Check only the files whose goals are broken.")] = False,
+    since: Annotated[str | None, typer.Option(help="Check again the files that appeared from this date.")] = None,
+    until: Annotated[str | None, typer.Option(help="Check again the files that appeared before this date.")] = None,
+    key: Annotated[str | None, typer.Option("--round", help="Check again, unless this key has been used.")] = None,
+    adopt: Annotated[
+        bool, typer.Option("--adopt", help="A policy takes on the catalogued files that its folder and patterns match.")
+    ] = False,
 ) -> None:
     """Cycle without Airflow until nothing more can move now. Exits 1 unless the transformation is healthy."""
     chosen = [] if steps is None else [step.strip() for step in steps.split(",")]
@@ -58,9 +73,10 @@ def run(
         if step not in cycle.STEPS:
             raise UsageError(f"--steps: {unknown('step', step, cycle.STEPS)}")
     timezone = Project.find().definitions.load(name).timezone
-    round_ = round_for(key, moment("--since", since, timezone), moment("--until", until, timezone))
+    kind = kind_for(check_again=check_again, damaged=damaged, adopt=adopt)
+    round_ = round_for(key, moment("--since", since, timezone), moment("--until", until, timezone), kind)
     if round_ and chosen and "feed" not in chosen:
-        raise UsageError("a round starts in the feed step; add feed to --steps")
+        raise UsageError("checking again and adopting start in the feed step; add feed to --steps")
     total, edited = StepResult(), True
     while edited:
         with opened() as runtime:

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from parcelflow.airflow import outside
 from parcelflow.airflow.outside import resolve
 from parcelflow.cli.common import NEEDS_PERSON, USAGE, AsJson, app
 from parcelflow.cli.output import say, show_json, table
@@ -42,7 +43,8 @@ def validate(as_json: AsJson = False) -> None:
     """Check every YAML file, without touching storage or the database."""
     try:
         good, broken = (project := Project.find()).definitions.load_all()
-        broken = {**project.unsupported_elements(), **broken}
+        broken = {**project.unsupported_elements(), **outside.unusable_notifiers(project, good), **broken}
+        good = {name: definition for name, definition in good.items() if name not in broken}
     except ConfigError as error:
         good, broken = {}, {"installation": error}
     errors, warnings = {name: str(error) for name, error in broken.items()}, status.warnings(good)

@@ -12,6 +12,7 @@ from parcelflow.cli.common import NEEDS_PERSON, Element, ListFile, Name, app, op
 from parcelflow.cli.output import say
 from parcelflow.model import clock
 from parcelflow.model.errors import UsageError
+from parcelflow.model.reason_codes import how_to_restore
 from parcelflow.model.units import counted
 from parcelflow.replicas import rulings, scanning
 from parcelflow.service.campaigns import moves
@@ -116,7 +117,7 @@ def resolve(
     if result.condemned:
         say(
             f"this makes {counted(result.condemned, 'verified copy')} corrupt; "
-            "if that is a mistake, trust one of them before the next round"
+            "if that is a mistake, trust one of them before the files are checked again"
         )
     if result.retried:
         say(f"{counted(result.retried, 'input')} in quarantine will be tried again at the next run")
@@ -127,6 +128,6 @@ def resolve(
 
 def _broken_goals(files: Mapping[str, int]) -> list[str]:
     return [
-        f"{name} no longer meets its goals for {counted(count, 'file')}; a round (`run {name} --round KEY`) mends that"
+        f"{name} no longer meets its goals for {counted(count, 'file')}; {how_to_restore(name)}"
         for name, count in files.items()
     ]

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
 
+from parcelflow.config.notifiers import Notifying
 from parcelflow.config.registry import plugin_reader, provider
 from parcelflow.contracts.action import Action, FailurePolicy
 from parcelflow.contracts.feeder import Feeder
@@ -31,7 +32,7 @@ _WAITS: Any = ("wait_for_holds", "wait_for_dependants")
 _RETRY: Any = "retry"
 
 
-class AirflowSettings(Settings):
+class AirflowSettings(Notifying):
     pool: Text | None = None
     queue: Text | None = None
     retries: Annotated[int, Field(strict=True, ge=0)] = 2

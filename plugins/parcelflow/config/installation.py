@@ -11,6 +11,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
 from parcelflow.config.document import Document
+from parcelflow.config.notifiers import Notifying
 from parcelflow.config.registry import find_plugin, plugin_reader
 from parcelflow.contracts.backend import BackendSettings
 from parcelflow.contracts.catalogue import Catalogue
@@ -46,6 +47,7 @@ class Installation(Settings):
     groups: dict[Name, Annotated[tuple[str, ...], Listed, Field(min_length=1)]] = {}
     consumers: Annotated[tuple[Name, ...], Listed] = ()
     links: Annotated[tuple[Link, ...], Listed] = ()
+    airflow: Notifying = Notifying()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

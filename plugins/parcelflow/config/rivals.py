@@ -23,7 +23,7 @@ def rivalries(definitions: Mapping[str, Definition], involving: str | None = Non
             continue
         start = f"{name} copies to {', '.join(ses)}, where {other} frees"
         if copier.maintain:
-            yield Rivalry(name, other, f"{start}; what that frees is not restored, so {name} keeps less than it says")
+            yield Rivalry(name, other, f"{start}; {other} waits wherever {name} needs the copy")
         elif name < other and _passes_files_to(copier, freer) and _passes_files_to(freer, copier):
             yield Rivalry(name, other, f"{start}, and the other way round; files would go back and forth for ever")
 

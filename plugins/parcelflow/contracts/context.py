@@ -85,14 +85,17 @@ class Context(Protocol):
     def added_since(self, moment: datetime) -> dict[str, Amount]:
         """Return what the live and Done parcels packed since `moment` add to each storage element."""
 
-    def restored(self, since: datetime | None = None) -> dict[str, Amount]:
-        """Return what the transformation's rounds have added to each storage element. `since` is taken to the day."""
+    def replaced(self, since: datetime | None = None) -> dict[str, Amount]:
+        """Return the lost copies that the transformation has made up for, by SE. `since` is taken to the day."""
 
-    def freed_by_others(self, lfns: Collection[str]) -> dict[str, set[str]]:
-        """Return, for each LFN, the SEs at which other transformations that have taken it on free files.
+    def losses(self, lfns: Collection[str]) -> Mapping[str, Collection[str]]:
+        """Return, for each LFN, the SEs at which its copy has been found damaged or declared lost."""
 
-        An SE at which the file has lately been lost, after that, is left out.
-        """
+    def broken(self, lfns: Collection[str]) -> set[str]:
+        """Return those of the transformation's files whose goals are known not to hold any more."""
+
+    def others_free_at(self, ses: Collection[str]) -> bool:
+        """Say whether another transformation has freed any copy at these storage elements."""
 
     def staging_requests(self, of: str | None = None) -> list[StagingRequest]: ...
 

@@ -23,8 +23,8 @@ from parcelflow.model.descriptors import (
     canonical,
     without,
 )
-from parcelflow.model.errors import ConfigError
-from parcelflow.model.files import Sighting
+from parcelflow.model.errors import ConfigError, UsageError
+from parcelflow.model.files import File, Sighting
 from parcelflow.model.lfn import is_shown, lfn_problem, quoted
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
@@ -60,6 +60,14 @@ class Candidate(NamedTuple):
         )
 
 
+class Left(NamedTuple):
+    """Something that a pass has seen, and could not feed. After `stuck_after` of quiet, it needs a person."""
+
+    reason: Reason
+    quiet_since: datetime | None = None  # by default, since it was first left
+    goes_by_itself: bool = False  # it is only a matter of time, so it never needs a person
+
+
 @dataclass(frozen=True, slots=True)
 class Page:
     """Up to a few thousand candidates, committed together with the bookmark that follows them."""
@@ -72,6 +80,7 @@ class Page:
     counts: Mapping[str, int] = field(default_factory=dict)  # summed into the step's report
     notes: Sequence[str] = ()  # logged
     missed: Sequence[Reason] = ()  # what this pass could not see; each raises an alarm until a pass can
+    left: Sequence[Left] = ()
 
 
 class Feeder(Plugin):
@@ -92,6 +101,10 @@ class Feeder(Plugin):
     @abstractmethod
     def feed(self, context: Context, bookmark: Json, round_: Round | None) -> Iterator[Page]:
         """Yield what there is after `bookmark`, which is None at first. Any page may be the last one read."""
+
+    def adoptable(self, context: Context, after: str) -> Iterator[tuple[str, list[File]]]:
+        """Yield batches of the catalogued files beyond `after` that would have been its own, each with its last LFN."""
+        raise UsageError(f"the {self.type} feeder has no folder to adopt files from; check again instead")
 
     @property
     def closed(self) -> bool:

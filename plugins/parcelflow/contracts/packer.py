@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import ClassVar, NamedTuple
 
@@ -11,7 +11,8 @@ from parcelflow.contracts.feeder import Feeder
 from parcelflow.contracts.settings import Plugin
 from parcelflow.model.descriptors import Json
 from parcelflow.model.files import File, Sighting
-from parcelflow.model.reasons import Reason
+from parcelflow.model.needs import Need
+from parcelflow.model.reasons import NO_REASON, Reason
 from parcelflow.model.records import Amount, Delta, Input, Request, Round
 
 
@@ -23,6 +24,7 @@ class Space:
     free: int | None  # None: it has no capacity, and does not report its free space
     total: int | None
     leaving: int = 0  # bytes about to be freed
+    catalogued: int = 0  # bytes that count against its `capacity`, if it has one
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +41,8 @@ class Batch:
     feeder_on: bool
     flush: bool
     planning: bool = False  # for `plan`: ignore what only sets the pace
+    needs: Callable[[str], Sequence[Need]] = lambda lfn: ()  # of the other transformations' policies, for one file
+    unpacked: Amount = field(default_factory=Amount)  # all its inputs that are still to be packed, these included
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +66,7 @@ class DataParcel(NamedTuple):
     route: str = ""  # how its files travel, for `plan` to show
     keeps: Sequence[tuple[str, str]] = ()  # temporary (LFN, SE) copies that it relies on for good
     partial: bool = False  # it does only part of what its inputs need, so they are packed again afterwards
+    kept: Reason = NO_REASON  # why a parcel with no request leaves copies that it was to free
 
     @property
     def lfns(self) -> set[str]:
@@ -120,6 +125,8 @@ class Target:
 class Packer(Plugin):
     maintainable: ClassVar[bool] = False
     """Whether it suits `maintain`: it has `unmet_goals`, and meets them again when such a file comes round."""
+    overrides_policies: ClassVar[bool] = False
+    """Whether it may remove a copy that another transformation's policy needs."""
 
     @abstractmethod
     def pack(self, batch: Batch) -> Iterable[Proposal]:
@@ -146,6 +153,14 @@ class Packer(Plugin):
         """Yield the lines of `audit`, each with its input's LFN. A packer may override this to work in bulk."""
         if any(self.audit(context, inputs)):
             yield from ((input_.lfn, line) for input_ in inputs for line in self.audit(context, [input_]))
+
+    def needs(self, context: Context, lfns: Collection[str]) -> Mapping[str, Sequence[Need]]:
+        """Return the copies that its goals need for each file. Under `maintain`, nobody else may free those."""
+        return dict.fromkeys(lfns, tuple(Need((se,), 1) for se in self.copies_to()))
+
+    def troubles(self, batch: Batch) -> Iterable[Reason | Remember]:
+        """Yield why a person is needed, though it has freed all that it can. The batch has no inputs."""
+        return ()
 
     def sources_of(self, lfn: str) -> Iterable[str]:
         """Yield the LFNs of the inputs from which the packer would make this file."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from parcelflow.core.steps import recheck
 from parcelflow.database import counters, inputs, plugin_state, transformations
 from parcelflow.database.tx import Tx
+from parcelflow.health import announcements
 from parcelflow.model.batching import batched
 from parcelflow.model.clock import Id
 from parcelflow.model.reason_codes import Why
@@ -85,7 +86,7 @@ def _select(runtime: Runtime, tid: Id, selection: Selection, statuses: list[Inpu
 
 
 def _move(tx: Tx, tid: Id, some: list[Input], status: InputStatus, author: str) -> int:
-    transformations.lock(tx, tid)
+    transformation = transformations.lock(tx, tid)
     read = {input_.id: input_.status for input_ in some}
     current = [i for i in inputs.for_lfns(tx, tid, {i.lfn for i in some}) if read.get(i.id) is i.status]
     if not current:
@@ -95,16 +96,10 @@ def _move(tx: Tx, tid: Id, some: list[Input], status: InputStatus, author: str) 
     else:
         inputs.move(tx, tid, current, status, reason=Why.SKIPPED(author=author))
         transformations.mark_work(tx, tid)
-    _note_released(tx, tid, sum(input_.status is InputStatus.PROBLEMATIC for input_ in current))
+        if any(input_.refused for input_ in current):
+            recheck.look_for_new_names(tx, transformation)
+    released = (inputs.lane_of(i.status, i.reason).cause for i in current if i.status is InputStatus.PROBLEMATIC)
+    announcements.note_released(tx, transformation.name, released)
     verb = "retried" if status is InputStatus.UNASSIGNED else "skipped"
     transformations.log(tx, tid, f"{verb} {counted(len(current), 'input')}, starting with {current[0].lfn}", author)
     return len(current)
-
-
-def _note_released(tx: Tx, tid: Id, count: int) -> None:
-    """Note that inputs have left the quarantine, so that a person is told again if as many come back."""
-    before = plugin_state.recall(tx, tid, [plugin_state.ANNOUNCED]).get(plugin_state.ANNOUNCED)
-    if before and before["quarantined"]:
-        plugin_state.remember(
-            tx, tid, {plugin_state.ANNOUNCED: before | {"quarantined": max(before["quarantined"] - count, 0)}}
-        )

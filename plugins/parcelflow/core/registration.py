@@ -14,7 +14,7 @@ from parcelflow.model.clock import Id
 from parcelflow.model.errors import ConfigError
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
-from parcelflow.model.records import Round, Transformation
+from parcelflow.model.records import Round, RoundKind, Transformation
 from parcelflow.model.statuses import CANCELLED, MOVES, SUCCEEDED, WORKING, FeederStatus, InputStatus, Status
 from parcelflow.model.units import counted
 from parcelflow.receipts import versions
@@ -61,9 +61,9 @@ def _has_new_goals(runtime: Runtime, known: Transformation, definition: Definiti
 
 
 def _warn_of_finished_files(runtime: Runtime, transformation: Transformation) -> None:
-    if finished := runtime.db.read(counters.census, transformation.id).inputs(InputStatus.PROCESSED).files:
+    if finished := runtime.db.read(counters.census, transformation.id).files(InputStatus.PROCESSED).files:
         log.warning(
-            "the edit to the packer does not reach the %s that %s has finished; a round (`--round KEY`) applies it",
+            "the edit to the packer does not reach the %s that %s has finished; `--check-again` applies it",
             counted(finished, "file"),
             transformation.name,
         )
@@ -101,9 +101,9 @@ def _bring_all_round(tx: Tx, transformation: Transformation) -> None:
             return
         actions.clear(tx, tid, Status.FINALIZING)
         transformations.move(tx, transformation, Status.ACTIVE)
-    if counters.census(tx, tid).inputs(InputStatus.PROCESSED, InputStatus.ASSIGNED).files:
-        rounds.start(tx, tid, Round(f"goals-{clock.new_id().hex()}", by_policy=True))
-        transformations.log(tx, tid, "all its files come round again, to meet the goals as they are now")
+    if counters.census(tx, tid).inputs(InputStatus.PROCESSED).files:
+        rounds.start(tx, tid, Round(f"goals-{clock.new_id().hex()}", kind=RoundKind.GOALS))
+        transformations.log(tx, tid, "all its files are checked again, to meet the goals as they are now")
 
 
 def with_new_feeder(transformation: Transformation) -> Transformation:

@@ -9,6 +9,7 @@ from parcelflow.health import alarms
 from parcelflow.model import clock
 from parcelflow.model.records import Transformation
 from parcelflow.model.statuses import BLOCKED_TWIN, FeederStatus, ParcelStatus, Status
+from parcelflow.replicas import policies
 from parcelflow.runtime import Runtime
 
 PATIENCE = timedelta(minutes=2)
@@ -38,8 +39,11 @@ def remaining_work(runtime: Runtime, name: str, *, rounds_only: bool = False) ->
     active = transformation.status is Status.ACTIVE
     in_round = bool(runtime.db.read(rounds.unfinished, transformation.id))
     round_waits = in_round and any(a.step == alarms.ROUNDS for a in runtime.db.read(alarms.of_steps, transformation.id))
+    comparisons = runtime.db.read(policies.comparisons, [transformation.id] if transformation.is_policy else [])
     feeding = active and (
-        (in_round and not round_waits) or (transformation.feeder is FeederStatus.BUSY and not rounds_only)
+        (in_round and not round_waits)
+        or (transformation.feeder is FeederStatus.BUSY and not rounds_only)
+        or any(comparison.is_catching_up for comparison in comparisons.values())
     )
     if active:
         drained = not in_round and census.all_final and not transformation.is_open_ended

@@ -26,7 +26,7 @@ from parcelflow.model.reasons import MARK
 from parcelflow.model.records import Amount, Delta
 from parcelflow.model.statuses import INPUT_MOVES, LIVE_PARCELS, InputStatus, ParcelStatus
 
-INPUT, PARCEL = "Input", "Parcel"
+INPUT, PARCEL, SUPERSEDED = "Input", "Parcel", "Superseded"
 
 
 def _recount_rows(tid: Id) -> Sequence[Query]:
@@ -37,6 +37,10 @@ def _recount_rows(tid: Id) -> Sequence[Query]:
         sa.select(i.TransformationID, sa.literal_column(f"'{INPUT}'"), *lane, count, sa.func.sum(i.LFNSize))
         .where(i.TransformationID == tid)
         .group_by(i.TransformationID, *lane),
+        sa.select(i.TransformationID, sa.literal_column(f"'{SUPERSEDED}'"), i.Status, blank, blank.label("b"))
+        .add_columns(count, sa.func.sum(i.LFNSize))
+        .where(i.TransformationID == tid, i.Superseded)
+        .group_by(i.TransformationID, i.Status),
         sa.select(p.TransformationID, sa.literal_column(f"'{PARCEL}'"), p.Status, blank, blank.label("b"), count, zero)
         .where(p.TransformationID == tid)
         .group_by(p.TransformationID, p.Status),
@@ -86,6 +90,16 @@ class Census(NamedTuple):
 
     lanes: dict[Lane, Amount]
     parcels: dict[ParcelStatus, int]
+    superseded: dict[InputStatus, Amount]
+
+    def files(self, *statuses: InputStatus) -> Amount:
+        """Count each file once, under the status of its latest input."""
+        earlier = [self.superseded[status] for status in statuses if status in self.superseded]
+        return self.inputs(*statuses).minus(Amount(*map(sum, zip(*earlier, strict=True))))
+
+    @property
+    def files_by_status(self) -> dict[str, int]:
+        return {status.value: files for status in InputStatus if (files := self.files(status).files)}
 
     def inputs(self, *statuses: InputStatus) -> Amount:
         amounts = [amount for lane, amount in self.lanes.items() if lane.status in statuses]
@@ -121,10 +135,12 @@ class Census(NamedTuple):
 
 
 def censuses(tx: Tx, tid: Id | None = None) -> dict[Id, Census]:
-    found: dict[Id, Census] = defaultdict(lambda: Census({}, {}))
+    found: dict[Id, Census] = defaultdict(lambda: Census({}, {}, {}))
     for (owner, entity, status, cause, ses), (count, size) in TransformationCounters.read(tx, tid).items():
         if entity == INPUT:
             found[owner].lanes[Lane(InputStatus(status), cause, ses)] = Amount(count, size)
+        elif entity == SUPERSEDED:
+            found[owner].superseded[InputStatus(status)] = Amount(count, size)
         else:
             found[owner].parcels[ParcelStatus(status)] = count
     return found

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cache, lru_cache
 from operator import itemgetter
@@ -11,16 +11,16 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from parcelflow.contracts.feeder import Candidate
-from parcelflow.database import receipts, rounds
+from parcelflow.database import receipts
 from parcelflow.database.bulk import IsIn
-from parcelflow.database.counters import FRESH, INPUT, Lane, TransformationCounters
-from parcelflow.database.schema import CAUSE_BYTES, ID, SES_BYTES, Inputs, ParcelInputs
+from parcelflow.database.counters import FRESH, INPUT, SUPERSEDED, Lane, TransformationCounters
+from parcelflow.database.schema import CAUSE_BYTES, ID, SES_BYTES, Inputs, ParcelInputs, Transformations
 from parcelflow.database.tx import Tx
 from parcelflow.database.types import storable
 from parcelflow.model import clock
 from parcelflow.model.batching import BATCH, batched
 from parcelflow.model.clock import EPOCH, Id
-from parcelflow.model.descriptors import Descriptor, identity, is_from_round
+from parcelflow.model.descriptors import Descriptor, identity
 from parcelflow.model.reason_codes import load
 from parcelflow.model.reasons import NO_REASON, Reason
 from parcelflow.model.records import ORDINARY, URGENT, Input
@@ -31,7 +31,7 @@ _STATUS = {status.value: status for status in InputStatus}
 _COLUMNS = (
     _i.InputID, _i.LFN, _i.LFNSize, sa.type_coerce(_i.Descriptor, sa.Text), _i.Status, _i.ErrorCount,
     _i.Cause, _i.Detail, _i.Remedy, _i.StorageElements, _i.Appeared, _i.Since, _i.Due, _i.Checksum, _i.Refused,
-    _i.SHA256, _i.MD5, _i.Priority,
+    _i.SHA256, _i.MD5, _i.Priority, _i.Superseded,
 )  # fmt: skip
 _WITHOUT_TURN = sa.case((_i.Priority == URGENT, URGENT), else_=ORDINARY)
 _ORDER = (_i.Priority, _i.Due, _i.InputID)
@@ -54,17 +54,18 @@ class Member(NamedTuple):
     id: Id
     lfn: str
     size: int
+    superseded: bool
     status: InputStatus = InputStatus.ASSIGNED
     reason: Reason = NO_REASON
 
 
 def _record(row: Sequence[Any], parse: Callable[[str], Descriptor]) -> Input:
     id_, lfn, size, descriptor, status, errors, cause, detail, remedy, ses, *rest = row
-    appeared, since, due, checksum, refused, sha256, md5, priority = rest
+    appeared, since, due, checksum, refused, sha256, md5, priority, superseded = rest
     reason = _reason(cause, detail, remedy, ses) if cause or detail else NO_REASON
     return Input(
         id_, lfn, size, parse(descriptor), _STATUS[status], errors, reason, appeared, since, due, checksum,
-        bool(refused), sha256, md5, priority,
+        bool(refused), sha256, md5, priority, bool(superseded),
     )  # fmt: skip
 
 
@@ -105,10 +106,20 @@ def _explanation(lane: Lane, reason: Reason) -> dict[str, str]:
     }
 
 
-def _count(tx: Tx, tid: Id, lane: Lane, sizes: Sequence[int], sign: int) -> None:
-    TransformationCounters.add(
-        tx, (tid, INPUT, lane.status.value, lane.cause, lane.ses), (len(sizes), sum(sizes)), sign
-    )
+def _count(tx: Tx, tid: Id, lane: Lane, sizes: Sequence[int], sign: int, *, superseded: bool = False) -> None:
+    key = tid, INPUT, lane.status.value, lane.cause, lane.ses
+    TransformationCounters.add(tx, key, (len(sizes), sum(sizes)), sign)
+    if superseded:
+        _count_superseded(tx, tid, lane.status, sizes, sign)
+
+
+def _count_superseded(tx: Tx, tid: Id, status: InputStatus, sizes: Sequence[int], sign: int) -> None:
+    TransformationCounters.add(tx, (tid, SUPERSEDED, status.value, "", ""), (len(sizes), sum(sizes)), sign)
+
+
+def _filter(condition: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+    """Hide a condition from the planner, which would otherwise leave the index that the other conditions suit."""
+    return sa.case((condition, 1), else_=0) == 1
 
 
 def head(tx: Tx, tid: Id, lane: Lane, limit: int = BATCH, after: Input | None = None) -> list[Input]:
@@ -153,10 +164,26 @@ def page(tx: Tx, tid: Id, after: Id = b"") -> list[Input]:
     return _select(tx, tid, _i.InputID > after, order=[_i.InputID], limit=BATCH)
 
 
-def for_lfns(tx: Tx, tid: Id, lfns: Iterable[str]) -> list[Input]:
-    likely = (some for some in batched(lfns) if tx.may_have(_i.LFN, some, _i.TransformationID == tid))
-    found = [input_ for some in likely for input_ in _select(tx, tid, IsIn(_i.LFN, some))]
+def for_lfns(tx: Tx, tid: Id, lfns: Iterable[str], *where: sa.ColumnElement[bool]) -> list[Input]:
+    found = [input_ for some in _likely(tx, tid, lfns) for input_ in _select(tx, tid, IsIn(_i.LFN, some), *where)]
     return sorted(found, key=lambda input_: input_.id)
+
+
+def latest(tx: Tx, tid: Id, lfns: Iterable[str]) -> list[Input]:
+    """Return the one input that stands for each of these files."""
+    return for_lfns(tx, tid, lfns, ~_i.Superseded)
+
+
+def _likely(tx: Tx, tid: Id, lfns: Iterable[str]) -> Iterator[Sequence[str]]:
+    return (some for some in batched(lfns) if tx.may_have(_i.LFN, some, _i.TransformationID == tid))
+
+
+def spans(tx: Tx, tids: Collection[Id]) -> dict[Id, tuple[str, str]]:
+    """Return the first and the last LFN of each of these transformations that has inputs."""
+    tid = Transformations.c.TransformationID
+    own = sa.select(_i.LFN).where(_i.TransformationID == tid).limit(1)
+    query = sa.select(tid, own.order_by(_i.LFN).scalar_subquery(), own.order_by(_i.LFN.desc()).scalar_subquery())
+    return {id_: (first, last) for id_, first, last in tx.execute(query.where(IsIn(tid, tids))) if first}
 
 
 def any_unfinished(tx: Tx, tid: Id, name: str, *, besides: str) -> bool:
@@ -164,8 +191,7 @@ def any_unfinished(tx: Tx, tid: Id, name: str, *, besides: str) -> bool:
     lfn: sa.ColumnElement[str] = _i.LFN
     named = (lfn > name) & (lfn < f"{name[:-1]}0") if name.endswith("/") else lfn == name  # "0" follows "/"
     is_open = _i.Status.in_([status.value for status in InputStatus if not INPUT_MOVES.is_final(status)])
-    # Hiding the status from the planner keeps it on the index of LFNs.
-    where = _i.TransformationID == tid, named, lfn != besides, sa.case((is_open, 1), else_=0) == 1
+    where = _i.TransformationID == tid, named, lfn != besides, _filter(is_open)
     return tx.execute(sa.select(_i.InputID).where(*where).limit(1)).first() is not None
 
 
@@ -177,12 +203,12 @@ def of_file(tx: Tx, tids: Collection[Id], lfn: str) -> list[tuple[Id, Input]]:
 
 def members(tx: Tx, tid: Id, parcel_ids: Collection[Id]) -> dict[Id, list[Member]]:
     link, found = ParcelInputs.c, {parcel_id: list[Member]() for parcel_id in parcel_ids}
-    query = sa.select(link.ParcelID, _i.InputID, _i.LFN, _i.LFNSize)
+    query = sa.select(link.ParcelID, _i.InputID, _i.LFN, _i.LFNSize, _i.Superseded)
     query = query.join_from(ParcelInputs, Inputs, (_i.TransformationID == tid) & (_i.InputID == link.InputID))
     query = query.prefix_with("STRAIGHT_JOIN", dialect="mysql")  # stale statistics must not make it walk the inputs
     query = query.where(link.TransformationID == tid, IsIn(link.ParcelID, parcel_ids))
-    for parcel_id, id_, lfn, size in tx.execute(query).all():
-        found[parcel_id].append(Member(id_, lfn, size))
+    for parcel_id, id_, lfn, size, superseded in tx.execute(query).all():
+        found[parcel_id].append(Member(id_, lfn, size, superseded))
     return found
 
 
@@ -199,16 +225,15 @@ def unknown(
     apart, or editing a pattern would feed every file again.
     """
     new = {identity(candidate): candidate for candidate in candidates}
-    names: set[str] = set()
-    for some in batched({candidate.lfn for candidate in candidates}):
-        if tx.may_have(_i.LFN, some, _i.TransformationID == tid):
-            query = sa.select(_i.LFN, _i.InputHash).where(_i.TransformationID == tid, IsIn(_i.LFN, some))
-            for lfn, digest in tx.execute(query).all():
-                names.add(lfn)
-                new.pop(digest, None)
-    if namesakes := for_lfns(tx, tid, {candidate.lfn for candidate in new.values() if candidate.lfn in names}):
+    for some in batched([*new]):
+        lfns = {new[digest].lfn for digest in some}
+        if tx.may_have(_i.LFN, lfns, _i.TransformationID == tid):
+            query = sa.select(_i.InputHash).where(_i.TransformationID == tid, IsIn(_i.LFN, lfns))
+            for digest in tx.execute(query.where(_filter(IsIn(_i.InputHash, some)))).scalars().all():
+                del new[digest]
+    if described and (namesakes := for_lfns(tx, tid, {candidate.lfn for candidate in new.values()})):
         known = {identity(input_, described) for input_ in namesakes}
-        return {digest: c for digest, c in new.items() if c.lfn not in names or identity(c, described) not in known}
+        return {digest: candidate for digest, candidate in new.items() if identity(candidate, described) not in known}
     return new
 
 
@@ -219,20 +244,30 @@ def add(
     new = unknown(tx, tid, candidates, described)
     if not new:
         return []
-    latest = sa.select(_i.InputID).where(_i.TransformationID == tid).order_by(_i.InputID.desc()).limit(1)
-    ids = clock.new_ids(len(new), after=tx.execute(latest).scalar())
-    by_lane: dict[Lane, list[tuple[Any, ...]]] = defaultdict(list)
+    newest = sa.select(_i.InputID).where(_i.TransformationID == tid).order_by(_i.InputID.desc()).limit(1)
+    ids = clock.new_ids(len(new), after=tx.execute(newest).scalar())
+    last = {candidate.lfn: digest for digest, candidate in new.items()}
+    _supersede(tx, tid, latest(tx, tid, last))
+    by_lane: dict[tuple[Lane, bool], list[tuple[Any, ...]]] = defaultdict(list)
     for id_, (digest, (lfn, size, appeared, descriptor, problem, *checksums)) in zip(ids, new.items(), strict=True):
         lane = lane_of(InputStatus.PROBLEMATIC, problem) if problem else FRESH
         words = itemgetter("Detail", "Remedy")(_explanation(lane, problem)) if problem else ("", "")
-        by_lane[lane].append((id_, digest, lfn, size, descriptor, appeared, *checksums, *words))
-    for lane, rows in by_lane.items():
+        by_lane[lane, last[lfn] != digest].append((id_, digest, lfn, size, descriptor, appeared, *checksums, *words))
+    for (lane, superseded), rows in by_lane.items():
         own = dict(zip(_FED, zip(*rows, strict=True), strict=True))
         fresh = {"Status": lane.status.value, "ErrorCount": 0, "Since": clock.now(), "Due": EPOCH, "Receipt": 0}
         shared = {"Cause": lane.cause, "StorageElements": lane.ses, "Refused": lane != FRESH, "Priority": priority}
-        tx.insert_columns(Inputs, own, TransformationID=tid, **fresh, **shared)
-        _count(tx, tid, lane, own["LFNSize"], +1)
+        tx.insert_columns(Inputs, own, TransformationID=tid, Superseded=superseded, **fresh, **shared)
+        _count(tx, tid, lane, own["LFNSize"], +1, superseded=superseded)
     return list(new.values())
+
+
+def _supersede(tx: Tx, tid: Id, earlier: Sequence[Input]) -> None:
+    for some in batched(earlier):
+        chosen = _i.TransformationID == tid, IsIn(_i.InputID, [input_.id for input_ in some])
+        tx.execute(Inputs.update().where(*chosen).values(Superseded=True))
+    for input_ in earlier:
+        _count_superseded(tx, tid, input_.status, [input_.size], +1)
 
 
 def describe(tx: Tx, tid: Id, changed: Sequence[Input]) -> None:
@@ -250,14 +285,12 @@ def describe(tx: Tx, tid: Id, changed: Sequence[Input]) -> None:
 def resize(tx: Tx, tid: Id, sizes: Mapping[Id, int]) -> None:
     """Correct the sizes of inputs, and the counters with them."""
     current = by_id(tx, tid, sizes)
-    repeats = [sizes[id_] - input_.size for id_, input_ in current.items() if is_from_round(input_)]
-    rounds.count(tx, tid, grown=sum(repeats))
     update = Inputs.update().where(_i.TransformationID == tid, _i.InputID == sa.bindparam("id", type_=ID))
     tx.execute(update, [{"id": id_, "LFNSize": size} for id_, size in sizes.items()])
     for id_, input_ in current.items():
         lane = lane_of(input_.status, input_.reason)
-        _count(tx, tid, lane, [input_.size], -1)
-        _count(tx, tid, lane, [sizes[id_]], +1)
+        _count(tx, tid, lane, [input_.size], -1, superseded=input_.superseded)
+        _count(tx, tid, lane, [sizes[id_]], +1, superseded=input_.superseded)
 
 
 def move(
@@ -280,8 +313,8 @@ def move(
         values["ErrorCount"] = 0 if reset_errors else _i.ErrorCount + 1
     lanes = defaultdict(list)
     for input_ in inputs:
-        lanes[input_.status, input_.reason.key, input_.reason.ses].append(input_)
-    for (status, cause, ses), alike in lanes.items():
+        lanes[input_.status, input_.reason.key, input_.reason.ses, input_.superseded].append(input_)
+    for (status, cause, ses, superseded), alike in lanes.items():
         old = lane_of(status, Reason(cause, ses=ses))
         INPUT_MOVES.check(old.status, *path)
         update = Inputs.update().values(values if old[:2] == new[:2] else values | {"Since": clock.now()})
@@ -289,12 +322,11 @@ def move(
             update = update.values(_explanation(new, reason))
         for some in batched(alike):
             chosen = IsIn(_i.InputID, [input_.id for input_ in some])
-            # Hiding the status from the planner keeps it on the primary key: a lane may hold millions.
-            guard = sa.case((sa.and_(*_in_lane(old)), 1), else_=0) == 1
+            guard = _filter(sa.and_(*_in_lane(old), _i.Superseded == superseded))
             tx.expect(len(some), update.where(_i.TransformationID == tid, chosen, guard))
         sizes = [input_.size for input_ in alike]
-        _count(tx, tid, old, sizes, -1)
-        _count(tx, tid, new, sizes, +1)
+        _count(tx, tid, old, sizes, -1, superseded=superseded)
+        _count(tx, tid, new, sizes, +1, superseded=superseded)
 
 
 def set_priorities(tx: Tx, tid: Id, priorities: Mapping[Id, int]) -> None:
@@ -303,20 +335,28 @@ def set_priorities(tx: Tx, tid: Id, priorities: Mapping[Id, int]) -> None:
         tx.execute(update, [{"id": id_, "Priority": priority} for id_, priority in priorities.items()])
 
 
-def wake(tx: Tx, tid: Id, lfns: Iterable[str]) -> int:
-    """Make the waiting inputs for these files due at once."""
-    waiting = [input_.id for input_ in for_lfns(tx, tid, lfns) if input_.status is InputStatus.UNASSIGNED]
-    update = Inputs.update().values(Due=EPOCH, Priority=_WITHOUT_TURN)
-    for some in batched(waiting):
-        tx.execute(update.where(_i.TransformationID == tid, IsIn(_i.InputID, some)))
-    return len(waiting)
+def wake(tx: Tx, tid: Id, lfns: Iterable[str]) -> bool:
+    """Make the waiting inputs for these files due at once, and say whether there are any."""
+    is_waiting, found = _i.Status == InputStatus.UNASSIGNED.value, False
+    is_asleep = (_i.Due != EPOCH) | (_i.Priority > ORDINARY)
+    for some in _likely(tx, tid, lfns):
+        own = _i.TransformationID == tid, IsIn(_i.LFN, some)
+        if tx.execute(sa.select(_i.InputID).where(*own, _filter(is_waiting)).limit(1)).first():
+            asleep = Inputs.update().where(*own, _filter(is_waiting & is_asleep))
+            tx.execute(asleep.values(Due=EPOCH, Priority=_WITHOUT_TURN))
+            found = True
+    return found
 
 
 def purge(tx: Tx, tid: Id) -> int:
     doomed = page(tx, tid)
+    receipts.keep_pointers(tx, tid, [input_.id for input_ in doomed])
+    delete(tx, tid, doomed)
+    return len(doomed)
+
+
+def delete(tx: Tx, tid: Id, doomed: Sequence[Input]) -> None:
     ids = [input_.id for input_ in doomed]
-    receipts.keep_pointers(tx, tid, ids)
     tx.expect(len(doomed), Inputs.delete().where(_i.TransformationID == tid, IsIn(_i.InputID, ids)))
     for input_ in doomed:
-        _count(tx, tid, lane_of(input_.status, input_.reason), [input_.size], -1)
-    return len(doomed)
+        _count(tx, tid, lane_of(input_.status, input_.reason), [input_.size], -1, superseded=input_.superseded)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from parcelflow.database.bulk import IsIn
-from parcelflow.database.schema import Losses
+from parcelflow.database.schema import DamagedCopies, Losses, UnmetGoals
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
 from parcelflow.model.batching import BATCH, batched
@@ -40,12 +40,13 @@ def count_unconfirmed(tx: Tx, se: str, since: datetime) -> int:
     return int(tx.execute(query).scalar_one())
 
 
-def dates(tx: Tx, lfns: Collection[str]) -> dict[tuple[str, str], datetime]:
+def dates(tx: Tx, lfns: Collection[str]) -> dict[str, dict[str, datetime]]:
     """Return when each of these files' copies was found damaged or declared lost, by LFN and storage element."""
-    if not tx.may_have(_l.LFN, lfns):
-        return {}
-    query = sa.select(_l.LFN, _l.StorageElement, _l.At)
-    return {(lfn, se): at for some in batched(lfns) for lfn, se, at in tx.execute(query.where(IsIn(_l.LFN, some)))}
+    query, found = sa.select(_l.LFN, _l.StorageElement, _l.At), dict[str, dict[str, datetime]]()
+    for some in batched(lfns) if tx.may_have(_l.LFN, lfns) else ():
+        for lfn, se, at in tx.execute(query.where(IsIn(_l.LFN, some))):
+            found.setdefault(lfn, {})[se] = at
+    return found
 
 
 def unlogged(tx: Tx) -> list[Loss]:
@@ -58,7 +59,10 @@ def mark_logged(tx: Tx, se: str, lfns: Collection[str]) -> None:
 
 
 def expire(tx: Tx, before: datetime) -> None:
-    tx.execute(Losses.delete().where(_l.At < before, _l.Logged))
+    """Forget the old losses, except those that may still be made up for."""
+    is_damaged = sa.exists().where(DamagedCopies.c.StorageElement == _l.StorageElement, DamagedCopies.c.LFN == _l.LFN)
+    is_unmet = sa.exists().where(UnmetGoals.c.LFN == _l.LFN)
+    tx.execute(Losses.delete().where(_l.At < before, _l.Logged, ~is_damaged, ~is_unmet))
 
 
 def _forget(tx: Tx, se: str, lfns: Collection[str]) -> None:

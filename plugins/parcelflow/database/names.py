@@ -5,18 +5,20 @@ bounded number of names.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
+from parcelflow.database.bulk import IsIn
 from parcelflow.database.connection import Database
 from parcelflow.database.schema import LFN, Files, Inputs, Replicas
 from parcelflow.database.tx import Tx
 from parcelflow.model.clock import Id
 from parcelflow.model.files import ReplicaState
-from parcelflow.model.lfn import child_towards, is_under, subdirectory_of
+from parcelflow.model.lfn import TEMPORARY_PREFIX, child_towards, is_under, subdirectory_of
 from parcelflow.model.records import Amount, Matches
+from parcelflow.model.statuses import InputStatus
 
 _NAMES_AT_ONCE = 200
 _SUMMED_AT_ONCE = 10_000
@@ -80,6 +82,19 @@ def _first_part(tx: Tx, top: str) -> sa.ColumnElement[Any]:
     in_bytes = tx.dialect in ("mysql", "mariadb")
     rest = sa.func.substr(_f.LFN, len(top.encode() if in_bytes else top) + 2)
     return sa.type_coerce(sa.func.substr(rest, 1, _position(tx, rest, sa.literal_column("'/'"))), LFN)
+
+
+def count_without_input(tx: Tx, tids: Collection[Id]) -> int:
+    """Count the catalogue's files that none of these transformations has as an input, or that they have skipped."""
+    i, is_lasting = Inputs.c, _position(tx, _f.LFN, sa.literal(f"/{TEMPORARY_PREFIX}", LFN)) == 0
+    every = sa.select(sa.func.count()).select_from(Files).where(is_lasting)
+    covered = sa.select(sa.func.count(i.LFN.distinct())).where(
+        IsIn(i.TransformationID, tids),
+        ~i.Superseded,
+        i.Status != InputStatus.NOT_PROCESSED.value,
+        sa.exists().where(_f.LFN == i.LFN),
+    )
+    return int(tx.execute(sa.select(every.scalar_subquery() - covered.scalar_subquery())).scalar_one())
 
 
 def search_catalogue(tx: Tx, part: str, after: str, limit: int) -> Matches:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from parcelflow.database import counters, rounds, transformations
+from parcelflow.database import counters, transformations
 from parcelflow.database.schema import Samples, SpaceSamples
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
@@ -29,13 +29,8 @@ class Sample(NamedTuple):
 
 
 def current(tx: Tx, tid: Id) -> Sample:
-    return progress(counters.census(tx, tid), rounds.tally(tx, tid))
-
-
-def progress(census: counters.Census, repeats: rounds.Tally) -> Sample:
-    """Return the progress so far. Each file counts once, however many rounds it has been in."""
-    fed, processed = census.inputs(*InputStatus), census.inputs(InputStatus.PROCESSED)
-    return Sample(clock.now(), *fed.minus(repeats.fed), *processed.minus(repeats.processed))
+    census = counters.census(tx, tid)
+    return Sample(clock.now(), *census.files(*InputStatus), *census.files(InputStatus.PROCESSED))
 
 
 def read(tx: Tx, tid: Id) -> list[Sample]:

@@ -98,7 +98,7 @@ Rounds = table(
     optional("Until", Utc),
     column("Bookmark", JsonText),
     column("Finished", sa.Boolean),
-    column("ByPolicy", sa.Boolean),
+    column("Kind", WORD),
 )
 
 Actions = table(
@@ -139,6 +139,7 @@ Inputs = table(
     optional("SHA256", DIGEST),
     optional("MD5", DIGEST),
     column("Priority", sa.BigInteger),
+    column("Superseded", sa.Boolean),  # the transformation has a later input for the same file
     # The hash covers the LFN too; leading with the LFN lets one index serve look-ups by name as well.
     sa.UniqueConstraint("TransformationID", "LFN", "InputHash", name="InputsByLFN"),
     sa.Index("InputsInOrder", "TransformationID", "Status", "Cause", "StorageElements", "Priority", "Due", "InputID"),
@@ -221,6 +222,7 @@ UnmetGoals = table(
     optional("Copies", sa.Integer),  # that are good
     optional("Since", Utc),
     optional("Fed", sa.Boolean),  # for its repair, since its latest loss
+    sa.Index("UnmetGoalsByTransformation", "TransformationID", "LFN"),
 )
 
 Losses = table(
@@ -241,6 +243,7 @@ Scrubs = table(
     column("Size", sa.BigInteger),
     optional("Finished", Utc),
     column("Unreadable", JsonText),
+    optional("Ran", Utc),
 )
 
 Cleanups = table(

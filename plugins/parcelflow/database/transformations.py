@@ -64,6 +64,15 @@ def every(tx: Tx) -> list[Transformation]:
     return [_record(row) for row in tx.execute(sa.select(Transformations).order_by(_t.Name))]
 
 
+def policies(tx: Tx) -> list[Transformation]:
+    maintained = map(_record, tx.execute(sa.select(Transformations).where(_t.Maintains).order_by(_t.Name)))
+    return [one for one in maintained if one.is_policy]
+
+
+def any_maintained(tx: Tx) -> bool:
+    return tx.execute(sa.select(_t.Name).where(_t.Maintains).limit(1)).first() is not None
+
+
 def lock(tx: Tx, tid: Id) -> Transformation:
     return _record(tx.execute(sa.select(Transformations).where(_t.TransformationID == tid).with_for_update()).one())
 

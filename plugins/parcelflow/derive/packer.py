@@ -69,10 +69,13 @@ class Derive(Packer, Rules):
 
     def unmet_goals(self, context: Context, inputs: Sequence[Input]) -> Iterator[tuple[str, Reason]]:
         wanted = {sink.under + input_.lfn: (input_.lfn, sink.to) for input_ in inputs for sink in self.sinks.values()}
-        files, freed = context.catalogue.files(wanted), context.freed_by_others(wanted)
+        files = context.catalogue.files(wanted)
         for lfn, (source, ses) in wanted.items():
-            if missing := set(ses).difference(files[lfn].good if lfn in files else (), freed.get(lfn, ())):
+            if missing := set(ses).difference(files[lfn].good if lfn in files else ()):
                 yield source, Why.TOO_FEW_COPIES(lfn=lfn, have=len(ses) - len(missing), wanted=len(ses), ses=ses)
+
+    def copies_to(self) -> set[str]:
+        return {se for sink in self.sinks.values() for se in sink.to}
 
     def target(self, se: str) -> Target:
         return Target(limit_at(self.limits.in_flight, se), limit_at(self.limits.total, se), is_fixed=True)

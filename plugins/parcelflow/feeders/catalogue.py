@@ -63,6 +63,10 @@ class CatalogueFeeder(Feeder):
             return self._watch(context, bookmark if isinstance(bookmark, dict) else {})
         return self._read_all(context, bookmark if isinstance(bookmark, str) else "", round_)
 
+    def adoptable(self, context: Context, after: str) -> Iterator[tuple[str, list[File]]]:
+        for files in filter(None, context.catalogue.find(self.under, (), self.metadata or {}, after)):
+            yield files[-1].lfn, files
+
     def _watch(self, context: Context, bookmark: Mapping[str, Json]) -> Iterator[Page]:
         passes, after = Passes(**bookmark.get("passes", {})), bookmark.get("after")
         passes.begin(context.now, self.full_pass_every)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from parcelflow.contracts.backend import OF_SETTLED_PARCELS, Symptom
+from parcelflow.contracts.feeder import Left
 from parcelflow.database import transformations
 from parcelflow.database.bulk import IsIn
 from parcelflow.database.schema import StandingAlarms
@@ -23,8 +24,11 @@ from parcelflow.runtime import Runtime
 ROUNDS = "round"
 """The step under which the alarms of rounds are kept. A round's success says nothing about the ordinary feed."""
 
-FAILURE, FINDING = "failure", "finding"
-"""The kinds of a step's alarms: the error that ended it, and what it could not see or do before it went on."""
+PACKER = "packer"
+"""The step under which a packer's own troubles are kept."""
+
+FAILURE, FINDING, LEFT = "failure", "finding", "left"
+"""The kinds of a step's alarms: the error that ended it, what it could not see or do, and what it left for later."""
 
 _CLOCK_SKEW = timedelta(minutes=1)
 
@@ -128,10 +132,19 @@ def clear_failure(runtime: Runtime, name: str, step: str) -> None:
         runtime.db.write(set_for_step, tid, step, FAILURE, [])
 
 
-def record_findings(runtime: Runtime, tid: Id, step: str, findings: Sequence[Reason]) -> None:
+def record_findings(runtime: Runtime, tid: Id, step: str, findings: Sequence[Reason], kind: str = FINDING) -> None:
     """Store all that the step could not see or do this time, in place of the last time's findings."""
-    if [dump(alarm.reason) for alarm in runtime.db.read(_of_step, tid, step, FINDING)] != [*map(dump, findings)]:
-        runtime.db.write(set_for_step, tid, step, FINDING, findings)
+    if [dump(alarm.reason) for alarm in runtime.db.read(_of_step, tid, step, kind)] != [*map(dump, findings)]:
+        runtime.db.write(set_for_step, tid, step, kind, findings)
+
+
+def record_left(runtime: Runtime, tid: Id, left: Sequence[Left], patience: timedelta) -> list[Reason]:
+    """Store what the feeder has left behind, and return what has been quiet for too long."""
+    record_findings(runtime, tid, "feed", [one.reason for one in left], LEFT)
+    stored = runtime.db.read(_of_step, tid, "feed", LEFT) if left else ()
+    first_left, now = {alarm.reason.key: alarm.first_seen for alarm in stored}, clock.now()
+    lasting = (one for one in left if not one.goes_by_itself)
+    return [one.reason for one in lasting if now - (one.quiet_since or first_left.get(one.reason.key, now)) >= patience]
 
 
 def _if_failed(tx: Tx, name: str, step: str) -> Id | None:

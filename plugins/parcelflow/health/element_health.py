@@ -1,14 +1,18 @@
 """The one verdict on each storage element."""
 
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
 from parcelflow.database import elements
-from parcelflow.health.verdicts import OUTAGE, TAPE, Problem, Verdict, healthy, problem, unhealthy
+from parcelflow.health.verdicts import DAMAGE, OUTAGE, TAPE, Problem, Verdict, healthy, problem, unhealthy
 from parcelflow.model.elements import why_closed
 from parcelflow.model.files import ReplicaState
-from parcelflow.model.reason_codes import Why
-from parcelflow.replicas import damage, scrub
+from parcelflow.model.reason_codes import Why, how_to_restore
+from parcelflow.replicas import damage, review, scrub
 from parcelflow.runtime import Runtime
 from parcelflow.tape import waits
 
+_MOST_NAMED = 3
 _DAMAGE = {
     ReplicaState.LOST: Why.LOST_COPIES,
     ReplicaState.CORRUPT: Why.CORRUPT_COPIES,
@@ -22,9 +26,7 @@ def of_elements(runtime: Runtime) -> dict[str, Verdict]:
     read, declared = runtime.db.read, runtime.installation.storage
     known, banned, damaged, verdicts = read(elements.every), read(elements.bans), read(damage.counts), {}
     for se in declared:
-        problems = [
-            problem("damage", _DAMAGE[state](se=se, count=n), se=se, count=n) for state, n in damaged[se].items()
-        ]
+        problems = [*_damage(runtime, se, damaged[se])] if damaged[se] else []
         if se not in banned:
             if se in known and known[se].since:
                 problems.insert(0, problem(OUTAGE, known[se].outage, se=se, first_seen=known[se].since))
@@ -35,6 +37,15 @@ def of_elements(runtime: Runtime) -> dict[str, Verdict]:
         verdicts[se] = unhealthy(problems) if problems else calm
     gone = sorted({*departed(runtime), *damaged} - declared.keys())
     return verdicts | {se: unhealthy([has_left(se)]) for se in gone}
+
+
+def _damage(runtime: Runtime, se: str, counts: Mapping[ReplicaState, int]) -> Iterator[Problem]:
+    affected = [*review.broken_by_losses_at(runtime, se)]
+    restore = "; ".join(map(how_to_restore, affected[:_MOST_NAMED]))
+    restore += f"; {len(affected) - _MOST_NAMED:,} more need the same" if affected[_MOST_NAMED:] else ""
+    for state, count in counts.items():
+        found = problem(DAMAGE, _DAMAGE[state](se=se, count=count), f"{DAMAGE} {state}", se=se, count=count)
+        yield replace(found, remedy=restore) if restore and state is not ReplicaState.CONFLICTING else found
 
 
 def departed(runtime: Runtime) -> list[str]:

@@ -3,13 +3,15 @@
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
+from parcelflow.config.definition import Definition
 from parcelflow.contracts.backend import OF_SETTLED_PARCELS
-from parcelflow.database import counters, elements, inputs, plugin_state, rounds, transformations
+from parcelflow.database import counters, elements, inputs, plugin_state, rounds, transformations, unmet_goals
 from parcelflow.database.bulk import IsIn
 from parcelflow.database.counters import FRESH, Census, Lane
 from parcelflow.database.plugin_state import PAUSED_DAGS
@@ -17,14 +19,17 @@ from parcelflow.database.schema import Reviews, Rounds, StandingAlarms, UnmetGoa
 from parcelflow.database.transformations import INSTALLATION
 from parcelflow.database.tx import Tx
 from parcelflow.health import alarms, element_health
-from parcelflow.health.alarms import ROUNDS
+from parcelflow.health.alarms import ROUNDS, Alarm
 from parcelflow.health.element_health import has_left
 from parcelflow.health.verdicts import (
     DAG_PAUSED,
+    GOALS,
     MOVING,
+    NO_COPY,
     NOT_STARTED,
     QUARANTINE,
     TAPE,
+    UP_TO_DATE,
     WAITING,
     Cause,
     Problem,
@@ -38,17 +43,19 @@ from parcelflow.model.clock import EPOCH, Id, show_id
 from parcelflow.model.descriptors import canonical
 from parcelflow.model.elements import Ban
 from parcelflow.model.errors import ConfigError
-from parcelflow.model.reason_codes import Why, banned_in
+from parcelflow.model.reason_codes import Why, banned_in, with_name
 from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Transformation
-from parcelflow.model.statuses import CANCELLED, FeederStatus, InputStatus, ParcelStatus, Status
-from parcelflow.replicas import damage, repairs
+from parcelflow.model.statuses import CANCELLED, LIVE_PARCELS, FeederStatus, InputStatus, ParcelStatus, Status
+from parcelflow.replicas import damage, policies, repairs
+from parcelflow.replicas.policies import Comparison
 from parcelflow.replicas.review import HAVE_GOALS
 from parcelflow.runtime import Runtime
 from parcelflow.tape import waits
 
 _LASTING = timedelta(minutes=30)
 """A parcel's alarm may pass by itself. After this long, it needs a person."""
+_RETRY_OR_SKIP = "then `parcelflow retry NAME --all`, or else `parcelflow skip NAME --all`"
 _MENDED_BY_AN_EDIT = (Why.TOO_LARGE, Why.TOO_LARGE_FOR_SE)
 
 
@@ -67,10 +74,13 @@ class Judge:
     banned: Mapping[str, Ban]
     departed: Sequence[str]
     paused_dags: Collection[str]
+    comparisons: Mapping[Id, Comparison]
+    outages: Mapping[str, Reason]
 
     @classmethod
     def of(cls, runtime: Runtime, judged: Sequence[Transformation]) -> "Judge":
         read, tids = runtime.db.read, [transformation.id for transformation in judged]
+        comparisons = read(policies.comparisons, [one.id for one in judged if one.is_policy])
         return cls(
             runtime,
             read(counters.censuses, tids[0] if len(tids) == 1 else None),
@@ -79,18 +89,35 @@ class Judge:
             read(elements.bans),
             element_health.departed(runtime),
             paused_dags(runtime),
+            comparisons,
+            {se: one.outage for se, one in read(elements.every).items() if one.since} if comparisons else {},
         )
 
     def verdict(self, transformation: Transformation) -> Verdict:
-        name, status = transformation.name, transformation.status
-        if problems := [replace(one, transformation=name) for one in self._problems(transformation)]:
+        name = transformation.name
+        found = self._problems(transformation)
+        if problems := [replace(one, transformation=name, remedy=with_name(one.remedy, name)) for one in found]:
             return unhealthy(problems)
+        verdict = self._when_healthy(transformation)
+        return replace(verdict, remedy=with_name(verdict.remedy, name)) if verdict.remedy else verdict
+
+    def left(self, transformation: Transformation) -> list[Alarm]:
+        """Return what its feeder has seen, and has not fed."""
+        standing = (
+            self.runtime.db.read(alarms.of_steps, transformation.id) if transformation.id in self.troubled else ()
+        )
+        return [alarm for alarm in standing if alarm.kind == alarms.LEFT]
+
+    def _when_healthy(self, transformation: Transformation) -> Verdict:
+        name, status = transformation.name, transformation.status
         if status is Status.PAUSED:
             return healthy(status.value, Why.PAUSED(name=name))
+        if status is Status.CLEANED:
+            return healthy(status.value, Why.CLEANED())
         if not transformation.may_work:
             return Verdict(True, status.value, transformation.note)
         if name in self.paused_dags:
-            count = self.censuses[transformation.id].inputs(InputStatus.UNASSIGNED, InputStatus.ASSIGNED).files
+            count = self.censuses[transformation.id].files(InputStatus.UNASSIGNED, InputStatus.ASSIGNED).files
             reason = Why.DAG_PAUSED_WITH_WORK(count=count) if count else Why.DAG_PAUSED()
             has_begun = status is Status.ACTIVE or self._has_new_request(transformation)
             return healthy(DAG_PAUSED if has_begun else NOT_STARTED, reason)
@@ -100,19 +127,23 @@ class Judge:
         """Group the inputs of that status by cause, the commonest first."""
         amounts, lanes = self.censuses[transformation.id].lanes, defaultdict[str, list[Lane]](list)
         for lane in sorted(amounts):
-            if lane.status is status and lane != FRESH:
+            if lane.status is status and lane.cause:
                 lanes[lane.cause].append(lane)
         for key, alike in sorted(lanes.items(), key=lambda group: -sum(amounts[lane].files for lane in group[1])):
             if example := self.runtime.db.read(inputs.example, transformation.id, alike[0]):
                 files, size = map(sum, zip(*(amounts[lane] for lane in alike), strict=True))
                 ses = sorted({se for lane in alike for se in lane.ses.split(",") if se})
                 reason = unbanned(example.reason, self.banned) or example.reason
-                yield Cause(reason.cause, key, files, size, ses, example.lfn, reason.detail, reason.remedy)
+                if reason.code == Why.IN_FLIGHT.name and not self._has_parcels_ahead(transformation, reason):
+                    reason = Why.ROOM_IN_FLIGHT()
+                remedy = with_name(reason.remedy, transformation.name)
+                yield Cause(reason.cause, key, files, size, ses, example.lfn, reason.detail, remedy)
 
     def _at_work(self, transformation: Transformation) -> Verdict:
         tid, read, census = transformation.id, self.runtime.db.read, self.censuses[transformation.id]
         # An alarm that still stands here is one whose ban has been lifted. Any other would have been a problem.
-        for alarm in read(alarms.of_steps, tid) if tid in self.troubled else ():
+        standing = read(alarms.of_steps, tid) if tid in self.troubled else ()
+        for alarm in (alarm for alarm in standing if alarm.kind != alarms.LEFT):
             return healthy(WAITING, unbanned(alarm.reason, self.banned) or alarm.reason)
         is_in_round = tid in self.troubled and read(rounds.unfinished, tid)
         if transformation.feeder is FeederStatus.BUSY or is_in_round or census.live_parcels or FRESH in census.lanes:
@@ -121,10 +152,30 @@ class Judge:
             return Verdict(True, WAITING, commonest.cause, commonest.remedy)
         if self._has_new_request(transformation):
             return healthy(WAITING, Why.REQUEST_NOT_FED())
-        watched = self.runtime.definition(transformation.name).feeder.watches if transformation.feeder.on else ()
+        definition = self.runtime.definition(transformation.name)
+        watched = definition.feeder.watches if transformation.feeder.on else ()
         for se in sorted(self.banned.keys() & watched):
             return healthy(WAITING, Why.BANNED(se=se, author=self.banned[se].author))
-        return Verdict(True, "Up to date")
+        for alarm in standing:
+            return healthy(WAITING, alarm.reason)
+        if transformation.is_policy and (doubt := self._doubt(transformation, definition)):
+            return healthy(WAITING, doubt)
+        return Verdict(True, UP_TO_DATE)
+
+    def _doubt(self, policy: Transformation, definition: Definition) -> Reason | None:
+        """Say why it cannot be claimed that each of the policy's files meets its goals, though none is known not to."""
+        comparison = self.comparisons[policy.id]
+        if comparison.is_catching_up or comparison.basis != policies.basis_of(self.runtime, definition):
+            return Why.GOALS_CHANGED()
+        for se in sorted(self.outages.keys() & definition.packer.copies_to()):
+            return Why.COPIES_UNSEEN(se=se, reason=self.outages[se])
+        return None
+
+    def _has_parcels_ahead(self, transformation: Transformation, reason: Reason) -> bool:
+        if self.censuses[transformation.id].live_parcels:
+            return True
+        is_shared = reason.fields["key"] == "max_in_flight"
+        return is_shared and reason.fields["se"] in self.runtime.db.read(counters.traffic).by_se(LIVE_PARCELS)
 
     def _has_new_request(self, transformation: Transformation) -> bool:
         latest = self.requested.get(transformation.id, EPOCH)
@@ -132,15 +183,20 @@ class Judge:
 
     def _problems(self, transformation: Transformation) -> Iterator[Problem]:
         runtime, tid, name, status = self.runtime, transformation.id, transformation.name, transformation.status
-        if transformation.may_work:
+        if transformation.may_work or (status in HAVE_GOALS and name in runtime.definitions.files):
             try:
                 runtime.definition(name)
             except ConfigError as error:
-                yield problem("definition", Why.BROKEN_DEFINITION(error=error, name=name))
+                why = Why.BROKEN_DEFINITION if transformation.may_work else Why.BROKEN_AFTERWARDS
+                yield problem("definition", why(error=error, name=name))
+        if (comparison := self.comparisons.get(tid)) and comparison.missed:
+            yield problem("comparison", Why.MISSED_BY_REVIEW(count=comparison.missed, lfn=comparison.example))
         if transformation.is_blocked:
             yield problem(status.value, transformation.reason, first_seen=transformation.since)
         for cause in self.causes(transformation, InputStatus.PROBLEMATIC) if status not in CANCELLED else ():
-            yield Problem(QUARANTINE, count=cause.files, **asdict(replace(cause, remedy=quarantine_remedy(cause))))
+            yield Problem(
+                QUARANTINE, count=cause.files, **asdict(replace(cause, remedy=quarantine_remedy(cause, name)))
+            )
         if tid in self.troubled:
             yield from _parcel_alarms(runtime, transformation)
         if transformation.may_work:
@@ -154,8 +210,8 @@ class Judge:
     def _step_alarms(self, transformation: Transformation) -> Iterator[Problem]:
         read, status = self.runtime.db.read, transformation.status
         for alarm in read(alarms.of_steps, transformation.id):
-            if alarm.step and not unbanned(alarm.reason, self.banned):
-                yield problem(alarm.step, alarm.reason, first_seen=alarm.first_seen)
+            if alarm.step and alarm.kind != alarms.LEFT and not unbanned(alarm.reason, self.banned):
+                yield problem(alarm.step, alarm.reason, f"{alarm.step} {alarm.reason.key}", first_seen=alarm.first_seen)
         for round_, _ in read(rounds.unfinished, transformation.id) if status in (Status.NEW, Status.PAUSED) else ():
             yield problem(ROUNDS, Why.ROUND_WAITS(key=round_.key, name=transformation.name, status=status))
 
@@ -166,10 +222,10 @@ def unbanned(reason: Reason, banned: Collection[str]) -> Reason | None:
     return Why.UNBANNED(se=min(lifted)) if lifted else None
 
 
-def quarantine_remedy(cause: Cause) -> str:
+def quarantine_remedy(cause: Cause, name: str) -> str:
     goes_on_by_itself = any(Lane(InputStatus.PROBLEMATIC, cause.key).is_for(why) for why in _MENDED_BY_AN_EDIT)
     return (
-        cause.remedy if goes_on_by_itself else "; ".join(filter(None, (cause.remedy, "then `retry`, or else `skip`")))
+        cause.remedy if goes_on_by_itself else "; ".join(filter(None, (cause.remedy, with_name(_RETRY_OR_SKIP, name))))
     )
 
 
@@ -196,37 +252,36 @@ def _parcel_alarms(runtime: Runtime, transformation: Transformation) -> Iterator
 
 
 def _losses(runtime: Runtime, transformation: Transformation, departed: Sequence[str]) -> Iterator[Problem]:
-    if transformation.maintains and transformation.may_work:
-        yield from _repairs(runtime, transformation)
-        return
-    if departed:
-        body = canonical(runtime.db.read(transformations.definition, transformation.definition))
-        done = runtime.db.read(counters.traffic, transformation.id).by_se([ParcelStatus.DONE])
-        yield from (has_left(se) for se in departed if json.dumps(se) in body or (se in done and done[se].files_added))
-    if unmet := runtime.db.read(damage.unmet, transformation.id):
-        yield problem("goals", Why.GOALS_BROKEN(count=unmet.files, example=unmet.example), count=unmet.files)
-    elif runtime.db.read(damage.has_unreviewed_loss, transformation.id):
-        yield problem("goals", Why.LOSS_UNREVIEWED(), may_pass=True)
-
-
-def _repairs(runtime: Runtime, transformation: Transformation) -> Iterator[Problem]:
-    """Judge a maintained transformation's losses. They need a person only if it cannot mend them, or is late."""
     read, tid, name = runtime.db.read, transformation.id, transformation.name
-    if not (unmet := read(damage.unmet, tid)):
+    unmet, hopeless = (read(unmet_goals.summary, tid, has_a_copy=has_one) for has_one in (True, False))
+    if departed and not (transformation.maintains and transformation.may_work):
+        body = canonical(read(transformations.definition, transformation.definition))
+        done = read(counters.traffic, tid).by_se([ParcelStatus.DONE])
+        yield from (has_left(se) for se in departed if json.dumps(se) in body or (se in done and done[se].files_added))
+    if not (unmet or hopeless):
         if read(damage.has_unreviewed_loss, tid):
-            yield problem("goals", Why.LOSS_UNREVIEWED(), may_pass=True)
+            yield problem(GOALS, Why.LOSS_UNREVIEWED(), may_pass=True)
         return
-    for se in repairs.mass_losses(runtime):
-        if read(damage.has_unmet_at, tid, se):
+    for se in repairs.mass_losses(runtime) if (mends := _mends_itself(runtime, transformation)) else ():
+        if tid in read(unmet_goals.counts_after_losses_at, se):
             yield problem("mass loss", repairs.mass_loss(runtime, se), se=se)
-    count, example = read(damage.without_a_copy, tid)
-    if count:
-        yield problem("no copy", Why.NO_GOOD_COPY(count=count, lfn=example), count=count)
-    is_late = unmet.since and clock.now() - unmet.since > (
-        read(transformations.allowance, transformation, "stuck_after") or timedelta(0)
-    )
-    reason = (Why.NOT_REPAIRED if is_late else Why.BEING_REPAIRED)(count=unmet.files, example=unmet.example, name=name)
-    yield problem("goals", reason, count=unmet.files, first_seen=unmet.since, may_pass=not is_late)
+    if hopeless:
+        reason = Why.NO_GOOD_COPY(count=hopeless.files, lfn=hopeless.lfn)
+        yield problem(NO_COPY, reason, NO_COPY, count=hopeless.files, example=hopeless.lfn)
+    if unmet:
+        patience = read(transformations.allowance, transformation, "stuck_after") or timedelta(0)
+        may_pass = mends and not (unmet.since and clock.now() - unmet.since > patience)
+        why = Why.BEING_REPAIRED if may_pass else Why.NOT_REPAIRED if mends else Why.GOALS_BROKEN
+        reason = why(count=unmet.files, example=unmet.example, name=name)
+        yield problem(GOALS, reason, GOALS, count=unmet.files, first_seen=unmet.since, may_pass=may_pass)
+
+
+def _mends_itself(runtime: Runtime, transformation: Transformation) -> bool:
+    """Say whether its runs repair its losses, which then need a person only if it cannot, or is late."""
+    with suppress(ConfigError):
+        is_staging = transformation.may_work and runtime.stored_definition(transformation).feeder.takes_requests
+        return is_staging or (transformation.maintains and transformation.may_work)
+    return False
 
 
 def paused_dags(runtime: Runtime) -> set[str]:

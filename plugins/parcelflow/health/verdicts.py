@@ -10,7 +10,8 @@ from parcelflow.model.units import counted
 
 NEEDS_PERSON, HAS_ALARMS = "Needs a person", "Has alarms"
 MOVING, WAITING, DAG_PAUSED, NOT_STARTED = "Moving", "Waiting", "DAG paused", "Not started"
-QUARANTINE, OUTAGE, TAPE = "quarantine", "outage", "tape"
+UP_TO_DATE = "Up to date"
+QUARANTINE, OUTAGE, TAPE, DAMAGE, GOALS, NO_COPY = "quarantine", "outage", "tape", "damage", "goals", "no copy"
 
 
 @dataclass(frozen=True)

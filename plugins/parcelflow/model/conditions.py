@@ -14,6 +14,7 @@ class Conditions(NamedTuple):
     missing_at: Collection[str] = ()
     fewer_than: int | None = None
     state: ReplicaState | None = None
+    unprotected: bool = False  # no policy covers it. A file's entry does not say, so `hold_for` passes over this
 
     def hold_for(self, file: File, elements: Mapping[str, Element]) -> bool:
         if (self.at or self.state) and not self.copies_of(file):

@@ -74,6 +74,15 @@ class Permissions(NamedTuple):
             bits |= (0 if mode & 0o010 else 0o070) | (0 if mode & 0o001 else 0o007)
         return bits
 
+    def behind(self, folders: Iterable["Permissions"]) -> "Permissions":
+        """Return these permissions, less the rights of those who cannot get through these folders."""
+        return self._replace(mode=self.mode & ~self.kept_out_by(folders))
+
+    def admits_strangers_to(self, other: "Permissions", us: int) -> bool:
+        """Say whether this folder lets in an owner or a group that `other` does not name."""
+        is_other_group = self.group != other.group and bool(self.mode & 0o010)
+        return is_other_group or self.owner not in (other.owner, us, 0, None)
+
     @property
     def mode_under_another_group(self) -> int:
         """The mode under which nobody gains a right, whoever is in the group."""

@@ -6,6 +6,7 @@ never rename one. The sentences may be changed freely.
 """
 
 import json
+import re
 from datetime import datetime, timedelta
 from enum import Enum, unique
 from functools import lru_cache
@@ -20,14 +21,15 @@ _LONGEST_FIELD = 1000
 
 _RENAME = "rename the file or correct the list, and skip this input"
 _RESOLVE = "choose the right copy with `parcelflow resolve LIST --trust SE`"
+_REASSIGN = "`parcelflow reassign NAME --se {se}`"
 _RETIRE = "declare {se} again or, if it is gone for good, retire it with `parcelflow lost {se} --all`"
 _NEW_DISK = "if its disk is new or gone for good, run `parcelflow lost {se} --all`"
 _NEVER = "remove {name} from `wait_for` and retry, or skip this input"
 _AGAIN = "it is tried again by itself; see whether {se} is up and has room"
 _PUT_RIGHT = "put that right at {se}"
-_LISTS = "`parcelflow check --se {se}` lists them; "
+_UNWANTED = "no transformation misses them; put them back, or else `parcelflow lost {se} LIST`"
 _UNPAUSE = "unpause the DAG in Airflow"
-_ROUND = "a round (`parcelflow run NAME --round KEY`)"
+_CHECK_AGAIN = "`parcelflow run NAME --check-again`"
 
 
 @unique
@@ -58,6 +60,16 @@ class Why(Enum):
     REWRITTEN = "the file at {se} was rewritten after it was processed", _RESOLVE
     UNREAD_FOLDER = "the folder {name} at {se} was not scanned: {problem}", "make it readable, or `exclude` all in it"
     FUTURE_DATE = "{lfn} is dated {date:time}, so it is not fed before then", "correct its date at {se} with `touch`"
+    NOTHING_FOUND = (
+        "the scan finds no file under {name} at {se}",
+        "mount it, or correct the feeder; if nothing is meant to be there, `parcelflow drain NAME`",
+    )
+    NO_FOLDER = "there is no folder {name} at {se} to watch", "put it back, or correct `under`"
+    NO_MARKER = "{name} at {se} has no marker, so it is not fed", "write the marker if it is complete, or `exclude` it"
+    AFTER_MARKER = "{lfn} at {se} was modified after its marker", "it is fed after a new marker, or a quiet day"
+    STILL_OPEN = "{lfn} at {se} is open for writing", "it is fed once its writer has closed it"
+    LINKS_LEFT = "symbolic links at {se} are not fed", "replace them with their files, or `exclude` them", "{names}"
+    TOO_YOUNG = "files at {se} have just changed", "they are fed after `min_age`", "{count:#file}"
     RETRIED = "it was retried, and is to be checked again", "the next run does that"
     NOW_EXCLUDED = "the feeder's `include` or `exclude` now leaves it out", "skip this input"
     NO_LONGER_OFFERED = "the feeder refused it, and no longer offers it", "put it back, corrected", "{error}"
@@ -65,7 +77,7 @@ class Why(Enum):
 
     # Storage elements
     UNDECLARED = "{se} is not in the installation file, so its copies do not count", _RETIRE
-    BANNED = "{se} is banned", "`parcelflow unban {se}` opens it, and `reassign` sends work elsewhere", "by {author}"
+    BANNED = "{se} is banned", "`parcelflow unban {se}`, or " + _REASSIGN, "by {author}"
     UNBANNED = "{se} was banned, and is open again", "the next run goes on"
     CLOSED = "{se} is closed ({access}: false)", "open it in the installation file"
     NO_URL = "{se} has no url in the installation file", "give it one"
@@ -78,17 +90,19 @@ class Why(Enum):
     OTHER_ID = "{se} is not the storage that it was", "mount the right disk, or correct its url; " + _NEW_DISK
     OTHER_PREFIX = (
         "the lfn_prefix of {se} was {before}, and its copies are not where the new one puts them",
-        "put it back, or change the url to match; to start afresh, `parcelflow lost {se} --all` and `scan {se}`",
+        "put it back, or change the url to match; to start afresh, "
+        "`parcelflow lost {se} --all` and `parcelflow scan {se}`",
     )
     COPIES_ABSENT = "{se} does not hold the copies that the catalogue lists there", "mount it; " + _NEW_DISK
     ONE_PLACE = (
         "{se} and {other} are one place",
-        "if it is a copy of {other}, delete {file} at {se}; if it was renamed, `lost {other} --all` and `scan {se}`",
+        "if it is a copy of {other}, delete {file} at {se}; if it was renamed, "
+        "`parcelflow lost {other} --all` and `parcelflow scan {se}`",
     )
-    LOST_COPIES = "{se} is missing {count:#copy}", _LISTS + "a round restores them, or `lost {se} LIST` forgets them"
-    CORRUPT_COPIES = "{se} has {count:#corrupt copy}", _LISTS + "a round sets them aside and replaces them"
-    UNREADABLE_COPIES = "{se} has {count:#unreadable copy}", _LISTS + "check the disk; a round replaces them"
-    CONFLICTING_COPIES = "{se} has {count:#conflicting copy}", _LISTS + _RESOLVE
+    LOST_COPIES = "{se} is missing {count:#copy}", _UNWANTED
+    CORRUPT_COPIES = "{se} has {count:#corrupt copy}", _UNWANTED
+    UNREADABLE_COPIES = "{se} has {count:#unreadable copy}", "see to the disk; " + _UNWANTED
+    CONFLICTING_COPIES = "{se} has {count:#conflicting copy}", _RESOLVE
     NO_ANSWER = "{se} did not answer within {seconds:g}s", _AGAIN
     STORAGE_FAILED = "cannot {action} {se}: {error}", _AGAIN, "{message}"
     STORAGE_REFUSED = "cannot {action} {se}: {error}", _PUT_RIGHT, "{message}"
@@ -139,10 +153,17 @@ class Why(Enum):
         "the file has changed, so it is perhaps still being written",
         "it goes on after `min_age`, or after a quiet day where a marker had vouched for it",
     )
-    UNCATALOGUED = "the catalogue does not know the file", "unless it is misspelt, register it, as with `scan SE`"
+    UNCATALOGUED = "the catalogue does not know the file", "unless it is misspelt, scan the storage element that has it"
     NO_COPY = "the file has no copy at any storage element of the installation", "restore it, or declare its SE"
+    NO_COPY_LEFT = (
+        "no copy of the file is left; it is missing from {ses}",
+        "get it back from elsewhere, and put it there",
+    )
     NO_GROUP = "its descriptor has no {key!r} to group by", "correct `group_by` or the feeder"
-    SHORT_PARCEL = "its parcel is not full yet", "it goes with more files, after `parcel.max_wait`, or on `flush`"
+    SHORT_PARCEL = (
+        "its parcel is not full yet",
+        "it goes with more files, after `parcel.max_wait`, or on `parcelflow flush NAME`",
+    )
     GRACE = "its grace of {seconds:duration} is not over", "it goes on by itself after that"
     NO_COPY_YET = "it has no copy at {ses:or} yet", "it goes on when there is one"
     NO_COPY_TO_READ = "it has no copy at {ses:or} to be read from", "correct `from`"
@@ -158,7 +179,7 @@ class Why(Enum):
     )
     TOO_LARGE_FOR_SE = (
         TOO_LARGE[0],
-        "raise `storage.{se}.{key}` in installation.yaml to at least {needed:,} bytes; the next run then takes it on",
+        "raise `storage.{se}.{key}` in installation.yaml to {needed} or more; the next run then takes it on",
         "it has {size:size}, and {key} leaves room for {limit:size}",
     )
     TOO_LARGE_FOR_DISK = (
@@ -166,10 +187,15 @@ class Why(Enum):
         "lower `storage.{se}.min_free` in installation.yaml, enlarge the disk, or choose another destination",
         "it has {size:size}, and the whole disk has room for {limit:size}",
     )
-    FULL = "{se} is full", "free space there, or send the files elsewhere with `parcelflow reassign`"
-    QUOTA = "limits.total is reached at {se}", "raise it, or send the files elsewhere with `parcelflow reassign`"
+    FULL = "{se} is full", "free space there, lower its `min_free`, or " + _REASSIGN
+    FULL_BY_CAPACITY = (
+        "{se} has reached its `capacity`",
+        "raise `storage.{se}.capacity` in installation.yaml to {needed} or more, or " + _REASSIGN,
+    )
+    QUOTA = "limits.total is reached at {se}", "raise it, or " + _REASSIGN
     IN_FLIGHT = "{key} is reached at {se}", "they will be packed when the parcels now going to {se} have landed"
-    REMOVAL_LIMIT = "limits.remove_at_most is reached", "if more should go, raise it and `resume`"
+    ROOM_IN_FLIGHT = "the parcels that they waited for have landed", "the next run packs them"
+    REMOVAL_LIMIT = "limits.remove_at_most is reached", "if more should go, raise it and `parcelflow resume NAME`"
     KEEP = "freeing it would not leave {copies:#copy}", "make another good copy, or loosen `keep`"
     KEEP_IN = "freeing it would not leave {copies:#copy} in {ses}", "make another good copy there, or loosen `keep`"
     HELD = "the staging request {request} holds the copy at {se}", "release the request, or let it expire"
@@ -187,14 +213,15 @@ class Why(Enum):
     )
     DERIVED_FROM_DERIVED = "it is itself under {under}", "keep the feeder out of there with `exclude`"
     DERIVED_UNNAMED = "its derived file cannot be named: {problem}", "choose a shorter `under`"
-    DERIVED_STALE = "its file in {sink} was made from an earlier version", "destroy {lfn}, and retry"
+    DERIVED_STALE = "its file in {sink} was made from an earlier version", "destroy that file, and retry", "{lfn}"
     DERIVED_NAME_TAKEN = (
         "a file that this query did not make has its name in {sink}",
-        "destroy {lfn}, or change `under`",
+        "destroy that file, or change `under`",
+        "{lfn}",
     )
 
     # Waiting for other transformations
-    NOT_PROCESSED_YET = "{name} has not processed it yet", "run {name}, or `resume` it if it is paused"
+    NOT_PROCESSED_YET = "{name} has not processed it yet", "`parcelflow run {name}`, unless it is paused"
     NOT_MARKED_YET = "{name} has not processed it yet", "`parcelflow mark {name} LIST`, or a MarkOperator, says it has"
     NOT_STAGED_YET = "{name} has not finished with the file", "run {name}"
     OTHER_QUARANTINED = "{name} has the file in quarantine", "`parcelflow retry {name} LFN`"
@@ -203,7 +230,10 @@ class Why(Enum):
     OTHER_ARCHIVED = "{name} is archived, and no longer knows what it processed", _NEVER
     OTHER_NEVER_FED = "{name} has stopped feeding, and never had the file", _NEVER
     AFTER = "waiting for {name} to complete", "run {name}"
-    AFTER_CANCELLED = "{name} was cancelled and will never complete", "take it out of `after` and `resume`, or `cancel`"
+    AFTER_CANCELLED = (
+        "{name} was cancelled and will never complete",
+        "take it out of `after` and `parcelflow resume NAME`, or else `parcelflow cancel NAME`",
+    )
     UNATTENDED = "nobody is working on the parcel of {name} that it waits for", "`parcelflow run {name}`"
 
     # Copying and removing
@@ -245,7 +275,7 @@ class Why(Enum):
     NOT_REGISTERED = "{error}", "the next attempt takes the copy on; see whether the database is up"
     NO_TEMPORARY_SPACE = "the worker cannot use its temporary directory: {error}", "make room in TMPDIR"
     UNSUITABLE = "{problem}", "correct the query, or skip this input", "{message}"
-    DERIVED_DIFFERS = "the file made now differs from its other copies", "restore {lfn} from {se} with `place`"
+    DERIVED_DIFFERS = "the file made now differs from its other copies", "restore it from {se} with `place`", "{lfn}"
 
     # Tape
     MIGRATING = (
@@ -256,11 +286,11 @@ class Why(Enum):
     BESIDE_RECALL = "another file of its parcel is only on tape", "it is packed again without that one"
     RECALL_FAILED = (
         "{se} has failed to recall it {times} times",
-        "ask the site; if its tape cannot be read, have the site delete the file, and run a round",
+        "ask the site; if its tape cannot be read, have the site delete the file, and " + _CHECK_AGAIN,
         "{message}",
     )
     OFFLINE = "the copy at {se} is only on tape, so it is not opened", "stage the file first"
-    LOST_ON_TAPE = "the tape system of {se} has lost the file", "a round restores it from another copy"
+    LOST_ON_TAPE = "the tape system of {se} has lost the file", _CHECK_AGAIN + " restores it from another copy"
     NO_PLACE = "the tape system of {se} cannot say where the file is", "it is asked again by itself; ask the site"
     UNPROVEN_ON_TAPE = (
         "the file at {se} is only on tape, so it cannot be shown to be the right one",
@@ -286,7 +316,7 @@ class Why(Enum):
     LAST_COPY_FIRST = "it is down to its last copy, and is repaired first", "the next run packs it, as its limits allow"
     BEING_REPAIRED = (
         "its goals no longer hold for {count:#file}: {example}",
-        "the next run of {name} repairs them, unless they are in quarantine",
+        "the next `parcelflow run {name}` repairs them, unless they are in quarantine",
     )
     NOT_REPAIRED = (
         "the repair of {count:#file} is overdue",
@@ -295,12 +325,30 @@ class Why(Enum):
     )
     NO_GOOD_COPY = (
         "no good copy is left of {count:#file}",
-        "restore one, or `resolve` if a damaged copy is right; nothing touches those meanwhile",
+        "put one back from elsewhere, or see `parcelflow why LFN` and trust a damaged copy; nothing touches those",
         "such as {lfn}",
     )
     MASS_LOSS = (
         "{se} seems to have lost more than its heal_at_most of {limit:,} files, so they are not repaired",
-        "if a server is only away, bring it back; if they are gone, `parcelflow check --se {se}` and `lost {se} LIST`",
+        "if a server is only away, bring it back; if they are gone, `parcelflow check --se {se}` "
+        "and `parcelflow lost {se} LIST`",
+    )
+    POLICY_NEEDS = (
+        "the policy {name} needs the copy at {se}",
+        "it goes on once that has another copy where {name} wants one; or change the goals of {name}, or drain it",
+    )
+    GOALS_CHANGED = "its definition or its sites have changed since its files were judged", "the next run judges them"
+    COPIES_UNSEEN = "{se} is down, so its copies there cannot be relied on", "{reason:remedy}"
+    MISSED_BY_REVIEW = (
+        "the full comparison has found unmet goals that had gone unnoticed, which is a bug in parcelflow",
+        "report it with its log; the files are repaired as usual, and this ends with the next clean comparison",
+        "{count:#file}, such as {lfn}",
+    )
+    STAGED_COPY_LOST = "{lfn} has lost its staged copy at {se}", "the next run stages it again"
+    ABOVE_MARK = (
+        "{se} cannot be brought down to {mark:g}%, since all that may be freed has been",
+        "release staging requests, delete files that are not ours, or raise the marks",
+        "{excess:size} more would have to go",
     )
     BELOW_MARK = "{se} is not full enough for it to be freed", "it goes in its turn, once {se} is {above:g}% full"
     NO_TOTAL = "{se} does not say how full it is", "give it a `capacity`"
@@ -314,19 +362,24 @@ class Why(Enum):
         "the scrub of {se} has taken more than twice its period",
         "see whether parcelflow_housekeeping runs, and whether `scrub.rate` is enough",
     )
+    SCRUB_NOT_RUN = (
+        "the scrub of {se} does not run",
+        "see that parcelflow_housekeeping is unpaused and has a worker for it, or have cron scrub it",
+        "not since {since:time}",
+    )
     SCRUB_UNREADABLE = "the scrub cannot read some copies at {se}", "check the disk and the files' permissions", "{lfn}"
 
     # Parcels
     IN_QUEUED_PARCEL = "in parcel {id} (Unassigned)", "the next run of {name} submits it", "{notes:;}"
-    IN_PARCEL = "in parcel {id} ({state})", "wait for the backend, or call it back with `reassign`", "{notes:;}"
+    IN_PARCEL = "in parcel {id} ({state})", "wait for the backend, or reassign its work", "{notes:;}"
     JUST_SETTLED = "its parcel has just settled", "ask again"
     ALARM = "{kind} alarm, {times:#time} since {since:time}: {reason}", "{reason:remedy}"
-    DEADLINE = "its deadline is {at:time}", "`parcelflow extend` gives it more time"
+    DEADLINE = "its deadline is {at:time}", "`parcelflow extend NAME` gives it more time"
     PARTLY_DONE = "", "the next run packs the rest", "its last parcel did as much as could be done"
     FAILED_BEFORE = "", "the next run packs it again", "the last attempt failed: {failure}"
     REFUSED = "the backend refused the request", "correct the packer or the backend, and retry", "{message}"
     UNREACHABLE = "{message}", "it is tried again by itself; see whether the backend is up"
-    BACKEND_SAYS = "{message}", "see the request at the backend, or call it back with `parcelflow reassign`"
+    BACKEND_SAYS = "{message}", "see the request at the backend, or reassign its work"
     REQUEST_LOST = "the backend lost the request {times} times", "see the backend's log"
     FORGOTTEN = "the backend no longer has the request; its outcome was worked out from the catalogue", "see its log"
     NO_OUTCOME = "the backend ended the request without saying what became of any file", "see the backend's log"
@@ -339,20 +392,31 @@ class Why(Enum):
     DAG_PAUSED = "its DAG is paused in Airflow, so no file is fed or moved", _UNPAUSE
     DAG_PAUSED_WITH_WORK = "its DAG is paused in Airflow, and work on {count:#file} is waiting", _UNPAUSE
     REQUEST_NOT_FED = "a staging request has not been taken on yet", "the next run does that"
-    MOSTLY_FAILING = "{failures:,} of the latest {files:,} files failed", "see `parcelflow alarms`, and then `resume`"
+    MOSTLY_FAILING = (
+        "{failures:,} of the latest {files:,} files failed",
+        "see `parcelflow alarms NAME`, and then `parcelflow resume NAME`",
+    )
     BROKEN_DEFINITION = "{error}", "correct or restore its YAML file, or `parcelflow cancel {name}`"
+    BROKEN_AFTERWARDS = "{error}", "correct its YAML file, or delete that"
+    HOUSEKEEPING_FAILED = "its task keep_house has failed", "see the log of that task"
+    UNUSABLE_NOTIFIER = "{error}", "correct it, or nobody is told of its problems"
     STEP_FAILED = "{step} failed: {error}", "put that right, and the next run tries again"
     WAITS = "{what} waits: {reason}", "{reason:remedy}"
-    ROUND_WAITS = "the round {key} waits: {name} is {status}", "it goes on once {name} is resumed or starts"
+    ROUND_WAITS = "checking again waits: {name} is {status}", "it goes on once {name} is resumed or starts"
     PARCELS_STOPPING = "waiting for {count:#parcel} to stop", "a run, or housekeeping, goes on with it"
     DELETING_ROWS = "deleting its rows", "a run, or housekeeping, goes on with it"
-    ACTION = "{action}: {message}", "put that right and `parcelflow retry NAME`, or else `force` it"
+    ACTION = "{action}: {message}", "{message:remedy}; then `parcelflow retry NAME`, or else `parcelflow force NAME`"
     CHECKING = "checking", "the next run goes on"
-    NEVER_FED = "{lfn} was never fed; " + _ROUND + " feeds it, and any others", "run a round"
-    TOO_FEW_COPIES = "{lfn} has {have} of {wanted} wanted at {ses}", _ROUND + " restores it"
-    GOAL_BROKEN = "{problem}; " + _ROUND + " restores what is missing", "run a round"
+    NEVER_FED = "{lfn} was never fed", _CHECK_AGAIN + " feeds it, and any others"
+    TOO_FEW_COPIES = "{lfn} has {have} of {wanted} wanted at {ses}", _CHECK_AGAIN + " restores it"
+    TOO_FEW_SITES = "{lfn} is at {have} of the {wanted} sites wanted among {ses}", _CHECK_AGAIN + " restores it"
+    GOAL_BROKEN = "{problem}", _CHECK_AGAIN + " restores what is missing"
+    CLEANED = "it was cancelled, and its records were deleted; no data file was touched", "its log has the totals"
     GOALS_UNCHECKED = "{lfn} has lost a copy, and cannot be checked: {error}", "correct the packer"
-    GOALS_BROKEN = "its goals no longer hold for {count:#file}: {example}", _ROUND + " restores them, or `skip` them"
+    GOALS_BROKEN = (
+        "its goals no longer hold for {count:#file}: {example}",
+        "`parcelflow run NAME --check-again --damaged` restores them",
+    )
     LOSS_UNREVIEWED = "one of its files has lost a copy", "the next run checks its goals"
     REQUESTS_HOLD = "waiting for the release of {requests}", "release them, or let them expire"
     DEPENDANTS = "waiting for {names} to complete or be cancelled", "run or cancel them"
@@ -384,6 +448,15 @@ def load(stored: str) -> Reason:
         return _render(stored) if stored.startswith(MARK) else Reason(stored)
     except (ValueError, KeyError, TypeError):
         return Reason(stored)
+
+
+def how_to_restore(transformation: str) -> str:
+    return with_name(Why.GOALS_BROKEN.value[1], transformation)
+
+
+def with_name(remedy: str, transformation: str) -> str:
+    """Put the transformation's name into the commands of a remedy."""
+    return re.sub(r"(`parcelflow \w+ )NAME\b", lambda match: match[1] + transformation, remedy)
 
 
 def banned_in(reason: Reason) -> set[str]:
@@ -420,6 +493,8 @@ class _Sentences(Formatter):
         if isinstance(value, dict):
             return Why.from_field(value).remedy if spec == "remedy" else str(Why.from_field(value))
         match spec:
+            case "remedy":
+                return "put that right"
             case "size":
                 return show_size(value)
             case "time":

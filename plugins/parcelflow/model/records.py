@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from enum import StrEnum
 from typing import NamedTuple
 
 from parcelflow.model.checksums import Checksums
@@ -41,6 +42,7 @@ class Input(NamedTuple):
     sha256: str | None = None  # what its feeder says, like `checksum`
     md5: str | None = None
     priority: int = ORDINARY
+    superseded: bool = False  # a later input stands for its file, where files are counted
 
     @property
     def checksums(self) -> Checksums:
@@ -151,8 +153,20 @@ class Transformation:
         return self.feeder.on or (self.maintains and self.feeder is not FeederStatus.DRAINED)
 
     @property
+    def is_policy(self) -> bool:
+        """Whether it keeps its goals true, so that nobody else may free a copy that they need."""
+        return self.maintains and self.may_work and self.feeder is not FeederStatus.DRAINED
+
+    @property
     def may_feed(self) -> bool:
         return self.feeder.on and self.may_work
+
+
+class RoundKind(StrEnum):
+    CHECK = "Check"  # a person has the files checked again
+    DAMAGE = "Damage"  # the same, for only the files whose goals are known not to hold
+    GOALS = "Goals"  # `maintain` has begun it, after an edit of the goals
+    ADOPT = "Adopt"  # a policy takes on files that the catalogue has
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,7 +176,7 @@ class Round:
     key: str
     since: datetime | None = None
     until: datetime | None = None
-    by_policy: bool = False  # `maintain` has begun it, after an edit of the goals
+    kind: RoundKind = RoundKind.CHECK
 
     def covers(self, appeared: datetime) -> bool:
         return (not self.since or appeared >= self.since) and (not self.until or appeared < self.until)

@@ -13,11 +13,14 @@ class StepResult:
 
     inputs_fed: int = 0
     bytes_fed: int = 0
+    inputs_fed_again: int = 0  # those among them whose files are checked again
+    bytes_fed_again: int = 0
     inputs_already_known: int = 0
     feeder_counts: Counter[str] = field(default_factory=Counter)  # under the feeder's own names
     parcels_packed: int = 0
     inputs_packed: int = 0
     inputs_already_in_place: int = 0
+    inputs_left_as_they_are: int = 0  # their copies were to be freed, and have to stay
     inputs_waiting: int = 0
     parcels_adopted: int = 0
     parcels_submitted: int = 0
@@ -53,15 +56,19 @@ class StepResult:
     def sentences(self) -> list[str]:
         """Return a few lines for a person."""
         own = ", ".join(_tell(name, count) for name, count in self.feeder_counts.items() if count)
+        new, size = self.inputs_fed - self.inputs_fed_again, self.bytes_fed - self.bytes_fed_again
+        is_packed = self.inputs_packed > self.inputs_already_in_place + self.inputs_left_as_they_are
         lines = (
-            (self.inputs_fed, f"Took on {counted(self.inputs_fed, 'file')} ({show_size(self.bytes_fed)})."),
+            (new, f"Took on {counted(new, 'file')} ({show_size(size)})."),
+            (self.inputs_fed_again, f"Took up {counted(self.inputs_fed_again, 'file')} to check again."),
             (own, f"The feeder reports {own}."),
-            (self.inputs_packed > self.inputs_already_in_place, f"Packed {counted(self.parcels_packed, 'parcel')}."),
+            (is_packed, f"Packed {counted(self.parcels_packed, 'parcel')}."),
             (self.copies_made, f"Made {counted(self.copies_made, 'copy')} ({show_size(self.bytes_written)})."),
             (self.corrupt_copies_set_aside, f"Set {counted(self.corrupt_copies_set_aside, 'corrupt copy')} aside."),
             (self.replicas_removed, f"Removed {counted(self.replicas_removed, 'copy')}."),
             (self.inputs_processed, f"Finished {counted(self.inputs_processed, 'file')}."),
             (self.inputs_already_in_place, f"Found {counted(self.inputs_already_in_place, 'file')} already in place."),
+            (self.inputs_left_as_they_are, f"Kept the copies of {counted(self.inputs_left_as_they_are, 'file')}."),
             (self.attempts_failed, f"{counted(self.attempts_failed, 'attempt')} failed."),
             (self.inputs_quarantined, f"Put {counted(self.inputs_quarantined, 'file')} in quarantine."),
         )

@@ -32,9 +32,14 @@ def meets_goal(file: File, se: str) -> bool:
 
     One that is offline cannot be compared, and counts though it is unproven, unless somebody has written to it.
     """
-    if se not in file.good or file.replicas[se].evidence in (Evidence.LISTED, Evidence.REWRITTEN):
+    if se not in standing(file):
         return False
     return file.replicas[se].is_offline or not needs_reading(file, se)
+
+
+def standing(file: File) -> list[str]:
+    """Return the copies that keep a goal true once it has been met. A dump's word, or a rewritten copy, does not."""
+    return [se for se in file.good if file.replicas[se].evidence not in (Evidence.LISTED, Evidence.REWRITTEN)]
 
 
 def uncompared(file: File, goal_copies: Collection[str]) -> list[str]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from datetime import timedelta
-from typing import Annotated, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import xxhash
 from pydantic import Field
@@ -45,6 +45,8 @@ class _ParcelSize(Settings):
 
 
 class Destroy(Packer):
+    overrides_policies: ClassVar[bool] = True
+
     expect: Annotated[int, Field(strict=True, ge=0)]
     confirm: Text | None = None
     parcel: _ParcelSize = _ParcelSize()

@@ -15,7 +15,7 @@ from parcelflow.contracts.backend import (
 )
 from parcelflow.contracts.catalogue import Catalogue
 from parcelflow.contracts.context import Context
-from parcelflow.contracts.feeder import Candidate, Feeder, Page
+from parcelflow.contracts.feeder import Candidate, Feeder, Left, Page
 from parcelflow.contracts.packer import (
     Batch,
     DataParcel,
@@ -45,6 +45,7 @@ from parcelflow.model.clock import Id, Timer
 from parcelflow.model.elements import Element
 from parcelflow.model.errors import ConfigError, StorageError, UnavailableError, UsageError
 from parcelflow.model.files import Evidence, File, Place, Reader, Replica, ReplicaState, Sighting, Stat
+from parcelflow.model.needs import Need
 from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Amount, Delta, Input, Parcel, Request, Round
 from parcelflow.model.results import StepResult
@@ -81,7 +82,9 @@ __all__ = [
     "Input",
     "InputStatus",
     "Job",
+    "Left",
     "Location",
+    "Need",
     "Outcome",
     "Packer",
     "Page",

@@ -5,7 +5,7 @@ from parcelflow.contracts.request import Derivation, Product, check_migration, m
 from parcelflow.contracts.settings import Moment, Plugin, TransformationName, expand, scope_of
 from parcelflow.database.seen import Seen
 from parcelflow.model import trust
-from parcelflow.model.batching import batched
+from parcelflow.model.batching import BATCH, batched
 from parcelflow.model.checksums import Checksums, parse_checksum
 from parcelflow.model.conditions import Conditions, parse_state
 from parcelflow.model.descriptors import (
@@ -24,7 +24,8 @@ from parcelflow.model.descriptors import (
 from parcelflow.model.elements import Access, link_between
 from parcelflow.model.errors import ContentError
 from parcelflow.model.files import Evidence, Omission, Reader
-from parcelflow.model.lfn import is_shown, is_under, lfn_problem, quoted, scratch_directory
+from parcelflow.model.lfn import as_stored, is_shown, is_under, lfn_problem, quoted, scratch_directory
+from parcelflow.model.needs import at_stake, distinct_ones, unmet
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.records import MAX_PARCEL_FILES, Transformation
 from parcelflow.model.settings import Count, Directory, Listed, Name, Percentage, Settings, Text, mistake, unknown
@@ -34,6 +35,7 @@ from parcelflow.model.units import counted, parse_size, show_duration
 from parcelflow.replicas.inspection import Inspection
 
 __all__ = [
+    "BATCH",
     "CANCELLED",
     "DELIVERED_AGAIN",
     "INPUT_MOVES",
@@ -72,6 +74,8 @@ __all__ = [
     "Transformation",
     "TransformationName",
     "Why",
+    "as_stored",
+    "at_stake",
     "awaits_migration",
     "batched",
     "canonical",
@@ -79,6 +83,7 @@ __all__ = [
     "check_migration",
     "counted",
     "delivered_again",
+    "distinct_ones",
     "earliest",
     "expand",
     "is_from_maintenance",
@@ -98,5 +103,6 @@ __all__ = [
     "show_duration",
     "trust",
     "unknown",
+    "unmet",
     "verify_replica",
 ]  # fmt: skip

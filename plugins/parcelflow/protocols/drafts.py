@@ -1,5 +1,6 @@
 """A copy on its way to its real name, and the directories that it goes to."""
 
+import os
 import posixpath
 import threading
 from collections.abc import Callable, Generator, Mapping
@@ -118,8 +119,12 @@ class Draft:
                 storage._set_modified(draft, self.modified)
             storage._set_permissions(draft, self._safe_permissions())
             progress.current().check()
+            before = None if storage.is_remote else storage._stat(draft)
             storage._rename(draft, path)
-            return storage._stat_after_rename(path)
+            stat = storage._stat_after_rename(path)
+        if stat.size != self._size or (before and stat.modified != before.modified):
+            raise storage.error(Why.CHANGING)  # somebody wrote to it the moment it had its name
+        return stat
 
     def discard(self) -> None:
         """Delete the draft. Errors are ignored: a leftover wastes space, but is never taken for a file."""
@@ -152,7 +157,10 @@ class Draft:
         if not (self.permissions and (kept_out := self.permissions.kept_out_by(self.folder_permissions.values()))):
             return self.permissions
         ours = self._storage.folder_permissions(filter(self._storage.element.can_hold, self.folder_permissions))
-        let_in = kept_out & ~self.permissions.kept_out_by(ours.values())
+        alike = (
+            p for name, p in ours.items() if not p.admits_strangers_to(self.folder_permissions[name], os.geteuid())
+        )
+        let_in = kept_out & ~self.permissions.kept_out_by(alike)
         return self.permissions._replace(mode=self.permissions.mode & ~let_in)
 
     @property

@@ -32,9 +32,7 @@ class Inheritance:
     def of_derived(self, file: File, source: Storage, stat: Stat) -> Permissions | None:
         """Return those of a file that is made from `file`. It lands in other folders, so it keeps out whom these do."""
         permissions, folders = self._inherited(file, source, stat)
-        return permissions and permissions._replace(
-            mode=permissions.mode & 0o666 & ~permissions.kept_out_by(folders.values())
-        )
+        return permissions and permissions._replace(mode=permissions.mode & 0o666).behind(folders.values())
 
     def save(self) -> None:
         """Store what has been seen of the originals' folders, for copies that come from storage without modes."""

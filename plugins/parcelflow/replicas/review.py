@@ -1,28 +1,30 @@
 """Reviewing the files whose copies have changed: logging losses, judging goals, and waking the inputs that wait."""
 
 import logging
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from functools import cache
+from datetime import datetime
+from itertools import chain
 
 from parcelflow.contracts.backend import Effect, Outcome
 from parcelflow.contracts.packer import Packer
-from parcelflow.database import counters, inputs, losses, transformations
+from parcelflow.database import counters, inputs, losses, transformations, unmet_goals
 from parcelflow.database.connection import Session
 from parcelflow.database.transformations import INSTALLATION, SYSTEM
 from parcelflow.database.tx import Tx
+from parcelflow.database.unmet_goals import Shortfall
 from parcelflow.model import clock
 from parcelflow.model.clock import Id, Timer
 from parcelflow.model.errors import ConfigError, UnavailableError
 from parcelflow.model.files import File
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
-from parcelflow.model.records import Transformation
+from parcelflow.model.records import Input, Transformation
 from parcelflow.model.statuses import WORKING, InputStatus, Status
 from parcelflow.model.units import counted
 from parcelflow.receipts.writing import FOUND, Chunk, Origin
 from parcelflow.replicas import damage
-from parcelflow.replicas.damage import Shortfall
 from parcelflow.runtime import STEP_SECONDS, Runtime
 from parcelflow.runtime.context import RuntimeContext
 
@@ -39,73 +41,130 @@ def review_queue(runtime: Runtime, seconds: float = STEP_SECONDS) -> None:
 
 
 def review_under_lock(runtime: Runtime, session: Session, timer: Timer) -> None:
-    @cache
-    def packer_of(name: str) -> Packer | ConfigError:
-        try:
-            return runtime.stored_definition(runtime.transformation(name)).packer
-        except ConfigError as error:
-            return error
-
     while not timer.expired and (queued := session.read(damage.queued)):
         log_losses(runtime, session)
-        changed, damaged = {lfn for lfn, _ in queued.values()}, {lfn for lfn, is_loss in queued.values() if is_loss}
-        for transformation in session.read(transformations.every):
-            if transformation.status in HAVE_GOALS:
-                context = RuntimeContext(runtime, transformation)
-                lfns, problems = _audit(context, packer_of(transformation.name), changed)
-                if lfns:
-                    session.write(_save, transformation.id, lfns, _shortfalls(context, problems, damaged))
+        changed, harmed = {lfn for lfn, _ in queued.values()}, {lfn for lfn, is_loss in queued.values() if is_loss}
+        _Review(runtime, session, sorted(changed), harmed).judge_for_everyone()
         session.write(damage.dequeue, queued)
 
 
-def review_everything_unmet(runtime: Runtime) -> None:
-    """Check every unmet goal again, in case one has come to hold without our being told."""
+def review_unmet(runtime: Runtime, tids: Collection[Id] | None = None) -> None:
+    """Check the unmet goals of these transformations, or of all, in case one has come to hold unnoticed."""
     if not runtime.db.read(damage.queued):
-        for transformation in runtime.db.read(transformations.every):
-            if runtime.db.read(damage.unmet, transformation.id):
-                runtime.db.write(damage.queue_unmet, transformation.id)
+        for tid in runtime.db.read(unmet_goals.counts):
+            if tids is None or tid in tids:
+                runtime.db.write(damage.queue_unmet, tid)
     review_queue(runtime)
 
 
-def broken(runtime: Runtime) -> dict[str, int]:
-    """Count, for each transformation, the files whose goals no longer hold."""
-    everyone: list[Transformation] = runtime.db.read(transformations.every)
-    return {t.name: unmet.files for t in everyone if (unmet := runtime.db.read(damage.unmet, t.id))}
+def broken_by_losses_at(runtime: Runtime, se: str) -> dict[str, int]:
+    """Count, for each transformation, the files that have lost a copy at `se` and do not meet its goals."""
+    return by_name(runtime, runtime.db.read(unmet_goals.counts_after_losses_at, se))
 
 
-def _audit(
-    context: RuntimeContext, packer: Packer | ConfigError, changed: Collection[str]
-) -> tuple[list[str], dict[str, Reason | str]]:
-    """Return the transformation's own files among those that changed, and what is wrong with each."""
-    lfns = set(changed) if isinstance(packer, ConfigError) else {s for lfn in changed for s in packer.sources_of(lfn)}
-    known, standing = context.inputs_for(lfns), []
-    for some in known.values():
-        if some[-1].status is not InputStatus.NOT_PROCESSED:  # skipping a file in a later round accepts its loss
-            standing += [input_ for input_ in some if input_.status is InputStatus.PROCESSED][-1:]
+def by_name(runtime: Runtime, counts: Mapping[Id, int]) -> dict[str, int]:
+    return {one.name: counts[one.id] for one in runtime.db.read(transformations.every) if counts.get(one.id)}
+
+
+def within(span: tuple[str, str], lfns: Sequence[str]) -> Sequence[str]:
+    """Return the part of the sorted `lfns` that a transformation may have, given its first and last LFN."""
+    return lfns[bisect_left(lfns, span[0]) : bisect_right(lfns, span[1])]
+
+
+class _Review:
+    """One batch of the queue.
+
+    A policy answers for all its files. Any other transformation has made its copies once, and others may free them
+    since, so it answers only for the files that have lost a copy where it puts them.
+    """
+
+    def __init__(self, runtime: Runtime, session: Session, changed: Sequence[str], harmed: Collection[str]) -> None:
+        self._runtime, self._session, self._changed, self._harmed = runtime, session, changed, harmed
+        self._losses = session.read(losses.dates, changed)
+        self._unmet = session.read(unmet_goals.among, changed)
+
+    def judge_for_everyone(self) -> None:
+        read = self._session.read
+        everyone = [one for one in read(transformations.every) if one.status in HAVE_GOALS]
+        concerned = [one for one in everyone if one.is_policy or self._losses or one.id in self._unmet]
+        spans, unheld = read(inputs.spans, [one.id for one in concerned]), self._unheld()
+        for transformation in (one for one in concerned if one.id in spans):
+            tid, context = transformation.id, RuntimeContext(self._runtime, transformation)
+            own = within(spans[tid], self._changed)
+            if not (own or self._losses):
+                continue
+            known = self._unmet.get(tid, set())
+            judged, problems = self._audit(context, spans[tid], own if transformation.is_policy else known)
+            problems |= unheld.get(tid, {})
+            if lfns := {*problems, *known, *context.broken(judged.difference(self._changed))}:
+                shortfalls = shortfalls_of(context, problems, self._harmed)
+                self._session.write(save_shortfalls, tid, lfns, shortfalls)
+
+    def _audit(
+        self, context: RuntimeContext, span: tuple[str, str], lfns: Collection[str]
+    ) -> tuple[set[str], dict[str, Reason | str]]:
+        """Judge `lfns`, and the files that a loss bears on. Return all those, and what is wrong with each."""
+        packer, lost = stored_packer(self._runtime, context.transformation), dict[str, datetime]()
+        ses = () if isinstance(packer, ConfigError) else packer.copies_to()
+        for lfn, dates in self._losses.items():
+            latest = max((at for se, at in dates.items() if se in ses or not ses), default=None)
+            for source in ([lfn] if isinstance(packer, ConfigError) else packer.sources_of(lfn)) if latest else ():
+                if latest and span[0] <= source <= span[1]:
+                    lost[source] = max(latest, lost.get(source, latest))
+        judged, always, standing = {*lfns, *lost}, {*lfns, *context.broken(lost)}, list[Input]()
+        for lfn, some in context.inputs_for(judged).items():
+            if some[-1].status is not InputStatus.NOT_PROCESSED:  # to skip a file that came round accepts its loss
+                processed = [input_ for input_ in some if input_.status is InputStatus.PROCESSED]
+                standing += [input_ for input_ in processed[-1:] if lfn in always or lost[lfn] >= input_.fed]
+        return judged, problems_of(context, packer, standing)
+
+    def _unheld(self) -> dict[Id, dict[str, Reason | str]]:
+        """Return the files that have lost a copy which a live staging request holds, by transformation."""
+        suspects = {*self._losses, *chain.from_iterable(self._unmet.values())}
+        holds = self._session.read(self._runtime.holds.every_live_hold, suspects, clock.now())
+        found = defaultdict[Id, dict[str, Reason | str]](dict)
+        files = self._runtime.catalogue.files({lfn for lfn, *_ in holds})
+        for lfn, se, _, tid in holds:
+            if lfn in files and se not in files[lfn].good:
+                found[tid][lfn] = Why.STAGED_COPY_LOST(lfn=lfn, se=se)
+        return found
+
+
+def stored_packer(runtime: Runtime, transformation: Transformation) -> Packer | ConfigError:
+    try:
+        return runtime.stored_definition(transformation).packer
+    except ConfigError as error:
+        return error
+
+
+def problems_of(
+    context: RuntimeContext, packer: Packer | ConfigError, processed: Sequence[Input]
+) -> dict[str, Reason | str]:
+    """Ask the packer which of these inputs' files do not meet its goals."""
     try:
         if isinstance(packer, ConfigError):
             raise packer
-        return list(known), dict(packer.unmet_goals(context, standing) if standing else ())
+        return dict(packer.unmet_goals(context, processed) if processed else ())
     except UnavailableError:
         raise
     except Exception as error:  # one plugin's bug must not hide what the others have lost
         log.exception("cannot check the goals of %s", context.transformation.name)
-        return list(known), {i.lfn: Why.GOALS_UNCHECKED(lfn=i.lfn, error=error) for i in standing}
+        return {input_.lfn: Why.GOALS_UNCHECKED(lfn=input_.lfn, error=error) for input_ in processed}
 
 
-def _shortfalls(
-    context: RuntimeContext, problems: Mapping[str, Reason | str], damaged: Collection[str]
+def shortfalls_of(
+    context: RuntimeContext, problems: Mapping[str, Reason | str], new: Collection[str]
 ) -> dict[str, Shortfall]:
     files = context.catalogue.files(problems)
     return {
-        lfn: Shortfall(problem, len(files[lfn].good) if lfn in files else 0, lfn in damaged)
+        lfn: Shortfall(problem, len(files[lfn].good) if lfn in files else 0, lfn in new)
         for lfn, problem in problems.items()
     }
 
 
-def _save(tx: Tx, tid: Id, lfns: Collection[str], shortfalls: Mapping[str, Shortfall]) -> None:
+def save_shortfalls(tx: Tx, tid: Id, lfns: Collection[str], shortfalls: Mapping[str, Shortfall]) -> None:
     if transformations.lock(tx, tid).status in HAVE_GOALS:
-        damage.set_unmet(tx, tid, lfns, shortfalls)
+        unmet_goals.save(tx, tid, lfns, shortfalls)
 
 
 def log_losses(runtime: Runtime, session: Session) -> None:
@@ -131,14 +190,13 @@ def _log_losses(tx: Tx, se: str, state: str, lfns: Sequence[str], files: Mapping
 
 def wake_waiters(runtime: Runtime, lfns: Collection[str]) -> None:
     """Make the inputs that wait for these files due now. An input that is missed is still packed when it falls due."""
-    if lfns:
-        # A copy may have been lost while its file was in a parcel, when no goal was there to be broken yet.
-        if runtime.db.read(damage.may_be_unmet, lfns) or runtime.db.read(losses.dates, lfns):
-            runtime.db.write(damage.queue_changes, lfns)
-            review_queue(runtime)
-        for tid, census in runtime.db.read(counters.censuses).items():
-            if census.waiting:
-                runtime.db.write(_wake, tid, lfns)
+    # A copy may have been lost while its file was in a parcel, when no goal was there to be broken yet.
+    if runtime.db.read(unmet_goals.may_have, lfns) or runtime.db.read(losses.dates, lfns):
+        runtime.db.write(damage.queue_changes, lfns)
+    review_queue(runtime)
+    for tid, census in runtime.db.read(counters.censuses).items() if lfns else ():
+        if census.waiting:
+            runtime.db.write(_wake, tid, lfns)
 
 
 def _wake(tx: Tx, tid: Id, lfns: Collection[str]) -> None:

@@ -1,7 +1,7 @@
 """A person's word on copies: `lost` says that they are gone, and `resolve` which is right. No file is touched."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -9,13 +9,13 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from parcelflow.contracts.backend import Effect, Outcome
-from parcelflow.database import claims, elements, losses, marks, transformations
+from parcelflow.database import claims, elements, losses, marks, transformations, unmet_goals
 from parcelflow.database.connection import Session
 from parcelflow.database.transformations import INSTALLATION
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
 from parcelflow.model.batching import batched
-from parcelflow.model.clock import Timer
+from parcelflow.model.clock import Id, Timer
 from parcelflow.model.errors import StorageError, UsageError
 from parcelflow.model.files import Evidence, File, Replica, ReplicaState
 from parcelflow.model.reason_codes import Why
@@ -34,7 +34,7 @@ class DeclaredLoss(NamedTuple):
     unregistered: int
     not_there: int  # listed, but the catalogue had no such replica
     no_copy_left: int
-    broken: dict[str, int]  # for how many files each transformation's goals no longer hold
+    broken: dict[str, int]  # for how many of the files each transformation's goals no longer hold
 
 
 def lost(runtime: Runtime, se: str, lfns: Iterable[str] | None, orphaned: Callable[[str], None]) -> DeclaredLoss:
@@ -66,7 +66,7 @@ def lost(runtime: Runtime, se: str, lfns: Iterable[str] | None, orphaned: Callab
         ", and forgot its id" if lfns is None else ""
     )
     runtime.db.write(transformations.log, INSTALLATION, message, runtime.author)
-    return DeclaredLoss(unregistered, listed - unregistered, orphans, review.broken(runtime))
+    return DeclaredLoss(unregistered, listed - unregistered, orphans, review.broken_by_losses_at(runtime, se))
 
 
 def first_registered_after(runtime: Runtime, se: str, lfns: Iterable[str] | None, moment: datetime) -> str | None:
@@ -124,7 +124,7 @@ class Resolution(NamedTuple):
     left: int
     condemned: int  # copies that had been verified, and are corrupt now
     retried: int  # inputs that were in quarantine
-    broken: dict[str, int]  # for how many files each transformation's goals no longer hold
+    broken: dict[str, int]  # for how many of the files each transformation's goals no longer hold
 
 
 def resolve(
@@ -146,6 +146,7 @@ def resolve(
         raise UsageError(
             f"on {runtime.installation.backend.type}, the catalogue's checksum decides; correct the entry there"
         )
+    broken = Counter[Id]()
     for some in batched(lfns, _FILES_AT_ONCE):
         storage, files = cache(runtime.open_storage), catalogue.files(some)
         storage(trusted)
@@ -169,10 +170,10 @@ def resolve(
             condemned += sum(_condemned(files[lfn], entries[lfn]) for lfn in done)
             wake_waiters(runtime, done)
             retried += retry(done)
+            broken.update({tid: len(lfns) for tid, lfns in runtime.db.read(unmet_goals.among, done).items()})
         runtime.progress("files read", len(some))
         resolved, left = resolved + len(done), left + len(problems)
-    review.review_queue(runtime)
-    return Resolution(resolved, left, condemned, retried, review.broken(runtime))
+    return Resolution(resolved, left, condemned, retried, review.by_name(runtime, broken))
 
 
 def _as_at(trusted: str, file: File, storage: Callable[[str], Storage], *, even_if_corrupt: bool) -> File:

@@ -9,11 +9,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import partial
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from parcelflow.database import link_users
+from parcelflow.database.connection import Session
 from parcelflow.database.schema import Scrubs
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
@@ -34,7 +36,7 @@ _USUAL_RATE = 100_000_000  # bytes a second, where no rate is given
 _YIELDING = 10
 """While transfers use the element's site, the scrub reads this many times more slowly."""
 _MOST_UNREADABLE = 20
-_SLACK = timedelta(hours=1)
+_SLACK, _LONGEST_PAUSE = timedelta(hours=1), timedelta(days=7)
 
 
 class ScrubState(NamedTuple):
@@ -43,6 +45,13 @@ class ScrubState(NamedTuple):
     size: int = 0  # of the copies that it has read
     finished: datetime | None = None  # when the pass before it did
     unreadable: Sequence[str] = ()
+    ran: datetime | None = None  # when a scrubber last came, or else when we first saw that one should
+
+    def as_of(self, now: datetime, every: timedelta) -> "ScrubState":
+        """Allow for a period that has been shortened, and for a clock that has been set back."""
+        if self.finished and self.finished <= now and not self.bookmark:
+            return self._replace(started=min(self.started, self.finished + every))
+        return self._replace(started=min(self.started, now))
 
 
 def _read_state(tx: Tx, se: str) -> ScrubState | None:
@@ -53,6 +62,22 @@ def _read_state(tx: Tx, se: str) -> ScrubState | None:
 def _save_state(tx: Tx, se: str, state: ScrubState) -> None:
     tx.execute(Scrubs.delete().where(Scrubs.c.StorageElement == se))
     tx.execute(Scrubs.insert().values((se, *state)))
+
+
+def note_configured(runtime: Runtime) -> None:
+    """Start the clock of each scrub that has never run, so that it shows if it never does."""
+
+    def note(se: str, session: Session) -> None:
+        if not session.read(_read_state, se):
+            session.write(_save_state, se, ScrubState(clock.now(), ran=clock.now()))
+
+    for se in scrubbed_elements(runtime):
+        if not runtime.db.read(_read_state, se):
+            runtime.db.if_free(_lock(se), partial(note, se))
+
+
+def _lock(se: str) -> str:
+    return f"scrub-{se}"
 
 
 @dataclass
@@ -88,7 +113,7 @@ def scrub(runtime: Runtime, se: str, seconds: float = math.inf) -> Scrubbed:
         )
     scrubber = _Scrubber(runtime, se, policy, Timer(seconds, runtime.outdated))
     try:
-        runtime.db.if_free(f"scrub-{se}", lambda _: scrubber.run())
+        runtime.db.if_free(_lock(se), lambda _: scrubber.run())
     except StorageError as error:
         scrubber.result.error = f"{error}; {error.reason.remedy}"
     return scrubber.result
@@ -103,25 +128,25 @@ class _Scrubber:
     def run(self) -> None:
         runtime, se, self.result.was_busy = self._runtime, self._se, False
         state = runtime.db.read(_read_state, se) or ScrubState(clock.now())
-        if state.finished:  # the period may have been shortened since
-            state = state._replace(started=min(state.started, state.finished + self._policy.every))
+        state = state.as_of(clock.now(), self._policy.every)._replace(ran=clock.now())
+        runtime.db.write(_save_state, se, state)
         if se in repairs.mass_losses(runtime):
             self._look_for_lost_copies()
         if state.unreadable:
             state = state._replace(unreadable=self._read([*runtime.catalogue.files(state.unreadable).values()]))
-        runtime.db.write(_save_state, se, state)
+            runtime.db.write(_save_state, se, state)
         total = runtime.catalogue.usage(se, runtime.installation.storage[se].lfn_prefix).bytes
         for files in self._batches(state.bookmark):
             if self._timer.expired or not (due := self._due(files, state, total)):
                 return
             unreadable = sorted({*state.unreadable, *self._read(due)})[:_MOST_UNREADABLE]
             size = state.size + sum(file.size for file in due)
-            state = state._replace(bookmark=due[-1].lfn, size=size, unreadable=unreadable)
+            state = state._replace(bookmark=due[-1].lfn, size=size, unreadable=unreadable, ran=clock.now())
             runtime.db.write(_save_state, se, state)
             if len(due) < len(files):
                 return
         if state.started <= (now := clock.now()):
-            following = ScrubState(max(state.started + self._policy.every, now), "", 0, now, state.unreadable)
+            following = ScrubState(max(state.started + self._policy.every, now), "", 0, now, state.unreadable, now)
             runtime.db.write(_save_state, se, following)
 
     def _batches(self, after: str) -> Iterator[list[File]]:
@@ -137,7 +162,7 @@ class _Scrubber:
 
     def _due(self, files: Sequence[File], state: ScrubState, total: int) -> list[File]:
         elapsed, due, size = clock.now() - state.started, [], state.size
-        if elapsed >= self._policy.every:
+        if elapsed >= self._policy.every or not self._policy.every:
             return list(files)
         for file in files:
             if size > total * (elapsed / self._policy.every) or clock.now() < state.started:
@@ -182,9 +207,10 @@ class _Scrubber:
 @dataclass(frozen=True)
 class ScrubStatus:
     done: float  # the share of this pass, by bytes
-    due: datetime | None  # when it should end; None if the element has never been scrubbed
+    due: datetime | None  # when it should end; None if its clock has not been started
     last_finished: datetime | None
     warning: str | None
+    lag: float = 0  # the seconds by which it is behind its schedule
 
 
 def status(runtime: Runtime, se: str, size: int) -> ScrubStatus | None:
@@ -198,14 +224,19 @@ def status(runtime: Runtime, se: str, size: int) -> ScrubStatus | None:
     warning = f"{slow}; {slow.remedy}" if is_slow else None
     if not (state := runtime.db.read(_read_state, se)):
         return ScrubStatus(0, None, None, warning)
-    if state.started > clock.now():
+    state = state.as_of(now := clock.now(), policy.every)
+    if state.started > now:
         return ScrubStatus(1, state.started, state.finished, warning)
-    return ScrubStatus(min(state.size / max(size, 1), 1), state.started + policy.every, state.finished, warning)
+    done = min(state.size / max(size, 1), 1)
+    lag = max((now - state.started - done * policy.every).total_seconds(), 0)
+    return ScrubStatus(done, state.started + policy.every, state.finished, warning, lag)
 
 
 def troubles(runtime: Runtime, se: str) -> Iterator[Reason]:
     if (policy := runtime.installation.storage[se].scrub) and (state := runtime.db.read(_read_state, se)):
         if state.unreadable:
             yield Why.SCRUB_UNREADABLE(se=se, lfn=state.unreadable[0])
-        if clock.now() > state.started + 2 * policy.every + _SLACK:
+        if state.ran and abs(clock.now() - state.ran) > min(policy.every, _LONGEST_PAUSE) + _SLACK:
+            yield Why.SCRUB_NOT_RUN(se=se, since=state.ran)
+        elif clock.now() > state.started + 2 * policy.every + _SLACK:
             yield Why.SCRUB_STALLED(se=se)

@@ -48,6 +48,8 @@ class Holds(Protocol):
 
     def live_holds(self, tx: Tx, lfns: Collection[str], now: datetime) -> dict[Copy, str]: ...
 
+    def every_live_hold(self, tx: Tx, lfns: Collection[str], now: datetime) -> list[tuple[str, str, str, Id]]: ...
+
     def temporary(self, tx: Tx, lfns: Collection[str]) -> set[Copy]: ...
 
     def latest_unreleased(self, tx: Tx, tids: Collection[Id]) -> dict[Id, datetime]: ...
@@ -113,11 +115,27 @@ class Runtime:
             raise ConfigError(f"the stored definition of {transformation.name} no longer fits: {error}") from None
 
     def definition_by_hash(self, digest: str) -> Definition:
-        body = self.db.read(transformations.definition, digest)
+        if digest not in self._stored_definitions:
+            body = self.db.read(transformations.definition, digest)
+            try:
+                definition = Definition.model_validate(body, context=self.installation.stored_scope)
+            except ValidationError as error:
+                raise ConfigError(error.errors()[0]["msg"]) from None
+            self._stored_definitions[digest] = definition
+        return self._stored_definitions[digest]
+
+    @cached_property
+    def _stored_definitions(self) -> dict[str, Definition]:
+        return {}
+
+    def usable_definition(self, transformation: Transformation) -> Definition:
+        """Return what its YAML file says now or, if that is broken or gone, what it last ran with."""
         try:
-            return Definition.model_validate(body, context=self.installation.stored_scope)
-        except ValidationError as error:
-            raise ConfigError(error.errors()[0]["msg"]) from None
+            return self.definition(transformation.name)
+        except ConfigError:
+            if not transformation.definition:
+                raise
+            return self.stored_definition(transformation)
 
     def stored_policy(self, definition: str) -> FailurePolicy:
         """Read only the failure policy of a stored definition, so that parcels settle even if the rest is invalid."""

@@ -18,9 +18,10 @@ from parcelflow.database import (
     plugin_state,
     rounds,
     transformations,
+    unmet_goals,
 )
 from parcelflow.model import clock
-from parcelflow.model.clock import EPOCH, Id
+from parcelflow.model.clock import Id
 from parcelflow.model.descriptors import Json
 from parcelflow.model.elements import Access, Ban, why_closed
 from parcelflow.model.errors import StorageError
@@ -28,7 +29,6 @@ from parcelflow.model.files import Reader, Stat
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Amount, Input, StagingRequest, Transformation
-from parcelflow.model.statuses import LIVE_PARCELS, InputStatus, ParcelStatus
 from parcelflow.protocols.base import Storage
 from parcelflow.runtime import Runtime
 
@@ -155,20 +155,18 @@ class RuntimeContext:
     def added_since(self, moment: datetime) -> dict[str, Amount]:
         return self._read(parcels.added_since, self.transformation.id, moment)
 
-    def restored(self, since: datetime | None = None) -> dict[str, Amount]:
-        return self._read(rounds.tally, self.transformation.id).restored_at(since)
+    def replaced(self, since: datetime | None = None) -> dict[str, Amount]:
+        return self._read(rounds.tally, self.transformation.id).replaced_at(since)
 
-    def freed_by_others(self, lfns: Collection[str]) -> dict[str, set[str]]:
-        traffic, lost = self._read(counters.traffic), self._read(losses.dates, lfns)
-        found: dict[str, set[str]] = defaultdict(set)
-        for other in self._read(transformations.every):
-            deltas = traffic.by_se((*LIVE_PARCELS, ParcelStatus.DONE), other.id)
-            freed = {se for se, delta in deltas.items() if delta.files_freed}
-            if freed and other.id != self.transformation.id:
-                for input_ in self._read(inputs.for_lfns, other.id, lfns):
-                    if input_.status in (InputStatus.ASSIGNED, InputStatus.PROCESSED):
-                        found[input_.lfn] |= {se for se in freed if lost.get((input_.lfn, se), EPOCH) < input_.since}
-        return dict(found)
+    def losses(self, lfns: Collection[str]) -> Mapping[str, Collection[str]]:
+        return self._read(losses.dates, lfns)
+
+    def broken(self, lfns: Collection[str]) -> set[str]:
+        return self._read(unmet_goals.among, lfns).get(self.transformation.id, set())
+
+    def others_free_at(self, ses: Collection[str]) -> bool:
+        rows = self._read(counters.traffic).rows.items()
+        return any(delta.files_freed and se in ses and tid != self.transformation.id for (tid, _, se), delta in rows)
 
     def staging_requests(self, of: str | None = None) -> list[StagingRequest]:
         return self._read(self._holds.requests, self._id(of))

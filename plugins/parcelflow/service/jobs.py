@@ -1,7 +1,7 @@
 """Work that a person orders in the web pages, and a worker does, because it needs the storage or takes long."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -15,6 +15,7 @@ from parcelflow.model.errors import ParcelflowError, UsageError
 from parcelflow.model.settings import unknown
 from parcelflow.model.units import counted
 from parcelflow.replicas import checking, review, rulings, scanning
+from parcelflow.replicas.checking import Fault
 from parcelflow.runtime import Runtime
 from parcelflow.service.campaigns import moves
 from parcelflow.service.data import browsing
@@ -44,6 +45,7 @@ class JobResult(NamedTuple):
     ok: bool
     lines: Sequence[str]
     plan: Json = None
+    is_only_damage: bool = False  # all that it reports is damaged copies, so it is out of date once those are mended
 
 
 class FinishedJob(NamedTuple):
@@ -106,7 +108,7 @@ def _check(runtime: Runtime, job: JobOrder, *, read_all: bool) -> JobResult:
     lines = [f"Found {counted(n, f'{fault} file')}, such as {examples[fault]}" for fault, n in counts.items()]
     if not lines:
         return JobResult(True, ["The catalogue agrees with the storage."])
-    return JobResult(False, [*lines, *_broken(review.broken(runtime))])
+    return JobResult(False, lines, is_only_damage=not counts.keys() & {Fault.UNCATALOGUED, Fault.UNREADABLE})
 
 
 def _scan(runtime: Runtime, job: JobOrder) -> JobResult:
@@ -125,7 +127,7 @@ def _lost(runtime: Runtime, job: JobOrder) -> JobResult:
         lines.append(f"The catalogue had no copy at {se} of {counted(loss.not_there, 'file')} in the list.")
     if loss.no_copy_left:
         lines += [f"No copy is left of {counted(loss.no_copy_left, 'file')}, starting with:", *orphans]
-    return JobResult(not (loss.no_copy_left or loss.not_there), [*lines, *_broken(loss.broken)])
+    return JobResult(not (loss.no_copy_left or loss.not_there), lines)
 
 
 def _resolve(runtime: Runtime, job: JobOrder) -> JobResult:
@@ -141,21 +143,14 @@ def _resolve(runtime: Runtime, job: JobOrder) -> JobResult:
     if done.condemned:
         lines.append(
             f"This makes {counted(done.condemned, 'verified copy')} corrupt. "
-            "If that is a mistake, trust one of them before the next round."
+            "If that is a mistake, trust one of them before the files are checked again."
         )
-    return JobResult(not done.left, [*lines, *_broken(done.broken)])
+    return JobResult(not done.left, lines)
 
 
 def _name(named: list[str], line: str) -> None:
     if len(named) < _MOST_NAMED:
         named.append(line)
-
-
-def _broken(files: Mapping[str, int]) -> list[str]:
-    return [
-        f"{name} no longer meets its goals for {counted(count, 'file')}. “Check again” on its tab mends that."
-        for name, count in files.items()
-    ]
 
 
 _WORK: dict[str, Callable[[Runtime, JobOrder], JobResult]] = {

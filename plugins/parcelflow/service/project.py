@@ -11,6 +11,7 @@ from types import SimpleNamespace
 from parcelflow.config.definition import Definition
 from parcelflow.config.folder import HOUSEKEEPING, JOBS, Edits, Folder
 from parcelflow.config.installation import Installation, load_installation
+from parcelflow.config.notifiers import Notifier
 from parcelflow.contracts.resources import Resources
 from parcelflow.database import migrate, urls
 from parcelflow.database.connection import Database
@@ -21,7 +22,7 @@ from parcelflow.protocols.storages import Storages
 from parcelflow.runtime import Runtime
 from parcelflow.staging import queries
 
-__all__ = ["HOUSEKEEPING", "JOBS", "SYSTEM", "Definition", "Edits", "Project", "Runtime"]
+__all__ = ["HOUSEKEEPING", "JOBS", "SYSTEM", "Definition", "Edits", "Notifier", "Project", "Runtime"]
 
 INSTALLATION = Path("include/installation.yaml")
 TRANSFORMATIONS = Path("dags/transformations")

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import ClassVar
 
-from parcelflow.plugin import Action, ActionStatus, Context, Feeder, Job, Page, Result, Round
+from parcelflow.plugin import Action, ActionStatus, Candidate, Context, Feeder, Job, Page, Result, Round
 from parcelflow.plugin.helpers import (
+    BATCH,
     RELEASED_REQUEST,
     STAGED_BY,
     STAGING_REQUEST,
@@ -68,12 +69,20 @@ def _key(request: str) -> str:
 
 
 def _pages(context: Context, requests: Mapping[str, Descriptor], of: str | None) -> Iterator[Page]:
+    """Small requests share a page, since each page looks up the earlier inputs for its files."""
     progress = context.recall([_key(name) for name in requests])
+    candidates, memories = list[Candidate](), dict[str, Json]()
     for name, descriptor in requests.items():
         if (after := progress.get(_key(name), "")) is not True:
             for lfns in context.staging_files(name, of, after):
-                yield Page(catalogued(context, lfns, descriptor), remember={_key(name): lfns[-1]})
-            yield Page(remember={_key(name): True})
+                if len(candidates) + len(lfns) > BATCH:
+                    yield Page(candidates, remember=memories)
+                    candidates, memories = [], {}
+                candidates += catalogued(context, lfns, descriptor)
+                memories[_key(name)] = lfns[-1]
+            memories[_key(name)] = True
+    if memories:
+        yield Page(candidates, remember=memories)
 
 
 class WaitForHolds(Action):

@@ -6,7 +6,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from parcelflow.contracts.packer import DataParcel
+from parcelflow.contracts.packer import DataParcel, Hold
 from parcelflow.database.bulk import IsIn
 from parcelflow.database.schema import ID, LFN, NAME, Inputs, column, key, optional, table
 from parcelflow.database.tx import Tx
@@ -14,6 +14,7 @@ from parcelflow.database.types import Utc
 from parcelflow.model import clock
 from parcelflow.model.batching import BATCH, batched
 from parcelflow.model.clock import Id
+from parcelflow.model.descriptors import is_from_round
 from parcelflow.model.files import Copy
 from parcelflow.model.records import StagingRequest
 from parcelflow.model.statuses import InputStatus
@@ -38,6 +39,7 @@ Holds = table(
     column("LFN", LFN),
     column("Request", NAME),
     sa.Index("HoldsByLFN", "LFN"),
+    sa.Index("HoldsByRequest", "TransformationID", "Request", "LFN"),
 )
 
 TemporaryCopies = table("TemporaryCopies", key("LFN", LFN), key("StorageElement", NAME))
@@ -46,8 +48,7 @@ TemporaryCopies = table("TemporaryCopies", key("LFN", LFN), key("StorageElement"
 TABLES: Sequence[sa.Table] = (Holds, StagingFiles, StagingRequests)
 
 _r, _f, _h, _t = StagingRequests.c, StagingFiles.c, Holds.c, TemporaryCopies.c
-
-
+_OF_HOLD = (Inputs.c.TransformationID == _h.TransformationID) & (Inputs.c.InputID == _h.InputID)
 _REQUESTS = sa.select(_r.Request, _r.Files, _r.Created, _r.Expires, _r.Released)
 
 
@@ -102,6 +103,7 @@ def note_packed(tx: Tx, tid: Id, parcels: Sequence[DataParcel]) -> None:
     holds = [hold for parcel in parcels for hold in parcel.holds]
     for some in batched({hold.input.id for hold in holds}):
         tx.execute(Holds.delete().where(_h.TransformationID == tid, IsIn(_h.InputID, some)))
+    _drop_outdated(tx, tid, [hold for hold in holds if is_from_round(hold.input)])
     rows = [
         {
             "TransformationID": tid,
@@ -115,6 +117,16 @@ def note_packed(tx: Tx, tid: Id, parcels: Sequence[DataParcel]) -> None:
     tx.insert(Holds, rows)
 
 
+def _drop_outdated(tx: Tx, tid: Id, holds: Sequence[Hold]) -> None:
+    """Drop the holds on the lost copies of files that are staged again elsewhere."""
+    ses = defaultdict(list)
+    for hold in holds:
+        ses[hold.request, hold.input.lfn].append(hold.se)
+    for (request, lfn), kept in ses.items():
+        own = _h.TransformationID == tid, _h.Request == request, IsIn(_h.LFN, [lfn])
+        tx.execute(Holds.delete().where(*own, _h.StorageElement.not_in(kept)))
+
+
 def latest_unreleased(tx: Tx, tids: Collection[Id]) -> dict[Id, datetime]:
     """Return when each transformation was last given a request that has not been released."""
     query = sa.select(_r.TransformationID, sa.func.max(_r.Created)).group_by(_r.TransformationID)
@@ -123,26 +135,40 @@ def latest_unreleased(tx: Tx, tids: Collection[Id]) -> dict[Id, datetime]:
 
 def live_holds(tx: Tx, lfns: Collection[str], now: datetime) -> dict[Copy, str]:
     """Return the copies that are held, each with one request that holds it."""
-    return {(lfn, se): name for lfn, se, name, _ in every_live_hold(tx, lfns, now)}
+    query = _live(now).with_only_columns(_h.LFN, _h.StorageElement, sa.func.min(_h.Request))
+    query, batches = query.group_by(_h.LFN, _h.StorageElement), batched(lfns) if tx.may_have(_h.LFN, lfns) else ()
+    return {(lfn, se): name for some in batches for lfn, se, name in tx.execute(query.where(IsIn(_h.LFN, some)))}
 
 
 def every_live_hold(tx: Tx, lfns: Collection[str], now: datetime) -> list[tuple[str, str, str, Id]]:
     """Return the LFN, the storage element, the request and the transformation of each hold."""
     if not tx.may_have(_h.LFN, lfns):
         return []
-    query = (
+    return [tuple(row) for some in batched(lfns) for row in tx.execute(_live(now).where(IsIn(_h.LFN, some)))]
+
+
+def _live(now: datetime) -> sa.Select[str, str, str, Id]:
+    return (
         sa.select(_h.LFN, _h.StorageElement, _h.Request, _h.TransformationID)
-        .join(Inputs, (Inputs.c.TransformationID == _h.TransformationID) & (Inputs.c.InputID == _h.InputID))
+        .join_from(Holds, Inputs, _OF_HOLD)
         .join(StagingRequests, (_r.TransformationID == _h.TransformationID) & (_r.Request == _h.Request))
         .where(Inputs.c.Status == InputStatus.PROCESSED.value, _r.Released.is_(None))
         .where(_r.Expires.is_(None) | (_r.Expires > now))
     )
-    return [tuple(row) for some in batched(lfns) for row in tx.execute(query.where(IsIn(_h.LFN, some)))]
 
 
-def held_by(tx: Tx, tid: Id, name: str, lfns: Collection[str]) -> list[Copy]:
-    query = sa.select(_h.LFN, _h.StorageElement).where(_h.TransformationID == tid, _h.Request == name)
-    return [(lfn, se) for lfn, se in tx.execute(query.where(IsIn(_h.LFN, lfns)))]
+def has_holds(tx: Tx, tid: Id) -> bool:
+    return tx.execute(sa.select(_h.InputID).where(_h.TransformationID == tid).limit(1)).first() is not None
+
+
+def held_by(tx: Tx, tid: Id, name: str, lfns: Collection[str]) -> dict[str, list[str]]:
+    """Return the SEs at which a request holds each of these files, for those that have been staged."""
+    query = sa.select(_h.LFN, _h.StorageElement, Inputs.c.Status).join_from(Holds, Inputs, _OF_HOLD)
+    rows = tx.execute(query.where(_h.TransformationID == tid, _h.Request == name, IsIn(_h.LFN, lfns))).all()
+    found: dict[str, list[str]] = {lfn: [] for lfn, _, status in rows if status == InputStatus.PROCESSED.value}
+    for lfn, se, _ in rows:
+        found.get(lfn, []).append(se)
+    return found
 
 
 def temporary(tx: Tx, lfns: Collection[str]) -> set[Copy]:

@@ -1,10 +1,10 @@
 """What people and other DAGs tell parcelflow from outside: stage and release."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import chain
 
 from parcelflow.config.folder import Folder
 from parcelflow.core import quarantine
@@ -16,14 +16,15 @@ from parcelflow.model.clock import Id
 from parcelflow.model.descriptors import STAGING_REQUEST
 from parcelflow.model.errors import NotFoundError, UsageError
 from parcelflow.model.records import StagingRequest, Transformation
-from parcelflow.model.settings import check_name, unknown
+from parcelflow.model.settings import unknown
 from parcelflow.model.statuses import WORKING, InputStatus
 from parcelflow.model.units import counted, show_duration
-from parcelflow.replicas.review import wake_waiters
+from parcelflow.replicas.review import review_unmet, wake_waiters
 from parcelflow.runtime import Runtime
 from parcelflow.runtime.context import RuntimeContext
 from parcelflow.staging import queries
 
+_REQUEST_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:+-]{0,99}")  # an Airflow run id is one
 _HELD_UP = (InputStatus.UNASSIGNED, InputStatus.PROBLEMATIC)
 
 Lfns = Callable[[], Iterable[str]]
@@ -39,10 +40,10 @@ def stage(runtime: Runtime, name: str, request: str, lfns: Lfns, keep: timedelta
     """Record a request and count its files. None: this id was asked for before, and nothing has changed."""
     if not (definition := runtime.definition(name)).feeder.takes_requests:
         raise UsageError(f"{name} takes no staging requests: its feeder is {definition.feeder.type}, not requests")
-    try:
-        check_name(request)
-    except ValueError as error:
-        raise UsageError(f"the request id {error}") from None
+    if not _REQUEST_ID.fullmatch(request):
+        raise UsageError(f"the request id {request!r} is not usable; use up to 100 letters, digits and _ - . : +")
+    if keep is not None and keep <= timedelta(0):
+        raise UsageError("a hold must last for some time, such as 14d; leave it out to hold until the release")
     return runtime.db.write(_stage, register(runtime, name, definition).id, request, lfns, keep, runtime.author)
 
 
@@ -69,6 +70,7 @@ def release(runtime: Runtime, name: str, request: str) -> bool:
     transformation = runtime.transformation(name)
     released = runtime.db.write(_release, transformation.id, request, runtime.author)
     clear_quarantine(runtime, transformation)
+    review_unmet(runtime, [transformation.id])
     return released
 
 
@@ -143,7 +145,7 @@ class Readiness:
     held: bool
     files: int
     inputs: dict[str, int]  # by status
-    lost: int  # files that were staged, and have lost that copy since
+    lost: int  # files that have lost their staged copy, and are to be staged again
     expires: datetime | None
     released: datetime | None
     staged: int
@@ -152,30 +154,34 @@ class Readiness:
     @property
     def is_blocked(self) -> bool:
         """Whether it cannot become ready without a person."""
-        return any((self.lost, self.inputs.get(InputStatus.PROBLEMATIC), self.inputs.get(InputStatus.NOT_PROCESSED)))
+        return any(one.in_quarantine for one in self.obstacles) or InputStatus.NOT_PROCESSED in self.inputs
 
 
-def readiness(runtime: Runtime, name: str, request: str) -> Readiness:
+def readiness(runtime: Runtime, name: str, request: str, *, explain: bool = True) -> Readiness:
+    """Say how far a request has got. Without `explain`, the files that are not staged are only counted."""
     transformation = runtime.transformation(name)
     found, context = runtime.db.read(_find, transformation.id, request), RuntimeContext(runtime, transformation)
-    held, statuses, lost = found.holds(context.now), Counter[str](), 0
+    held, statuses, staged, lost = found.holds(context.now), Counter[str](), 0, 0
     obstacles: dict[str, Obstacle] = {}
     for lfns in context.staging_files(request):
-        every = chain.from_iterable(context.inputs_for(lfns).values())
-        own = [input_ for input_ in every if input_.descriptor.get(STAGING_REQUEST) == request]
-        statuses.update(input_.status.value for input_ in own)
-        for input_ in own:
-            if held and input_.status in _HELD_UP and (reason := input_.reason).cause:
-                first = Obstacle(reason.cause, reason.remedy, input_.lfn, input_.status is InputStatus.PROBLEMATIC)
-                obstacles.setdefault(reason.key, first).files += 1
-        if held and (staged := [input_.lfn for input_ in own if input_.status is InputStatus.PROCESSED]):
-            files = context.catalogue.files(staged)
-            copies = runtime.db.read(queries.held_by, transformation.id, request, staged)
-            lost += len({lfn for lfn, se in copies if lfn not in files or se not in files[lfn].good})
-    count = statuses[InputStatus.PROCESSED] - lost
+        copies = runtime.db.read(queries.held_by, transformation.id, request, lfns)
+        files = context.catalogue.files(copies) if held else {}
+        gone = {lfn for lfn in copies if held and not (lfn in files and {*copies[lfn]} <= {*files[lfn].good})}
+        statuses[InputStatus.PROCESSED.value] += len(copies)
+        staged, lost = staged + len(copies) - len(gone), lost + len(gone)
+        unready = [lfn for lfn in lfns if lfn not in copies or lfn in gone] if explain else []
+        for history in context.inputs_for(unready).values():
+            own = [input_ for input_ in history if input_.descriptor.get(STAGING_REQUEST) == request]
+            statuses.update(input_.status.value for input_ in own[:1] if input_.lfn not in copies)
+            for input_ in own[-1:]:
+                if input_.status is InputStatus.PROCESSED and input_.lfn not in copies:  # its packer takes no holds
+                    staged += 1
+                elif held and input_.status in _HELD_UP and (reason := input_.reason).cause:
+                    first = Obstacle(reason.cause, reason.remedy, input_.lfn, input_.status is InputStatus.PROBLEMATIC)
+                    obstacles.setdefault(reason.key, first).files += 1
     worst_first = sorted(obstacles.values(), key=lambda one: (not one.in_quarantine, -one.files))
-    ready, dates = held and count == found.files, (found.expires, found.released)
-    return Readiness(name, request, ready, held, found.files, dict(statuses), lost, *dates, count, worst_first)
+    ready, dates = held and staged == found.files, (found.expires, found.released)
+    return Readiness(name, request, ready, held, found.files, dict(+statuses), lost, *dates, staged, worst_first)
 
 
 def _find(tx: Tx, tid: Id, request: str) -> StagingRequest:

@@ -74,17 +74,18 @@ def set_aside(attempt: Attempt, storage: Storage, judged: Stat, db: Database, le
     """Move a corrupt copy out of the way, unless somebody else has taken the request over."""
     if not lease.is_confirmed(attempt):
         raise StorageError(storage.name, Why.LEASE_LOST())
-    _move_aside(db, storage, attempt.file.lfn, attempt.file.name_at(storage.name), judged, "corrupt")
+    _move_aside(db, storage, attempt.file.lfn, attempt.file.name_at(storage.name), judged, is_corrupt=True)
     attempt.set_aside_at.append(storage.name)
 
 
-def _move_aside(db: Database, storage: Storage, lfn: str, present_name: str, judged: Stat, adjective: str) -> None:
+def _move_aside(db: Database, storage: Storage, lfn: str, present_name: str, judged: Stat, *, is_corrupt: bool) -> None:
+    """A copy that is not known to be corrupt may be somebody's work, so only a person deletes it."""
     se, name = storage.name, storage.aside_name(lfn, clock.new_id())
 
     def note(tx: Tx) -> None:
-        postpone(tx, se, Kind.ASIDE, [name])
-        message = f"set aside the {adjective} copy of {lfn} at {se} as {storage.fitted(name)}"
-        transformations.log(tx, transformations.INSTALLATION, message)
+        postpone(tx, se, Kind.ASIDE, [name] if is_corrupt else [])
+        what = f"the {'corrupt' if is_corrupt else 'earlier'} copy of {lfn} at {se} as {storage.fitted(name)}"
+        transformations.log(tx, transformations.INSTALLATION, f"set aside {what}" + ", for good" * (not is_corrupt))
 
     db.write(note)
     storage.move_aside(present_name, storage.fitted(name), judged)
@@ -145,7 +146,7 @@ def _put_back(db: Database, storage: Storage, lfn: str, attempt: Id) -> None:
         if error.reason.code != Why.APPEARED.name:
             raise
         if stat := storage.look(hidden := hidden_name(lfn, attempt)):
-            _move_aside(db, storage, lfn, hidden, stat, "earlier")
+            _move_aside(db, storage, lfn, hidden, stat, is_corrupt=False)
 
 
 def sweep(identities: Identities, queue: str | None) -> None:

@@ -192,7 +192,8 @@ def verify_all(attempt: Attempt, storages: CheckedStorages) -> dict[str, Stat | 
         if not (attempt.file.checksums or storages[se].element.tape) and _is_touched(listed[se], stat):
             raise refusal(se, Why.TOUCHED_UNREAD)
         is_in_doubt = is_rewritten or listed[se].state in DAMAGED or listed[se].evidence is Evidence.REWRITTEN
-        if is_in_doubt or listed[se].stamp != stat.stamp or attempt.file.unconfirmed:
+        is_uncompared = attempt.file.unconfirmed or (attempt.file.checksums and not listed[se].was_verified)
+        if is_in_doubt or is_uncompared or listed[se].stamp != stat.stamp:
             stats[se] = attempt.require_intact(storages[se])
             is_comparable = attempt.file.checksums or attempt.file.unconfirmed
             if is_comparable and (attempt.is_online(storages[se]) or is_in_doubt):

@@ -7,7 +7,6 @@ from typing import Literal
 from fastapi import APIRouter, Response
 
 from parcelflow.health.verdicts import Cause
-from parcelflow.model import clock
 from parcelflow.model.errors import UsageError
 from parcelflow.model.lfn import as_stored
 from parcelflow.model.records import Transformation
@@ -74,7 +73,7 @@ def _causes(report: status.TransformationStatus, key: str, *, waiting: bool) -> 
 def run(dag_id: str, form: Sent, visit: Visitor) -> Response:
     visit.require(Right.TRIGGER, dag_id)
     dags.start_run(visit, status.find(visit.runtime, dag_id).name)
-    return form.done(f"A run of {dag_id} is queued.")
+    return form.done(f"You have started a run of {dag_id}.")
 
 
 @router.post("/days")
@@ -85,12 +84,11 @@ def check_days(dag_id: str, form: Sent, visit: Visitor) -> Response:
     first, last = form.parsed("first", _day), form.parsed("last", _day)
     if first and last and last < first:
         raise UsageError("the last day is before the first")
-    conf = {"round": f"asked-{clock.now().isoformat()}", "since": first and first.isoformat()}
-    conf["until"] = last and (last + timedelta(days=1)).isoformat()
+    kind = next((kind for kind in ("damaged", "adopt") if form[kind]), "check_again")
+    conf = {kind: True, "since": first and first.isoformat(), "until": last and (last + timedelta(days=1)).isoformat()}
     dags.start_run(visit, dag_id, conf)
-    return form.done(
-        "A run is queued to check them. The Log notes when it begins.", to=address(f"/dags/{dag_id}/summary")
-    )
+    summary = address(f"/dags/{dag_id}/summary") if form["back"].endswith("/days") or not form["back"] else None
+    return form.done(f"You have started a run of {dag_id} to do that.", to=summary)
 
 
 def _day(text: str) -> date:
@@ -116,7 +114,7 @@ def do(dag_id: str, verb: str, form: Sent, visit: Visitor) -> Response:
         return form.done(f"{dag_id} {_WHAT_FOLLOWS[verb]}", [] if verb == "pause" else [dag_id])
     if verb in ("cancel", "archive"):
         after = moves.make(visit.runtime, dag_id, verb, _SECONDS)
-        dags.set_paused(visit, dag_id, is_paused=True)
+        dags.stop(visit, dag_id)
         return form.done(_ending(after, "cancelled" if verb == "cancel" else "archived"))
     if verb not in _ON_INPUTS:
         raise UsageError("there is no such move")

@@ -8,9 +8,11 @@ from hashlib import sha256
 from typing import NamedTuple
 
 import sqlalchemy as sa
+from airflow.api.common.mark_tasks import set_dag_run_state_to_success
 from airflow.api.common.trigger_dag import trigger_dag
 from airflow.exceptions import DagRunAlreadyExists
 from airflow.models.dag import DagModel
+from airflow.models.dagbag import DBDagBag
 from airflow.models.dagrun import DagRun
 from airflow.models.log import Log
 from airflow.utils.session import create_session
@@ -27,6 +29,7 @@ from parcelflow.service.project import JOBS
 from parcelflow.web.access import Right, Visit
 
 _DEATHS_ARE_SHOWN = timedelta(days=7)
+_IS_OPEN = DagRun.state.in_([DagRunState.QUEUED, DagRunState.RUNNING])
 
 
 class JobRun(NamedTuple):
@@ -52,6 +55,20 @@ def set_paused(visit: Visit, name: str, *, is_paused: bool) -> None:
     paused(visit, [name])
 
 
+def stop(visit: Visit, name: str) -> None:
+    """Pause a DAG and end its runs, which would otherwise stay as they are for ever."""
+    set_paused(visit, name, is_paused=True)
+    with create_session() as session:
+        for run in session.scalars(sa.select(DagRun).where(DagRun.dag_id == name, _IS_OPEN)).all():
+            if dag := DBDagBag().get_dag_for_run(run, session=session):
+                set_dag_run_state_to_success(dag=dag, run_id=run.run_id, commit=True, session=session)
+
+
+def loaded_among(names: Collection[str]) -> set[str]:
+    with create_session() as session:
+        return set(session.scalars(sa.select(DagModel.dag_id).where(DagModel.dag_id.in_(names), ~DagModel.is_stale)))
+
+
 def start_run(visit: Visit, name: str, conf: Json = None) -> None:
     """Trigger a transformation's DAG. A paused one is unpaused, or the run would never begin."""
     visit.require(Right.TRIGGER, name)
@@ -74,11 +91,10 @@ def jobs_of(visit: Visit, subject: str, *, are_plans: bool = False) -> dict[str,
     """Return what a page shows of its jobs: the last result, and the runs that are open or have since died."""
     outcome = jobs.last_outcome(visit.runtime, subject, is_plan=are_plans)
     since = max(outcome.at if outcome else clock.EPOCH, clock.now() - _DEATHS_ARE_SHOWN)
-    is_open = DagRun.state.in_([DagRunState.QUEUED, DagRunState.RUNNING])
     has_died = (DagRun.state == DagRunState.FAILED) & (DagRun.run_after > since)
     query = sa.select(DagRun.conf, DagRun.state, DagRun.triggering_user_name, DagRun.run_after, DagRun.run_id)
     with create_session() as session:
-        rows = session.execute(query.where(DagRun.dag_id == JOBS, is_open | has_died).order_by(DagRun.id)).all()
+        rows = session.execute(query.where(DagRun.dag_id == JOBS, _IS_OPEN | has_died).order_by(DagRun.id)).all()
     runs = (JobRun(row.conf.get("kind"), *row[1:]) for row in rows if row.conf and row.conf.get("subject") == subject)
     return {"outcome": outcome, "job_runs": [run for run in runs if (run.kind == "plan") == are_plans]}
 

@@ -32,10 +32,13 @@ class Question(BaseModel):
         None, description="With fewer good copies than this."
     )
     state: str = Field("", description="With a copy in this state, such as lost.")
+    unprotected: bool = Field(False, description="That no maintained policy covers.")
     after: str = Field("", pattern="^[^\x00]*$", description="The `go_on_after` of the page before.")
 
     def conditions(self, runtime: Runtime) -> Conditions:
-        return browsing.conditions(runtime, self.at, self.missing_at, self.fewer_than, self.state)
+        return browsing.conditions(
+            runtime, self.at, self.missing_at, self.fewer_than, self.state, unprotected=self.unprotected
+        )
 
     @property
     def filters(self) -> dict[str, object]:
@@ -52,7 +55,7 @@ def folder(visit: CatalogueReader, question: Asked) -> Response:
     adds_up = runtime.catalogue.registers_sightings or "add_up" in visit.request.query_params
     top = browsing.existing(runtime, question.under or "/")
     if question.filters:
-        listing = browsing.ls_page(runtime, top, question.conditions(runtime), question.after, _ROWS)
+        listing = browsing.ls_page(runtime, top, question.conditions(runtime), question.after, _ROWS, all_copies=True)
     else:
         listing = browsing.folder_page(runtime, top, question.after, _ROWS)
         sums = slow.ask(runtime, browsing.du, top) if adds_up else None

@@ -44,7 +44,7 @@ def pace(points: Sequence[Sample], status: TransformationStatus) -> Pace | None:
     if files <= 0 or seconds <= 0:
         return None
     size, to_do = now.bytes_processed - then.bytes_processed, (InputStatus.UNASSIGNED, InputStatus.ASSIGNED)
-    by_status, done = (status.bytes, size) if size else (status.inputs, files)
+    by_status, done = (status.bytes, size) if size else (status.files.by_status, files)
     remaining = sum(by_status.get(state, 0) for state in to_do)
     is_moving = status.health.state == MOVING
     left = timedelta(seconds=min(seconds * remaining / done, 1e10)) if remaining and is_moving else None

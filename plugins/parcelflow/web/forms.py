@@ -75,9 +75,13 @@ _WAYS_OUT = ("/../", "%2e", "//")
 
 
 async def _form(request: Request) -> Form:
-    """Keep what was typed in the request too, so that an error page can show it again."""
+    """Keep what was typed in the request too, so that an error page can show it again.
+
+    The button of a remedy has its fields in its address.
+    """
     sent = await request.form(max_part_size=MOST_BYTES)
-    request.state.typed = typed = {name: value for name, value in sent.items() if isinstance(value, str)}
+    typed = {**request.query_params, **{name: value for name, value in sent.items() if isinstance(value, str)}}
+    request.state.typed = typed
     upload = sent.get("upload")
     return Form(request, typed, upload if isinstance(upload, UploadFile) and upload.filename else None)
 

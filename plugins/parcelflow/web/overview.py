@@ -4,10 +4,11 @@ from collections import Counter
 
 from fastapi import APIRouter, Response
 
+from parcelflow.replicas import policies
 from parcelflow.service.campaigns import status
 from parcelflow.service.jobs import JobOrder
 from parcelflow.service.storage import links, space
-from parcelflow.web import dags, figures
+from parcelflow.web import dags, figures, slow
 from parcelflow.web.access import CatalogueReader, Right, Visit, Visitor
 from parcelflow.web.forms import Sent
 from parcelflow.web.rendering import PAGE, PageNumber, page
@@ -26,11 +27,17 @@ def briefs(visit: Visit) -> list[status.Brief]:
 def overview(visit: Visitor, name: str = "", state: str = "", number: PageNumber = 0) -> Response:
     everyone = sorted(briefs(visit), key=lambda row: figures.urgency(row.health.state))
     rows = [row for row in everyone if name.strip().lower() in row.name.lower() and state in ("", row.health.state)]
-    elements = space.as_recorded(visit.runtime) if visit.may(Right.READ) else []
+    shown, may_browse = rows[number * PAGE : (number + 1) * PAGE], visit.may(Right.READ)
+    elements = sorted(
+        space.as_recorded(visit.runtime) if may_browse else [], key=lambda r: figures.urgency(r.health.state)
+    )
+    unwell = [row.name for row in shown if not row.health.healthy]
     return page(
         visit,
         "overview",
-        rows=rows[number * PAGE : (number + 1) * PAGE],
+        rows=shown,
+        without_dag={*unwell} - dags.loaded_among(unwell) if unwell else (),
+        unprotected=_unprotected(visit) if may_browse else None,
         states=Counter(row.health.state for row in everyone),
         ailing=[row for row in elements if not row.health.healthy],
         elements=elements,
@@ -38,6 +45,13 @@ def overview(visit: Visitor, name: str = "", state: str = "", number: PageNumber
         number=number,
         more=len(rows) > (number + 1) * PAGE,
     )
+
+
+def _unprotected(visit: Visit) -> policies.Unprotected | None:
+    """A count that is slow is renewed by housekeeping, so that no visitor pays for it."""
+    if last := policies.last_slow_count(visit.runtime):
+        return last
+    return answer.value if (answer := slow.ask(visit.runtime, policies.count_unprotected)) else None
 
 
 @router.get("/links")

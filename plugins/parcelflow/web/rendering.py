@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
+from functools import cache
 from typing import Annotated
 from urllib.parse import quote, urlencode
 
@@ -12,10 +13,11 @@ from fastapi.responses import HTMLResponse, StreamingResponse
 
 from parcelflow.model.batching import batched
 from parcelflow.model.clock import show_time
+from parcelflow.model.reason_codes import with_name
 from parcelflow.model.units import counted, show_seconds, show_size
 from parcelflow.service.data.lists import as_line
 from parcelflow.service.project import Runtime
-from parcelflow.web import dags, notices, project
+from parcelflow.web import dags, notices, project, remedies
 from parcelflow.web.access import Right, Visit
 from parcelflow.web.figures import tone
 
@@ -48,7 +50,7 @@ def address(path: str, /, **query: object) -> str:
 
 _templates.filters |= {"size": show_size, "time": show_time, "number": "{:,}".format, "counted": counted}
 _templates.filters |= {"roughly": _roughly, "seconds": show_seconds, "tone": tone}
-_templates.globals["address"] = address
+_templates.globals |= {"address": address, "pieces": remedies.pieces, "About": remedies.About, "with_name": with_name}
 
 
 def page(visit: Visit, template: str, /, **values: object) -> HTMLResponse:
@@ -57,7 +59,7 @@ def page(visit: Visit, template: str, /, **values: object) -> HTMLResponse:
     runs = [name for name in notice.runs if visit.may(Right.TRIGGER, name)] if notice else []
     paused = dags.paused(visit, runs) if runs else ()
     shared = {"notice": notice, "offers": {name: name in paused for name in runs}, "may_browse": visit.may(Right.READ)}
-    response = render(visit.request, template, **shared, **values)
+    response = render(visit.request, template, may=cache(visit.may), **shared, **values)
     if notice:
         notices.clear(visit.request, response)
     return response

@@ -66,6 +66,9 @@ def extend(dag_id: str, request: str, form: Sent, visit: Visitor) -> Response:
 def release(dag_id: str, request: str, form: Sent, visit: Visitor) -> Response:
     visit.require(Right.EDIT, dag_id)
     staging.release(visit.runtime, dag_id, request)
-    freers = staging.freers(visit.runtime.definitions, dag_id)
+    freers = staging.freers(visit.runtime, dag_id)
     ahead = f"The next run of {', '.join(freers)} frees" if freers else "No transformation is set up to free"
-    return form.done(f"{request} is released. {ahead} the copies that nobody else holds.", freers)
+    broken = visit.runtime.definitions.load_all()[1]
+    caveat = "".join(f" But the YAML file of {name} is broken; see its page." for name in visit.among(broken))
+    said = f"{request} is released. {ahead} the copies that nobody else holds."
+    return form.done(said + caveat * (not freers or not broken.keys().isdisjoint(freers)), freers)

@@ -11,7 +11,7 @@ from parcelflow.model.errors import NotFoundError, UsageError
 from parcelflow.model.files import ReplicaState
 from parcelflow.model.settings import unknown
 from parcelflow.model.units import parse_moment
-from parcelflow.replicas import rulings
+from parcelflow.replicas import review, rulings
 from parcelflow.service import jobs
 from parcelflow.service.campaigns import files as file_service
 from parcelflow.service.campaigns import progress
@@ -36,7 +36,7 @@ def element(se: str, visit: CatalogueReader, after: Annotated[str, Query(pattern
     runtime, row = visit.runtime, _status(visit, se)
     samples, work = space.over_time(runtime, se), progress.at_element(runtime, se)
     used = [sample.total - sample.free if sample.total and sample.free is not None else 0 for sample in samples]
-    series = {"used on its disk": used, "in the catalogue": [sample.bytes for sample in samples]}
+    times, affected, outcome = [sample.at for sample in samples], _affected(visit, se), jobs.last_outcome(runtime, se)
     readable, damaged = (
         visit.among(one.name for one in work),
         list(islice(rulings.damaged(runtime, se, after), PAGE + 1)),
@@ -47,13 +47,32 @@ def element(se: str, visit: CatalogueReader, after: Annotated[str, Query(pattern
         row=row,
         is_declared=se in runtime.installation.storage,
         has_own_catalogue=runtime.catalogue.registers_sightings,
-        plot=figures.over_time([sample.at for sample in samples], series),
+        plot=figures.over_time(times, {"in the catalogue": [sample.bytes for sample in samples]}),
+        disk_plot=figures.over_time(times, {"used": used}),
+        affected=affected,
+        may_restore=any(visit.may(Right.TRIGGER, name) for name in affected),
+        is_mended=bool(outcome and outcome.result.is_only_damage and not (damaged or after)),
         work=[one for one in work if one.name in readable],
         damaged=damaged[:PAGE],
         go_on_after=damaged[PAGE - 1][0] if damaged[PAGE:] else None,
         may_change=visit.may(Right.EDIT),
         **dags.jobs_of(visit, se),
     )
+
+
+def _affected(visit: Visit, se: str) -> dict[str, int]:
+    """Return the visitor's transformations whose goals the losses at `se` have broken, and for how many files."""
+    broken = review.broken_by_losses_at(visit.runtime, se)
+    return {name: broken[name] for name in sorted(visit.among(broken))} if broken else {}
+
+
+@router.post("/do/restore")
+def restore(se: str, form: Sent, visit: CatalogueReader) -> Response:
+    if not (names := [name for name in _affected(visit, se) if visit.may(Right.TRIGGER, name)]):
+        raise UsageError(f"no transformation that you may start misses a copy at {se}")
+    for name in names:
+        dags.start_run(visit, name, {"damaged": True})
+    return form.done(f"You have started a run of {', '.join(names)} to restore the copies.")
 
 
 @router.get("/damaged.txt")

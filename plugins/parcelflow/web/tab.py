@@ -24,8 +24,9 @@ def page(
     visit: Visit, name: str, view: str, report: status.TransformationStatus | None = None, /, **values: object
 ) -> Response:
     """Render one view, below the heading that they all have. `report` saves reading the status again."""
-    transformation, definition = status.find(visit.runtime, name), None
+    transformation, definition, feeder = status.find(visit.runtime, name), None, None
     with suppress(ConfigError):  # the verdict says what is wrong with it
+        feeder = visit.runtime.usable_definition(transformation).feeder
         definition = visit.runtime.definition(name)
     return rendering.page(
         visit,
@@ -34,6 +35,7 @@ def page(
         name=name,
         status=report or current(visit, name),
         definition=definition,
+        feeder=feeder,
         moves=moves.open_to(transformation),
         has_work_ahead=transformation.may_work,
         is_dag_paused=bool(dags.paused(visit, [name])),
@@ -80,7 +82,8 @@ def quarantine(
 
 @router.get("/days")
 def days(dag_id: str, visit: DagReader) -> Response:
-    return page(visit, dag_id, "days", takes_rounds=status.find(visit.runtime, dag_id).takes_rounds)
+    transformation = status.find(visit.runtime, dag_id)
+    return page(visit, dag_id, "days", takes_rounds=transformation.takes_rounds, is_policy=transformation.is_policy)
 
 
 @router.get("/plan")

@@ -1,6 +1,7 @@
 """Gathering what a packer decides on, in the order that keeps it true."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache, partial
 
 from parcelflow.contracts.feeder import Feeder
 from parcelflow.contracts.packer import Batch, Delay, Reject, Space
@@ -14,8 +15,9 @@ from parcelflow.model.files import File
 from parcelflow.model.lfn import lfn_problem
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.records import Delta, Input
-from parcelflow.model.statuses import LIVE_PARCELS, ParcelStatus
+from parcelflow.model.statuses import LIVE_PARCELS, InputStatus, ParcelStatus
 from parcelflow.protocols.base import Storage
+from parcelflow.replicas import policies
 from parcelflow.runtime import Runtime
 from parcelflow.runtime.context import RuntimeContext
 
@@ -40,7 +42,9 @@ class SpaceMeter:
             reported = self.reported(se)
             used = self._runtime.catalogue.usage(se).bytes if element.capacity is not None else 0
             moving = self.in_flight.get(se, Delta())
-            self._spaces[se] = Space(moving.bytes_added, *free_and_total(element, used, reported), moving.bytes_freed)
+            self._spaces[se] = Space(
+                moving.bytes_added, *free_and_total(element, used, reported), moving.bytes_freed, used
+            )
         return self._spaces[se]
 
     def reported(self, se: str) -> tuple[int, int] | None:
@@ -100,14 +104,18 @@ def gather(runtime: Runtime, context: RuntimeContext, inputs: Sequence[Input], f
         for i in inputs
         if i.checksums and i.lfn in files
     }
+    census = runtime.db.read(counters.census, transformation.id)
+    needs = cache(partial(policies.needs_of_others, runtime, transformation.id, files.keys()))
     return Batch(
         context=context,
         inputs=inputs,
         files={**files, **listed},
         in_flight=meter.traffic.by_se(LIVE_PARCELS, transformation.id),
         done=meter.traffic.by_se([ParcelStatus.DONE], transformation.id),
-        waiting=runtime.db.read(counters.census, transformation.id).bound_for,
+        waiting=census.bound_for,
         space=meter,
         feeder_on=transformation.feeder.on,
         flush=transformation.flush,
+        needs=lambda lfn: needs().get(lfn, ()),
+        unpacked=census.inputs(InputStatus.UNASSIGNED),
     )

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from parcelflow.contracts.action import Action, Job, Result
 from parcelflow.core.recount import fold
-from parcelflow.database import actions, counters, inputs, parcels, rounds, samples, transformations
+from parcelflow.database import actions, counters, inputs, parcels, rounds, samples, transformations, unmet_goals
 from parcelflow.database.schema import PluginState, Rounds, Samples, StandingAlarms
 from parcelflow.database.tx import Tx
 from parcelflow.health import alarms
@@ -24,7 +24,6 @@ from parcelflow.model.results import StepResult
 from parcelflow.model.statuses import BLOCKED_TWIN, ActionStatus, InputStatus, ParcelStatus, Status
 from parcelflow.model.units import show_size
 from parcelflow.receipts.writing import keep_input_counts
-from parcelflow.replicas import damage
 from parcelflow.replicas.review import review_queue
 from parcelflow.runtime import STEP_SECONDS, Runtime
 from parcelflow.runtime.context import RuntimeContext
@@ -139,11 +138,13 @@ class _Phase:
         tid, phase = self.transformation.id, self.transformation.status
         if self._lock(tx) and DELETING not in actions.results(tx, tid, phase):
             census = counters.census(tx, tid)
-            totals = [f"{census.inputs(s).files:,} {s}" for s in (InputStatus.PROCESSED, InputStatus.NOT_PROCESSED)]
+            totals = [f"{census.files(s).files:,} {s}" for s in (InputStatus.PROCESSED, InputStatus.NOT_PROCESSED)]
             totals += [
                 f"{se} +{d.files_added:,} ({show_size(d.bytes_added)}) -{d.files_freed:,} ({show_size(d.bytes_freed)})"
                 for se, d in counters.traffic(tx, tid).by_se([ParcelStatus.DONE]).items()
             ]
+            restored = rounds.tally(tx, tid).restored_at()
+            totals += [f"{amount.files:,} of the copies at {se} restored" for se, amount in sorted(restored.items())]
             transformations.log(tx, tid, f"totals: {'; '.join(totals)}")
             keep_input_counts(tx, tid, census.inputs_by_status)
             actions.save(tx, tid, phase, DELETING, Result(ActionStatus.PASSED))
@@ -154,7 +155,7 @@ class _Phase:
     def _end(self, tx: Tx) -> None:
         if self._lock(tx):
             tid = self.transformation.id
-            alarms.silence(tx, tid, alarms.of_steps(tx, tid))
+            alarms.silence(tx, tid, [alarm for alarm in alarms.of_steps(tx, tid) if alarm.kind != alarms.LEFT])
             transformations.move(tx, self.transformation, _ENDS[self.transformation.status])
 
 
@@ -181,7 +182,7 @@ def purge_some(tx: Tx, tid: Id, further: Sequence[sa.Table]) -> bool:
     for table in (*further, PluginState, Rounds, StandingAlarms, Samples):
         if _delete_some(tx, table, tid):
             return True
-    damage.forget_unmet(tx, tid)
+    unmet_goals.forget(tx, tid)
     return bool(inputs.purge(tx, tid))
 
 

@@ -17,6 +17,7 @@ from parcelflow.model.descriptors import Json
 from parcelflow.model.elements import why_closed
 from parcelflow.model.errors import ConfigError
 from parcelflow.model.files import File, Sighting
+from parcelflow.model.needs import at_stake, unmet
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason, as_reason
 from parcelflow.model.records import MAX_PARCEL_FILES, Input, priority_of_turn
@@ -72,7 +73,31 @@ def ask(packer: Packer, batch: Batch) -> Decisions:
         strike_off(held_back.inputs, None if held_back.reason.cause else "gave a reason without a cause")
     if undecided:
         decisions.delays.append(Delay(list(undecided.values()), Why.UNDECIDED()))
+    if not packer.overrides_policies:
+        _obey_policies(decisions, batch)
     return decisions
+
+
+def _obey_policies(decisions: Decisions, batch: Batch) -> None:
+    """Delay each parcel that may free a copy which a policy needs, in case its packer does not heed them.
+
+    Only the deltas say what it does. So it is taken to free all its files wherever it frees any, and to add only where
+    it adds them all.
+    """
+    proposed, decisions.parcels, elements = decisions.parcels, [], batch.context.elements
+    for parcel in proposed:
+        freed = {se for se, delta in parcel.deltas.items() if delta.files_freed > delta.files_added}
+        files = [batch.files[lfn] for lfn in parcel.lfns if lfn in batch.files and batch.needs(lfn)] if freed else []
+        count = len(parcel.lfns) if files else 0
+        added = {se for se, delta in parcel.deltas.items() if delta.files_added - delta.files_freed >= count}
+        for file in files:
+            needs = at_stake(batch.needs(file.lfn), file.good, freed, elements)
+            if short := unmet(needs, {*file.good, *added} - freed, elements):
+                reason = Why.POLICY_NEEDS(name=short[0].policy, se=min(freed.intersection(short[0].ses)))
+                decisions.delays.append(Delay(parcel.inputs, reason))
+                break
+        else:
+            decisions.parcels.append(parcel)
 
 
 def _problem(parcel: DataParcel, batch: Batch) -> str | None:

@@ -3,27 +3,28 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from parcelflow.config.definition import Definition
-from parcelflow.contracts.feeder import Feeder, Page
+from parcelflow.contracts.feeder import Feeder, Left, Page
 from parcelflow.core import registration
 from parcelflow.core import rounds as round_pages
 from parcelflow.core.registration import register
 from parcelflow.database import inputs, plugin_state, rounds, samples, transformations
 from parcelflow.database.tx import Tx
-from parcelflow.health.alarms import ROUNDS, clear_failure, record_findings, recording_failure
+from parcelflow.health.alarms import ROUNDS, clear_failure, record_findings, record_left, recording_failure
 from parcelflow.model import clock
 from parcelflow.model.clock import Id, Timer
 from parcelflow.model.descriptors import is_from_round
 from parcelflow.model.errors import StorageError
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
-from parcelflow.model.records import Round, Transformation
+from parcelflow.model.records import Round, RoundKind, Transformation
 from parcelflow.model.results import StepResult
 from parcelflow.model.statuses import FeederStatus, Status
 from parcelflow.receipts.versions import described_keys
-from parcelflow.replicas import repairs
+from parcelflow.replicas import policies, repairs, scrub
+from parcelflow.replicas.review import review_unmet
 from parcelflow.runtime import STEP_SECONDS, Runtime
 from parcelflow.runtime.context import RuntimeContext
 
@@ -50,15 +51,23 @@ def feed(
         if transformation.status is Status.NEW:
             runtime.db.write(registration.activate, transformation.id, definition.after)
         feeding = _Feeding(runtime, runtime.transformation(name), definition, Timer(seconds), StepResult())
-        if transformation.maintains:
-            feeding.result += repairs.feed_repairs(runtime, transformation.id, feeding.timer)
+        feeding.feed_repairs()
         feeding.go_on_with_rounds()
+        if feeding.transformation.is_policy and _catch_up(runtime, feeding.transformation, feeding.timer):
+            feeding.feed_repairs()
         if not (round_ or rounds_only):
             feeding.feed_from_bookmark()
             clear_failure(runtime, name, ROUNDS)
+        scrub.note_configured(runtime)
     if feeding.result.inputs_fed:
         runtime.db.write(samples.take, transformation.id)
     return feeding.result
+
+
+def _catch_up(runtime: Runtime, policy: Transformation, timer: Timer) -> bool:
+    """Judge the policy's files again if what its goals mean has changed. Say whether any may need a repair."""
+    before = runtime.db.read(policies.comparisons, [policy.id])[policy.id]
+    return policies.compare(runtime, policy, timer) != before
 
 
 @dataclass
@@ -68,20 +77,30 @@ class _Feeding:
     definition: Definition
     timer: Timer
     result: StepResult
+    left: list[Left] = field(default_factory=list)
+
+    def feed_repairs(self) -> None:
+        if self.definition.feeder.takes_requests:  # a request that has ended needs none
+            review_unmet(self.runtime, [self.transformation.id])
+        if self.transformation.maintains or self.definition.feeder.takes_requests:
+            self.result += repairs.feed_repairs(self.runtime, self.transformation.id, self.timer)
 
     def go_on_with_rounds(self) -> None:
         tid, feeder, missed = self.transformation.id, self.definition.feeder, list[Reason]()
         active, context = self.transformation.status is Status.ACTIVE, RuntimeContext(self.runtime, self.transformation)
         for round_, bookmark in self.runtime.db.read(rounds.unfinished, tid) if active else ():
             self.definition.packer.approve(context, feeder, round_)
-            pages = round_pages.pages(context, feeder, round_, bookmark)
+            pages = round_pages.pages(self.runtime, context, feeder, round_, bookmark)
             missed += self._take(pages, round_pages.advance(round_)) or ()
-        findings = [Why.WAITS(what="a round", reason=reason) for reason in dict.fromkeys(missed)]
+            if round_.kind is RoundKind.ADOPT:
+                self.runtime.db.write(policies.forget_count)
+        findings = [Why.WAITS(what="checking again", reason=reason) for reason in dict.fromkeys(missed)]
         record_findings(self.runtime, tid, ROUNDS, findings)
 
     def feed_from_bookmark(self) -> None:
         transformation, feeder, db = self.transformation, self.definition.feeder, self.runtime.db
         missed: list[Reason] | None = []
+        self.left.clear()
         if transformation.status is Status.ACTIVE and transformation.feeder.on:
             context = RuntimeContext(self.runtime, transformation)
             self.definition.packer.approve(context, feeder, None)
@@ -89,12 +108,16 @@ class _Feeding:
                 db.write(transformations.update, transformation.id, FedAt=clock.now())
             if (missed := self._take(_admitted(context, feeder), _advance_bookmark)) is not None:
                 db.write(_mark_feeder_idle, transformation.id)
-        if missed is not None:
-            record_findings(self.runtime, transformation.id, "feed", missed)
+        if missed is None:
+            return
+        if transformation.feeder is not FeederStatus.OFF and transformation.status is not Status.PAUSED:
+            missed += record_left(self.runtime, transformation.id, self.left, self.definition.stuck_after)
+        record_findings(self.runtime, transformation.id, "feed", missed)
 
     def _take(self, pages: Iterator[Page], advance: Advance) -> list[Reason] | None:
         """Commit pages one by one, and return what the feeder could not see. None if it has not come to its end."""
-        missed, described = list[Reason](), self.runtime.db.read(described_keys, self.transformation.id)
+        missed, may_offer_again = list[Reason](), self.definition.feeder.repeatable
+        described = self.runtime.db.read(described_keys, self.transformation.id) if may_offer_again else ()
         try:
             for page in pages:
                 # The catalogue comes first, so that no packer meets an input before its file.
@@ -105,9 +128,10 @@ class _Feeding:
                 self.result += counts
                 self.runtime.progress("files offered", len(page.candidates))
                 missed += page.missed
+                self.left += page.left
                 for note in page.notes:
                     log.warning("%s", note)
-                if self.timer.expired and not page.missed:
+                if self.timer.expired and not (page.missed or page.left):
                     return None
         except StorageError as error:  # what has been fed can still be packed
             missed.append(error.reason)
@@ -122,11 +146,13 @@ class _Feeding:
         if not (unchanged and advance(tx, current, page)):
             return None
         new = inputs.add(tx, tid, page.candidates, described)
-        rounds.count(tx, tid, fed=[candidate.size for candidate in new if is_from_round(candidate)])
+        again = [candidate.size for candidate in new if is_from_round(candidate)]
         plugin_state.remember(tx, tid, page.remember)
         return StepResult(
             inputs_fed=len(new),
             bytes_fed=sum(candidate.size for candidate in new),
+            inputs_fed_again=len(again),
+            bytes_fed_again=sum(again),
             inputs_quarantined=sum(1 for candidate in new if candidate.problem),
             inputs_already_known=len(page.candidates) - len(new),
             feeder_counts=Counter(page.counts),

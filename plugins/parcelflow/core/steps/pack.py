@@ -8,7 +8,7 @@ from functools import partial
 
 from parcelflow.config.definition import Definition
 from parcelflow.contracts.backend import Outcome
-from parcelflow.contracts.packer import Delay
+from parcelflow.contracts.packer import Delay, Remember
 from parcelflow.core import registration
 from parcelflow.core.registration import register
 from parcelflow.core.steps import batches, recheck
@@ -21,15 +21,15 @@ from parcelflow.core.steps.decisions import (
     wait_for_parcel,
     wait_for_recalls,
 )
-from parcelflow.database import claims, counters, inputs, parcels, plugin_state, rounds, transformations
+from parcelflow.database import claims, counters, inputs, parcels, plugin_state, transformations
 from parcelflow.database.connection import Session
 from parcelflow.database.counters import FRESH, Lane
 from parcelflow.database.parcels import NewParcel
 from parcelflow.database.tx import Tx
-from parcelflow.health.alarms import record_findings, recording_failure
+from parcelflow.health import alarms
+from parcelflow.health.alarms import PACKER, record_findings, recording_failure
 from parcelflow.model import clock
 from parcelflow.model.clock import EPOCH, Id, Timer
-from parcelflow.model.descriptors import is_from_round
 from parcelflow.model.errors import StaleError
 from parcelflow.model.files import File
 from parcelflow.model.reason_codes import Why
@@ -39,7 +39,7 @@ from parcelflow.model.results import StepResult
 from parcelflow.model.statuses import InputStatus, ParcelStatus, Status
 from parcelflow.model.tape import waits_for_tape
 from parcelflow.receipts.writing import Chunk, Origin
-from parcelflow.replicas import places, repairs
+from parcelflow.replicas import damage, places, repairs
 from parcelflow.replicas.review import review_queue, wake_waiters
 from parcelflow.runtime import STEP_SECONDS, Runtime
 from parcelflow.runtime.context import RuntimeContext
@@ -58,6 +58,20 @@ def pack(runtime: Runtime, name: str, definition: Definition, seconds: float = S
             _pack_lanes(run, transformation)
     record_findings(runtime, transformation.id, "pack", [*run.outages.values()] if run.result.inputs_waiting else [])
     return run.result
+
+
+def check_packer(runtime: Runtime, transformation: Transformation, definition: Definition) -> None:
+    """Record the packer's own troubles. They begin only when it has done all that it can, and end at any time."""
+    if transformation.status is not Status.ACTIVE or not definition.packer.frees_from():
+        return
+    census = runtime.db.read(counters.census, tid := transformation.id)
+    has_more = census.live_parcels or any(lane == FRESH or lane.is_for(Why.BELOW_MARK) for lane in census.lanes)
+    if has_more and not any(alarm.step == PACKER for alarm in runtime.db.read(alarms.of_steps, tid)):
+        return
+    found = [*definition.packer.troubles(batches.gather(runtime, RuntimeContext(runtime, transformation), [], {}))]
+    if state := {one.key: one.value for one in found if isinstance(one, Remember)}:
+        runtime.db.write(plugin_state.remember, tid, state)
+    record_findings(runtime, tid, PACKER, [one for one in found if isinstance(one, Reason)])
 
 
 def _pack_lanes(run: "_Pass", transformation: Transformation) -> None:
@@ -159,11 +173,13 @@ class _Pass:
             return True  # this batch has just come upon a mass loss, so it is decided again
         session.write(self._commit, transformation.id, decisions, files)
         in_place = [input_.lfn for parcel in decisions.parcels if not parcel.request for input_ in parcel.inputs]
+        kept = sum(len(parcel.inputs) for parcel in decisions.parcels if parcel.kept.cause)
         wake_waiters(self.runtime, in_place)
         self.result += StepResult(
             parcels_packed=len(decisions.parcels),
             inputs_packed=sum(len(parcel.inputs) for parcel in decisions.parcels),
-            inputs_already_in_place=len(in_place),
+            inputs_already_in_place=len(in_place) - kept,
+            inputs_left_as_they_are=kept,
             inputs_quarantined=sum(len(rejection.inputs) for rejection in decisions.rejections),
         )
         return _has_new_head(lane, decisions) or head[-1].is_due(self.started)
@@ -202,7 +218,7 @@ class _Pass:
         claims.take(tx, tid, {lfn: parcel.id for parcel in live for lfn in parcel.content.lfns})
         inputs.move(tx, tid, (i for parcel in live for i in parcel.content.inputs), InputStatus.ASSIGNED)
         if empty := [parcel for parcel in new if not parcel.content.request]:
-            self._finish(tx, tid, empty, files)
+            self._finish(tx, transformation, empty, files)
 
         store_delays(tx, tid, decisions.delays)
         refused = defaultdict[Reason, list[Input]](list)
@@ -216,14 +232,19 @@ class _Pass:
         if decisions.pause:
             transformations.move(tx, transformation, Status.PAUSED, decisions.pause)
 
-    def _finish(self, tx: Tx, tid: Id, empty: Sequence[NewParcel], files: Mapping[str, File]) -> None:
+    def _finish(
+        self, tx: Tx, transformation: Transformation, empty: Sequence[NewParcel], files: Mapping[str, File]
+    ) -> None:
+        tid, by_reason = transformation.id, defaultdict[Reason, list[Input]](list)
         chunk = Chunk(tx, tid, self.runtime.author)
         for parcel in empty:
             origin = Origin(parcel.id, parcel.definition, self.runtime.author)
             chunk.add(origin, parcel.status, parcel.content.inputs, Outcome(parcel.content.lfns, files=files))
-        in_place = [input_ for parcel in empty for input_ in parcel.content.inputs]
-        rounds.count(tx, tid, processed=[input_.size for input_ in in_place if is_from_round(input_)])
-        inputs.move(tx, tid, in_place, InputStatus.ASSIGNED, InputStatus.PROCESSED, receipt=chunk.number)
+            by_reason[parcel.content.kept] += parcel.content.inputs
+        for reason, some in by_reason.items():
+            inputs.move(tx, tid, some, InputStatus.ASSIGNED, InputStatus.PROCESSED, reason=reason, receipt=chunk.number)
+            if transformation.is_policy:
+                damage.queue_changes(tx, {input_.lfn for input_ in some})
         chunk.save()
 
 

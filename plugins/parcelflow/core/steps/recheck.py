@@ -1,6 +1,6 @@
 """A retried input goes through its feeder's checks again, under today's definition, before any packer sees it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,10 +12,11 @@ from parcelflow.model import clock
 from parcelflow.model.clock import Id, Timer
 from parcelflow.model.descriptors import Json, fed_identity
 from parcelflow.model.errors import ConfigError, StorageError
+from parcelflow.model.lfn import is_shown
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import NO_REASON
 from parcelflow.model.records import Input, Transformation
-from parcelflow.model.statuses import InputStatus
+from parcelflow.model.statuses import FeederStatus, InputStatus
 from parcelflow.receipts.versions import described_keys
 from parcelflow.runtime import Runtime
 from parcelflow.runtime.context import RuntimeContext
@@ -28,6 +29,13 @@ def ask_for(tx: Tx, tid: Id, some: Sequence[Input]) -> None:
     """Take inputs out of quarantine. A pass over the feeder that is under way starts again, to meet them too."""
     inputs.move(tx, tid, some, InputStatus.UNASSIGNED, reason=RETRIED, reset_errors=True)
     plugin_state.remember(tx, tid, {plugin_state.RECHECK: {"retry": clock.new_id().hex(), "bookmark": None}})
+
+
+def look_for_new_names(tx: Tx, transformation: Transformation) -> None:
+    """Start a feeder again that has finished, because a file that it refused may be there under another name."""
+    if transformation.feeder is not FeederStatus.DRAINED:
+        status = FeederStatus.BUSY if transformation.feeder is FeederStatus.OFF else transformation.feeder
+        transformations.update(tx, transformation.id, Bookmark=None, FeederStatus=status.value)
 
 
 def recheck(runtime: Runtime, transformation: Transformation, feeder: Feeder, timer: Timer) -> bool:
@@ -97,8 +105,20 @@ class _Pass:
             if input_.refused and self.feeder.makes_checks:
                 candidate = candidate._replace(problem=Why.NO_LONGER_OFFERED(error=failure))
             verdicts.append((input_, candidate))
-        _apply(tx, self.transformation.id, verdicts)
+        dropped = self._drop_bad_names(tx, [i for i, new in verdicts if i.refused and (new.problem or is_shown(i.lfn))])
+        _apply(tx, self.transformation.id, [(input_, new) for input_, new in verdicts if input_.id not in dropped])
         return bool(some)
+
+    def _drop_bad_names(self, tx: Tx, some: Sequence[Input]) -> set[Id]:
+        """Forget files that were refused for their names, and have the feeder offer those that still have them."""
+        transformation = transformations.lock(tx, self.transformation.id)
+        if self.feeder.makes_checks or not self.feeder.repeatable or transformation.feeder is FeederStatus.DRAINED:
+            return set()
+        namesakes = Counter(input_.lfn for input_ in inputs.for_lfns(tx, transformation.id, {i.lfn for i in some}))
+        if alone := [input_ for input_ in some if namesakes[input_.lfn] == 1 and self.feeder.wants(input_.lfn)]:
+            inputs.delete(tx, transformation.id, alone)
+            look_for_new_names(tx, transformation)
+        return {input_.id for input_ in alone}
 
 
 def _counterpart(

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from parcelflow.contracts.action import FailurePolicy
 from parcelflow.contracts.backend import AlarmKind, Effect, Outcome, Symptom
 from parcelflow.contracts.packer import DataParcel
-from parcelflow.database import claims, inputs, marks, parcels, rounds, transformations
+from parcelflow.database import claims, counters, inputs, losses, marks, parcels, rounds, transformations
 from parcelflow.database.inputs import Member
 from parcelflow.database.parcels import Content, NewParcel
+from parcelflow.database.rounds import Restoration
 from parcelflow.database.tx import Tx
 from parcelflow.health import alarms
 from parcelflow.health.alarms import Alarm
@@ -24,6 +25,7 @@ from parcelflow.model.results import StepResult
 from parcelflow.model.statuses import InputStatus, ParcelStatus, Status
 from parcelflow.model.units import counted
 from parcelflow.receipts.writing import Chunk, Origin
+from parcelflow.replicas import damage
 from parcelflow.replicas.review import wake_waiters
 from parcelflow.runtime import Runtime
 
@@ -59,13 +61,16 @@ def _settle(
     undone = inputs.by_id(tx, tid, (m.id for id_ in ids for m in members[id_] if m.lfn not in done[id_]))
     last_alarms = {alarm.parcel: alarm for alarm in alarms.of_parcels(tx, tid, [p.id for p in current if p.overdue])}
     alarms.clear(tx, tid, ids)
-    repeats = _from_rounds(tx, tid, members)
-    chunk = Chunk(tx, tid, runtime.author, set(repeats.values()))
+    effects = [effect for parcel in current for effect in outcomes[parcel].effects]
+    restorations = _restorations(tx, tid, members, effects)
+    chunk = Chunk(tx, tid, runtime.author, {effect.source or effect.lfn for effect in restorations})
     for parcel in current:
         finished = [member for member in members[parcel.id] if member.id not in undone]
         rest = [undone[member.id] for member in members[parcel.id] if member.id in undone]
         outcome = _with_failures_assigned(outcomes[parcel], rest, parcel, last_alarms.get(parcel.id))
-        partial = bool(contents[parcel.id].partial)
+        # A policy's file that was packed before an edit has yet to meet the new goals.
+        is_outdated = transformation.is_policy and parcel.definition != transformation.definition
+        partial = bool(contents[parcel.id].partial) or is_outdated
         settlement.judge_inputs(finished, rest, outcome, policies[parcel.definition], partial)
         status = settlement.judge_parcel(parcel, outcome, finished, declared[parcel.id], partial)
         submitted = parcel.since if parcel.status is ParcelStatus.ASSIGNED else None
@@ -83,9 +88,11 @@ def _settle(
     for (input_path, reason), moved in settlement.inputs.items():
         inputs.move(tx, tid, moved, *input_path, reason=reason, receipt=chunk.number if input_path == _PROCESSED else 0)
     chunk.save()
-    _count_rounds(
-        tx, transformation, settlement, [effect for parcel in current for effect in outcomes[parcel].effects], repeats
-    )
+    _note_restorations(tx, tid, restorations)
+    if transformation.is_policy:  # it answers for these files from now on, whatever the packer believed
+        damage.queue_changes(tx, [input_.lfn for input_ in settlement.inputs[_PROCESSED, NO_REASON]])
+    if not runtime.catalogue.registers_sightings:  # another system's catalogue does not tell us of changes
+        damage.queue_freed(tx, {effect.lfn for effect in effects if not effect.added})
     if consumers := runtime.installation.consumers:  # a new file of that name has not been processed by anyone
         marks.forget(tx, consumers, [lfn for parcel in current for lfn in _destroyed(outcomes[parcel])])
     runtime.holds.note_settled(tx, settlement.temporary, settlement.lasting)
@@ -94,31 +101,32 @@ def _settle(
     return settlement
 
 
-def _from_rounds(tx: Tx, tid: Id, members: Mapping[Id, Sequence[Member]]) -> dict[Id, str]:
-    """Return the LFNs of the parcels' inputs that a round has fed, by their ids."""
-    tally = rounds.tally(tx, tid)
-    if tally.fed.files <= tally.processed.files:
+def _restorations(
+    tx: Tx, tid: Id, members: Mapping[Id, Sequence[Member]], effects: Sequence[Effect]
+) -> dict[Effect, Restoration]:
+    """Return the new copies that take the place of lost ones. Each lost copy is made up for once."""
+    added = [effect for effect in effects if effect.added]
+    if not (lost := losses.dates(tx, {effect.lfn for effect in added})):
         return {}
-    every = inputs.by_id(tx, tid, (member.id for some in members.values() for member in some))
-    return {id_: input_.lfn for id_, input_ in every.items() if is_from_round(input_)}
+    sources = {effect.source or effect.lfn for effect in added if effect.lfn in lost}
+    own = inputs.by_id(tx, tid, (member.id for some in members.values() for member in some if member.lfn in sources))
+    again, found = {input_.lfn for input_ in own.values() if is_from_round(input_)}, {}
+    done = counters.traffic(tx, tid).by_se([ParcelStatus.DONE])
+    for effect in sorted(added, key=lambda one: one.se not in lost.get(one.lfn, ())):
+        dates = lost.get(effect.lfn, {}) if (effect.source or effect.lfn) in again else {}
+        ours = [se for se in dates if se in done and done[se].files_added]
+        if lost_at := effect.se if effect.se in dates else max(ours, key=dates.__getitem__, default=None):
+            found[effect] = Restoration(effect.se, lost_at, effect.size)
+            del dates[lost_at]
+    return found
 
 
-def _count_rounds(
-    tx: Tx,
-    transformation: Transformation,
-    settlement: "_Settlement",
-    effects: Sequence[Effect],
-    repeats: Mapping[Id, str],
-) -> None:
-    if not repeats:
-        return
-    tid, lfns = transformation.id, set(repeats.values())
-    processed = [input_.size for input_ in settlement.inputs[_PROCESSED, NO_REASON] if input_.id in repeats]
-    restored = [effect for effect in effects if effect.added and (effect.source or effect.lfn) in lfns]
-    rounds.count(tx, tid, processed=processed, restored=restored)
-    for se in sorted({effect.se for effect in restored}) if transformation.maintains else ():
-        there = [effect.lfn for effect in restored if effect.se == se]
-        transformations.log(tx, tid, f"restored {counted(len(there), 'copy')} at {se}, starting with {there[0]}")
+def _note_restorations(tx: Tx, tid: Id, restorations: Mapping[Effect, Restoration]) -> None:
+    if restorations:
+        rounds.count(tx, tid, [*restorations.values()])
+    for se in sorted({effect.se for effect in restorations}):
+        there = [effect.lfn for effect in restorations if effect.se == se]
+        transformations.log(tx, tid, f"restored {counted(len(there), 'copy')} at {se}, starting with {min(there)}")
 
 
 def _destroyed(outcome: Outcome) -> list[str]:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from parcelflow.feeders.scan.settings import ScanSettings
 from parcelflow.feeders.scan.walk import ScanBookmark, Walk
-from parcelflow.plugin import ConfigError, Context, Page, Round
-from parcelflow.plugin.helpers import Json, is_under
+from parcelflow.plugin import ConfigError, Context, File, Left, Page, Round
+from parcelflow.plugin.helpers import Json, Why, is_under
 
 
 class ScanFeeder(ScanSettings):
@@ -16,9 +16,16 @@ class ScanFeeder(ScanSettings):
         root, progress = max(self.under, context.elements[self.at].lfn_prefix, key=len), ScanBookmark(**bookmark or {})
         if not storage.has_directory(root):
             problem = f"there is no directory {root} at {self.at}"
-            pruned = (is_under(input_.lfn, root) for inputs in context.inputs() for input_ in inputs)
-            if not (self.watch or round_ or any(pruned)):
+            has_had_files = any(is_under(input_.lfn, root) for inputs in context.inputs() for input_ in inputs)
+            if not (self.watch or round_ or has_had_files):
                 raise ConfigError(f"{problem}; correct `under`, or set `watch: true` to wait for it")
-            yield Page(last=not self.watch, notes=[problem] if self.watch else [])
+            is_pruned = context.elements[self.at].prune is not None and has_had_files
+            left = [Left(Why.NO_FOLDER(name=root, se=self.at))] if self.watch and not is_pruned else []
+            yield Page(last=not self.watch, notes=[problem] if self.watch else [], left=left)
             return
         yield from Walk(self, context, storage, round_, progress).pages(root)
+
+    def adoptable(self, context: Context, after: str) -> Iterator[tuple[str, list[File]]]:
+        """A file that is only at the scanned element may still be written, so it is left to the scan."""
+        for files in filter(None, context.catalogue.find(self.under, after=after)):
+            yield files[-1].lfn, [file for file in files if file.good != [self.at] or len(file.replicas) > 1]

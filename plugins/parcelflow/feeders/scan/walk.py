@@ -1,21 +1,23 @@
 """One pass of a scan."""
 
 import posixpath
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from operator import itemgetter
 
 from parcelflow.feeders.passes import Passes
 from parcelflow.feeders.scan.folders import ChangedFolders
 from parcelflow.feeders.scan.offers import Offers
 from parcelflow.feeders.scan.readiness import QUIET_DAY
 from parcelflow.feeders.scan.settings import ScanSettings
-from parcelflow.plugin import Context, Page, Reason, Round, Stat
+from parcelflow.plugin import Context, Left, Page, Reason, Round, Stat
 from parcelflow.plugin.helpers import (
     Json,
     Omission,
     Reader,
     Why,
+    as_stored,
     batched,
     counted,
     earliest,
@@ -24,6 +26,7 @@ from parcelflow.plugin.helpers import (
 )
 
 _MOST_NAMED = 10
+_RUN_DEPTH = "scan:run-depth"
 _FEW = 5000
 """A tree with no more files than this is walked whole every time, which also finds files rewritten in place."""
 _CLOCK_SKEW = timedelta(minutes=5)
@@ -42,6 +45,13 @@ class ScanBookmark:
     passes: Json = None  # of a watch that may pass over directories
     after_marker: list[str] = field(default_factory=list)  # the first few LFNs, as in the next
     still_open: list[str] = field(default_factory=list)
+    links: list[str] = field(default_factory=list)
+    unmarked: dict[str, str] = field(default_factory=dict)  # the quietest runs or files, and when each last changed
+    has_offered: bool = False
+
+    def leave_unmarked(self, name: str, changed: datetime) -> None:
+        latest = max(changed.astimezone(UTC).isoformat(), self.unmarked.get(name, ""))
+        self.unmarked = dict(sorted((self.unmarked | {name: latest}).items(), key=itemgetter(1))[:_MOST_NAMED])
 
     def miss(self, reason: Reason) -> None:
         self.missed = [*self.missed, reason.coded][:_MOST_NAMED]
@@ -58,6 +68,8 @@ class Walk:
         self._passes = Passes(**progress.passes or {})
         self._passes.begin(context.now, feeder.full_pass_every)
         self._skips = feeder.watch and storage.has_directory_stamps and not round_
+        self._run_depth: int | None = context.recall([_RUN_DEPTH]).get(_RUN_DEPTH) if feeder.ready_when else None
+        self._memories: dict[str, Json] = {}
         self._folders = ChangedFolders(context, storage, lists_all=self._passes.is_full)
 
     def pages(self, root: str) -> Iterator[Page]:
@@ -65,7 +77,9 @@ class Walk:
         walk = self._folders.walk if self._skips else self._storage.walk
         progress.passes = asdict(self._passes) if self._skips else None
         for listing in batched(walk(root, progress.after, self._omit)):
+            self._learn_run_depth(lfn for lfn, _ in listing)
             page = Offers(self._context, self._storage, feeder.at).page(self._complete(dict(listing)))
+            progress.has_offered = progress.has_offered or bool(page.candidates)
             progress.after, progress.files = listing[-1][0], progress.files + len(listing)
             yield self._with_news(replace(page, bookmark=asdict(progress)))
         self._context.storage(feeder.at)  # this asks again, because a disk that has gone meanwhile looks empty
@@ -81,21 +95,53 @@ class Walk:
         notes += [f"left {lfn}, which was modified after its marker (ready_when)" for lfn in progress.after_marker]
         notes += [f"left {lfn}, which is still open for writing" for lfn in progress.still_open]
         missed = [Why.from_code(coded) for coded in progress.missed]
+        if not (feeder.watch or self._round or notes or missed or progress.has_offered or any(self._context.inputs())):
+            missed.append(Why.NOTHING_FOUND(name=feeder.under, se=feeder.at))
         is_large = self._skips and (progress.files > _FEW or not self._passes.is_full)
         bookmark = asdict(ScanBookmark(passes=asdict(self._passes.ended()))) if is_large else None
-        return Page(bookmark=bookmark, last=not (feeder.watch or notes or missed), missed=missed, notes=notes)
+        is_last = not (feeder.watch or notes or missed)
+        return Page(bookmark=bookmark, last=is_last, missed=missed, notes=notes, left=[*self._left()])
+
+    def _left(self) -> Iterator[Left]:
+        progress, se = self._progress, self._feeder.at
+        for name, changed in progress.unmarked.items():
+            yield Left(Why.NO_MARKER(name=name, se=se), datetime.fromisoformat(changed))
+        yield from (Left(Why.AFTER_MARKER(lfn=lfn, se=se), goes_by_itself=True) for lfn in progress.after_marker)
+        yield from (Left(Why.STILL_OPEN(lfn=lfn, se=se)) for lfn in progress.still_open)
+        if progress.links:
+            yield Left(Why.LINKS_LEFT(se=se, names=progress.links))
+        if progress.young:
+            yield Left(Why.TOO_YOUNG(se=se, count=progress.young), goes_by_itself=True)
+
+    def _learn_run_depth(self, lfns: Iterable[str]) -> None:
+        """Note how deep the folders lie that get a marker, to tell one run that has stopped from those that go on."""
+        if (ready_when := self._feeder.ready_when) and ready_when.file:
+            for depth in {lfn.count("/") - 1 for lfn in lfns if ready_when.is_marker(lfn)}:
+                if self._run_depth is None or depth < self._run_depth:
+                    self._run_depth = self._memories[_RUN_DEPTH] = depth
+
+    def _run_of(self, lfn: str) -> str:
+        """Return the file or folder that the missing marker would be for."""
+        if self._feeder.ready_when and self._feeder.ready_when.suffix:
+            return lfn
+        depth = self._feeder.under.rstrip("/").count("/") + 1 if self._run_depth is None else self._run_depth
+        return "/".join(posixpath.dirname(lfn).split("/")[: depth + 1]) or "/"
 
     def _with_news(self, page: Page) -> Page:
         """Add the links that have been met, and the directories that have been finished, since the last page."""
         links, self._links = self._links, []
         notes = [f"{name} at {self._feeder.at} is a symbolic link, and was passed over" for name in links[:_MOST_NAMED]]
         counts = {"links passed over": len(links)}
-        return replace(page, counts=counts, notes=[*notes, *page.notes], remember=self._folders.take_news())
+        memories = self._folders.take_news() | self._memories
+        return replace(page, counts=counts, notes=[*notes, *page.notes], remember=memories)
 
     def _omit(self, omission: Omission) -> None:
         name, problem = omission
         if not problem:
             self._links.append(name)
+            if self._feeder.wants(name) and not self._feeder.excludes_all_in(name):
+                self._folders.list_again(posixpath.dirname(name))
+                self._progress.links = [*self._progress.links, as_stored(name)][:_MOST_NAMED]
         elif problem.code == Why.BEING_WRITTEN.name:
             self._progress.young += self._feeder.wants(name)
         elif problem.code != Why.LEFT_HIDDEN.name:  # that is for a worker to put back, and for `check` to name
@@ -149,6 +195,8 @@ class Walk:
         if ready_when := self._feeder.ready_when:
             marked = ready_when.marked(self._context, self._feeder.at, files)
             left.unready += len(files) - len(marked)
+            for lfn in files.keys() - marked.keys():
+                left.leave_unmarked(as_stored(self._run_of(lfn)), files[lfn].last_touched)
             files = {}
             for lfn, (stat, marked_at) in marked.items():
                 if stat.modified <= marked_at or stat.last_touched <= self._context.now - QUIET_DAY:

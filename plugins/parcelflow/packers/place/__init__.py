@@ -5,9 +5,10 @@ from typing import ClassVar
 
 from parcelflow.packers.place import packing
 from parcelflow.packers.place.choice import replace_key
-from parcelflow.packers.place.settings import Rules, distinct_ones, limit_at
-from parcelflow.plugin import Batch, Context, Feeder, Input, Packer, Proposal, Reason, Target
-from parcelflow.plugin.helpers import STAGING_REQUEST, Json, Plugin, Why, unknown
+from parcelflow.packers.place.removal import Watermarks
+from parcelflow.packers.place.settings import Rules, limit_at
+from parcelflow.plugin import Batch, Context, Feeder, Input, Need, Packer, Proposal, Reason, Remember, Target
+from parcelflow.plugin.helpers import STAGING_REQUEST, Json, Plugin, Why, distinct_ones, trust, unknown, unmet
 
 
 class Place(Packer, Rules):
@@ -40,22 +41,27 @@ class Place(Packer, Rules):
         return (str(reason) for _, reason in self.unmet_goals(context, inputs))
 
     def unmet_goals(self, context: Context, inputs: Sequence[Input]) -> Iterator[tuple[str, Reason]]:
-        lfns = sorted({input_.lfn for input_ in inputs if STAGING_REQUEST not in input_.descriptor})
-        if not self.copy_:
-            return
-        files, freed = context.catalogue.files(lfns), context.freed_by_others(lfns)
-        replaced = context.recall([replace_key(goal, lfn) for goal in self.copy_ if goal.replace for lfn in lfns])
-        for lfn in filter(files.__contains__, lfns):  # the others were destroyed
-            # A copy that is listed as damaged was not freed, whatever else another transformation has done there.
-            by_others = freed.get(lfn, set()) - files[lfn].replicas.keys()
-            for goal in self.copy_:
-                pool, is_strict = goal.pool(self.freed), context.transformation.maintains and by_others
-                excused = goal.excused(self.freed, by_others, context.elements) if is_strict else by_others
-                there = {*files[lfn].good, *excused}.intersection([*pool, *(goal.rule.overflow or ())])
-                have, most = (len(distinct_ones(ses, goal.distinct, context.elements)) for ses in (there, pool))
-                wanted = min(replaced.get(replace_key(goal, lfn), 0), most) if goal.replace else goal.wanted(self.freed)
-                if have < wanted:
-                    yield lfn, Why.TOO_FEW_COPIES(lfn=lfn, have=have, wanted=wanted, ses=pool)
+        lfns = {input_.lfn for input_ in inputs if STAGING_REQUEST not in input_.descriptor}
+        files = context.catalogue.files(lfns) if self.copy_ else {}  # those that it lacks were destroyed
+        for lfn, needs in self.needs(context, sorted(files)).items():
+            standing = trust.standing(files[lfn])
+            for need in unmet(needs, standing, context.elements):
+                have = need.met_by(standing, context.elements)
+                why = Why.TOO_FEW_SITES if need.distinct else Why.TOO_FEW_COPIES
+                yield lfn, why(lfn=lfn, have=have, wanted=need.copies, ses=need.ses)
+
+    def needs(self, context: Context, lfns: Collection[str]) -> dict[str, tuple[Need, ...]]:
+        fixed = tuple(goal.need(self.freed, goal.wanted(self.freed)) for goal in self.copy_ if not goal.replace)
+        needs = dict.fromkeys(lfns, fixed)
+        for goal in (goal for goal in self.copy_ if goal.replace):
+            most = len(distinct_ones(goal.pool(self.freed), goal.distinct, context.elements))
+            wanted = context.recall([replace_key(goal, lfn) for lfn in lfns])
+            for lfn in lfns:
+                needs[lfn] += (goal.need(self.freed, min(wanted.get(replace_key(goal, lfn), 0), most)),)
+        return needs
+
+    def troubles(self, batch: Batch) -> Iterable[Reason | Remember]:
+        return marks.troubles() if self.free and (marks := Watermarks.of(self.free, batch)) else ()
 
     def goals(self) -> Json:
         return self.model_dump(include={"copy_": True, "free": {"from_", "keep"}})

@@ -2,12 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 
 from parcelflow.packers.obstacles import Obstacle, closed, obstacle_of, refuse
 from parcelflow.packers.place.settings import Limits, limit_at
 from parcelflow.plugin import Amount, Batch, Delta, Reason, Space, StorageError
-from parcelflow.plugin.helpers import Why, parse_size
+from parcelflow.plugin.helpers import ROUND, Why, parse_size
 
 _NOTHING = Delta()
 
@@ -50,11 +51,31 @@ class Budget:
             return space
         if reason := self._too_large(se, size, space):
             return refuse(reason, se)
-        if size > self._quota_left(se):
+        if size > self._quota_left(se) and se not in self._losses.get(lfn, ()):
             return Obstacle(Why.QUOTA(se=se))
         if size > self._space_left(se):
-            return Obstacle(Why.FULL(se=se))
+            return Obstacle(self._full(se, space))
         return None
+
+    def _full(self, se: str, space: Space) -> Reason:
+        capacity = self._context.elements[se].capacity
+        if capacity is None or space.free != capacity - space.catalogued:
+            return Why.FULL(se=se)
+        return Why.FULL_BY_CAPACITY(se=se, needed=self._capacity_for_all(se, space))
+
+    def _capacity_for_all(self, se: str, space: Space) -> int:
+        """Return a `capacity` with room for what is there, what is on its way, and all that is still to be packed."""
+        waiting = max(self._batch.unpacked.bytes, sum(input_.size for input_ in self._batch.inputs))
+        return space.catalogued + space.in_flight + self._context.elements[se].min_free + waiting
+
+    @cached_property
+    def _losses(self) -> Mapping[str, Collection[str]]:
+        """A copy that takes the place of a lost one needs no further quota."""
+        return self._context.losses([input_.lfn for input_ in self._batch.inputs if ROUND in input_.descriptor])
+
+    @cached_property
+    def _replaced(self) -> Mapping[str, Amount]:
+        return self._context.replaced()
 
     def _too_large(self, se: str, size: int, space: Space) -> Reason | None:
         element, limits = self._context.elements[se], self._limits
@@ -64,7 +85,8 @@ class Budget:
         ceilings = ("max_in_flight", element.max_in_flight, 0), ("capacity", element.capacity, element.min_free)
         for key, ceiling, kept_free in ceilings:
             if ceiling is not None and size > (room := ceiling - kept_free):
-                return Why.TOO_LARGE_FOR_SE(se=se, key=key, size=size, limit=max(room, 0), needed=size + kept_free)
+                needed = self._capacity_for_all(se, space) if key == "capacity" else size
+                return Why.TOO_LARGE_FOR_SE(se=se, key=key, size=size, limit=max(room, 0), needed=needed)
         if space.total is not None and size > (room := space.total - element.min_free):
             return Why.TOO_LARGE_FOR_DISK(se=se, size=size, limit=max(room, 0))
         return None
@@ -137,8 +159,9 @@ class Budget:
         return space.free - self._context.elements[se].min_free - space.in_flight - self.packed[se].bytes
 
     def _quota_left(self, se: str) -> float:
-        total = limit_at(self._limits.total, se)
-        return math.inf if total is None else total - self.sent(se).bytes - self.packed[se].bytes
+        if (total := limit_at(self._limits.total, se)) is None:
+            return math.inf
+        return total - self.sent(se).minus(self._replaced.get(se, Amount())).bytes - self.packed[se].bytes
 
     def _space(self, se: str) -> Space | Obstacle:
         if se not in self._spaces:

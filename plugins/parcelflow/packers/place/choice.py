@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from parcelflow.packers.obstacles import Obstacle, refuse
 from parcelflow.packers.place.budget import Budget
-from parcelflow.packers.place.settings import Goal, Rules, distinct_ones
+from parcelflow.packers.place.settings import Goal, Rules
 from parcelflow.packers.place.survey import Whereabouts
-from parcelflow.plugin import Amount, Batch, Input, Remember, Replica, ReplicaState
-from parcelflow.plugin.helpers import ROUND, Json, Why
+from parcelflow.plugin import Amount, Batch, Input, Need, Remember, Replica, ReplicaState
+from parcelflow.plugin.helpers import Json, Why, distinct_ones, unmet
 
 
 class Subject(NamedTuple):
@@ -19,7 +19,7 @@ class Subject(NamedTuple):
     group: str | None
     group_amount: Amount  # in this batch
     at: Whereabouts
-    freed_by_others: Collection[str] = ()  # on purpose, so `maintain` puts no copy back there
+    needs: Sequence[Need] = ()  # of other policies, as far as this transformation's removals bear on them
 
 
 class Choice(NamedTuple):
@@ -52,7 +52,7 @@ class Chooser:
             if goal.rule.follow
         }
         self._added_since = {goal.key: context.added_since(goal.rule.since) for goal in goals if goal.rule.since}
-        self._restored = {goal.key: context.restored(goal.rule.since) for goal in goals if goal.rule.share}
+        self._replaced = {goal.key: context.replaced(goal.rule.since) for goal in goals if goal.rule.share}
 
     @property
     def memories(self) -> list[Remember]:
@@ -62,13 +62,7 @@ class Chooser:
         """Choose the file's destinations for one goal. `met` has those of the earlier goals."""
         pool = self._narrowed(goal, subject, met)
         spare = [se for se in goal.rule.overflow or () if se not in (*pool, *self._rules.freed, *(goal.replace or ()))]
-        excused = goal.excused(self._rules.freed, subject.freed_by_others, self._context.elements)
-        if kept := [se for se in pool if se in excused or se not in subject.freed_by_others]:
-            pool = kept
-        else:  # all that is at the right site has been freed
-            excused = pool
-        spare = [se for se in spare if se not in subject.freed_by_others]
-        counted = {*subject.at.good, *excused, *(se for ses in met.values() for se in ses)}
+        counted = {*subject.at.good, *(se for ses in met.values() for se in ses)}
         have = self._distinct(goal, [se for se in (*pool, *spare) if se in counted])
         possible = self._distinct(goal, [*pool, *(se for se in have if se in spare)])
         wanted = self._wanted(goal, subject, len(have), len(possible))
@@ -81,7 +75,8 @@ class Chooser:
         chosen_before = [se for se in (stored["ses"] if stored else ()) if se in pool and se not in reassigned]
         others = [se for se in pool if self._adds_a_copy(goal, have, se)]
         spare = [se for se in spare if self._adds_a_copy(goal, have, se)]
-        new, shortfall = self._fill(goal, subject, wanted - len(have), others, spare, chosen_before, reassigned)
+        others, count = self._heeding_policies(goal, subject, counted, others, wanted - len(have))
+        new, shortfall = self._fill(goal, subject, count, others, spare, chosen_before, reassigned)
 
         if subject.group is not None:
             remembered = list(dict.fromkeys([*chosen_before, *(se for se in [*have, *new] if se in pool)]))
@@ -92,6 +87,25 @@ class Chooser:
                 open_ = [one for one in spare if self._adds_a_copy(goal, rest, one) and not self._shut(one, subject)]
                 new[index] = open_[0] if open_ else se
         return Choice([*have, *new], shortfall)
+
+    def _heeding_policies(
+        self, goal: Goal, subject: Subject, counted: Collection[str], pool: list[str], count: int
+    ) -> tuple[list[str], int]:
+        """Narrow the choice of `count` destinations to those that make up for what other policies are about to lose."""
+        elements, freed = self._context.elements, self._rules.freed
+        staying = [se for se in counted if se not in freed]
+        if not (short := unmet(subject.needs, staying, elements)):
+            return pool, count
+
+        def gain(se: str) -> int:
+            return sum(need.met_by([*staying, se], elements) > need.met_by(staying, elements) for need in short)
+
+        if goal.replace and not any(map(gain, self._rules.destinations)):  # a copy would only be one too many
+            raise Obstacle(Why.POLICY_NEEDS(name=short[0].policy, se=min({*freed}.intersection(short[0].ses))))
+        most = max(map(gain, pool), default=0)
+        best = [se for se in pool if gain(se) == most]
+        count = max(count, 1) if goal.replace and most else count
+        return (best if len(self._distinct(goal, best)) >= count else pool), count
 
     def _fill(
         self,
@@ -148,8 +162,7 @@ class Chooser:
             return overbooked, -room, budget.sent(se).bytes + packed.bytes + promised.bytes
         measure = Amount._fields.index(rule.by or "files")
         sent = self._added_since[goal.key].get(se, Amount()) if rule.since else budget.sent(se)
-        if ROUND not in subject.inputs[0].descriptor:  # a restored copy only took the place of one that was counted
-            sent = sent.minus(self._restored[goal.key].get(se, Amount()))
+        sent = sent.minus(self._replaced[goal.key].get(se, Amount()))
         load = sent[measure] + packed[measure] + promised[measure]
         # Sainte-Laguë's quotient, which favours neither the large shares nor the small.
         return overbooked, (load + subject.group_amount[measure] / 2) / rule.share[se], -rule.share[se]

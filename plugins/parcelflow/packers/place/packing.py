@@ -8,11 +8,11 @@ from parcelflow.packers.place.budget import Budget
 from parcelflow.packers.place.choice import Chooser, Subject
 from parcelflow.packers.place.gates import Gates
 from parcelflow.packers.place.parcels import Item, Work, cut, parcel_of
-from parcelflow.packers.place.removal import Remover, Watermarks
+from parcelflow.packers.place.removal import Removal, Remover, Watermarks
 from parcelflow.packers.place.routes import Router
 from parcelflow.packers.place.settings import Rules
 from parcelflow.packers.place.survey import Survey
-from parcelflow.plugin import Amount, Batch, DataParcel, Delay, Hold, Input, Pause, Proposal, ReplicaState
+from parcelflow.plugin import Amount, Batch, DataParcel, Delay, Hold, Input, Need, Pause, Proposal, ReplicaState
 from parcelflow.plugin.helpers import (
     MAX_PARCEL_FILES,
     RELEASED_REQUEST,
@@ -22,6 +22,7 @@ from parcelflow.plugin.helpers import (
     STAGING_REQUEST,
     Evidence,
     Why,
+    at_stake,
     batched,
     canonical,
     is_from_maintenance,
@@ -85,8 +86,7 @@ class _Packing:
         self._router = Router(context)
         self._temporary = context.temporary(lfns)
         self._remover = rules.free and Remover(rules.free, batch, lfns, self._temporary)
-        self._marks = _watermarks(rules, batch)
-        self._freed_by_others = _freed_on_purpose(batch)
+        self._marks = rules.free and Watermarks.of(rules.free, batch)
         self._special = {lfn for lfn, _ in (*self._temporary, *(self._remover.in_use if self._remover else ()))}
         # Files of one group that have the same copies usually need the same work, so it is worked out once. Without
         # this, bookkeeping takes 1.7 times as long. It is done only where a file's destinations follow from its group
@@ -132,8 +132,9 @@ class _Packing:
         met: dict[str, list[str]] = {}
         present: Sequence[str] = ()
         try:
-            freed = self._freed_by_others.get(inputs[0].lfn, ()) if all(map(is_from_maintenance, inputs)) else ()
-            subject = Subject(inputs, group, amount, self._survey.whereabouts(inputs[0].lfn), freed)
+            at = self._survey.whereabouts(inputs[0].lfn)
+            needs = at_stake(self._needs(at.file.lfn), at.good, self._rules.freed, self._context.elements)
+            subject = Subject(inputs, group, amount, at, needs)
             present = subject.at.good
             if suspects := self._suspects(subject):
                 return Item(inputs, subject.at.file, group, Work(to_compare=tuple(suspects), partial=True))
@@ -164,9 +165,9 @@ class _Packing:
         if file.unconfirmed or not self._rules.destinations.isdisjoint(file.replicas):
             return None
         if not self._asks_tape:
-            return group, *file.replicas
+            return group, self._needs(file.lfn), *file.replicas
         places = ((se, replica.place, replica.evidence) for se, replica in file.replicas.items())
-        return None if first.errors else (group, file.size > 0, *places)
+        return None if first.errors else (group, self._needs(file.lfn), file.size > 0, *places)
 
     def _as_before(self, inputs: Sequence[Input], group: str | None, work: Work) -> Item | None:
         file = self._batch.files[inputs[0].lfn]
@@ -182,10 +183,10 @@ class _Packing:
         possible, obstacles = self._destinations(subject, met)
         goal_copies = list(dict.fromkeys(se for ses in possible.values() for se in ses))
         hops = self._router.route(subject, [goal for goal in self._rules.copy_ if goal.key in possible], possible)
-        to_free, relies_on, to_compare = list[str](), list[str](), self._uncompared(subject, goal_copies)
+        removal, to_compare = Removal(), self._uncompared(subject, goal_copies)
         if self._remover and not obstacles:
             try:
-                to_free, relies_on = self._removals(self._remover, subject, goal_copies)
+                removal = self._removal(self._remover, subject, goal_copies)
             except Obstacle as obstacle:
                 if obstacle.lasting:
                     raise
@@ -193,9 +194,12 @@ class _Packing:
         if obstacles and not (hops or any(not trust.meets_goal(file, se) for se in to_compare)):
             raise obstacles[0]
         targets = tuple(se for _, some in hops for se in some)
-        work = Work(
-            hops, tuple(to_free), tuple(relies_on), bool(requests and hops), targets, bool(obstacles), to_compare
+        to_free, relies_on, is_partial = (
+            (*removal.to_free,),
+            (*removal.relies_on,),
+            bool(obstacles or removal.rest_waits),
         )
+        work = Work(hops, to_free, relies_on, bool(requests and hops), targets, is_partial, to_compare, removal.kept)
         self._budget.check(file.lfn, file.size, work.targets, len(to_free))
         self._survey.require_clear(subject.at, work.targets)
         self._budget.spend(file.size, work.targets, len(to_free))
@@ -231,11 +235,14 @@ class _Packing:
             raise obstacle
         return tuple(ses)
 
-    def _removals(self, remover: Remover, subject: Subject, goal_copies: Sequence[str]) -> tuple[list[str], list[str]]:
-        to_free, relies_on = remover.decide(subject, goal_copies)
-        if self._marks and to_free:
+    def _removal(self, remover: Remover, subject: Subject, goal_copies: Sequence[str]) -> Removal:
+        removal = remover.decide(subject, goal_copies)
+        if self._marks and removal.to_free:
             self._marks.check(subject)
-        return to_free, relies_on
+        return removal
+
+    def _needs(self, lfn: str) -> tuple[Need, ...]:
+        return tuple(self._batch.needs(lfn)) if self._rules.free else ()
 
     def _destinations(self, subject: Subject, met: dict[str, list[str]]) -> tuple[dict[str, list[str]], list[Obstacle]]:
         """Return each goal's destinations that have the file or can get it now, and what holds back the others."""
@@ -253,7 +260,6 @@ class _Packing:
             in_the_way = {
                 se: at.unseen.get(se) if se in at.good else self._budget.shut(se, at.file.lfn, at.file.size)
                 for se in met[goal.key]
-                if se not in subject.freed_by_others
             }
             obstacles += filter(None, (shortfall, *in_the_way.values()))
             possible[goal.key] = [se for se, blocked in in_the_way.items() if not blocked]
@@ -272,19 +278,6 @@ class _Packing:
         return Delay(inputs, Why.SHORT_PARCEL().at(*sorted(members[0].work.targets)), until)
 
 
-def _watermarks(rules: Rules, batch: Batch) -> Watermarks | None:
-    if not (free := rules.free) or free.above is None or free.down_to is None:
-        return None
-    return Watermarks(free.from_[0], free.above, free.down_to, batch)
-
-
-def _freed_on_purpose(batch: Batch) -> dict[str, set[str]]:
-    """Return where other transformations have freed the files that `maintain` has brought round."""
-    lfns = {input_.lfn for input_ in batch.inputs if is_from_maintenance(input_) and input_.lfn in batch.files}
-    freed = batch.context.freed_by_others(lfns) if lfns else {}
-    return {lfn: ses - batch.files[lfn].replicas.keys() for lfn, ses in freed.items()}
-
-
 def _require_source(subject: Subject) -> None:
     at = subject.at
     if not at.good:
@@ -295,7 +288,6 @@ def _no_copy(subject: Subject) -> Obstacle:
     at = subject.at
     for se in sorted(at.bad):
         return refuse_bad_copy(at.file, se)
-    for se in at.file.replicas:
-        if not at.file.replicas[se].is_present:
-            return refuse(Why.MISSING(se=se), se)
+    if missing := sorted(se for se, replica in at.file.replicas.items() if not replica.is_present):
+        return refuse(Why.NO_COPY_LEFT(ses=missing), *missing)
     return refuse(Why.NO_COPY())

@@ -7,7 +7,18 @@ from typing import NamedTuple
 
 from parcelflow.packers.place.routes import Hops
 from parcelflow.packers.place.settings import ParcelSize
-from parcelflow.plugin import DataParcel, Delta, Element, File, Hold, Input, remove_replica, replicate, request_of
+from parcelflow.plugin import (
+    DataParcel,
+    Delta,
+    Element,
+    File,
+    Hold,
+    Input,
+    Reason,
+    remove_replica,
+    replicate,
+    request_of,
+)
 from parcelflow.plugin.helpers import MAX_PARCEL_FILES, check_migration, verify_replica
 
 
@@ -21,6 +32,7 @@ class Work(NamedTuple):
     targets: tuple[str, ...] = ()  # of all the copies
     partial: bool = False  # the rest of what the file needs has to wait
     to_compare: tuple[str, ...] = ()  # before anything else
+    kept: Reason | None = None  # why the copies that were to be freed stay
 
     @property
     def is_empty(self) -> bool:
@@ -71,6 +83,7 @@ def parcel_of(items: Sequence[Item], elements: Mapping[str, Element]) -> DataPar
         route="; ".join(f"{source or 'any copy'} -> {', '.join(targets)}" for source, targets in work.copies),
         temporary=work.temporary,
         partial=work.partial,
+        kept=work.kept if work.kept and work.is_empty else Reason(),
         holds=[hold for item in items for hold in item.holds],
         keeps=[copy for item in items for copy in item.keeps],
     )

@@ -1,17 +1,35 @@
 """Which copies to free: what that relies on and, with `above` and `down_to`, whether the element is full enough."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import product
+from typing import NamedTuple
 
 from parcelflow.packers.obstacles import Obstacle, closed, obstacle_of, refuse_bad_copy
 from parcelflow.packers.place.choice import Subject
 from parcelflow.packers.place.settings import Free, Keep
 from parcelflow.packers.place.survey import Whereabouts
-from parcelflow.plugin import Batch, File, Remember, Replica, ReplicaState, StorageError
-from parcelflow.plugin.helpers import RELEASED_REQUEST, Checksums, Evidence, Why, awaits_migration, needs_recall, trust
+from parcelflow.plugin import Batch, File, Need, Reason, Remember, Replica, ReplicaState, StorageError
+from parcelflow.plugin.helpers import (
+    RELEASED_REQUEST,
+    Checksums,
+    Evidence,
+    Why,
+    awaits_migration,
+    needs_recall,
+    trust,
+    unmet,
+)
 
 _ANY_ONE = Keep.model_construct()
+
+
+class Removal(NamedTuple):
+    to_free: Sequence[str] = ()
+    relies_on: Sequence[str] = ()
+    rest_waits: Obstacle | None = None  # a further copy is to go, once a policy no longer needs it
+    kept: Reason | None = None  # why nothing is to be freed, though there are copies
 
 
 class Remover:
@@ -23,32 +41,45 @@ class Remover:
         self._being_written = {(lfn, se) for se in free.from_ for lfn in context.open_for_writing(se, lfns, failed)}
         self.in_use = {*self._holds, *self._being_written}
 
-    def decide(self, subject: Subject, goal_copies: Sequence[str]) -> tuple[list[str], list[str]]:
-        """Return the SEs to free, and those whose copies the removal relies on.
-
-        Raises an Obstacle if it is not safe.
-        """
+    def decide(self, subject: Subject, goal_copies: Sequence[str]) -> Removal:
+        """Return the SEs to free, and those that this relies on. Raises an Obstacle if it is not safe."""
         at, candidates = subject.at, self._candidates(subject)
         remaining = list(dict.fromkeys([*goal_copies, *at.good]))
         if len(self._free.from_) == 1:  # with no alternative, a copy that has to stay is a reason to wait
             remaining = [se for se in remaining if se not in candidates]
-        if candidates and (unmet := self._unmet(remaining)):
-            why = Why.KEEP_SITES if unmet.distinct else Why.KEEP_IN if unmet.in_ else Why.KEEP
-            raise Obstacle(why(copies=unmet.copies, ses=unmet.in_ or ()))
+        if candidates and (keep := self._unmet(remaining)):
+            raise Obstacle(_why_kept(keep))
 
-        to_free = []
+        to_free, elements = [], self._context.elements
         for se in candidates:
-            if not self._unmet(rest := [other for other in remaining if other != se]):
+            rest = [other for other in remaining if other != se]
+            if not (self._unmet(rest) or unmet(subject.needs, rest, elements)):
                 to_free.append(se)
                 remaining = rest
+        kept, rest_waits = self._why_others_stay(subject, [se for se in candidates if se not in to_free], remaining)
+        if rest_waits and not to_free:
+            raise rest_waits
         for se in to_free:
             self._require_free_to_go(at, se)
-        relies_on = self._relied_on(at.file, remaining, goal_copies) if to_free else []
+        needs = [need for need in subject.needs if not {*to_free}.isdisjoint(need.ses)]
+        relies_on = self._relied_on(at.file, remaining, goal_copies, needs) if to_free else []
         for se in at.unseen.keys() & {*to_free, *relies_on}:
             raise at.unseen[se]
         if to_free:
             self._wait_for_tape(at.file, to_free, relies_on, goal_copies)
-        return to_free, relies_on
+        return Removal(to_free, relies_on, rest_waits, None if to_free else kept)
+
+    def _why_others_stay(
+        self, subject: Subject, ses: Sequence[str], remaining: Sequence[str]
+    ) -> tuple[Reason | None, Obstacle | None]:
+        """Return why `keep` holds a copy at `ses` for good, and why one that it could spare waits for a policy."""
+        kept = waits = None
+        for se in ses:
+            if keep := self._unmet(rest := [other for other in remaining if other != se]):
+                kept = _why_kept(keep)
+            elif short := unmet(subject.needs, rest, self._context.elements):
+                waits = Obstacle(Why.POLICY_NEEDS(name=short[0].policy, se=se))
+        return kept, waits
 
     def _require_free_to_go(self, at: Whereabouts, se: str) -> None:
         if se in at.bad and not at.file.replicas[se].is_rejected:  # only a person may give it up
@@ -94,10 +125,12 @@ class Remover:
         return [se for se in there if (file.lfn, se) in self._temporary and (file.lfn, se) not in self._holds]
 
     def _unmet(self, ses: Collection[str]) -> Keep | None:
-        return next((keep for keep in self._keeps if keep.count(ses, self._context.elements) < keep.copies), None)
+        return next((keep for keep in self._keeps if keep.met_by(ses, self._context.elements) < keep.copies), None)
 
-    def _relied_on(self, file: File, remaining: Sequence[str], goal_copies: Sequence[str]) -> list[str]:
-        """Return the goals' copies and as few others as `keep` needs, so that an outage elsewhere holds nothing up."""
+    def _relied_on(
+        self, file: File, remaining: Sequence[str], goal_copies: Sequence[str], needs: Sequence[Need]
+    ) -> list[str]:
+        """Return the goals' copies and as few others as `keep` and the policies need, so that few outages matter."""
         elements, bans = self._context.elements, self._context.bans
         relies_on = [se for se in goal_copies if se not in bans]
         others = sorted(
@@ -110,9 +143,10 @@ class Remover:
                 se,
             ),
         )
-        for keep, se in product(self._keeps, others):
-            if se not in relies_on and keep.count(relies_on, elements) < min(
-                keep.count([*relies_on, se], elements), keep.copies
+        wanted: Sequence[Keep | Need] = (*needs, *self._keeps)
+        for keep, se in product(wanted, others):
+            if se not in relies_on and keep.met_by(relies_on, elements) < min(
+                keep.met_by([*relies_on, se], elements), keep.copies
             ):
                 relies_on.append(se)
         for se in relies_on:
@@ -121,6 +155,11 @@ class Remover:
             if obstacle := closed(self._context, se):
                 raise obstacle
         return sorted(relies_on)
+
+
+def _why_kept(keep: Keep) -> Reason:
+    why = Why.KEEP_SITES if keep.distinct else Why.KEEP_IN if keep.in_ else Why.KEEP
+    return why(copies=keep.copies, ses=keep.in_ or ())
 
 
 class Watermarks:
@@ -132,6 +171,19 @@ class Watermarks:
         self._was_freeing = bool(batch.context.recall([self._key]).get(self._key))
         self._is_in_order = batch.planning or all(input_.has_turn for input_ in batch.inputs)
         self._freed, self._is_measured = 0, False
+
+    @classmethod
+    def of(cls, free: Free, batch: Batch) -> "Watermarks | None":
+        return (
+            None if free.above is None or free.down_to is None else cls(free.from_[0], free.above, free.down_to, batch)
+        )
+
+    def troubles(self) -> Iterator[Reason | Remember]:
+        """Yield a reason if the element is still too full. One that cannot be measured is reported where it is used."""
+        with suppress(Obstacle):
+            if self._excess > 0:
+                yield Why.ABOVE_MARK(se=self._se, mark=self._down_to, excess=self._excess)
+        yield from self.memories
 
     @property
     def memories(self) -> list[Remember]:

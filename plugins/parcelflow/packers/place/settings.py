@@ -1,13 +1,13 @@
 """The arguments of `place`."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from datetime import timedelta
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from parcelflow.plugin import SE, Duration, Element, SEs, Size
+from parcelflow.plugin import SE, Duration, Element, Need, SEs, Size
 from parcelflow.plugin.helpers import (
     MAX_PARCEL_FILES,
     Count,
@@ -17,6 +17,7 @@ from parcelflow.plugin.helpers import (
     Percentage,
     Settings,
     Text,
+    distinct_ones,
     expand,
     mistake,
     parse_size,
@@ -50,16 +51,6 @@ Places = Annotated[tuple[Text, ...], Listed, Field(min_length=1), AfterValidator
 
 def limit_at(limit: Mapping[str, int], se: str) -> int | None:
     return limit.get(se, limit.get(EVERY))
-
-
-def distinct_ones(ses: Iterable[str], distinct: str | None, elements: Mapping[str, Element]) -> list[str]:
-    """Return those of `ses` that count as separate copies: all of them, or the first at each site."""
-    if not distinct:
-        return list(ses)
-    first: dict[str | None, str] = {}
-    for se in ses:
-        first.setdefault(elements[se].site if se in elements else None, se)
-    return [se for site, se in first.items() if site]
 
 
 def _require_sites(ses: Iterable[str], info: ValidationInfo) -> None:
@@ -156,13 +147,9 @@ class Goal(Settings):
     def has_a_choice(self, freed: Collection[str]) -> bool:
         return len({*self.pool(freed), *(self.rule.overflow or ())}) > self.wanted(freed)
 
-    def excused(self, freed: Sequence[str], by_others: Collection[str], elements: Mapping[str, Element]) -> list[str]:
-        """Return the SEs whose copies others have freed, as far as the goal has no other place for those."""
-        pool = self.pool(freed)
-        room = distinct_ones([se for se in pool if se not in by_others], self.distinct, elements)
-        return distinct_ones([*room, *(se for se in pool if se in by_others)], self.distinct, elements)[
-            len(room) : self.wanted(freed)
-        ]
+    def need(self, freed: Collection[str], copies: int) -> Need:
+        spare = [se for se in self.rule.overflow or () if se not in (*self.to, *freed, *(self.replace or ()))]
+        return Need((*self.pool(freed), *spare), copies, self.distinct)
 
 
 class Keep(Settings):
@@ -170,14 +157,14 @@ class Keep(Settings):
     in_: SEs | None = Field(None, alias="in")
     distinct: Literal["site"] | None = None
 
-    def count(self, ses: Iterable[str], elements: Mapping[str, Element]) -> int:
+    def met_by(self, ses: Iterable[str], elements: Mapping[str, Element]) -> int:
         return len(distinct_ones((se for se in ses if self.in_ is None or se in self.in_), self.distinct, elements))
 
     @model_validator(mode="after")
     def _possible(self, info: ValidationInfo) -> Self:
         if self.distinct:
             _require_sites(self.in_ or scope_of(info).elements, info)
-        if self.in_ and self.copies > (most := self.count(self.in_, scope_of(info).elements)):
+        if self.in_ and self.copies > (most := self.met_by(self.in_, scope_of(info).elements)):
             raise mistake(
                 ["copies"], f"{', '.join(self.in_)} can hold only {most}" + " at distinct sites" * bool(self.distinct)
             )

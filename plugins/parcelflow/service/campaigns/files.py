@@ -19,7 +19,7 @@ from parcelflow.model.descriptors import Descriptor
 from parcelflow.model.errors import UsageError
 from parcelflow.model.files import Evidence, Replica, ReplicaState
 from parcelflow.model.lfn import UNPRINTABLE, as_stored, unwrapped
-from parcelflow.model.reason_codes import Why, banned_in
+from parcelflow.model.reason_codes import Why, banned_in, with_name
 from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Input, Matches, Transformation
 from parcelflow.model.settings import unknown
@@ -158,12 +158,12 @@ def search(runtime: Runtime, name: str | None, part: str, after: str, limit: int
 
 
 def lfns(runtime: Runtime, name: str, wanted: InputStatus | None) -> Iterator[str]:
-    """Yield one LFN for each input."""
+    """Yield each file once, if its latest input has that status. All that is in quarantine is listed in any case."""
     tid = status.find(runtime, name).id
     for lane in runtime.db.read(counters.census, tid).lanes:
         last = None
         while wanted in (None, lane.status) and (page := runtime.db.read(inputs.head, tid, lane, after=last)):
-            yield from (input_.lfn for input_ in page)
+            yield from (i.lfn for i in page if not i.superseded or wanted is InputStatus.PROBLEMATIC)
             last = page[-1]
 
 
@@ -214,7 +214,7 @@ def _explain(runtime: Runtime, transformation: Transformation, input_: Input) ->
         reason = Why.NOT_PACKED(name=name, last=reason)
     elif banned_in(reason):
         reason = unbanned(reason, runtime.db.read(elements.bans)) or reason
-    remedy = reason.remedy
+    remedy = "" if input_.status is InputStatus.PROCESSED else with_name(reason.remedy, name)
     if input_.status is InputStatus.PROBLEMATIC:
         remedy = "; ".join(filter(None, (remedy, f"`parcelflow retry {name} LFN` or `parcelflow skip {name} LFN`")))
     return InputState(name, input_.status.value, input_.descriptor, input_.errors, input_.since, str(reason), remedy)

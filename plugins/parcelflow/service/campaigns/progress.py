@@ -25,6 +25,8 @@ class Destination:
     waiting: int  # files
     target: Target
     share: float | None
+    landed: Amount  # what `done` has added, less the copies that were lost and have been made up for
+    restored: int
 
     @property
     def can_be_reassigned(self) -> bool:
@@ -39,15 +41,17 @@ def destinations(runtime: Runtime, name: str) -> list[Destination]:
     sent, packer, rows = traffic.by_se([*LIVE_PARCELS, ParcelStatus.DONE]), None, []
     with suppress(ConfigError):  # the counts are worth showing without their targets
         packer = runtime.stored_definition(transformation).packer if transformation.definition else None
-    restored = runtime.db.read(rounds.tally, transformation.id).restored_at()
-    placed = {se: Amount(*delta[:2]).minus(restored.get(se, Amount())) for se, delta in sent.items()}
+    tally = runtime.db.read(rounds.tally, transformation.id)
+    restored, replaced = tally.restored_at(), tally.replaced_at()
+    placed = {se: Amount(*delta[:2]).minus(replaced.get(se, Amount())) for se, delta in sent.items()}
     for se in sorted({*sent, *waiting, *runtime.installation.storage}):
         target = packer.target(se) if packer else Target()
         if se in sent or se in waiting or target.share:
             added = {other: placed.get(other, Amount())[1 if target.by_bytes else 0] for other in target.among}
             share = added[se] / sum(added.values()) if any(added.values()) else None
             queued, flying, done = (part.get(se, Delta()) for part in parts)
-            rows.append(Destination(se, queued, flying, done, waiting[se].files if se in waiting else 0, target, share))
+            landed = Amount(*done[:2]).minus(replaced.get(se, Amount())), restored.get(se, Amount()).files
+            rows.append(Destination(se, queued, flying, done, waiting.get(se, Amount()).files, target, share, *landed))
     return rows
 
 

@@ -1,12 +1,12 @@
 """Staging requests."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from parcelflow.config.folder import Folder
 from parcelflow.model import clock
-from parcelflow.model.errors import UsageError
+from parcelflow.model.errors import ConfigError, UsageError
 from parcelflow.model.records import StagingRequest
 from parcelflow.runtime import Runtime
 from parcelflow.service.campaigns import status
@@ -28,10 +28,15 @@ class RequestStatus:
     released: datetime | None
 
 
-def freers(definitions: Folder, stager: str) -> list[str]:
-    """Return the transformations that are fed the requests of `stager` as they end."""
-    good = definitions.load_all()[0].items()
-    return [name for name, one in good if one.feeder.type == "releases" and stager in one.feeder.depends_on()]
+def freers(runtime: Runtime, stager: str) -> list[str]:
+    """Return the transformations that are fed the requests of `stager` as they end, even if their files are broken."""
+    found = []
+    for name in status.names(runtime):
+        with suppress(ConfigError):
+            feeder = runtime.usable_definition(transformation := status.find(runtime, name)).feeder
+            if transformation.may_work and feeder.type == "releases" and stager in feeder.depends_on():
+                found.append(name)
+    return found
 
 
 def holds(runtime: Runtime, name: str, request: str) -> bool:
@@ -45,11 +50,12 @@ def latest_requests(runtime: Runtime, name: str, limit: int, offset: int) -> lis
 
 def requests(runtime: Runtime, name: str) -> list[RequestStatus]:
     """Return all of a transformation's requests, the oldest first."""
-    rows = []
-    for request in runtime.db.read(queries.requests, status.find(runtime, name).id):
+    transformation, rows = status.find(runtime, name), []
+    has_holds = runtime.db.read(queries.has_holds, transformation.id)  # a plugin's packer may take none
+    for request in runtime.db.read(queries.requests, transformation.id):
         state, staged = "released" if request.released else "expired", None
         if request.holds(clock.now()):
-            progress = readiness(runtime, name, request.name)
+            progress = readiness(runtime, name, request.name, explain=not has_holds)
             state = "ready" if progress.ready else "staging"
             staged = progress.staged
         rows.append(

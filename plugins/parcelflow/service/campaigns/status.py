@@ -1,20 +1,20 @@
 """How transformations stand. The fields of each result are the keys that `--json` prints."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 
 from parcelflow.config.definition import Definition
 from parcelflow.config.rivals import rivalries
-from parcelflow.database import actions, counters, parcels, rounds, samples, transformations
+from parcelflow.database import actions, counters, rounds, transformations
 from parcelflow.database.transformations import LogEntry
 from parcelflow.health import element_health
 from parcelflow.health.judge import Judge
 from parcelflow.health.verdicts import Cause, Problem, Verdict
-from parcelflow.model import clock
 from parcelflow.model.errors import UnknownTransformationError
 from parcelflow.model.records import Delta, Transformation
 from parcelflow.model.settings import unknown
-from parcelflow.model.statuses import BLOCKED_TWIN, LIVE_PARCELS, InputStatus, ParcelStatus
+from parcelflow.model.statuses import BLOCKED_TWIN, InputStatus, ParcelStatus
 from parcelflow.runtime import Runtime
 from parcelflow.service.storage.links import LinkStatus, links
 from parcelflow.tape import waits
@@ -35,7 +35,7 @@ class Movement:
 
 @dataclass(frozen=True)
 class FileCounts:
-    """Unlike the inputs, these count a file once however many rounds it has been in."""
+    """Unlike the inputs, these count a file once however often it has come round, as its latest input stands."""
 
     fed: int
     bytes_fed: int
@@ -43,6 +43,17 @@ class FileCounts:
     bytes_processed: int
     checked_again: int
     copies_restored: int
+    by_status: dict[str, int]
+    restored_at: dict[str, int]  # by storage element
+
+
+@dataclass(frozen=True)
+class LeftBehind:
+    """What the feeder has seen, and has not fed."""
+
+    cause: str
+    remedy: str
+    since: datetime
 
 
 @dataclass(frozen=True)
@@ -82,6 +93,9 @@ class TransformationStatus:
     links: list[LinkStatus]
     tape: list[TapeQueue]
     warnings: list[str]
+    kept: list[Cause]  # finished files whose copies were to be freed, and had to stay
+    left_behind: list[LeftBehind]
+    unprotected: int | None = None  # the catalogue's files that no policy covers, if that was asked for
 
 
 def find(runtime: Runtime, name: str) -> Transformation:
@@ -124,6 +138,8 @@ def status(runtime: Runtime, name: str) -> TransformationStatus:
         links(runtime, tid),
         waits.of_transformation(runtime, tid, census),
         rivals_of(runtime, name) if transformation.maintains and transformation.may_work else [],
+        [replace(cause, remedy="") for cause in judge.causes(transformation, InputStatus.PROCESSED)],
+        [LeftBehind(str(one.reason), one.reason.remedy, one.first_seen) for one in judge.left(transformation)],
     )
 
 
@@ -143,9 +159,16 @@ def briefs(runtime: Runtime, wanted: Iterable[str]) -> list[Brief]:
     ]
 
 
-def _file_counts(census: counters.Census, repeats: rounds.Tally) -> FileCounts:
-    restored = sum(amount.files for amount in repeats.restored_at().values())
-    return FileCounts(*samples.progress(census, repeats)[1:], repeats.fed.files, restored)
+def _file_counts(census: counters.Census, tally: rounds.Tally) -> FileCounts:
+    fed, restored = census.files(*InputStatus), tally.restored_at()
+    return FileCounts(
+        *fed,
+        *census.files(InputStatus.PROCESSED),
+        census.inputs(*InputStatus).files - fed.files,
+        sum(amount.files for amount in restored.values()),
+        census.files_by_status,
+        {se: amount.files for se, amount in sorted(restored.items())},
+    )
 
 
 def problems(runtime: Runtime, name: str | None) -> list[Problem]:
@@ -164,19 +187,6 @@ def log(runtime: Runtime, name: str | None, limit: int, offset: int = 0) -> list
 def done(runtime: Runtime, name: str) -> dict[str, Delta]:
     """Return what has really been added and freed, by storage element."""
     return runtime.db.read(counters.traffic, runtime.transformation(name).id).by_se([ParcelStatus.DONE])
-
-
-def metrics(runtime: Runtime, transformation: Transformation) -> dict[str, float]:
-    read, tid, now = runtime.db.read, transformation.id, clock.now()
-    census, flying = read(counters.census, tid), read(counters.traffic, tid).by_se(LIVE_PARCELS)
-    oldest = [parcel.id for status in LIVE_PARCELS for parcel in read(parcels.page, tid, status, limit=1)]
-    return {
-        **{f"inputs.{status}": census.inputs(status).files for status in InputStatus},
-        **{f"parcels.{status}": census.parcels.get(status, 0) for status in ParcelStatus},
-        **{f"bytes_in_flight.{se}": flying.get(se, Delta()).bytes_added for se in runtime.installation.storage},
-        "oldest_parcel_seconds": (now - clock.time_of(min(oldest))).total_seconds() if oldest else 0,
-        **waits.metrics(runtime, waits.of_transformation(runtime, tid, census)),
-    }
 
 
 def warnings(definitions: Mapping[str, Definition]) -> list[str]:

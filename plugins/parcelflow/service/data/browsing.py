@@ -15,6 +15,7 @@ from parcelflow.model.files import File
 from parcelflow.model.lfn import quoted
 from parcelflow.model.records import Amount
 from parcelflow.model.settings import check_directory
+from parcelflow.replicas import policies
 from parcelflow.runtime import Runtime
 from parcelflow.service.data.copies import Copies
 
@@ -76,12 +77,17 @@ def existing(runtime: Runtime, text: str) -> str:
 
 
 def conditions(
-    runtime: Runtime, at: Iterable[str], missing_at: Iterable[str], fewer_than: int | None, state: str | None
+    runtime: Runtime,
+    at: Iterable[str],
+    missing_at: Iterable[str],
+    fewer_than: int | None,
+    state: str | None,
+    *,
+    unprotected: bool = False,
 ) -> Conditions:
     try:
-        return Conditions(
-            _elements(runtime, at), _elements(runtime, missing_at), fewer_than, parse_state(state) if state else None
-        )
+        ses = _elements(runtime, at), _elements(runtime, missing_at)
+        return Conditions(*ses, fewer_than, parse_state(state) if state else None, unprotected)
     except ValueError as error:
         raise UsageError(str(error)) from None
 
@@ -92,28 +98,40 @@ def _elements(runtime: Runtime, names: Iterable[str]) -> list[str]:
     return [se for name in names for se in ([name] if name in departed else expand([name], scope))]
 
 
+def _matching(runtime: Runtime, some: Iterable[File], wanted: Conditions) -> Iterator[File]:
+    found = (file for file in some if wanted.hold_for(file, runtime.installation.storage))
+    return policies.unprotected(runtime, found) if wanted.unprotected else found
+
+
 def files(runtime: Runtime, name: str, wanted: Conditions = _ANY) -> Iterator[File]:
     """Yield the file of this name if there is one, and then the files below the directory of this name."""
-    catalogue, elements = runtime.catalogue, runtime.installation.storage
-    itself = [] if name == "/" else [*catalogue.files([name]).values()]
-    for some in chain([itself], catalogue.find(name, [*wanted.at])):
-        yield from (file for file in some if wanted.hold_for(file, elements))
+    itself = [] if name == "/" else runtime.catalogue.files([name]).values()
+    return _matching(runtime, chain(itself, chain.from_iterable(runtime.catalogue.find(name, [*wanted.at]))), wanted)
 
 
 def ls(runtime: Runtime, name: str, wanted: Conditions, *, urls: bool) -> Iterator[ListedFile]:
     return _listed(runtime, files(runtime, name, wanted), wanted, urls=urls)
 
 
-def ls_page(runtime: Runtime, top: str, wanted: Conditions, after: str, size: int, *, urls: bool = False) -> Listing:
+def ls_page(
+    runtime: Runtime,
+    top: str,
+    wanted: Conditions,
+    after: str,
+    size: int,
+    *,
+    urls: bool = False,
+    all_copies: bool = False,
+) -> Listing:
     """Look for a moment for the next of `files`. A page may be short, or empty, before the end."""
     timer, found, go_on_after = Timer(SEARCH_SECONDS), list[File](), None
     itself = [] if after or top == "/" else [*runtime.catalogue.files([top]).values()]
     for some in filter(None, chain([itself], runtime.catalogue.find(top, after=after))):
-        found += (file for file in some if wanted.hold_for(file, runtime.installation.storage))
+        found += _matching(runtime, some, wanted)
         if len(found) > size or timer.expired:
             go_on_after = (found[size - 1] if len(found) > size else some[-1]).lfn
             break
-    return Listing([], [*_listed(runtime, found[:size], wanted, urls=urls)], go_on_after)
+    return Listing([], [*_listed(runtime, found[:size], _ANY if all_copies else wanted, urls=urls)], go_on_after)
 
 
 def folder_page(runtime: Runtime, top: str, after: str, size: int) -> Listing:

@@ -149,6 +149,8 @@ class _Fetcher:
         above = inspection.file.lfn.removesuffix(name)
         inherited = draft.folder_permissions.items()
         draft.folder_permissions = {path[len(above) :]: one for path, one in inherited if len(path) > len(above)}
+        if draft.permissions:  # the folders above what was asked for are not made, so the file keeps out whom they do
+            draft.permissions = draft.permissions.behind(one for path, one in inherited if len(path) <= len(above))
 
         def blocks() -> Generator[bytes]:
             nonlocal done

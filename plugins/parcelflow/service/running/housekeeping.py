@@ -1,6 +1,7 @@
 """Looking after what no DAG of its own does. It starts no work."""
 
 import logging
+from contextlib import suppress
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -11,9 +12,10 @@ from parcelflow.database import counters, losses, transformations
 from parcelflow.health import alarms, element_health
 from parcelflow.model import clock
 from parcelflow.model.clock import Timer
-from parcelflow.model.errors import ParcelflowError
+from parcelflow.model.errors import ConfigError, ParcelflowError
 from parcelflow.model.statuses import BLOCKED_TWIN, LIVE_PARCELS
-from parcelflow.replicas.review import review_everything_unmet
+from parcelflow.replicas import policies, scrub
+from parcelflow.replicas.review import review_unmet
 from parcelflow.runtime import STEP_SECONDS, Runtime
 from parcelflow.service.data import report
 from parcelflow.service.storage import space
@@ -22,7 +24,7 @@ from parcelflow.tape import polling
 log = logging.getLogger(__name__)
 
 _SETTLED_ALARMS_LAST = timedelta(days=1)
-_MEASURING_SECONDS = 10.0
+_MEASURING_SECONDS, _COMPARING_SECONDS = 10.0, 30.0
 _LOSSES_LAST = timedelta(days=7)  # longer than any parcel should
 
 
@@ -50,7 +52,9 @@ def keep_house(runtime: Runtime) -> Housekeeping:
     space.look_at_all(runtime, [se for se, element in runtime.installation.storage.items() if not element.queue])
     space.measure(runtime, runtime.installation.storage, _MEASURING_SECONDS)
     runtime.backend.worker.tidy()
-    review_everything_unmet(runtime)
+    review_unmet(runtime)
+    scrub.note_configured(runtime)
+    _compare_policies(runtime)
     censuses = runtime.db.read(counters.censuses)
     everyone = runtime.db.read(transformations.every)
     for transformation in everyone:
@@ -74,3 +78,13 @@ def keep_house(runtime: Runtime) -> Housekeeping:
     }
     ailing = {se: verdict.cause for se, verdict in element_health.of_elements(runtime).items() if not verdict.healthy}
     return Housekeeping(folded, holding, errors, ailing)
+
+
+def _compare_policies(runtime: Runtime) -> None:
+    """Go on with the full comparisons, beginning with the policy whose last one is the oldest."""
+    timer, standing = Timer(_COMPARING_SECONDS), runtime.db.read(transformations.policies)
+    states = runtime.db.read(policies.comparisons, [policy.id for policy in standing])
+    for policy in sorted(standing, key=lambda one: states[one.id].started):
+        with suppress(ConfigError):  # its verdict says that its YAML file is broken
+            if not timer.expired:
+                policies.compare(runtime, policy, timer, routine_too=True)

@@ -20,7 +20,7 @@ from parcelflow.model.batching import batched
 from parcelflow.model.descriptors import Json
 from parcelflow.model.errors import StorageError, UnavailableError
 from parcelflow.model.files import File, Sighting
-from parcelflow.model.reason_codes import Why
+from parcelflow.model.reason_codes import Why, with_name
 from parcelflow.model.reasons import NO_REASON, Reason
 from parcelflow.model.records import Amount, Delta, Input, Transformation
 from parcelflow.model.statuses import WORKING, InputStatus
@@ -29,6 +29,8 @@ from parcelflow.replicas import places
 from parcelflow.runtime import Runtime
 from parcelflow.runtime.context import RuntimeContext
 from parcelflow.service.campaigns import status
+
+_MAY_NEVER_END = {why.name for why in (Why.BELOW_MARK, Why.KEEP, Why.KEEP_IN, Why.KEEP_SITES, Why.POLICY_NEEDS)}
 
 
 @dataclass
@@ -44,6 +46,7 @@ class HeldBack:
 class Plan:
     name: str
     storage: dict[str, Delta] = field(default_factory=dict)
+    freed_later: dict[str, Amount] = field(default_factory=dict)  # once the copies are made, and the waits are over
     inputs: Counter[str] = field(default_factory=Counter)
     waiting: dict[str, HeldBack] = field(default_factory=dict)  # by the key of their reason
     refused: dict[str, HeldBack] = field(default_factory=dict)
@@ -60,6 +63,7 @@ class Plan:
     def as_json(self) -> dict[str, Json]:
         return vars(self) | {
             "storage": [{"se": se, **delta._asdict()} for se, delta in self.storage.items()],
+            "freed_later": [{"se": se, **amount._asdict()} for se, amount in sorted(self.freed_later.items())],
             "routes": [{"route": route, "files": files} for route, files in self.routes.most_common()],
             "waiting": [*map(vars, self.waiting.values())],
             "refused": [*map(vars, self.refused.values())],
@@ -89,7 +93,7 @@ def plan(runtime: Runtime, name: str) -> Plan:
     except StorageError as error:
         raise UnavailableError(f"cannot plan: {error}; {error.reason.remedy}") from None
     result.notes += status.rivals_of(runtime, name)
-    frees = any(delta.files_freed for delta in result.storage.values())
+    frees = result.freed_later or any(delta.files_freed for delta in result.storage.values())
     for se, element in runtime.installation.storage.items():
         if frees and not element.url:
             result.notes.append(f"{se} has no url, so its copies cannot be looked at before a removal relies on them")
@@ -179,6 +183,7 @@ class _Simulation:
             for se in input_.reason.ses:
                 self.repacked[se] = self.repacked[se].plus(-1, -input_.size)
         self._note(decisions)
+        self._note_later_removals(decisions, files)
 
     def _with_sightings(self, files: dict[str, File], sightings: list[Sighting]) -> dict[str, File]:
         for sighting in sightings:
@@ -219,7 +224,17 @@ class _Simulation:
         for rejection in decisions.rejections:
             self._hold_back("refused", result.refused, rejection.inputs, rejection.reason)
 
+    def _note_later_removals(self, decisions: Decisions, files: Mapping[str, File]) -> None:
+        """Add up the copies that go once nothing is in the way. With a choice of copies, nobody knows yet which."""
+        later, ses = self.result.freed_later, [*self.definition.packer.frees_from()]
+        delayed = (delay.inputs for delay in decisions.delays if delay.reason.code not in _MAY_NEVER_END)
+        unfinished = chain(*delayed, *(parcel.inputs for parcel in decisions.parcels if parcel.partial))
+        for lfn in {input_.lfn for input_ in unfinished} & files.keys() if len(ses) == 1 else ():
+            if ses[0] in files[lfn].good:
+                later[ses[0]] = later.get(ses[0], Amount()).plus(1, files[lfn].size)
+
     def _hold_back(self, fate: str, causes: dict[str, HeldBack], some: Collection[Input], reason: Reason) -> None:
+        remedy = with_name(reason.remedy, self.result.name)
         for input_ in some:
-            causes.setdefault(reason.key, HeldBack(reason.cause, input_.lfn, reason.detail, reason.remedy)).files += 1
+            causes.setdefault(reason.key, HeldBack(reason.cause, input_.lfn, reason.detail, remedy)).files += 1
             self.result.inputs[fate] += 1

@@ -1,8 +1,10 @@
 """The steps of the cycle, one at a time, as Airflow's tasks and `parcelflow run` take them."""
 
+from contextlib import suppress
+
 from parcelflow.core import quarantine
 from parcelflow.core.remaining_work import RemainingWork, remaining_work
-from parcelflow.core.rounds import round_for
+from parcelflow.core.rounds import kind_for, round_for
 from parcelflow.core.steps import close as closing
 from parcelflow.core.steps import feed as feeding
 from parcelflow.core.steps import pack as packing
@@ -11,23 +13,28 @@ from parcelflow.core.steps.poll import anything_ended, poll
 from parcelflow.database import counters, transformations
 from parcelflow.database.tx import Tx
 from parcelflow.health import alarms, judge
-from parcelflow.health.announcements import unannounced
+from parcelflow.health.announcements import has_news, unannounced
 from parcelflow.health.verdicts import Problem
-from parcelflow.model.records import Round
+from parcelflow.model.errors import ConfigError
+from parcelflow.model.records import Round, RoundKind
 from parcelflow.model.results import StepResult
 from parcelflow.model.statuses import CANCELLED, Status
 from parcelflow.runtime import STEP_SECONDS, Runtime
 from parcelflow.staging import requests
 from parcelflow.tape import polling
 
-__all__ = ["RemainingWork", "anything_ended", "dispatch", "poll", "remaining_work", "round_for", "transfer"]
+__all__ = ["RemainingWork", "anything_ended", "dispatch", "kind_for", "poll", "remaining_work", "round_for", "transfer"]
 
 
 def feed(runtime: Runtime, name: str, round_: Round | None = None, *, rounds_only: bool = False) -> StepResult:
-    result = feeding.feed(runtime, name, runtime.definition(name), round_, rounds_only=rounds_only)
+    definition = runtime.definition(name)
+    if round_ and round_.kind is RoundKind.DAMAGE and definition.feeder.takes_requests:
+        round_ = None  # every run of staging restores what its requests have lost
+    result = feeding.feed(runtime, name, definition, round_, rounds_only=rounds_only)
     if (transformation := runtime.transformation(name)).status is Status.ACTIVE:
         quarantine.retry_if_limits_changed(runtime, transformation)
-    if runtime.definition(name).feeder.takes_requests:
+        packing.check_packer(runtime, transformation, definition)
+    if definition.feeder.takes_requests:
         requests.clear_quarantine(runtime, transformation)
         requests.wake_ended(runtime, transformation)
     return result
@@ -58,6 +65,8 @@ def close(runtime: Runtime, name: str) -> StepResult:
     before, result = runtime.transformation(name), closing.close(runtime, name)
     if before.has_work or before.status in CANCELLED:
         polling.update_recalls(runtime)
+    with suppress(ConfigError):  # the verdict says so, and closing does not depend on the YAML file
+        packing.check_packer(runtime, runtime.transformation(name), runtime.definition(name))
     return result
 
 
@@ -66,8 +75,8 @@ def is_idle(runtime: Runtime, name: str, *, packed: bool) -> bool:
     ahead = remaining_work(runtime, name)
     to_pack = not packed and ahead.transformation.status is Status.ACTIVE and ahead.census.waiting
     standing = runtime.db.read(alarms.of_steps, ahead.transformation.id)
-    to_clear = any(alarm.step not in ("feed", alarms.ROUNDS) for alarm in standing)
-    return not (to_pack or to_clear or ahead.busy or unannounced(runtime, name))
+    to_clear = any(alarm.step not in ("feed", alarms.ROUNDS, alarms.PACKER) for alarm in standing)
+    return not (to_pack or to_clear or ahead.busy or unannounced(runtime, name) or has_news(runtime, name))
 
 
 def why_rounds_wait(runtime: Runtime, name: str) -> list[Problem]:

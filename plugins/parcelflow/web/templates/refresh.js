@@ -1,5 +1,6 @@
 // A page refreshes itself in place. Nodes that stay are kept, and with them focus, scrolling and what is being typed.
 const REFRESH_MS = 5000;
+const NOTICE_MS = 12000;
 
 const isSameKind = (one, other) => one.nodeName === other.nodeName && one.id === other.id;
 
@@ -48,6 +49,8 @@ async function refresh() {
     const html = await reply.text();
     const fresh = new DOMParser().parseFromString(html.slice(html.indexOf("\n<body")), "text/html");
     update(document.querySelector("main"), fresh.querySelector("main"));
+    // What an action said would happen next has probably happened by now.
+    if (performance.now() > NOTICE_MS) document.getElementById("notice")?.remove();
   }
 }
 
