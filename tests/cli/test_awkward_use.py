@@ -122,6 +122,7 @@ def test_a_closed_pipe_is_quiet_and_a_full_disk_is_a_message(world):
 
 
 def test_a_read_only_project_says_what_it_needs(world):
+    world.fill(1)
     world.define("t")
     world.run("t")
     as_a_user = f"{shutil.which('setpriv')} --bounding-set=-dac_override " if os.geteuid() == 0 else ""

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from parcelflow.database.schema import metadata
-from parcelflow.health.announcements import acknowledge, unannounced
+from parcelflow.health.announcements import in_words, take_news
 from parcelflow.service.running.housekeeping import Holding, keep_house
 from tests.world import content_of
 
@@ -94,7 +94,7 @@ def test_a_missed_file_blocks_finalizing_until_forced(world):
     world.write("BUFFER", "/exp/a-new-arrival")
     assert "/exp/moved-in was never fed" in world.run("t", code=1)["note"]
     assert world.cli("force", "t").out == "t is Completed\n"
-    assert "It had finished already; `--round KEY`" in world.cli("run", "t").out
+    assert "It had finished already; `--check-again`" in world.cli("run", "t").out
     assert [action["status"] for action in world.status("t")["actions"]] == ["Forced", "Passed"]
 
 
@@ -204,9 +204,8 @@ def test_a_person_is_called_once_for_each_new_trouble(world):
     with world.runtime() as runtime:
         for _ in range(2):
             world.run("t", code=1)
-            assert "1 input in quarantine" in unannounced(runtime, "t").trouble
-            acknowledge(runtime, "t", unannounced(runtime, "t").mark)
-            assert not unannounced(runtime, "t")
+            assert "1 input in quarantine" in in_words(take_news(runtime, "t"))
+            assert not take_news(runtime, "t")
             world.cli("retry", "t", "--cause", "CATALOGUE")
 
 

@@ -127,7 +127,9 @@ def test_transformations_share_an_elements_space(world):
         world.define(name, world.listing(world.seed(6, directory=name), name), "{type: place, copy: [{to: A}]}")
         world.run(name, "--steps", "feed,pack")
     assert [row["bytes_added"] for row in world.json("space") if row["se"] == "A"] == [8000]
-    assert [(row["cause"], row["files"]) for row in world.status("y")["waiting"]] == [("A is full", 4)]
+    assert [(row["cause"], row["files"]) for row in world.status("y")["waiting"]] == [
+        ("A has reached its `capacity`", 4)
+    ]
 
 
 def test_space_about_to_be_freed_is_not_spent_and_a_removal_needs_none(world):

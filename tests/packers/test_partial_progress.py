@@ -5,7 +5,7 @@ import pytest
 SPREAD = "{type: place, copy: [{to: TAPE}, {name: disk, to: A}, {to: A2, from: disk}], free: {from: BUFFER}}"
 
 
-@pytest.mark.parametrize("cause", ["A is banned", "A is full"])
+@pytest.mark.parametrize("cause", ["A is banned", "A has reached its `capacity`"])
 def test_the_tape_copy_is_made_while_the_disk_waits(on_any_backend, cause):
     world = on_any_backend
     world.define("t", world.listing(lfns := world.seed(3)), SPREAD)

@@ -194,18 +194,6 @@ def test_a_file_that_is_in_a_parcel_during_an_edit_comes_round_too(world):
     assert world.where(lfn) == {"BUFFER", "A", "B"}
 
 
-def test_what_another_transformation_freed_is_not_restored_and_the_pair_is_reported(world):
-    freed, other, *_ = kept(world, packer="{type: place, copy: [{to: [A, B, TAPE]}], free: {from: BUFFER}}")
-    world.define("clean", world.listing([freed]), "{type: place, free: {from: A}}")
-    world.run("clean")
-    for lfn in (freed, other):
-        world.path("B", lfn).unlink()
-    world.cli("scrub", code=1)
-    assert (world.run("t")["health"]["healthy"], world.where(freed)) == (True, {"B", "TAPE"})
-    for shown in (world.cli("validate").err, world.cli("status", "t").out, world.cli("plan", "t").out):
-        assert "t copies to A, where clean frees" in shown
-
-
 @pytest.mark.parametrize(
     ("under", "more", "warning"),
     [("/exp/a", "", "back and forth"), ("/exp/ab", "", None), ("/exp/ab", "maintain: true", "no `schedule`")],

@@ -47,6 +47,9 @@ def test_the_reading_is_spread_over_the_period_and_then_begins_again(on_any_data
     assert "20%" in world.cli("space").out
 
     on_day(31)
+    assert "the scrub of A does not run" in progress(world)["health"]["cause"]
+    with world.runtime() as runtime:
+        scrub.scrub(runtime, "A", seconds=0)
     assert "more than twice its period" in progress(world)["health"]["cause"]
 
 

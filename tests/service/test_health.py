@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from parcelflow.health.announcements import acknowledge, unannounced
+from parcelflow.health.announcements import in_words, take_news
 from parcelflow.protocols.directory import Directory
 from tests.transfer.test_faults import failing, inject
 from tests.world import COPY, WATCH
@@ -20,9 +20,8 @@ def assert_unhealthy(world, name, words):
     assert health["cause"] in world.cli("status", name).out
     assert any(words in row["cause"] for row in world.json("alarms", name, code=1))
     with world.runtime() as runtime:
-        assert words in unannounced(runtime, name).trouble
-        acknowledge(runtime, name, unannounced(runtime, name).mark)
-        assert not unannounced(runtime, name).trouble
+        assert words in in_words(take_news(runtime, name))
+        assert not take_news(runtime, name)
 
 
 def test_a_feeder_that_fails_leaves_an_alarm_until_it_works(on_any_database):
@@ -93,7 +92,7 @@ def test_a_round_of_a_paused_transformation_says_that_it_waits(world):
     world.path("A", lfn).unlink()
     world.cli("pause", "t")
     world.run("t", "--round", "repair", code=1)
-    assert_unhealthy(world, "t", "the round repair waits")
+    assert_unhealthy(world, "t", "checking again waits")
     world.cli("resume", "t")
     assert (world.run("t")["health"]["healthy"], world.held("A")) == (True, [lfn])
 

@@ -138,6 +138,34 @@ def test_an_object_of_several_parts_is_written_cold_too(site, storage):
     assert storage.tape.locate(["/exp/large"])["/exp/large"].place is Place.TAPE
 
 
+@pytest.mark.parametrize("site", [on_service("glacier", "storage")], indirect=True)
+def test_the_repair_of_a_cold_object_lands_at_another_location(site):
+    (lfn,) = (world := site.world).fill(1)
+    world.define("t", packer="{type: place, copy: [{to: [TAPE, B]}], free: {from: BUFFER}}", more="maintain: true")
+    world.run("t")
+    with world.runtime() as runtime:
+        runtime.storages["TAPE"].delete(lfn)
+        runtime.storages["TAPE"].put(lfn, b"something else")
+    world.cli("check", "--storage", code=1)
+    world.listing([lfn])
+    world.cli("resolve", "list.txt", "--trust", "B")
+    assert (world.run("t")["health"]["state"], world.states(lfn)) == ("Up to date", {"B": "Good", "TAPE": "Good"})
+    for _ in ("beside the bad object", "after that is deleted"):
+        assert "agrees" in world.cli("check", "--storage").out
+        assert world.run("t", "--check-again")["files"]["copies_restored"] == 1
+        world.wait(days=31)
+        world.housekeeping()
+    with world.runtime() as runtime:
+        assert not runtime.storages["TAPE"].look(lfn)
+
+    world.cli("ban", "B")
+    site.stage([lfn])
+    world.run("stage")
+    site.library.finish_recalls()
+    world.run("stage")
+    assert (world.read("A", lfn), "/.parcelflow-relocated/" in site.calls("recall")[0][0]) == (content_of(lfn), True)
+
+
 @every_driver
 def test_files_are_archived_checked_and_staged(site):
     world = site.world

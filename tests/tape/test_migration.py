@@ -7,6 +7,7 @@ import pytest
 
 from parcelflow.protocols.directory import Directory
 from parcelflow.service.campaigns import status
+from parcelflow.service.running import monitoring
 from tests.tape.conftest import DISTRIBUTE
 from tests.world import ID_FILE, content_of
 
@@ -25,7 +26,7 @@ def test_the_buffer_stays_until_migration_and_is_freed_at_the_next_run(on_any_da
     for view in (["status"], ["status", "t"], ["space"]):
         assert "migration" in world.cli(*view).out
     with world.runtime() as runtime:
-        metrics = status.metrics(runtime, runtime.transformation("t"))
+        metrics = monitoring.of_transformation(runtime, runtime.transformation("t"), status.status(runtime, "t").health)
     assert (metrics["migration_bytes.TAPE"], metrics["recall_files.TAPE"]) == (3000, 0)
     assert metrics["migration_oldest_seconds.TAPE"] > 0
 
@@ -118,7 +119,7 @@ def test_a_round_finds_a_loss_by_itself(command):
     world = command.world
     (lfn,) = command.archive(1)
     command.library.lose(command.root + lfn)
-    assert world.run("archive", "--round", "r", code=1)["quarantine"][0]["cause"] == "the file is missing from TAPE"
+    assert world.run("archive", "--round", "r", code=1)["quarantine"][0]["cause"].endswith("missing from TAPE")
 
 
 def test_an_offline_stranger_of_the_same_size_is_not_taken_for_a_copy(command):

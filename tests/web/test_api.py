@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.world import COPY
+from tests.world import COPY, WATCH
 
 REQUESTS = "/api/v1/transformations/stage/requests"
 
@@ -92,6 +92,6 @@ def test_a_listing_takes_a_file_and_refuses_a_misspelt_filter(web, lfns):
 
 
 def test_an_error_names_no_transformation_that_the_user_may_not_read(web, world, lfns):
-    world.define("secret", packer=COPY)
+    world.define("secret", WATCH, COPY)
     world.run("secret")
     assert web.client("analyst").get(f"{REQUESTS}/r").json() == {"detail": "stage has not run yet"}

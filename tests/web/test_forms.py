@@ -51,7 +51,7 @@ def test_a_run_is_started_even_if_the_dag_is_paused(web, world):
     assert "Airflow has no DAG t" in web.post("/dags/t/run", 400)
     web.load_dags(paused=["t"])
     assert "Unpause and start" in web.read("/dags/t/summary")
-    assert "A run of t is queued" in web.post("/dags/t/run")
+    assert "You have started a run of t" in web.post("/dags/t/run")
     assert "Unpause" not in web.read("/dags/t/summary")
     assert [run.triggering_user_name for run in web.runs("t")] == ["admin"]
 
@@ -66,7 +66,7 @@ def test_the_days_to_check_include_the_last(web, world):
         web.post("/dags/t/days", first="2026-06-30", last="2026-06-30")
     first, second = (run.conf for run in web.runs("t"))
     assert (first["since"], first["until"]) == ("2026-06-30", "2026-07-01")
-    assert first["round"] != second["round"]
+    assert (first["check_again"], first) == (True, second)
 
 
 def test_the_days_of_a_cancelled_transformation_cannot_be_checked(web, world):
@@ -196,7 +196,8 @@ def test_an_incident_is_handled_from_the_page_of_the_storage_element(web, world)
     assert "can be read, written and removed from" in order("doctor")
     page = order("checksums")
     assert all(
-        part in page for part in (f"Lost {gone}", f"Corrupt {rotten}", "1 uncatalogued file", "t no longer meets")
+        part in page
+        for part in (f"Lost {gone}", f"Corrupt {rotten}", "1 uncatalogued file", "broken the goals of t (2 files)")
     )
     assert web.admin.get("/storage/A/damaged.txt").text.split() == [gone, rotten]
     assert "Registered 1 file" in order("scan", under="/exp/other")

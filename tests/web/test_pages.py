@@ -30,7 +30,7 @@ PAGES = {
     "/dags/t/confirm/cancel": "Cancel",
     "/dags/stage/staging": "Files to stage",
     f"/dags/t/file?lfn={HOSTILE}": "a different file has this name at A",
-    "/dags/t/days": "Check these days",
+    "/dags/t/days": "Check again",
     "/dags/t/plan": "Make a plan",
     "/dags/t/receipt": "2 files",
     "/dags/t/receipt/export": FIRST,
@@ -186,7 +186,7 @@ def test_a_storage_element_that_is_gone_says_so_and_shows_no_space(busy, world):
     world.unmount("A")
     world.housekeeping()
     assert "free of" not in busy.read("/storage/A")
-    row = re.search(r"A RAL Needs a person.*?A2 RAL", busy.read("/"))[0]
+    row = re.search(r"A RAL Needs a person.*?BUFFER CERN", busy.read("/"))[0]
     assert re.search(r"has no \.parcelflow-id.* since \d{4}", row)
     assert "free of" not in row
 

@@ -1,5 +1,7 @@
 """The overview, the tab, the API and the command line give one verdict."""
 
+import re
+
 import pytest
 
 from tests.world import COPY, WATCH
@@ -142,8 +144,9 @@ def test_all_give_the_same_verdict(world, web, name):
     assert (verdict["state"], cause in verdict["cause"]) == (expected, True), verdict
     assert f" t {expected} " in overview
     assert tab.startswith(expected)
-    for text in (verdict["cause"], verdict["remedy"]):
+    for text in (verdict["cause"], *re.split("`parcelflow .*?`", verdict["remedy"])):
         assert all(" ".join(text.replace("`", "").split()) in page for page in (overview, tab))
+    assert "parcelflow " not in overview + tab
     assert expected in world.cli("status").out
     (brief,) = web.admin.get("/api/v1/transformations").json()
     assert all(brief["health"][key] == verdict[key] for key in ("healthy", "state", "cause", "remedy"))

@@ -96,8 +96,6 @@ def _move(tx: Tx, tid: Id, some: list[Input], status: InputStatus, author: str) 
     else:
         inputs.move(tx, tid, current, status, reason=Why.SKIPPED(author=author))
         transformations.mark_work(tx, tid)
-        if any(input_.refused for input_ in current):
-            recheck.look_for_new_names(tx, transformation)
     released = (inputs.lane_of(i.status, i.reason).cause for i in current if i.status is InputStatus.PROBLEMATIC)
     announcements.note_released(tx, transformation.name, released)
     verb = "retried" if status is InputStatus.UNASSIGNED else "skipped"

@@ -11,7 +11,7 @@ from parcelflow.database import actions, rounds, transformations, unmet_goals
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
 from parcelflow.model.clock import Id, show_time
-from parcelflow.model.descriptors import ROUND, Json
+from parcelflow.model.descriptors import Json, is_from_round
 from parcelflow.model.errors import UsageError
 from parcelflow.model.records import Round, RoundKind, Transformation
 from parcelflow.model.statuses import FeederStatus, Status
@@ -93,7 +93,7 @@ def pages(runtime: Runtime, context: RuntimeContext, feeder: Feeder, round_: Rou
             yield Page(_again(context, lfns, round_), {"lfn": (after := lfns[-1])})
     elif "feeder" not in bookmark:  # the finished files come first, so that the missed ones are not fed twice
         for batch in context.inputs(after=bytes.fromhex(bookmark.get("input", ""))):
-            latest = (i for i in batch if not i.superseded and i.descriptor.get(ROUND) != round_.key)
+            latest = (i for i in batch if not i.superseded and not is_from_round(i, round_.key))
             lfns = [input_.lfn for input_ in latest if round_.covers(input_.appeared)]
             yield Page(_again(context, lfns, round_), {"input": batch[-1].id.hex()})
         yield Page(bookmark={"feeder": None})

@@ -217,12 +217,12 @@ def by_id(tx: Tx, tid: Id, ids: Iterable[Id]) -> dict[Id, Input]:
 
 
 def unknown(
-    tx: Tx, tid: Id, candidates: Sequence[Candidate], described: Collection[str] = ()
+    tx: Tx, tid: Id, candidates: Sequence[Candidate], described: Collection[str] | None
 ) -> dict[bytes, Candidate]:
     """Return the candidates that are not inputs yet, each once, by hash.
 
     `described` are the descriptor keys that patterns take, or once took, from the LFN. They do not tell two inputs
-    apart, or editing a pattern would feed every file again.
+    apart, or editing a pattern would feed every file again. It is None where no candidate is ever offered twice.
     """
     new = {identity(candidate): candidate for candidate in candidates}
     for some in batched([*new]):
@@ -231,14 +231,14 @@ def unknown(
             query = sa.select(_i.InputHash).where(_i.TransformationID == tid, IsIn(_i.LFN, lfns))
             for digest in tx.execute(query.where(_filter(IsIn(_i.InputHash, some)))).scalars().all():
                 del new[digest]
-    if described and (namesakes := for_lfns(tx, tid, {candidate.lfn for candidate in new.values()})):
+    if described is not None and (namesakes := for_lfns(tx, tid, {candidate.lfn for candidate in new.values()})):
         known = {identity(input_, described) for input_ in namesakes}
         return {digest: candidate for digest, candidate in new.items() if identity(candidate, described) not in known}
     return new
 
 
 def add(
-    tx: Tx, tid: Id, candidates: Sequence[Candidate], described: Collection[str] = (), priority: int = ORDINARY
+    tx: Tx, tid: Id, candidates: Sequence[Candidate], described: Collection[str] | None = None, priority: int = ORDINARY
 ) -> list[Candidate]:
     """Store the candidates that are new, and return them. Ids rise in commit order, so readers may page by id."""
     new = unknown(tx, tid, candidates, described)

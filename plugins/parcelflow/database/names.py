@@ -14,6 +14,7 @@ from parcelflow.database.bulk import IsIn
 from parcelflow.database.connection import Database
 from parcelflow.database.schema import LFN, Files, Inputs, Replicas
 from parcelflow.database.tx import Tx
+from parcelflow.model.batching import batched
 from parcelflow.model.clock import Id
 from parcelflow.model.files import ReplicaState
 from parcelflow.model.lfn import TEMPORARY_PREFIX, child_towards, is_under, subdirectory_of
@@ -95,6 +96,13 @@ def count_without_input(tx: Tx, tids: Collection[Id]) -> int:
         sa.exists().where(_f.LFN == i.LFN),
     )
     return int(tx.execute(sa.select(every.scalar_subquery() - covered.scalar_subquery())).scalar_one())
+
+
+def on_storage(tx: Tx, se: str, lfns: Collection[str]) -> dict[str, str]:
+    """Return the name under which `se` has each of these files."""
+    query = sa.select(_r.LFN, _r.Location).where(_r.StorageElement == se, _r.Location.is_not(None))
+    elsewhere = {lfn: name for some in batched(lfns) for lfn, name in tx.execute(query.where(IsIn(_r.LFN, some)))}
+    return {lfn: elsewhere.get(lfn, lfn) for lfn in lfns}
 
 
 def search_catalogue(tx: Tx, part: str, after: str, limit: int) -> Matches:

@@ -183,12 +183,8 @@ class Judge:
 
     def _problems(self, transformation: Transformation) -> Iterator[Problem]:
         runtime, tid, name, status = self.runtime, transformation.id, transformation.name, transformation.status
-        if transformation.may_work or (status in HAVE_GOALS and name in runtime.definitions.files):
-            try:
-                runtime.definition(name)
-            except ConfigError as error:
-                why = Why.BROKEN_DEFINITION if transformation.may_work else Why.BROKEN_AFTERWARDS
-                yield problem("definition", why(error=error, name=name))
+        if transformation.may_work:
+            yield from _of_yaml_file(runtime, name, Why.BROKEN_DEFINITION)
         if (comparison := self.comparisons.get(tid)) and comparison.missed:
             yield problem("comparison", Why.MISSED_BY_REVIEW(count=comparison.missed, lfn=comparison.example))
         if transformation.is_blocked:
@@ -206,6 +202,8 @@ class Judge:
             yield from self._step_alarms(transformation)
         if (tid in self.troubled or self.departed) and status in HAVE_GOALS and transformation.definition:
             yield from _losses(runtime, transformation, self.departed)
+        if status in HAVE_GOALS and not transformation.may_work and name in runtime.definitions.files:
+            yield from _of_yaml_file(runtime, name, Why.BROKEN_AFTERWARDS)
 
     def _step_alarms(self, transformation: Transformation) -> Iterator[Problem]:
         read, status = self.runtime.db.read, transformation.status
@@ -227,6 +225,13 @@ def quarantine_remedy(cause: Cause, name: str) -> str:
     return (
         cause.remedy if goes_on_by_itself else "; ".join(filter(None, (cause.remedy, with_name(_RETRY_OR_SKIP, name))))
     )
+
+
+def _of_yaml_file(runtime: Runtime, name: str, why: Why) -> Iterator[Problem]:
+    try:
+        runtime.definition(name)
+    except ConfigError as error:
+        yield problem("definition", why(error=error, name=name))
 
 
 def _parcel_alarms(runtime: Runtime, transformation: Transformation) -> Iterator[Problem]:

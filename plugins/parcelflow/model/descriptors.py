@@ -60,8 +60,9 @@ def fed_identity(item: Described, ignored: Collection[str]) -> bytes:
     return identity(item, {*ignored, *RESERVED_KEYS})
 
 
-def is_from_round(item: Described) -> bool:
-    return ROUND in item.descriptor
+def is_from_round(item: Described, key: str | None = None) -> bool:
+    """Say whether the round with that key, or else any, has fed it."""
+    return ROUND in item.descriptor and key in (None, item.descriptor[ROUND])
 
 
 def is_from_maintenance(item: Described) -> bool:

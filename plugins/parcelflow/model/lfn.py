@@ -10,6 +10,8 @@ MAX_LFN_BYTES = 1000
 TEMPORARY_PREFIX = ".parcelflow-"
 """Starts the name of a copy that is still being written."""
 
+RELOCATED = f"{TEMPORARY_PREFIX}relocated"
+"""The folder of the copies whose own names are taken by bad ones that cannot be moved."""
 _SCRATCH = f"{TEMPORARY_PREFIX}scratch"
 _PLAINLY_FINE = re.compile(
     rf"(?=.{{,{MAX_LFN_BYTES}}}\Z)(?:/[ -\-0-~][ -.0-~]*)+"

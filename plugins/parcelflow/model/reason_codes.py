@@ -19,7 +19,7 @@ from parcelflow.model.units import counted, show_duration, show_size
 
 _LONGEST_FIELD = 1000
 
-_RENAME = "rename the file or correct the list, and skip this input"
+_RENAME = "rename the file, or correct the list and skip this input"
 _RESOLVE = "choose the right copy with `parcelflow resolve LIST --trust SE`"
 _REASSIGN = "`parcelflow reassign NAME --se {se}`"
 _RETIRE = "declare {se} again or, if it is gone for good, retire it with `parcelflow lost {se} --all`"

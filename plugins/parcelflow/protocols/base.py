@@ -13,7 +13,7 @@ from zlib_ng import zlib_ng
 from parcelflow.model.clock import Id, new_id, time_of
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import Omission, Permissions, Place, Stat
-from parcelflow.model.lfn import TEMPORARY_PREFIX, is_under
+from parcelflow.model.lfn import RELOCATED, TEMPORARY_PREFIX, is_under
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
 from parcelflow.protocols import listing, progress, reading
@@ -261,6 +261,11 @@ class Storage(Primitives):
 
     def aside_name(self, lfn: str, attempt: Id) -> str:
         return f"{self._prefix}/{ASIDE}/{time_of(attempt):%Y-%m-%d}-{attempt.hex()[-12:]}{lfn[len(self._prefix) :]}"
+
+    def relocated_name(self, lfn: str, bad: Stat) -> str:
+        """Return the name for a copy that is to take the place of the `bad` one. Every attempt gets the same."""
+        digest = xxhash.xxh3_64_hexdigest(f"{bad.stamp} {bad.modified}".encode())
+        return self.fitted(f"{self._prefix}/{RELOCATED}/{digest}{lfn[len(self._prefix) :]}")
 
     def lfn_of_aside(self, name: str) -> str:
         """Return the LFN that `aside_name` made this name for."""

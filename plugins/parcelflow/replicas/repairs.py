@@ -13,7 +13,7 @@ from parcelflow.database import inputs, losses, transformations, unmet_goals
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
 from parcelflow.model.clock import Id, Timer
-from parcelflow.model.descriptors import ROUND, STAGING_REQUEST, for_round, is_from_maintenance, is_from_round
+from parcelflow.model.descriptors import STAGING_REQUEST, for_round, is_from_maintenance, is_from_round
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
 from parcelflow.model.records import ORDINARY, URGENT, Input, Transformation
@@ -77,7 +77,7 @@ def to_come_round(history: Sequence[Input], key: str, *, by_policy: bool) -> lis
     That is nothing while it is being worked on, so a file never waits, or is in quarantine, twice over. An input that
     was skipped when it was first fed stays skipped.
     """
-    earlier = [input_ for input_ in history if input_.descriptor.get(ROUND) != key]
+    earlier = [input_ for input_ in history if not is_from_round(input_, key)]
     if not all(INPUT_MOVES.is_final(input_.status) for input_ in earlier):
         return []
     processed = [input_ for input_ in earlier if input_.status is InputStatus.PROCESSED]

@@ -8,7 +8,7 @@ from itertools import islice
 
 from parcelflow.contracts.catalogue import Catalogue
 from parcelflow.contracts.tape import Location
-from parcelflow.database import elements
+from parcelflow.database import elements, names
 from parcelflow.database.connection import Database
 from parcelflow.database.elements import ElementRecord
 from parcelflow.model import clock
@@ -56,7 +56,9 @@ class Identities:
 
     def locate(self, se: str, lfns: Collection[str], ticket: str = "") -> dict[str, Location]:
         """Ask the tape system of `se` where files are. A loss is believed only if the element is still itself."""
-        found = self.storages.ask_tape(se, lambda tape: tape.locate(lfns, ticket))
+        stored_as = self.db.read(names.on_storage, se, lfns)
+        answers = self.storages.ask_tape(se, lambda tape: tape.locate([*stored_as.values()], ticket))
+        found = {lfn: answers[name] for lfn, name in stored_as.items() if name in answers}
         if any(location.place is Place.LOST for location in found.values()):
             self.confirm(se)
         return found

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from parcelflow.database import counters, inputs, transformations
+from parcelflow.database import counters, inputs, names, transformations
 from parcelflow.database.connection import Session
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
@@ -51,7 +51,7 @@ class Recaller:
                 self.session.write(queries.update, se, theirs, TransformationID=other.id)
                 left = {lfn: recall for lfn, recall in left.items() if lfn not in theirs}
             for ticket, lfns in by_ticket(recall for recall in left.values() if recall.asked).items():
-                self.runtime.storages.ask_tape(se, partial(TapeClient.release, lfns=lfns, ticket=ticket))
+                self.runtime.storages.ask_tape(se, partial(TapeClient.release, lfns=self._names(lfns), ticket=ticket))
             self.session.write(queries.delete, se, left)
             places.refresh(self.runtime, se, self.runtime.catalogue.files(left))
 
@@ -73,12 +73,15 @@ class Recaller:
             yield page
             after = next(reversed(page))
 
+    def _names(self, lfns: Sequence[str]) -> list[str]:
+        return [*self.session.read(names.on_storage, self.se, lfns).values()]
+
     def _ask(self) -> None:
         se, after = self.se, ""
         while not self.timer.expired and (page := self.session.read(queries.to_ask_for, se, after)):
             after = page[-1].lfn
             for lfns in batched((recall.lfn for recall in page), self.policy.files_per_call):
-                ticket = self.runtime.storages.ask_tape(se, partial(TapeClient.recall, lfns=lfns))
+                ticket = self.runtime.storages.ask_tape(se, partial(TapeClient.recall, lfns=self._names(lfns)))
                 self.session.write(queries.update, se, lfns, Asked=clock.now(), Ticket=ticket, Online=False)
 
 

@@ -3,6 +3,7 @@
 An entry is made before the thing is left there, so none is forgotten.
 """
 
+import json
 import logging
 import posixpath
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -44,6 +45,7 @@ _c = Cleanups.c
 
 class Kind(StrEnum):
     ASIDE = "Aside"  # a corrupt copy that was moved out of the way
+    ABANDONED = "Abandoned"  # one that could not be moved, listed as its LFN, its name and its stamp, in JSON
     DIRECTORY = "Directory"  # one that a removal may have emptied
     LEFTOVER = "Leftover"  # a dead attempt's temporary file, which could not be deleted at the time
     HIDDEN = "Hidden"  # a copy that a dead attempt may have hidden, listed as its name, a slash and the attempt's id
@@ -76,6 +78,19 @@ def set_aside(attempt: Attempt, storage: Storage, judged: Stat, db: Database, le
         raise StorageError(storage.name, Why.LEASE_LOST())
     _move_aside(db, storage, attempt.file.lfn, attempt.file.name_at(storage.name), judged, is_corrupt=True)
     attempt.set_aside_at.append(storage.name)
+
+
+def abandon(tx: Tx, se: str, file: File, bad: Stat) -> None:
+    """Note that a corrupt copy stays under its name for now, while a new one is made under another."""
+    name = file.name_at(se)
+    postpone(
+        tx,
+        se,
+        Kind.ABANDONED,
+        [json.dumps([file.lfn, None if name == file.lfn else name, bad.stamp], ensure_ascii=False)],
+    )
+    message = f"the corrupt copy of {file.lfn} at {se} cannot be moved, so its replacement gets another name"
+    transformations.log(tx, transformations.INSTALLATION, message)
 
 
 def _move_aside(db: Database, storage: Storage, lfn: str, present_name: str, judged: Stat, *, is_corrupt: bool) -> None:
@@ -156,17 +171,16 @@ def sweep(identities: Identities, queue: str | None) -> None:
         element = identities.storages.elements.get(se)
         if not element or queue not in (None, element.queue or ""):
             continue
-        wait = {Kind.ASIDE: element.keep_aside, Kind.DIRECTORY: element.prune}.get(kind, timedelta(0))
+        waits = {Kind.ASIDE: element.keep_aside, Kind.ABANDONED: element.keep_aside, Kind.DIRECTORY: element.prune}
+        wait = waits.get(kind, timedelta(0))
         before = clock.now() - (wait or timedelta(0))
         if oldest > before or ((known := db.read(elements.every).get(se)) and known.since):
             continue
         try:
             while not timer.expired and (names := db.read(_due, se, kind, before)):
-                if not (storages := CheckedStorages(identities)).allows(
-                    se, "remove" if kind in (Kind.ASIDE, Kind.DIRECTORY) else None
-                ):
+                if not (storages := CheckedStorages(identities)).allows(se, "remove" if kind in waits else None):
                     break
-                relies_on = _last_bytes(identities, storages[se], names) if kind is Kind.ASIDE else set()
+                relies_on = _last_bytes(identities, storages[se], kind, names)
                 names = [name for name in names if name not in relies_on]
                 for name in names if wait is not None else ():  # `prune` may have been taken out since
                     _clean(db, storages[se], kind, name)
@@ -176,10 +190,13 @@ def sweep(identities: Identities, queue: str | None) -> None:
             log.warning("cleaning up at %s has to wait: %s", se, error)
 
 
-def _last_bytes(identities: Identities, storage: Storage, names: Collection[str]) -> set[str]:
-    """Return the copies set aside whose files have no good copy. They may be all that is left, so they wait again."""
-    files = identities.catalogue.files({storage.lfn_of_aside(name) for name in names})
-    return {name for name in names if (file := files.get(storage.lfn_of_aside(name))) and not file.good}
+def _last_bytes(identities: Identities, storage: Storage, kind: Kind, names: Collection[str]) -> set[str]:
+    """Return the corrupt copies whose files have no good copy. They may be all that is left, so they wait again."""
+    if kind not in (Kind.ASIDE, Kind.ABANDONED):
+        return set()
+    lfns = {name: storage.lfn_of_aside(name) if kind is Kind.ASIDE else json.loads(name)[0] for name in names}
+    files = identities.catalogue.files({*lfns.values()})
+    return {name for name, lfn in lfns.items() if lfn in files and not files[lfn].good}
 
 
 def _clean(db: Database, storage: Storage, kind: Kind, name: str) -> None:
@@ -188,6 +205,12 @@ def _clean(db: Database, storage: Storage, kind: Kind, name: str) -> None:
             case Kind.ASIDE:
                 storage.delete(storage.fitted(name))
                 storage.prune(posixpath.dirname(storage.fitted(name)))
+            case Kind.ABANDONED:
+                lfn, location, stamp = json.loads(name)
+                file, stat = db.read(store.read, [lfn]).get(lfn), storage.look(location or lfn)
+                is_listed = file and storage.name in file.replicas and file.replicas[storage.name].location == location
+                if stat and stat.stamp == stamp and not is_listed:
+                    storage.delete(location or lfn)
             case Kind.DIRECTORY:
                 storage.prune(name)
             case Kind.LEFTOVER:

@@ -1,14 +1,14 @@
 """Copying one file: from server to server where that can be done, and otherwise with one read for every target."""
 
-from collections.abc import Callable, Collection, Generator
-from contextlib import closing, suppress
+from collections.abc import Callable, Collection, Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 
 from parcelflow.database.connection import Database
 from parcelflow.model import trust
 from parcelflow.model.checksums import NO_CHECKSUMS, Checksums
 from parcelflow.model.errors import StorageError
-from parcelflow.model.files import Place, ReplicaState, Stat
+from parcelflow.model.files import Place, Replica, ReplicaState, Sighting, Stat
 from parcelflow.model.reason_codes import Why
 from parcelflow.protocols.base import Storage
 from parcelflow.protocols.drafts import Draft, fill
@@ -19,7 +19,7 @@ from parcelflow.replicas.permissions import Inheritance
 from parcelflow.transfer import third_party
 from parcelflow.transfer.access import CheckedStorages
 from parcelflow.transfer.attempt import Attempt, refusal
-from parcelflow.transfer.cleanup import set_aside
+from parcelflow.transfer.cleanup import abandon, set_aside
 from parcelflow.transfer.lease import Lease
 from parcelflow.transfer.links import Links
 from parcelflow.transfer.third_party import ThirdParty
@@ -68,7 +68,30 @@ class Copier:
         attempt.require_as_packed(attempt.operation.targets[0])
         empty, occupied = self._targets(attempt)
         corrupt = [se for se in occupied if needs_replacing(attempt, self.storages[se])]
+        # Setting an object aside copies it, and one that is only on tape cannot be copied.
+        stuck = [se for se in corrupt if not self.storages[se].can_rename and not attempt.is_online(self.storages[se])]
+        with ExitStack() as relocations:
+            for se in stuck:
+                relocations.enter_context(self._relocated(attempt, self.storages[se]))
+            if stuck:
+                empty, occupied = self._targets(attempt)
+            self._copy_to(attempt, empty, occupied, [se for se in corrupt if se not in stuck])
 
+    @contextmanager
+    def _relocated(self, attempt: Attempt, target: Storage) -> Iterator[None]:
+        """Send the copy for `target` to another name. The catalogue gives the bad one up only if the new one lands."""
+        se, file, first = target.name, attempt.file, len(attempt.sightings)
+        if not (bad := target.look(file.name_at(se))):
+            raise target.error(Why.CHANGING)
+        self.db.write(abandon, se, file, bad)
+        attempt.file = file.with_replica(se, Replica(ReplicaState.LOST, location=target.relocated_name(file.lfn, bad)))
+        try:
+            yield
+        finally:
+            if se in attempt.landed:
+                attempt.sightings.insert(first, Sighting(file.lfn, se, None, location=file.replicas[se].location))
+
+    def _copy_to(self, attempt: Attempt, empty: list[str], occupied: list[str], corrupt: list[str]) -> None:
         def send(source: Storage) -> None:
             failures = self._between_servers(attempt, source, [*empty, *corrupt], corrupt)
             rest = [se for se in (*empty, *corrupt) if se not in attempt.landed]

@@ -50,7 +50,7 @@ def element(se: str, visit: CatalogueReader, after: Annotated[str, Query(pattern
         plot=figures.over_time(times, {"in the catalogue": [sample.bytes for sample in samples]}),
         disk_plot=figures.over_time(times, {"used": used}),
         affected=affected,
-        may_restore=any(visit.may(Right.TRIGGER, name) for name in affected),
+        may_restore=visit.may(Right.EDIT) and any(visit.may(Right.TRIGGER, name) for name in affected),
         is_mended=bool(outcome and outcome.result.is_only_damage and not (damaged or after)),
         work=[one for one in work if one.name in readable],
         damaged=damaged[:PAGE],
@@ -67,7 +67,8 @@ def _affected(visit: Visit, se: str) -> dict[str, int]:
 
 
 @router.post("/do/restore")
-def restore(se: str, form: Sent, visit: CatalogueReader) -> Response:
+def restore(se: str, form: Sent, visit: Visitor) -> Response:
+    visit.require(Right.EDIT)
     if not (names := [name for name in _affected(visit, se) if visit.may(Right.TRIGGER, name)]):
         raise UsageError(f"no transformation that you may start misses a copy at {se}")
     for name in names:

@@ -117,7 +117,7 @@ class _Feeding:
     def _take(self, pages: Iterator[Page], advance: Advance) -> list[Reason] | None:
         """Commit pages one by one, and return what the feeder could not see. None if it has not come to its end."""
         missed, may_offer_again = list[Reason](), self.definition.feeder.repeatable
-        described = self.runtime.db.read(described_keys, self.transformation.id) if may_offer_again else ()
+        described = self.runtime.db.read(described_keys, self.transformation.id) if may_offer_again else None
         try:
             for page in pages:
                 # The catalogue comes first, so that no packer meets an input before its file.
@@ -139,7 +139,7 @@ class _Feeding:
             log.warning("%s", reason)
         return missed
 
-    def _commit(self, tx: Tx, page: Page, advance: Advance, described: Collection[str]) -> StepResult | None:
+    def _commit(self, tx: Tx, page: Page, advance: Advance, described: Collection[str] | None) -> StepResult | None:
         tid = self.transformation.id
         current = transformations.lock(tx, tid)
         unchanged = current.status is Status.ACTIVE and current.definition == self.definition.hash

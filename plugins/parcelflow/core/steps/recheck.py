@@ -31,13 +31,6 @@ def ask_for(tx: Tx, tid: Id, some: Sequence[Input]) -> None:
     plugin_state.remember(tx, tid, {plugin_state.RECHECK: {"retry": clock.new_id().hex(), "bookmark": None}})
 
 
-def look_for_new_names(tx: Tx, transformation: Transformation) -> None:
-    """Start a feeder again that has finished, because a file that it refused may be there under another name."""
-    if transformation.feeder is not FeederStatus.DRAINED:
-        status = FeederStatus.BUSY if transformation.feeder is FeederStatus.OFF else transformation.feeder
-        transformations.update(tx, transformation.id, Bookmark=None, FeederStatus=status.value)
-
-
 def recheck(runtime: Runtime, transformation: Transformation, feeder: Feeder, timer: Timer) -> bool:
     """Say whether every retried input has been dealt with."""
     if LANE not in runtime.db.read(counters.census, transformation.id).lanes:
@@ -117,7 +110,7 @@ class _Pass:
         namesakes = Counter(input_.lfn for input_ in inputs.for_lfns(tx, transformation.id, {i.lfn for i in some}))
         if alone := [input_ for input_ in some if namesakes[input_.lfn] == 1 and self.feeder.wants(input_.lfn)]:
             inputs.delete(tx, transformation.id, alone)
-            look_for_new_names(tx, transformation)
+            transformations.update(tx, transformation.id, Bookmark=None, FeederStatus=FeederStatus.BUSY.value)
         return {input_.id for input_ in alone}
 
 

@@ -21,6 +21,8 @@ class Budget:
         self.paced = False
         """Whether a file has had to wait for others to land."""
         self.removal_cap_reached = False
+        self.damaged: dict[str, Collection[str]] = {}
+        """By LFN, the SEs whose copies have been found damaged, perhaps only in this batch."""
         self._limits, self._batch, self._context = limits, batch, batch.context
         self._spaces: dict[str, Space | Obstacle] = {}
         self._allowances: dict[str, tuple[str, float]] = {}
@@ -51,7 +53,7 @@ class Budget:
             return space
         if reason := self._too_large(se, size, space):
             return refuse(reason, se)
-        if size > self._quota_left(se) and se not in self._losses.get(lfn, ()):
+        if size > self._quota_left(se) and se not in (*self.damaged.get(lfn, ()), *self._losses.get(lfn, ())):
             return Obstacle(Why.QUOTA(se=se))
         if size > self._space_left(se):
             return Obstacle(self._full(se, space))

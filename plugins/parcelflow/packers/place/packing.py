@@ -133,6 +133,8 @@ class _Packing:
         present: Sequence[str] = ()
         try:
             at = self._survey.whereabouts(inputs[0].lfn)
+            if ROUND in inputs[0].descriptor:
+                self._budget.damaged[at.file.lfn] = at.file.replicas.keys() - at.good
             needs = at_stake(self._needs(at.file.lfn), at.good, self._rules.freed, self._context.elements)
             subject = Subject(inputs, group, amount, at, needs)
             present = subject.at.good

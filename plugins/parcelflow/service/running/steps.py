@@ -15,10 +15,12 @@ from parcelflow.database.tx import Tx
 from parcelflow.health import alarms, judge
 from parcelflow.health.announcements import has_news, unannounced
 from parcelflow.health.verdicts import Problem
+from parcelflow.model.clock import Timer
 from parcelflow.model.errors import ConfigError
 from parcelflow.model.records import Round, RoundKind
 from parcelflow.model.results import StepResult
 from parcelflow.model.statuses import CANCELLED, Status
+from parcelflow.replicas import repairs
 from parcelflow.runtime import STEP_SECONDS, Runtime
 from parcelflow.staging import requests
 from parcelflow.tape import polling
@@ -61,8 +63,10 @@ def _lanes_and_work(tx: Tx, name: str) -> object:
 
 
 def close(runtime: Runtime, name: str) -> StepResult:
-    """Close, and then release the recalls that the transformation has finished with or has given up."""
+    """Close, feed the repairs that this cycle has shown a policy to need, and release the recalls that nobody needs."""
     before, result = runtime.transformation(name), closing.close(runtime, name)
+    if before.is_policy:
+        result += repairs.feed_repairs(runtime, before.id, Timer(STEP_SECONDS))
     if before.has_work or before.status in CANCELLED:
         polling.update_recalls(runtime)
     with suppress(ConfigError):  # the verdict says so, and closing does not depend on the YAML file

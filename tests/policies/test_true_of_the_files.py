@@ -1,0 +1,291 @@
+"""A maintained policy is a statement about the catalogue, whatever other transformations and people do."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from parcelflow.model.elements import Element
+from parcelflow.model.needs import Need, at_stake, unmet
+from parcelflow.packers.place import Place
+from parcelflow.plugin import DataParcel
+from parcelflow.replicas import damage
+from tests.guarantees.test_second_thoughts import destroy
+from tests.policies.test_maintain import BOTH, MAINTAIN
+from tests.world import COPY, SITES, WATCH
+
+ALL = "[A, A2, B, B2]"
+FREE_A = "{type: place, free: {from: A}}"
+
+
+def policy(world, to="[A, B]", count=3):
+    """Two copies at two sites, which start out at A and B. Afterwards it may use any of `to`."""
+    lfns = world.fill(count)
+    for pool in ("[A, B]", to):
+        packer = f"{{type: place, copy: [{{to: {pool}, copies: 2, distinct: site}}], free: {{from: BUFFER}}}}"
+        world.define("t", WATCH, packer, MAINTAIN)
+        assert world.run("t")["health"]["state"] == "Up to date"
+    return lfns
+
+
+def drain(world, se, to, more=""):
+    packer = f"{{type: place, {more} copy: [{{to: {to}, replace: {se}}}], free: {{from: {se}}}}}"
+    world.define("drain", f"{{type: catalogue, at: {se}}}", packer)
+    return world.run("drain")
+
+
+@pytest.mark.parametrize(
+    ("need", "good", "freed", "made", "may_go"),
+    [
+        (Need(("A", "B"), 2), "A B", "A", "", False),
+        (Need(("A", "B"), 1), "A B", "A", "", True),
+        (Need(("A", "B"), 2), "A B TAPE", "TAPE", "", True),
+        (Need(("A", "B"), 2), "A B", "A", "TAPE", False),
+        (Need(("A", "A2", "B"), 2, "site"), "A B", "B", "A2", False),
+        (Need(("A", "A2", "B"), 2, "site"), "A B", "A", "A2", True),
+        (Need(("A", "A2", "B"), 2, "site"), "A A2", "A", "", True),  # it is short already, and no worse off
+        (Need(("A", "B", "B2"), 3), "A B", "B", "B2", True),
+        (Need(("A", "B", "B2"), 3), "A B", "B", "", False),
+        (Need(("A",), 1), "B", "A", "", True),  # the copy at A is not good
+    ],
+)
+def test_what_a_removal_must_leave(need, good, freed, made, may_go):
+    elements = {se: Element(site=site) for se, site in SITES.items()}
+    needs = at_stake([need], good.split(), freed.split(), elements)
+    assert (not unmet(needs, {*good.split(), *made.split()} - {freed}, elements)) == may_go
+
+
+@pytest.mark.parametrize("more", ["", "group_by: directory,"])
+def test_a_drain_picks_the_destination_that_keeps_two_sites(on_any_database, more):
+    lfns = policy(world := on_any_database, ALL)
+    world.configure(B2={"capacity": 10_000})  # so that A2 has the most room
+    assert drain(world, "B", ALL, more)["status"] == "Completed"
+    assert [world.where(lfn) for lfn in lfns] == [{"A", "B2"}] * 3
+    assert world.health("t")["state"] == "Up to date"
+
+
+def test_a_drain_with_no_such_destination_waits_and_names_the_policy(world):
+    lfns = policy(world, "[A, A2, B]")
+    assert drain(world, "B", "[A, A2, B]")["health"]["cause"] == "the policy t needs the copy at B"
+    assert [world.where(lfn) for lfn in lfns] == [{"A", "B"}] * 3
+    world.cli("drain", "t")
+    assert (world.run("drain")["status"], world.where(lfns[0])) == ("Completed", {"A", "A2"})
+
+
+def test_a_drain_waits_for_the_right_site_rather_than_use_the_wrong_one(world):
+    (lfn,) = policy(world, ALL, 1)
+    world.cli("ban", "B2")
+    assert (drain(world, "B", ALL)["inputs"], world.where(lfn)) == ({"Unassigned": 1}, {"A", "B"})
+
+
+def test_no_transformation_frees_what_a_policy_needs(on_any_backend):
+    world = on_any_backend
+    world.define("t", world.listing(lfns := world.seed(1)), "{type: place, copy: [{to: A}]}", MAINTAIN)
+    world.run("t")
+    world.define("clean", world.listing(lfns), FREE_A)
+    assert (world.run("clean")["health"]["cause"], world.held("A")) == ("the policy t needs the copy at A", lfns)
+    for shown in (world.cli("validate").err, world.cli("status", "t").out, world.cli("plan", "t").out):
+        assert "t copies to A, where clean frees" in shown
+
+
+@pytest.mark.parametrize("state", ["paused", "broken", "deleted"])
+def test_a_policy_keeps_its_copies_though_it_does_not_run(world, state):
+    lfns, path = policy(world), world.folder / "dags/transformations/t.yaml"
+    {"paused": lambda: world.cli("pause", "t"), "broken": lambda: path.write_text("x"), "deleted": path.unlink}[state]()
+    world.define("clean", world.listing(lfns), FREE_A)
+    assert (world.run("clean")["inputs"], world.held("A")) == ({"Unassigned": 3}, lfns)
+
+
+def test_a_packer_that_does_not_heed_policies_is_stopped_too(world, monkeypatch):
+    lfns = policy(world)
+    monkeypatch.setattr("parcelflow.packers.place.packing._Packing._needs", lambda *_: ())
+    world.define("clean", world.listing(lfns), FREE_A)
+    assert (world.run("clean")["health"]["cause"], world.held("A")) == ("the policy t needs the copy at A", lfns)
+
+
+def test_a_removal_looks_at_the_copies_that_the_policy_is_left_with(world):
+    (lfn,) = policy(world, ALL, 1)
+    world.define("more", world.listing([lfn]), "{type: place, copy: [{to: B2}]}")
+    world.run("more")
+    world.path("B2", lfn).unlink()
+    world.define("clean", world.listing([lfn]), "{type: place, free: {from: B}}")
+    assert (world.run("clean")["health"]["cause"], world.where(lfn)) == ("the policy t needs the copy at B", {"A", "B"})
+
+
+def test_with_a_choice_of_copies_the_others_go_and_the_needed_one_waits(world):
+    (lfn,) = policy(world, count=1)
+    world.define("more", world.listing([lfn]), "{type: place, copy: [{to: TAPE}]}")
+    world.run("more")
+    world.define("clean", world.listing([lfn]), "{type: place, free: {from: [A, TAPE]}}")
+    assert (world.run("clean")["health"]["cause"], world.where(lfn)) == ("the policy t needs the copy at A", {"A", "B"})
+
+
+def test_only_destroy_overrides_a_policy(world):
+    lfns = policy(world)
+    destroy(world, lfns[:1])
+    assert (world.run("z")["status"], world.where(lfns[0])) == ("Completed", set())
+    assert world.run("t")["health"]["state"] == "Up to date"
+
+
+def test_a_release_does_not_free_the_copy_with_which_staging_has_mended_a_policy(world):
+    (lfn,) = policy(world, count=1)
+    world.define("stage", "{type: requests}", COPY)
+    world.define("release", "{type: releases, of: stage}", FREE_A)
+    world.path("A", lfn).unlink()
+    world.listing([lfn])
+    world.cli("lost", "A", "list.txt")
+    world.cli("stage", "stage", "list.txt", "--id", "r")
+    world.run("stage")
+    world.cli("release", "stage", "--id", "r")
+    world.run("release")
+    assert (world.run("t")["health"]["state"], world.where(lfn)) == ("Up to date", {"A", "B"})
+
+
+def test_a_disk_that_was_drained_is_filled_when_it_joins_a_policy(world):
+    lfns = world.seed(2, at="BUFFER B")
+    world.define("t", WATCH, COPY, MAINTAIN)
+    world.run("t")
+    world.define("old", "{type: catalogue, at: B}", "{type: place, free: {from: B}}")
+    world.run("old")
+    world.define("t", WATCH, "{type: place, copy: [{to: [A, B]}]}", MAINTAIN)
+    assert (world.run("t")["health"]["state"], world.held("B")) == ("Up to date", lfns)
+
+
+@pytest.mark.parametrize("noticed_by", ["its run", "housekeeping"])
+def test_a_corrected_site_is_repaired(on_any_database, noticed_by):
+    lfns = policy(world := on_any_database, ALL)
+    world.configure(B={"site": "RAL"})
+    assert "sites have changed" in world.health("t")["cause"]
+    if noticed_by == "housekeeping":
+        world.housekeeping()
+        assert "is at 1 of the 2 sites" in world.health("t")["cause"]
+    assert (world.run("t")["health"]["state"], world.held("B2")) == ("Up to date", lfns)
+
+
+def test_a_site_that_is_corrected_while_a_file_is_in_a_parcel_is_repaired(world):
+    policy(world, ALL, 0)
+    world.configure(A2={"write": False}, B2={"write": False})
+    (lfn,) = world.fill(1)
+    world.run("t", "--steps", "feed,pack,dispatch")
+    world.configure(B={"site": "RAL"}, B2={"write": None})
+    assert (world.run("t")["health"]["state"], world.where(lfn)) == ("Up to date", {"A", "B", "B2"})
+
+
+def test_a_policy_is_not_up_to_date_while_one_of_its_disks_is_away(world):
+    policy(world)
+    world.unmount("A")
+    world.housekeeping()
+    assert (world.health("t")["state"], world.health("t")["cause"][:9]) == ("Waiting", "A is down")
+    world.mount("A")
+
+
+def test_a_dump_does_not_make_up_for_a_lost_copy(world):
+    (lfn,), real = policy(world, ALL, 1), world.write("B2", "/exp/real")
+    world.path("B", lfn).unlink()
+    (world.folder / "dump").write_text(f"lfn,size\n{real},1000\n{lfn},1000\n")
+    world.cli("scan", "B2", "--from", "dump")
+    world.cli("check", "--se", "B", code=1)
+    assert not world.health("t")["healthy"]
+    world.run("t")
+    assert {SITES[se] for se in world.where(lfn)} == {"RAL", "PIC"}
+
+
+@pytest.mark.parametrize("loss", ["yesterday's backup", "a new database"])
+def test_after_a_restore_the_uncovered_files_are_counted_and_adopted(world, loss):
+    old, database = policy(world), world.folder / ".parcelflow/parcelflow.db"
+    with closing(sqlite3.connect(database)) as live, closing(sqlite3.connect("backup.db")) as backup:
+        live.backup(backup)
+    new = world.fill(2, directory="raw/2")
+    world.run("t")
+    shutil.rmtree(database.parent)
+    if loss == "yesterday's backup":
+        database.parent.mkdir()
+        shutil.copy("backup.db", database)
+    world.path("A", new[0]).unlink()
+    for se in "AB":
+        world.cli("scan", se)
+    world.run("t")
+    uncovered = new if loss == "yesterday's backup" else old + new
+    assert world.cli("ls", "--unprotected").out.split() == uncovered
+    for shown in (world.cli("status").out, world.cli("status", "t").out):
+        assert f"No policy covers {len(uncovered)} files" in shown
+    report = world.run("t", "--adopt")
+    assert (report["files"]["fed"], report["unprotected"], world.held("A")) == (5, 0, old + new)
+    assert world.cli("ls", "--unprotected").out == ""
+
+
+def test_adopting_leaves_out_what_the_feeder_would_not_take(world):
+    young, other, ours = "/exp/raw/young.raw", "/exp/raw/a.log", "/exp/raw/a.raw"
+    for se, lfn in (("BUFFER", young), ("B", other), ("B", ours), ("B", "/exp/user/a.raw")):
+        world.write(se, lfn)
+        world.cli("scan", se)
+    world.define("t", "{type: scan, at: BUFFER, under: /exp/raw, include: '*.raw', watch: true}", BOTH, MAINTAIN)
+    world.run("t", "--adopt")
+    assert (world.json("files", "t"), world.where(young)) == ([ours], {"BUFFER"})
+
+
+@pytest.mark.parametrize(
+    ("feeder", "more", "message"),
+    [(WATCH, "", "only a policy adopts"), ("{type: list, path: x}", MAINTAIN, "no folder")],
+)
+def test_what_cannot_adopt_says_so(world, feeder, more, message):
+    world.define("t", feeder, COPY, more)
+    assert message in world.cli("run", "t", "--adopt", code=2).err
+
+
+def test_skipped_files_and_those_of_other_transformations_are_unprotected(on_any_database):
+    lfns = policy(world := on_any_database)
+    world.write("TAPE", once := "/exp/once")
+    world.define("once", "{type: scan, at: TAPE, min_age: 0s}", COPY)
+    world.define("evict", "{type: catalogue, watch: true, include: once}", "{type: place, free: {from: B2}}", MAINTAIN)
+    for name in ("once", "evict"):
+        world.run(name)
+    for se in "AB":
+        world.path(se, lfns[0]).unlink()
+    world.run("t", "--check-again", code=1)
+    world.cli("skip", "t", "--all")
+    assert (world.cli("ls", "--unprotected").out.split(), world.status("t")["unprotected"]) == ([once, lfns[0]], 2)
+
+
+def test_the_full_comparison_finds_what_the_review_has_missed_and_calls_it_a_bug(world, monkeypatch):
+    lfns = policy(world)
+    world.path("A", lfns[0]).unlink()
+    with monkeypatch.context() as patch:
+        for queue in ("queue_losses", "queue_changes"):
+            patch.setattr(damage, queue, lambda *_: None)
+        world.cli("check", "--se", "A", code=1)
+    world.housekeeping()
+    assert world.health("t")["state"] == "Up to date"
+    world.wait(days=1)
+    world.housekeeping()
+    assert "which is a bug" in world.run("t", code=1)["health"]["cause"]
+    assert world.held("A") == lfns
+    world.wait(days=1)
+    world.housekeeping()
+    assert world.health("t")["state"] == "Up to date"
+
+
+def test_a_policy_does_not_take_its_packer_s_word(world, monkeypatch):
+    world.fill(1)
+    world.define("t", WATCH, COPY, MAINTAIN)
+    monkeypatch.setattr(Place, "pack", lambda _, batch: [DataParcel(batch.inputs)])
+    assert "has 0 of 1 wanted at A" in world.run("t", code=1)["health"]["cause"]
+
+
+def test_a_finished_campaign_answers_for_losses_and_not_for_what_others_free(world):
+    freed, lost = world.fill(2)
+    world.define("t", packer=BOTH)
+    world.run("t")
+    world.define("clean", world.listing([freed]), FREE_A)
+    world.define("cache", world.listing([freed]), "{type: place, copy: [{to: A2}]}")
+    for name in ("clean", "cache"):
+        world.run(name)
+    world.path("A2", freed).unlink()
+    world.path("A", lost).unlink()
+    world.cli("check", "--storage", code=1)
+    world.wait(days=30)
+    world.housekeeping()
+    assert world.health("t")["cause"] == f"its goals no longer hold for 1 file: {lost} has 1 of 2 wanted at A, B"
+    assert world.run("t", "--check-again", "--damaged")["files"]["copies_restored"] == 1
+    assert (world.where(freed), world.where(lost)) == ({"B"}, {"A", "B"})
