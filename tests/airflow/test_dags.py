@@ -1,5 +1,7 @@
 """The DAG factory and the timetable, without a scheduler."""
 
+import asyncio
+import time
 from types import SimpleNamespace
 
 import pendulum
@@ -10,11 +12,11 @@ from tests.world import SCAN
 DAY = pendulum.datetime(2026, 3, 28)
 
 
-def load(world):
+def load(world, **options):
     from parcelflow.airflow import load_dags
 
     namespace = {"__file__": str(world.folder / "dags/loader.py")}
-    load_dags(namespace)
+    load_dags(namespace, **options)
     return {dag.dag_id: dag for dag in list(namespace.values())[1:]}
 
 
@@ -78,6 +80,119 @@ def test_a_backfill_has_one_run_for_each_local_day(world):
     days = [info.data_interval for info in dag.iter_dagrun_infos_between(DAY, DAY.add(days=2))]
     assert [(day.end - day.start).in_hours() for day in days] == [24, 23, 24]
     assert days[0].start == DAY.subtract(hours=1)
+
+
+@pytest.mark.parametrize("timezone", ["UTC", "Asia/Tokyo", "America/Los_Angeles"])
+def test_a_backfill_run_is_named_after_its_own_day(world, timezone):
+    from airflow.models.dagrun import DagRun
+    from airflow.utils.types import DagRunType
+
+    world.define("t", more=f"timezone: {timezone}")
+    noon = pendulum.datetime(2026, 6, 2, 12, tz=timezone)
+    (info,) = serialized(load(world)["t"]).iter_dagrun_infos_between(noon, noon)
+    run_id = DagRun.generate_run_id(
+        run_type=DagRunType.BACKFILL_JOB, logical_date=info.logical_date, run_after=info.run_after
+    )
+    assert run_id.startswith("backfill__2026-06-02")
+
+
+def serialized(dag):
+    from airflow.serialization.serialized_objects import DagSerialization
+
+    return DagSerialization.from_dict(DagSerialization.to_dict(dag))
+
+
+def test_the_same_day_as_since_and_until_is_that_day(world):
+    from parcelflow.airflow.operators import round_of
+
+    run = SimpleNamespace(conf={"since": "2026-03-29", "until": "2026-03-29"}, run_id="r", clear_number=0, run_type="")
+    round_ = round_of({"dag_run": run}, "Europe/Zurich")
+    assert round_.until.timestamp() - round_.since.timestamp() == 23 * 3600
+
+
+def test_default_args_reach_every_task_and_the_yaml_file_has_the_last_word(world):
+    world.define("plain")
+    world.define("own", more="owner: ana\nairflow: {retries: 5}")
+    dags = load(world, default_args={"retries": 7, "owner": "ops", "on_failure_callback": print})
+    assert {name: {(task.retries, task.owner) for task in dag.tasks} for name, dag in dags.items()} == {
+        "plain": {(7, "ops")},
+        "own": {(5, "ana")},
+        "parcelflow_housekeeping": {(7, "ops")},
+        "parcelflow_jobs": {(0, "ops")},  # a ruling must never run twice
+    }
+    assert all(task.on_failure_callback == [print] for dag in dags.values() for task in dag.tasks)
+
+
+SMTP = "airflow.providers.smtp.notifications.smtp.SmtpNotifier"
+
+
+def test_the_installation_s_notifiers_are_every_dag_s_default(world):
+    world.configure(airflow={"notify": [{"type": SMTP, "to": "shift@example.org"}]})
+    world.define("plain")
+    world.define("own", more=f"airflow: {{notify: {{type: {SMTP}, to: ana@example.org}}}}")
+    world.define("silent", more="airflow: {notify: []}")
+    dags = load(world)
+    del dags["parcelflow_jobs"]
+    assert {name: [one.to for one in dag.get_task("alert").on_failure_callback] for name, dag in dags.items()} == {
+        "plain": ["shift@example.org"],
+        "own": ["ana@example.org"],
+        "silent": [],
+        "parcelflow_housekeeping": ["shift@example.org"],
+    }
+    assert serialized(dags["own"]).get_task("alert").has_on_failure_callback
+
+
+@pytest.mark.parametrize(
+    ("notifier", "message"),
+    [
+        ("{type: os.mkdir, path: made}", "os.mkdir is not an Airflow notifier"),
+        ("{type: subprocess.Popen, args: [mkdir, made]}", "is not an Airflow notifier"),
+        ("{type: no.such.Notifier}", "No module named 'no'"),
+        (f"{{type: {SMTP}}}", "'to'"),
+    ],
+)
+def test_an_unusable_notifier_is_an_error_that_stops_no_dag(world, notifier, message):
+    from parcelflow.airflow import check_dags
+    from parcelflow.model.errors import ConfigError
+
+    world.define("t", more=f"airflow: {{notify: [{notifier}]}}")
+    assert ("t" in load(world), message in world.cli("validate", code=2).err) == (True, True)
+    with pytest.raises(ConfigError, match=message):
+        check_dags({"__file__": str(world.folder / "dags/errors.py")})
+    assert not (world.folder / "made").exists()
+
+
+def test_implicit_sqlite_is_refused_in_a_dag_bundle(world, monkeypatch):
+    from parcelflow.airflow import ParcelflowHook
+    from parcelflow.model.errors import ConfigError
+
+    monkeypatch.setenv("AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_STORAGE_PATH", str(world.folder.parent))
+    with pytest.raises(ConfigError, match="each version would get an empty SQLite file"):
+        ParcelflowHook().status("t")
+    assert not (world.folder / ".parcelflow").exists()
+
+
+def test_a_trigger_that_lacks_the_project_waits(world, monkeypatch):
+    from parcelflow.airflow.triggers import ParcelTrigger
+
+    async def sleep(seconds):
+        naps.append(seconds)
+
+    naps, absent = [], str(world.folder / "versions/1/installation.yaml")
+    monkeypatch.setattr(asyncio, "sleep", sleep)
+    asyncio.run(anext(ParcelTrigger(None, absent, 10, time.time() + 600, transformation="t").run()))
+    assert sum(naps) > 120
+
+
+@pytest.mark.long
+def test_a_command_that_a_task_starts_finds_its_connection(world, monkeypatch):
+    world.fill(1)
+    world.configure(database={"conn_id": "books"})
+    monkeypatch.setenv("AIRFLOW__DATABASE__SQL_ALCHEMY_CONN", "airflow-db-not-allowed:///")
+    assert "{{ conn.books.get_uri() }}" in world.spawn("scan", "BUFFER").communicate()[0]
+    monkeypatch.setenv("AIRFLOW_CONN_BOOKS", "postgres://nobody@127.0.0.1:1/books")
+    assert "SQLAlchemy URL" not in (said := world.spawn("scan", "BUFFER").communicate()[0])
+    assert "postgres" in said
 
 
 def test_a_tick_never_takes_the_logical_date_of_a_backfill_run(world):

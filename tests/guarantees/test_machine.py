@@ -9,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
+from parcelflow.core import rounds
 from parcelflow.core.steps import recheck
 from parcelflow.database import claims
 from parcelflow.database.connection import Database
@@ -25,7 +26,7 @@ from parcelflow.protocols import host
 from parcelflow.protocols.base import Storage
 from parcelflow.protocols.directory import Directory
 from parcelflow.protocols.drafts import Draft
-from parcelflow.replicas import damage, repairs
+from parcelflow.replicas import damage, policies, repairs
 from parcelflow.replicas.checking import _Comparison
 from parcelflow.replicas.permissions import Inheritance
 from parcelflow.runtime.identity import Identities
@@ -36,9 +37,10 @@ from parcelflow.transfer.lease import Lease
 from tests.guarantees.machine import Campaigns
 from tests.guarantees.policy_machine import CampaignsWithPolicies
 from tests.guarantees.tape_machine import CampaignsWithTape
+from tests.guarantees.truth_machine import Policies
 from tests.guarantees.user_machine import Users
 
-MACHINES = Campaigns, CampaignsWithTape, CampaignsWithPolicies, Users
+MACHINES = Campaigns, CampaignsWithTape, CampaignsWithPolicies, Users, Policies
 STARTS = {start: machine for machine in MACHINES for start in machine.starts}
 
 # For each rule: what the machine should complain of, then each function, its guard, and what takes the guard's place.
@@ -138,6 +140,9 @@ GUARDS = {
     "17 a stale marker": ("content is lost", (Walk._finished, "stat.modified <= marked_at", "True")),
     "18 a missing mount": ("below a missing mount", (Directory.check_mounts, "path.resolve() not in mounted", "False")),
     "19 permissions": ("more readable", (Inheritance.pass_on, "draft.permissions, ", "_, ")),
+    "20 a policy's copies stay": ("has broken the policy", (policies.needs_of_others, "one.id != tid", "False")),
+    "20 a new site is judged": ("not true of the files", (policies.basis_of, "elements[se].site", "None")),
+    "20 adopting": ("not true of the files", (rounds._adopted, "file.lfn not in known", "False")),
 }
 
 
@@ -187,5 +192,6 @@ def test_the_machine_notices_a_missing_guard(monkeypatch, rule):
     complaint, *edits = GUARDS[rule]
     for function, guard, replacement in edits:
         monkeypatch.setattr(function, "__code__", without(function, guard, replacement))
+    machines = [Policies] if rule.startswith("20") else [Users] if re.match("1[5-9]", rule) else MACHINES[:3]
     with pytest.raises(AssertionError, match=complaint):
-        explore_ever_longer([start for start in STARTS if (STARTS[start] is Users) == bool(re.match("1[5-9]", rule))])
+        explore_ever_longer([start for start in STARTS if STARTS[start] in machines])

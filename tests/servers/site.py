@@ -12,7 +12,6 @@ from parcelflow.sandbox.rest import Rest
 from tests.world import CHECKOUT, World
 
 BY_HAND = """
-from datetime import timedelta
 from airflow.sdk import DAG, chain, task
 from parcelflow import airflow as pf
 
@@ -26,7 +25,7 @@ with DAG("in_batches", max_active_runs=1):
     chain(*(step(task_id=step.__name__, transformation="batched") for step in steps), close)
 
 with DAG("analysis"):
-    request = {"transformation": "stage", "request_id": "{{ dag.dag_id }}"}
+    request = {"transformation": "stage", "request_id": "{{ run_id }}"}
     chain(
         pf.StageOperator(task_id="stage", files=["/exp/staged/0000.raw"], keep_for="1d", **request),
         pf.ReplicaSensor(task_id="arrived", files=["/exp/staged/0000.raw"], at="DISKS", poke_interval=2),

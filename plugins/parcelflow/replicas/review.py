@@ -59,7 +59,15 @@ def review_unmet(runtime: Runtime, tids: Collection[Id] | None = None) -> None:
 
 def broken_by_losses_at(runtime: Runtime, se: str) -> dict[str, int]:
     """Count, for each transformation, the files that have lost a copy at `se` and do not meet its goals."""
-    return by_name(runtime, runtime.db.read(unmet_goals.counts_after_losses_at, se))
+    counts, found = runtime.db.read(unmet_goals.counts_after_losses_at, se), {}
+    for one in runtime.db.read(transformations.every) if counts else ():
+        if one.id in counts and _may_copy_to(stored_packer(runtime, one), se):
+            found[one.name] = counts[one.id]
+    return found
+
+
+def _may_copy_to(packer: Packer | ConfigError, se: str) -> bool:
+    return isinstance(packer, ConfigError) or se in (packer.copies_to() or [se])
 
 
 def by_name(runtime: Runtime, counts: Mapping[Id, int]) -> dict[str, int]:
@@ -105,9 +113,8 @@ class _Review:
     ) -> tuple[set[str], dict[str, Reason | str]]:
         """Judge `lfns`, and the files that a loss bears on. Return all those, and what is wrong with each."""
         packer, lost = stored_packer(self._runtime, context.transformation), dict[str, datetime]()
-        ses = () if isinstance(packer, ConfigError) else packer.copies_to()
         for lfn, dates in self._losses.items():
-            latest = max((at for se, at in dates.items() if se in ses or not ses), default=None)
+            latest = max((at for se, at in dates.items() if _may_copy_to(packer, se)), default=None)
             for source in ([lfn] if isinstance(packer, ConfigError) else packer.sources_of(lfn)) if latest else ():
                 if latest and span[0] <= source <= span[1]:
                     lost[source] = max(latest, lost.get(source, latest))

@@ -18,6 +18,7 @@ _TRANSFORMATIONS = {
     "days": (scan("days", "watch: true"), COPY, "timezone: Asia/Tokyo"),
     "spread": (scan("spread"), "{type: place, copy: [{to: DISKS, copies: 1}, {to: A2}]}"),
     "incident": (scan("incident"), "{type: place, copy: [{to: B2}]}"),
+    "mended": (scan("mended"), "{type: place, copy: [{to: SPARE}]}"),
     "large": (scan("large"), "{type: place, copy: [{to: SMALL}]}"),
     "dormant": (scan("dormant"), COPY),
     "quarantined": ("{type: list, path: quarantined.txt}", COPY),
@@ -29,6 +30,7 @@ def site(tmp_path_factory):
     world = World(tmp_path_factory.mktemp("laboratory"))
     (world.folder / "dags/parcelflow_dags.py").write_text((CHECKOUT / "dags/parcelflow_dags.py").read_text())
     small = {"url": str(world.root("SMALL")), "capacity": "900 B"}
+    world.configure(SPARE={"url": str(world.root("SPARE"))})
     world.configure(SMALL=small, links=[{"from": "CERN", "to": site, "rate": "8 MB/s"} for site in ("RAL", "PIC")])
     for name, definition in _TRANSFORMATIONS.items():
         world.define(name, *definition)

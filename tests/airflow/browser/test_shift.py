@@ -11,6 +11,7 @@ from parcelflow.sandbox.rest import Rest
 from tests.airflow.browser.conftest import Shift
 from tests.servers.browser import expect, log_in, logged_in
 from tests.servers.site import scan
+from tests.world import content_of
 
 pytestmark = [pytest.mark.services, pytest.mark.xdist_group("airflow")]
 
@@ -33,6 +34,9 @@ def test_the_overview_tells_the_truth_and_leads_to_each_tab(shift, site):
     shift.sees(re.compile(r"DAG paused.*2 files", re.DOTALL), "#transformation-dormant")
     shift.sees("TAPE is banned", "#transformation-cut_off")
     expect(shift.frame.get_by_text("None needs a person")).to_have_count(0)
+    shift.press("broken")
+    shift.sees("NOWHERE", "#verdict")
+    shift.back()
     world.cli("unban", "TAPE")
 
     shift.page.evaluate("document.documentElement.classList.add('dark')")
@@ -67,9 +71,11 @@ def test_each_move_says_what_follows_and_cancelling_stops_the_schedule(shift, si
     site.world.cli("pause", "moves")
     site.rest.unpause("moves")
     shift.press("Cancel")
+    site.rest.trigger("moves")
     shift.press("Yes, cancel")
     shift.survives_reload_and_back("moves is cancelled. Its DAG is now paused", "/dags/moves/log")
     assert site.rest.call("GET", "/dags/moves")["is_paused"]
+    site.rest.settle("moves", 10)
 
 
 def test_a_day_is_checked_from_the_tab_and_the_log_names_it_and_the_user(shift, site):
@@ -80,9 +86,9 @@ def test_a_day_is_checked_from_the_tab_and_the_log_names_it_and_the_user(shift, 
     shift.open("/dags/days/days")
     for label in ("First day", "Last day"):
         shift.frame.get_by_label(label).fill("2026-06-10")
-    shift.press("Unpause and check these days")
-    shift.survives_reload_and_back("A run is queued", "/dags/days/summary")
-    shift.sees(re.compile(r"Files processed\s+1 of 1\s+Copies restored by rounds\s+1"))
+    shift.press("Unpause and check again")
+    shift.survives_reload_and_back("You have started a run of days", "/dags/days/summary")
+    shift.sees(re.compile(r"Files processed\s+1 of 1\s+Copies restored\s+1"))
     shift.press("Log")
     expect(shift.frame.get_by_role("row", name="the files of 2026-06-10 (Asia/Tokyo)")).to_contain_text("admin")
     site.rest.settle("days")
@@ -225,6 +231,34 @@ def test_an_incident_is_found_and_ruled_on_and_the_ruling_never_runs_twice(shift
     assert world.states(gone)["B2"] == "Good"
 
 
+def test_damage_is_found_understood_and_repaired_and_the_figures_equal_the_disks(shift, site):
+    world = site.world
+    gone, rotten, *_ = lfns = world.fill(5, directory="mended")
+    world.run("mended")
+    world.path("SPARE", gone).unlink()
+    world.rot("SPARE", rotten)
+    shift.open("/")
+    shift.press("SPARE")
+    shift.press("Check every byte")
+    shift.sees(re.compile(r"the goals of\s+mended\s+\(2 files\)"), "#affected")
+    shift.press(rotten)
+    shift.sees("its bytes have changed, though nobody wrote to it")
+    shift.back()
+    shift.press("Restore the copies")
+    shift.sees("The damage that it found is no longer there", "#jobs")
+    shift.sees("In use", "#head")
+    shift.sees(re.compile(r"Holds\s+5.0 kB 5 files"), "#tiles")
+    expect(shift.frame.locator("#notice")).to_have_count(0)
+
+    shift.open("/dags/mended/summary")
+    shift.sees("Completed", "#head")
+    shift.sees(re.compile(r"Files processed\s+5 of 5\s+Copies restored\s+2"))
+    shift.sees(re.compile(r"5.0 kB\s+5 files\s+2 of them restored"), "#element-SPARE")
+    assert sorted(downloaded(shift, "list").split()) == lfns
+    assert [world.read("SPARE", lfn) for lfn in world.held("SPARE")] == [*map(content_of, lfns)]
+    site.rest.settle("mended")
+
+
 def test_a_file_that_is_too_large_has_no_estimate_and_goes_on_once_there_is_room(shift, site):
     world = site.world
     world.write("BUFFER", "/exp/large/small", b"small")
@@ -235,7 +269,7 @@ def test_a_file_that_is_too_large_has_no_estimate_and_goes_on_once_there_is_room
     shift.sees(re.compile(r"Time left at that rate\s+\u2013"))
     world.configure(SMALL={"capacity": "2 kB"})
     shift.press("Unpause and start")
-    shift.survives_reload_and_back("A run of large is queued", "/dags/large/summary")
+    shift.survives_reload_and_back("You have started a run of large", "/dags/large/summary")
     shift.sees("Completed", "#head")
     site.rest.settle("large")
 
@@ -314,3 +348,5 @@ def test_no_page_runs_off_a_narrow_window(shift, site):
             address,
             [420, 0],
         )
+    shift.page.goto(f"{site.airflow.url}/parcelflow/")
+    assert shift.page.evaluate("[...document.querySelectorAll('.noted')].every(e => e.scrollWidth <= e.clientWidth)")

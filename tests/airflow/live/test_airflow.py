@@ -68,10 +68,14 @@ def test_the_steps_work_in_a_hand_written_dag_and_the_poll_defers(site):
 def test_a_compute_dag_stages_waits_marks_and_releases(site):
     world, rest = site.world, site.rest
     world.listing(world.seed(1, at="TAPE", directory="staged"))
-    site.wait_until_deferred("analysis", rest.trigger("analysis"), "arrived")
+    world.cli("ban", "B")
+    rest.unpause("stage")
+    site.wait_until_deferred("analysis", run_id := rest.trigger("analysis"), "arrived")
+    assert rest.settle("stage")[0]["dag_run_id"].startswith("request__")
+    world.cli("unban", "B")
     world.run("stage")
     assert [run["state"] for run in rest.settle("analysis")] == ["success"]
-    assert world.json("status", "stage", "--id", "analysis")["released"]
+    assert world.json("status", "stage", "--id", run_id)["released"]
     assert "0 files newly marked" in world.cli("mark", "reco", world.folder / "list.txt").out
 
 
@@ -104,6 +108,9 @@ def test_a_backfill_makes_each_day_right_while_scheduled_runs_go_on(site):
             lambda: all(b["completed_at"] for b in rest.call("GET", "/backfills?dag_id=daily")["backfills"]),
         )
         assert [run["state"] for run in rest.runs("daily") if run["run_type"] == "backfill"] == ["success"] * 3
+        assert sorted(run["dag_run_id"][:20] for run in rest.runs("daily") if run["run_type"] == "backfill") == [
+            f"backfill__2026-06-0{day}" for day in (2, 3, 4)
+        ]
 
     rest.unpause("daily")
     backfill("none")
@@ -123,8 +130,8 @@ def test_a_round_of_a_paused_transformation_is_not_green(site):
     world.cli("pause", "paused")
     rest.trigger("paused", round="repair")
     assert [run["state"] for run in rest.settle("paused")] == ["failed"]
-    assert "the round repair waits" in rest.http.get("/parcelflow/dags/paused/summary").text
-    assert "the round repair waits" in rest.http.get("/parcelflow/").text
+    assert "checking again waits" in rest.http.get("/parcelflow/dags/paused/summary").text
+    assert "checking again waits" in rest.http.get("/parcelflow/").text
 
 
 def test_a_broken_file_is_an_import_error_with_its_line(site):
@@ -134,7 +141,10 @@ def test_a_broken_file_is_an_import_error_with_its_line(site):
 
 
 def test_housekeeping_runs_by_itself(site):
-    assert site.rest.settle("parcelflow_housekeeping")[0]["state"] == "success"
+    run = site.rest.settle("parcelflow_housekeeping")[-1]["dag_run_id"]
+    assert site.task("parcelflow_housekeeping", run, "keep_house")["state"] == "success"
+    assert site.task("parcelflow_housekeeping", run, "alert")["state"] == "failed"  # for the broken YAML file
+    assert "airflow.parcelflow.broken.needs_person:1|g" in site.metrics
 
 
 def test_a_maintained_policy_mends_losses_rot_and_a_retired_element_by_itself(site):
@@ -152,8 +162,9 @@ def test_a_maintained_policy_mends_losses_rot_and_a_retired_element_by_itself(si
     wait_until_it_holds("KEPT-2", "KEPT-3")
     world.path("KEPT-1", gone).unlink()
     world.rot("KEPT-1", rotten)
-    rest.trigger("parcelflow_housekeeping")  # instead of waiting ten minutes for its next run
-    assert rest.settle("parcelflow_housekeeping")[0]["state"] == "success"
+    run = rest.trigger("parcelflow_housekeeping")  # instead of waiting ten minutes for its next run
+    rest.settle("parcelflow_housekeeping")
+    assert site.task("parcelflow_housekeeping", run, "scrub_KEPT-1")["state"] == "success"
     wait_until_it_holds("KEPT-2", "KEPT-3")  # or KEPT-2 would take a last good copy with it
     assert world.held("KEPT-2")
     world.settings["groups"]["KEPT"].remove("KEPT-2")
