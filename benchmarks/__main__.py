@@ -4,7 +4,7 @@ import os
 import sys
 import tempfile
 
-from benchmarks import asking, bookkeeping, deriving, links, long_link, million, pages, startup, tape, transfers
+from benchmarks import asking, bookkeeping, deriving, growth, links, long_link, million, pages, startup, tape, transfers
 
 ALL = {
     "bookkeeping": bookkeeping.beside_dirac,
@@ -24,6 +24,8 @@ ALL = {
     "asking": asking.ls_and_du,
     "pages": pages.every_page,
     "million": million.real_files,
+    "repairs": growth.repairs,
+    "requests": growth.requests,
     "scaling": bookkeeping.scaling,
     "five_million": bookkeeping.five_million,
 }

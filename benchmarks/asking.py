@@ -17,7 +17,9 @@ from tests.world import World
 
 def _files(numbers):
     now = clock.now()
-    replicas = dict.fromkeys(("A", "TAPE"), Replica(ReplicaState.GOOD, now, now, evidence=Evidence.LISTED))
+    replicas = dict.fromkeys(
+        ("A", "TAPE"), Replica(ReplicaState.GOOD, now, now, evidence=Evidence.VERIFIED, checked=now)
+    )
     for number in numbers:
         yield File(f"/exp/{number // 10_000:02}/{number // 100 % 100:02}/{number:07}.raw", number, 1, now, replicas)
 

@@ -10,12 +10,12 @@ PARCELFLOW = [sys.executable, "-m", "parcelflow.cli"]
 REPEATS = 3
 
 
-def timed(*command, **options):
+def timed(*command, code=0, **options):
     """Seconds, and peak megabytes."""
     started = time.perf_counter()
     process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, **options)
     _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, command
+    assert os.waitstatus_to_exitcode(status) == code, command
     return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6
 
 

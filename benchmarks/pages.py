@@ -11,6 +11,7 @@ from unittest import mock
 from benchmarks.asking import register
 from benchmarks.bookkeeping import mariadb
 from benchmarks.common import heading, row
+from parcelflow.packers.place.survey import Survey
 from parcelflow.sandbox import launcher
 from parcelflow.sandbox.rest import Rest
 from tests.world import CHECKOUT, COPY, World
@@ -30,21 +31,22 @@ _PEER = "/api/v2/dags?limit=50"
 
 
 def _fill(world, count):
-    """The files are made up, and have their copies already. A third of the small transformations wait for a ban."""
+    """The files are made up, and have their copies already. Nearly all are policies, and a third wait for a ban."""
     (world.folder / "dags/parcelflow_dags.py").write_text((CHECKOUT / "dags/parcelflow_dags.py").read_text())
     world.cli("db", "upgrade")
     world.cli("doctor")
     register(world, range(count))
     world.cli("ban", "B2")
-    world.define("all", "{type: catalogue}", COPY, "finalize: []")
+    world.define("all", "{type: catalogue}", COPY, "maintain: true")
     world.define("typos", world.listing(f"/exp/typo/{number}" for number in range(10_000)), COPY)
     world.define("stage", "{type: requests}", COPY)
     world.cli("stage", "stage", "--under", "/exp/00", "--id", "analysis")
     for number in range(TRANSFORMATIONS - 3):
         feeder = f"{{type: catalogue, watch: true, under: /exp/{number // 100:02}/{number % 100:02}}}"
-        world.define(f"t{number}", feeder, COPY if number % 3 else "{type: place, copy: [{to: B2}]}")
-    for name in world.project.definitions.files:
-        world.attempt("run", name)
+        world.define(f"t{number}", feeder, COPY if number % 3 else "{type: place, copy: [{to: B2}]}", "maintain: true")
+    with mock.patch.object(Survey, "look"):  # storage does not have them
+        for name in world.project.definitions.files:
+            world.attempt("run", name)
     assert world.status("all")["inputs"] == {"Processed": count}
     world.housekeeping()
 

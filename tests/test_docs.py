@@ -121,9 +121,11 @@ def test_the_tape_how_to_shows_a_migration_and_a_recall(tmp_path):
 
 
 @pytest.mark.long
-def test_the_two_sites_how_to_restores_what_it_damages(tmp_path):
+def test_the_two_sites_how_to_restores_what_it_damages_and_a_rebalance_ends(tmp_path):
     assert re.search(r"found corrupt at PIC.*copied to PIC", follow("two-sites", tmp_path), re.DOTALL)
-    assert "no alarms" in shell("parcelflow check --storage --checksums && parcelflow alarms", tmp_path / "kept")
+    assert "rebalance: Completed" in follow("add-a-disk", project := tmp_path / "kept")
+    assert [len([*(project / "data" / disk / "exp").rglob("*.raw")]) for disk in ("pic", "pic-2")] == [30, 30]
+    assert "no alarms" in shell("parcelflow check --storage --checksums && parcelflow alarms", project)
 
 
 @pytest.mark.long

@@ -1,10 +1,13 @@
 """Every reason code makes a sentence with a remedy, and is stored as a code."""
 
+import re
 from datetime import UTC, datetime
 from string import Formatter
 
 import pytest
+import typer
 
+from parcelflow.cli.commands import app
 from parcelflow.model.reason_codes import Why, dump, load
 from parcelflow.model.reasons import Reason
 
@@ -52,3 +55,11 @@ def test_reasons_that_differ_only_in_their_detail_are_counted_together():
 def test_free_text_stays_as_it_is(text):
     assert load(text).cause == text
     assert load(dump(Reason(text, "a detail", "a remedy"))) == Reason(text, "a detail", "a remedy")
+
+
+def test_each_command_in_a_remedy_is_one_that_exists():
+    commands = typer.main.get_command(app).commands
+    for command in {one for why in Why for one in re.findall("`parcelflow (.*?)`", why.value[1])}:
+        verb, *rest = command.split()
+        options = {option for parameter in commands[verb].params for option in parameter.opts}
+        assert {word for word in rest if word.startswith("--")} <= options, command

@@ -21,7 +21,7 @@ _LONGEST_FIELD = 1000
 
 _RENAME = "rename the file, or correct the list and skip this input"
 _RESOLVE = "choose the right copy with `parcelflow resolve LIST --trust SE`"
-_REASSIGN = "`parcelflow reassign NAME --se {se}`"
+_REASSIGN = "`parcelflow reassign NAME --from {se}`"
 _RETIRE = "declare {se} again or, if it is gone for good, retire it with `parcelflow lost {se} --all`"
 _NEW_DISK = "if its disk is new or gone for good, run `parcelflow lost {se} --all`"
 _NEVER = "remove {name} from `wait_for` and retry, or skip this input"

@@ -40,7 +40,7 @@ _OF_TRANSFORMATIONS = {
     "force": _asks("Force the action", "confirm/force"),
     "drain": _asks("Drain {}", "confirm/drain"),
     "cancel": _asks("Cancel {}", "confirm/cancel"),
-    "reassign --se": _asks("Reassign the work", "confirm/reassign"),
+    "reassign --from": _asks("Reassign the work", "confirm/reassign"),
     "status": Control("the summary of {}", "summary"),
     "alarms": Control("the errors of {}", "summary"),
     "stage --under DIR --id ID": Control("Stage with {}", "staging"),
@@ -75,8 +75,8 @@ def control(command: str, about: About) -> Control | None:
             return _to_copies(about)
         case ["parcelflow", "check", "--se", se]:
             return _of_element("check --se", se)
-        case ["parcelflow", "reassign", name, "--se", se]:
-            return _of_transformation("reassign --se", name, se=se)
+        case ["parcelflow", "reassign", name, "--from", se]:
+            return _of_transformation("reassign --from", name, se=se)
         case ["parcelflow", verb, subject, *rest] if (key := " ".join((verb, *rest))) in _OF_ELEMENTS:
             return _of_element(key, subject)
         case ["parcelflow", verb, name, *rest] if (key := " ".join((verb, *rest))) in _OF_TRANSFORMATIONS:
