@@ -19,7 +19,7 @@ from parcelflow.model import files, trust
 from parcelflow.model.checksums import Checksums
 from parcelflow.model.files import File
 from parcelflow.model.tape import awaits_migration
-from parcelflow.packers.destroy import Destroy
+from parcelflow.packers import destroy
 from parcelflow.packers.place.budget import Budget
 from parcelflow.packers.place.survey import Survey
 from parcelflow.protocols import host
@@ -65,7 +65,7 @@ GUARDS = {
     "4 two names": ("`keep` is broken", (Directory._stat, "(info.st_dev, info.st_ino)", "None")),
     "5 verify a copy": ("bad copy", (Draft._verify, "(size, found) != (self._size, checksum)", "False")),
     "6 holds": ("held copy", (queries.every_live_hold, "batched(lfns)", "()")),
-    "7 destroy's digest": ("is lost", (Destroy._mismatch, "tally.digest != self.confirm", "False")),
+    "7 destroy's digest": ("is lost", (destroy.Destroy._mismatch, "tally.digest != self.confirm", "False")),
     "8 space": ("budget is exceeded", (Budget._paces, "max_in_flight) is not None", "max_in_flight) is Ellipsis")),
     "9 an LFN is a name": (
         "is lost|`keep` is broken|held copy|different file|not set aside|nobody had asked",
@@ -78,7 +78,11 @@ GUARDS = {
         (awaits_migration, "elements[se].asks_tape", "False"),
         (removal._require_migrated, "attempt.file.size and", "False and"),
     ),
-    "12 a retry checks again": ("saved.raw is lost", (recheck.ask_for, "reason=RETRIED, ", "")),
+    "12 a retry checks again": (
+        "saved.raw is lost",
+        (recheck.ask_for, "reason=RETRIED, ", ""),
+        (destroy._is_as_fed, "if was_unknown:", "if True:"),
+    ),
     "12 closed when we act": (
         "closed element",
         (CheckedStorages.allows, "why_closed(se, access,", "why_closed(se, None,"),
@@ -141,7 +145,7 @@ GUARDS = {
     "18 a missing mount": ("below a missing mount", (Directory.check_mounts, "path.resolve() not in mounted", "False")),
     "19 permissions": ("more readable", (Inheritance.pass_on, "draft.permissions, ", "_, ")),
     "20 a policy's copies stay": ("has broken the policy", (policies.needs_of_others, "one.id != tid", "False")),
-    "20 a new site is judged": ("not true of the files", (policies.basis_of, "elements[se].site", "None")),
+    "20 a new site is judged": ("not true of the files", (policies.basis_of, "element.site", "None")),
     "20 adopting": ("not true of the files", (rounds._adopted, "file.lfn not in known", "False")),
 }
 

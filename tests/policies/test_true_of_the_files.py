@@ -289,3 +289,77 @@ def test_a_finished_campaign_answers_for_losses_and_not_for_what_others_free(wor
     assert world.health("t")["cause"] == f"its goals no longer hold for 1 file: {lost} has 1 of 2 wanted at A, B"
     assert world.run("t", "--check-again", "--damaged")["files"]["copies_restored"] == 1
     assert (world.where(freed), world.where(lost)) == ({"B"}, {"A", "B"})
+
+
+BESIDE = "{type: place, copy: [{name: k, to: [A, B, TAPE], copies: 1}, {to: [A2, B2], pick: {same_site_as: k}}]}"
+
+
+def beside(world):
+    """A file at A and A2, whose second copy has to be at the site of the first."""
+    (lfn,) = world.seed(1, at="A")
+    world.define("t", world.listing([lfn]), BESIDE, MAINTAIN)
+    assert (world.run("t")["health"]["state"], world.where(lfn)) == ("Up to date", {"A", "A2"})
+    return lfn
+
+
+@pytest.mark.parametrize(
+    ("good", "count"), [("A A2", 1), ("A B2", 0), ("A B B2", 1), ("A B A2 B2", 2), ("B2", 1), ("A TAPE", 1), ("A", 0)]
+)
+def test_a_copy_counts_only_beside_the_other_or_as_overflow(good, count):
+    need = Need(("A2", "B2", "TAPE"), 1, beside=("A", "B"), overflow=("TAPE",))
+    assert need.met_by(good.split(), {se: Element(site=site) for se, site in SITES.items()}) == count
+
+
+def test_a_drain_does_not_part_two_copies_that_belong_at_one_site(world):
+    lfn = beside(world)
+    assert drain(world, "A", "B")["health"]["cause"] == "the policy t needs the copy at A"
+    assert world.where(lfn) == {"A", "A2"}
+
+
+def test_two_copies_that_belong_at_one_site_can_move_together(world):
+    lfn = beside(world)
+    packer = "{type: place, copy: [{to: B, replace: A}, {to: B2, replace: A2}], free: {from: [A, A2]}}"
+    world.define("move", world.listing([lfn]), packer)
+    assert (world.run("move")["status"], world.where(lfn)) == ("Completed", {"B", "B2"})
+    assert world.run("t")["health"]["state"] == "Up to date"
+
+
+def test_a_copy_at_the_wrong_site_does_not_stand_in_for_a_lost_one(world):
+    lfn = beside(world)
+    world.define("more", world.listing([lfn]), "{type: place, copy: [{to: B2}]}")
+    world.run("more")
+    world.path("A2", lfn).unlink()
+    world.attempt("check", "--storage")
+    assert (world.run("t")["health"]["state"], world.where(lfn)) == ("Up to date", {"A", "A2", "B2"})
+
+
+def test_an_edit_of_sites_reaches_a_goal_that_wants_the_same_site(world):
+    lfn = beside(world)
+    world.configure(A2={"site": "PIC"}, B2={"site": "RAL"})
+    assert (world.run("t")["health"]["state"], world.where(lfn)) == ("Up to date", {"A", "A2", "B2"})
+
+
+def test_a_file_is_checked_again_after_the_copy_that_it_was_put_beside_is_freed(world):
+    (lfn,) = world.seed(1, at="A")
+    packer = "{type: place, copy: [{to: [A2, B2], pick: {same_site_as: [A, B]}}], free: {from: A}}"
+    world.define("t", world.listing([lfn]), packer, MAINTAIN)
+    world.run("t")
+    assert (world.run("t", "--check-again")["health"]["state"], world.where(lfn)) == ("Up to date", {"A2"})
+
+
+def test_a_policy_that_follows_a_choice_needs_its_copy_there(world):
+    (lfn,) = world.seed(1)
+    world.configure(B={"capacity": 10_000})
+    world.define(
+        "c", world.listing([lfn]), "{type: place, group_by: directory, copy: {name: k, to: [A, B], copies: 1}}"
+    )
+    world.run("c")
+    follower = "{type: place, group_by: directory, copy: {to: [A, B], pick: {follow: c.k}}}"
+    world.define("t", world.listing([lfn]), follower, MAINTAIN)
+    world.run("t")
+    assert drain(world, "A", "B")["health"]["cause"] == "the policy t needs the copy at A"
+    world.define("more", world.listing([lfn]), "{type: place, copy: [{to: B}]}")
+    world.run("more")
+    world.path("A", lfn).unlink()
+    world.attempt("check", "--storage")
+    assert (world.run("t")["health"]["state"], world.where(lfn)) == ("Up to date", {"BUFFER", "A", "B"})

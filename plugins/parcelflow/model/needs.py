@@ -1,6 +1,6 @@
 """What a goal needs of a file's copies, and whether a removal would leave that."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from parcelflow.model.elements import Element
@@ -12,11 +12,29 @@ class Need(NamedTuple):
     ses: tuple[str, ...]
     copies: int
     distinct: str | None = None  # "site", if the copies at one site count as one
+    beside: tuple[str, ...] = ()  # if the file is at any of these, a copy counts only at the site of one that has it
+    overflow: tuple[str, ...] = ()  # those of `ses` that count at whatever site
     policy: str = ""  # the transformation whose goal it is, when another one is told of it
 
-    def met_by(self, ses: Iterable[str], elements: Mapping[str, Element]) -> int:
+    @property
+    def concerns(self) -> set[str]:
+        """The storage elements at which a removal can break it."""
+        return {*self.ses, *self.beside}
+
+    def places(self, ses: Collection[str], elements: Mapping[str, Element]) -> Sequence[str]:
+        """Return where a copy counts, for a file that is at `ses`."""
+        if not (anchors := [se for se in self.beside if se in ses]):
+            return self.ses
+        return [*at_sites_of(anchors, [se for se in self.ses if se not in self.overflow], elements), *self.overflow]
+
+    def met_by(self, ses: Collection[str], elements: Mapping[str, Element]) -> int:
         """Return how many of the copies at `ses` count towards it."""
-        return len(distinct_ones({*ses}.intersection(self.ses), self.distinct, elements))
+        return len(distinct_ones([se for se in self.places(ses, elements) if se in ses], self.distinct, elements))
+
+
+def at_sites_of(anchors: Iterable[str], ses: Iterable[str], elements: Mapping[str, Element]) -> list[str]:
+    sites = {elements[se].site for se in anchors if se in elements} - {None}
+    return [se for se in ses if se in elements and elements[se].site in sites]
 
 
 def distinct_ones(ses: Iterable[str], distinct: str | None, elements: Mapping[str, Element]) -> list[str]:
@@ -40,7 +58,7 @@ def at_stake(
     return [
         need._replace(copies=min(need.copies, need.met_by(good, elements)))
         for need in needs
-        if not going.isdisjoint(need.ses)
+        if not going.isdisjoint(need.concerns)
     ]
 
 

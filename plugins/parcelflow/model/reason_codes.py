@@ -71,7 +71,7 @@ class Why(Enum):
     LINKS_LEFT = "symbolic links at {se} are not fed", "replace them with their files, or `exclude` them", "{names}"
     TOO_YOUNG = "files at {se} have just changed", "they are fed after `min_age`", "{count:#file}"
     RETRIED = "it was retried, and is to be checked again", "the next run does that"
-    NOW_EXCLUDED = "the feeder's `include` or `exclude` now leaves it out", "skip this input"
+    NOW_EXCLUDED = "the feeder's `include` or `exclude` now leaves it out", "edit those keys if it is wanted"
     NO_LONGER_OFFERED = "the feeder refused it, and no longer offers it", "put it back, corrected", "{error}"
     SKIPPED = "skipped", "nothing: that is for good", "by {author}"
 

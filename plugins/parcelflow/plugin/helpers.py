@@ -25,7 +25,7 @@ from parcelflow.model.elements import Access, link_between
 from parcelflow.model.errors import ContentError
 from parcelflow.model.files import Evidence, Omission, Reader
 from parcelflow.model.lfn import as_stored, is_shown, is_under, lfn_problem, quoted, scratch_directory
-from parcelflow.model.needs import at_stake, distinct_ones, unmet
+from parcelflow.model.needs import at_sites_of, at_stake, distinct_ones, unmet
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.records import MAX_PARCEL_FILES, Transformation
 from parcelflow.model.settings import Count, Directory, Listed, Name, Percentage, Settings, Text, mistake, unknown
@@ -75,6 +75,7 @@ __all__ = [
     "TransformationName",
     "Why",
     "as_stored",
+    "at_sites_of",
     "at_stake",
     "awaits_migration",
     "batched",

@@ -1,7 +1,7 @@
 """A maintained policy as a statement about the catalogue: what it covers, what it needs, and that it is still true.
 
 The review judges a file whenever its copies change. The full comparison here judges all of a policy's files: at once
-when its definition or the sites of its storage elements have changed, and once a day as a check on the review.
+when its definition or the sites of the storage elements have changed, and once a day as a check on the review.
 """
 
 import time
@@ -141,8 +141,7 @@ def comparisons(tx: Tx, tids: Collection[Id]) -> Mapping[Id, Comparison]:
 
 
 def basis_of(runtime: Runtime, definition: Definition) -> str:
-    elements = runtime.installation.storage
-    return canonical([definition.hash, {se: elements[se].site for se in definition.packer.copies_to()}])
+    return canonical([definition.hash, {se: element.site for se, element in runtime.installation.storage.items()}])
 
 
 def compare(runtime: Runtime, policy: Transformation, timer: Timer, *, routine_too: bool = False) -> Comparison:
@@ -175,7 +174,9 @@ def _compare_page(
     known = context.broken([input_.lfn for input_ in finished])
     # The queue is read last, so it has every change that the packer saw, and the lock keeps it there.
     missed = sorted(problems.keys() - known - session.read(damage.queued_among, problems))
-    if missed and state.is_routine and runtime.catalogue.registers_sightings:
+    # Others change another system's catalogue, and a choice that it follows, without a word to the review.
+    sees_all = runtime.catalogue.registers_sightings and not policy.depends_on
+    if missed and state.is_routine and sees_all:
         state = state._replace(missed=state.missed + len(missed), example=state.example or missed[0])
     state = state._replace(after=page[-1].id.hex() if page else None)
     shortfalls = review.shortfalls_of(context, problems, () if state.is_routine else problems)

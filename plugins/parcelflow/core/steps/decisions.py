@@ -93,7 +93,7 @@ def _obey_policies(decisions: Decisions, batch: Batch) -> None:
         for file in files:
             needs = at_stake(batch.needs(file.lfn), file.good, freed, elements)
             if short := unmet(needs, {*file.good, *added} - freed, elements):
-                reason = Why.POLICY_NEEDS(name=short[0].policy, se=min(freed.intersection(short[0].ses)))
+                reason = Why.POLICY_NEEDS(name=short[0].policy, se=min(freed & short[0].concerns))
                 decisions.delays.append(Delay(parcel.inputs, reason))
                 break
         else:

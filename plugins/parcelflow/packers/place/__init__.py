@@ -4,11 +4,12 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import ClassVar
 
 from parcelflow.packers.place import packing
-from parcelflow.packers.place.choice import replace_key
+from parcelflow.packers.place.choice import DIRECTORY
+from parcelflow.packers.place.needs import needs_of
 from parcelflow.packers.place.removal import Watermarks
 from parcelflow.packers.place.settings import Rules, limit_at
 from parcelflow.plugin import Batch, Context, Feeder, Input, Need, Packer, Proposal, Reason, Remember, Target
-from parcelflow.plugin.helpers import STAGING_REQUEST, Json, Plugin, Why, distinct_ones, trust, unknown, unmet
+from parcelflow.plugin.helpers import STAGING_REQUEST, Json, Plugin, Why, trust, unknown, unmet
 
 
 class Place(Packer, Rules):
@@ -33,7 +34,7 @@ class Place(Packer, Rules):
     def check_feeder(self, feeder: Feeder) -> None:
         if feeder.takes_requests and (self.free or not self.copy_):
             raise ValueError("staging only copies; put `free` in a transformation whose feeder is releases")
-        keys = [*feeder.descriptor, packing.DIRECTORY]
+        keys = [*feeder.descriptor, DIRECTORY]
         if self.group_by and not feeder.describes and self.group_by not in keys:
             raise ValueError(f"group_by: {unknown('descriptor key', self.group_by, keys)}")
 
@@ -48,17 +49,15 @@ class Place(Packer, Rules):
             for need in unmet(needs, standing, context.elements):
                 have = need.met_by(standing, context.elements)
                 why = Why.TOO_FEW_SITES if need.distinct else Why.TOO_FEW_COPIES
-                yield lfn, why(lfn=lfn, have=have, wanted=need.copies, ses=need.ses)
+                yield (
+                    lfn,
+                    why(
+                        lfn=lfn, have=have, wanted=need.copies, ses=need.places(standing, context.elements) or need.ses
+                    ),
+                )
 
     def needs(self, context: Context, lfns: Collection[str]) -> dict[str, tuple[Need, ...]]:
-        fixed = tuple(goal.need(self.freed, goal.wanted(self.freed)) for goal in self.copy_ if not goal.replace)
-        needs = dict.fromkeys(lfns, fixed)
-        for goal in (goal for goal in self.copy_ if goal.replace):
-            most = len(distinct_ones(goal.pool(self.freed), goal.distinct, context.elements))
-            wanted = context.recall([replace_key(goal, lfn) for lfn in lfns])
-            for lfn in lfns:
-                needs[lfn] += (goal.need(self.freed, min(wanted.get(replace_key(goal, lfn), 0), most)),)
-        return needs
+        return needs_of(self, context, lfns)
 
     def troubles(self, batch: Batch) -> Iterable[Reason | Remember]:
         return marks.troubles() if self.free and (marks := Watermarks.of(self.free, batch)) else ()

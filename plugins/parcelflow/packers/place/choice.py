@@ -1,5 +1,6 @@
 """Choosing each goal's destinations for one file. The same facts always give the same choice."""
 
+import posixpath
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
@@ -8,8 +9,10 @@ from parcelflow.packers.obstacles import Obstacle, refuse
 from parcelflow.packers.place.budget import Budget
 from parcelflow.packers.place.settings import Goal, Rules
 from parcelflow.packers.place.survey import Whereabouts
-from parcelflow.plugin import Amount, Batch, Input, Need, Remember, Replica, ReplicaState
-from parcelflow.plugin.helpers import Json, Why, distinct_ones, unmet
+from parcelflow.plugin import Amount, Batch, Element, Input, Need, Remember, Replica, ReplicaState
+from parcelflow.plugin.helpers import ROUND, Json, Why, at_sites_of, canonical, distinct_ones, unmet
+
+DIRECTORY = "directory"
 
 
 class Subject(NamedTuple):
@@ -35,6 +38,23 @@ def group_key(goal: str, group: str) -> str:
 def replace_key(goal: Goal, lfn: str) -> str:
     """Return the key that remembers how many copies the file is to have, so that a retry makes no further one."""
     return f"replace:{goal.key}:{lfn}"
+
+
+def group_of(rules: Rules, input_: Input) -> str | None:
+    """Return the file's group. Raises an Obstacle if its descriptor lacks the key."""
+    if rules.group_by is None:
+        return None
+    if rules.group_by in input_.descriptor:
+        value = input_.descriptor[rules.group_by]
+        return value if isinstance(value, str) else canonical(value)
+    if rules.group_by == DIRECTORY:
+        return posixpath.dirname(input_.lfn)
+    raise refuse(Why.NO_GROUP(key=rules.group_by))
+
+
+def following(chosen: Collection[str], pool: Sequence[str], elements: Mapping[str, Element]) -> list[str]:
+    """Return those of `pool` that another transformation has chosen, or else those at the same sites."""
+    return [se for se in pool if se in chosen] or at_sites_of(chosen, pool, elements)
 
 
 class Chooser:
@@ -97,14 +117,17 @@ class Chooser:
         if not (short := unmet(subject.needs, staying, elements)):
             return pool, count
 
-        def gain(se: str) -> int:
-            return sum(need.met_by([*staying, se], elements) > need.met_by(staying, elements) for need in short)
+        def met(ses: Collection[str]) -> int:
+            return sum(min(need.copies, need.met_by(ses, elements)) for need in subject.needs)
 
-        if goal.replace and not any(map(gain, self._rules.destinations)):  # a copy would only be one too many
-            raise Obstacle(Why.POLICY_NEEDS(name=short[0].policy, se=min({*freed}.intersection(short[0].ses))))
+        def gain(se: str) -> int:
+            return met([*staying, se]) - met(staying)
+
+        if goal.replace and max(map(gain, self._rules.destinations)) <= 0:  # a copy would only be one too many
+            raise Obstacle(Why.POLICY_NEEDS(name=short[0].policy, se=min(short[0].concerns.intersection(freed))))
         most = max(map(gain, pool), default=0)
         best = [se for se in pool if gain(se) == most]
-        count = max(count, 1) if goal.replace and most else count
+        count = max(count, 1) if goal.replace and most > 0 else count
         return (best if len(self._distinct(goal, best)) >= count else pool), count
 
     def _fill(
@@ -171,16 +194,11 @@ class Chooser:
         pool, rule, elements = goal.pool(self._rules.freed), goal.rule, self._context.elements
         if rule.same_site_as:
             anchors = [se for place in rule.same_site_as for se in met.get(place, {place} & set(subject.at.good))]
-            if not anchors:
+            if anchors:
+                return at_sites_of(anchors, pool, elements)
+            if ROUND not in subject.inputs[0].descriptor:  # later on, the copy that it was put beside may be freed
                 raise Obstacle(Why.NO_COPY_BESIDE(ses=rule.same_site_as))
-        elif rule.follow:
-            anchors = self._leaders_choice(goal, subject)
-            if same := [se for se in pool if se in anchors]:
-                return same
-        else:
-            return pool
-        sites = {elements[se].site for se in anchors if se in elements} - {None}
-        return [se for se in pool if elements[se].site in sites]
+        return following(self._leaders_choice(goal, subject), pool, elements) if rule.follow else pool
 
     def _leaders_choice(self, goal: Goal, subject: Subject) -> list[str]:
         (name, their_goal), leader = goal.rule.followed, self._leaders[goal.key]

@@ -1,11 +1,10 @@
 """One batch: compare the goals with where each file is, and ask only for the difference."""
 
-import posixpath
 from collections.abc import Collection, Hashable, Iterator, Sequence
 
 from parcelflow.packers.obstacles import Obstacle, closed, readable, refuse, refuse_bad_copy
 from parcelflow.packers.place.budget import Budget
-from parcelflow.packers.place.choice import Chooser, Subject
+from parcelflow.packers.place.choice import Chooser, Subject, group_of
 from parcelflow.packers.place.gates import Gates
 from parcelflow.packers.place.parcels import Item, Work, cut, parcel_of
 from parcelflow.packers.place.removal import Removal, Remover, Watermarks
@@ -24,13 +23,10 @@ from parcelflow.plugin.helpers import (
     Why,
     at_stake,
     batched,
-    canonical,
     is_from_maintenance,
     needs_recall,
     trust,
 )
-
-DIRECTORY = "directory"
 
 Groups = dict[str | None, dict[str, list[Input]]]
 """Inputs by group and LFN. Inputs with the same LFN stay together, in the group of the first."""
@@ -38,7 +34,7 @@ Groups = dict[str | None, dict[str, list[Input]]]
 
 def pack(rules: Rules, batch: Batch) -> Iterator[Proposal]:
     gates, groups = Gates(rules.wait_for, batch), Groups()
-    group_of: dict[str, str | None] = {}
+    group_by_lfn: dict[str, str | None] = {}
     staging, needless = any(STAGING_REQUEST in input_.descriptor for input_ in batch.inputs), []
     wanted = {r.name for r in batch.context.staging_requests() if r.holds(batch.context.now)} if staging else set()
     for input_ in batch.inputs:
@@ -47,7 +43,7 @@ def pack(rules: Rules, batch: Batch) -> Iterator[Proposal]:
             continue
         try:
             gates.check(input_)
-            group = group_of.setdefault(input_.lfn, _group(rules, input_))
+            group = group_by_lfn.setdefault(input_.lfn, group_of(rules, input_))
         except Obstacle as obstacle:
             yield obstacle.decide([input_])
         else:
@@ -63,17 +59,6 @@ def _has_nothing_to_do(input_: Input, batch: Batch, live_requests: Collection[st
     if STAGING_REQUEST in descriptor:
         return descriptor[STAGING_REQUEST] not in live_requests
     return input_.lfn not in batch.files and (ROUND in descriptor or RELEASED_REQUEST in descriptor)
-
-
-def _group(rules: Rules, input_: Input) -> str | None:
-    if rules.group_by is None:
-        return None
-    if rules.group_by in input_.descriptor:
-        value = input_.descriptor[rules.group_by]
-        return value if isinstance(value, str) else canonical(value)
-    if rules.group_by == DIRECTORY:
-        return posixpath.dirname(input_.lfn)
-    raise refuse(Why.NO_GROUP(key=rules.group_by))
 
 
 class _Packing:

@@ -61,7 +61,7 @@ class Remover:
             raise rest_waits
         for se in to_free:
             self._require_free_to_go(at, se)
-        needs = [need for need in subject.needs if not {*to_free}.isdisjoint(need.ses)]
+        needs = [need for need in subject.needs if not {*to_free}.isdisjoint(need.concerns)]
         relies_on = self._relied_on(at.file, remaining, goal_copies, needs) if to_free else []
         for se in at.unseen.keys() & {*to_free, *relies_on}:
             raise at.unseen[se]
@@ -133,6 +133,7 @@ class Remover:
         """Return the goals' copies and as few others as `keep` and the policies need, so that few outages matter."""
         elements, bans = self._context.elements, self._context.bans
         relies_on = [se for se in goal_copies if se not in bans]
+        relies_on += [se for se in remaining if se not in relies_on and any(se in need.beside for need in needs)]
         others = sorted(
             remaining,
             key=lambda se: (

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from parcelflow.plugin import SE, Duration, Element, Need, SEs, Size
+from parcelflow.plugin import SE, Duration, Element, SEs, Size
 from parcelflow.plugin.helpers import (
     MAX_PARCEL_FILES,
     Count,
@@ -146,10 +146,6 @@ class Goal(Settings):
 
     def has_a_choice(self, freed: Collection[str]) -> bool:
         return len({*self.pool(freed), *(self.rule.overflow or ())}) > self.wanted(freed)
-
-    def need(self, freed: Collection[str], copies: int) -> Need:
-        spare = [se for se in self.rule.overflow or () if se not in (*self.to, *freed, *(self.replace or ()))]
-        return Need((*self.pool(freed), *spare), copies, self.distinct)
 
 
 class Keep(Settings):
