@@ -25,6 +25,7 @@ def test_the_overview_tells_the_truth_and_leads_to_each_tab(shift, site):
     world.run("dormant", "--steps", "feed")
     world.define("cut_off", "{type: scan, at: TAPE, watch: true}", "{type: place, copy: [{to: A}]}")
     world.run("cut_off")
+    site.rest.unpause("cut_off")
     world.cli("ban", "TAPE")
 
     shift.page.goto(f"{site.airflow.url}/")
