@@ -176,7 +176,9 @@ def test_a_file_that_is_lost_during_its_recall_goes_into_quarantine(command):
     command.stage(lfns)
     world.run("stage")
     command.library.lose(command.root + lfns[0])
-    assert world.run("stage", code=1)["quarantine"][0]["cause"] == "the file is missing from TAPE"
+    assert (
+        world.run("stage", code=1)["quarantine"][0]["cause"] == "no copy of the file is left; it is missing from TAPE"
+    )
     assert (world.states(lfns[0]), command.pending()) == ({"TAPE": "Lost"}, [])
 
 
