@@ -363,3 +363,39 @@ def test_a_policy_that_follows_a_choice_needs_its_copy_there(world):
     world.path("A", lfn).unlink()
     world.attempt("check", "--storage")
     assert (world.run("t")["health"]["state"], world.where(lfn)) == ("Up to date", {"BUFFER", "A", "B"})
+
+
+@pytest.fixture(params=["keep: {in: B2, copies: 1}", "above: 80%, down_to: 50%"])
+def waiting_to_be_freed(world, request):
+    """Three files whose copies are made, and whose inputs stay unfinished for as long as their source has to stay."""
+    world.configure(BUFFER={"capacity": 1_000_000}, A={"heal_at_most": 2})
+    lfns = world.fill(3)
+    packer = f"{{type: place, copy: [{{to: [A, B]}}], free: {{from: BUFFER, {request.param}}}}}"
+    world.define("t", WATCH, packer, f"{MAINTAIN}\nstuck_after: 1h")
+    assert world.run("t")["inputs"] == {"Unassigned": 3}
+    return lfns
+
+
+def test_the_repair_of_a_file_that_waits_to_be_freed_can_be_overdue(world, waiting_to_be_freed):
+    lfn = waiting_to_be_freed[0]
+    world.path("A", lfn).unlink()
+    world.attempt("check", "--storage")
+    world.cli("ban", "A")
+    world.wait(hours=2)
+    assert world.run("t", code=1)["health"]["cause"].startswith("the repair of 1 file is overdue")
+    world.cli("unban", "A")
+    assert (world.run("t")["health"]["state"], world.where(lfn)) == ("Waiting", {"BUFFER", "A", "B"})
+
+
+def test_a_file_that_waits_to_be_freed_is_reported_when_no_copy_is_left(world, waiting_to_be_freed):
+    for se in ("BUFFER", "A", "B"):
+        world.path(se, waiting_to_be_freed[0]).unlink()
+    world.attempt("check", "--storage")
+    assert world.health("t")["cause"].startswith("no good copy is left of 1 file")
+
+
+def test_a_mass_loss_of_files_that_wait_to_be_freed_needs_a_person(world, waiting_to_be_freed):
+    for lfn in waiting_to_be_freed:
+        world.path("A", lfn).unlink()
+    world.attempt("check", "--storage")
+    assert world.run("t", code=1)["health"]["cause"].startswith("A seems to have lost more than its heal_at_most")

@@ -146,7 +146,7 @@ class Packer(Plugin):
         return {}
 
     def audit(self, context: Context, inputs: Sequence[Input]) -> Iterable[str]:
-        """Yield a line for each goal that no longer holds for these Processed inputs."""
+        """Yield a line for each goal that does not hold. The inputs are Processed, or a policy's that lost a copy."""
         return ()
 
     def unmet_goals(self, context: Context, inputs: Sequence[Input]) -> Iterable[tuple[str, str | Reason]]:

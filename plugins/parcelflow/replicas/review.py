@@ -112,18 +112,32 @@ class _Review:
         self, context: RuntimeContext, span: tuple[str, str], lfns: Collection[str]
     ) -> tuple[set[str], dict[str, Reason | str]]:
         """Judge `lfns`, and the files that a loss bears on. Return all those, and what is wrong with each."""
-        packer, lost = stored_packer(self._runtime, context.transformation), dict[str, datetime]()
-        for lfn, dates in self._losses.items():
-            latest = max((at for se, at in dates.items() if _may_copy_to(packer, se)), default=None)
-            for source in ([lfn] if isinstance(packer, ConfigError) else packer.sources_of(lfn)) if latest else ():
-                if latest and span[0] <= source <= span[1]:
-                    lost[source] = max(latest, lost.get(source, latest))
-        judged, always, standing = {*lfns, *lost}, {*lfns, *context.broken(lost)}, list[Input]()
+        packer = stored_packer(self._runtime, context.transformation)
+        asked, lost = set(lfns), self._lost(packer, span)
+        judged, standing = {*asked, *lost}, list[Input]()
+        broken = context.broken(judged)
         for lfn, some in context.inputs_for(judged).items():
-            if some[-1].status is not InputStatus.NOT_PROCESSED:  # to skip a file that came round accepts its loss
-                processed = [input_ for input_ in some if input_.status is InputStatus.PROCESSED]
-                standing += [input_ for input_ in processed[-1:] if lfn in always or lost[lfn] >= input_.fed]
+            latest, processed = some[-1], [input_ for input_ in some if input_.status is InputStatus.PROCESSED]
+            if latest.status is InputStatus.NOT_PROCESSED:  # to skip a file that came round accepts its loss
+                continue
+            if processed:
+                if lfn in asked or lfn in broken or lost[lfn] >= processed[-1].fed:
+                    standing.append(processed[-1])
+            elif context.transformation.is_policy:  # it may have made its copies, and wait for years to be freed
+                has_lost_a_copy = lfn in lost and lost[lfn] >= latest.fed
+                if lfn in broken or (has_lost_a_copy and latest.status is not InputStatus.PROBLEMATIC):
+                    standing.append(latest)
         return judged, problems_of(context, packer, standing)
+
+    def _lost(self, packer: Packer | ConfigError, span: tuple[str, str]) -> dict[str, datetime]:
+        """Return when each input in the span last lost a copy of the kind that the packer makes."""
+        lost: dict[str, datetime] = {}
+        for lfn, dates in self._losses.items():
+            if latest := max((at for se, at in dates.items() if _may_copy_to(packer, se)), default=None):
+                for source in [lfn] if isinstance(packer, ConfigError) else packer.sources_of(lfn):
+                    if span[0] <= source <= span[1]:
+                        lost[source] = max(latest, lost.get(source, latest))
+        return lost
 
     def _unheld(self) -> dict[Id, dict[str, Reason | str]]:
         """Return the files that have lost a copy which a live staging request holds, by transformation."""
@@ -145,18 +159,18 @@ def stored_packer(runtime: Runtime, transformation: Transformation) -> Packer | 
 
 
 def problems_of(
-    context: RuntimeContext, packer: Packer | ConfigError, processed: Sequence[Input]
+    context: RuntimeContext, packer: Packer | ConfigError, some: Sequence[Input]
 ) -> dict[str, Reason | str]:
     """Ask the packer which of these inputs' files do not meet its goals."""
     try:
         if isinstance(packer, ConfigError):
             raise packer
-        return dict(packer.unmet_goals(context, processed) if processed else ())
+        return dict(packer.unmet_goals(context, some) if some else ())
     except UnavailableError:
         raise
     except Exception as error:  # one plugin's bug must not hide what the others have lost
         log.exception("cannot check the goals of %s", context.transformation.name)
-        return {input_.lfn: Why.GOALS_UNCHECKED(lfn=input_.lfn, error=error) for input_ in processed}
+        return {input_.lfn: Why.GOALS_UNCHECKED(lfn=input_.lfn, error=error) for input_ in some}
 
 
 def shortfalls_of(
