@@ -80,6 +80,9 @@ class Context(Protocol):
 
     def inputs_for(self, lfns: Collection[str], of: str | None = None) -> dict[str, list[Input]]: ...
 
+    def under_way(self, lfns: Collection[str], of: str | None = None) -> set[str]:
+        """Return those of the files that have an input which waits, or is in a parcel."""
+
     def marks(self, consumer: str, lfns: Collection[str]) -> dict[str, datetime]: ...
 
     def added_since(self, moment: datetime) -> dict[str, Amount]:

@@ -174,6 +174,15 @@ def latest(tx: Tx, tid: Id, lfns: Iterable[str]) -> list[Input]:
     return for_lfns(tx, tid, lfns, ~_i.Superseded)
 
 
+def under_way(tx: Tx, tid: Id, lfns: Iterable[str]) -> set[str]:
+    """Return those of the files that have an input which waits, or is in a parcel."""
+    is_live = _i.Status.in_([InputStatus.UNASSIGNED.value, InputStatus.ASSIGNED.value])
+    if not tx.execute(sa.select(_i.InputID).where(_i.TransformationID == tid, is_live).limit(1)).first():
+        return set()  # without reading each file's whole history
+    query = sa.select(_i.LFN).where(_i.TransformationID == tid, _filter(is_live)).distinct()
+    return {lfn for some in _likely(tx, tid, lfns) for lfn in tx.execute(query.where(IsIn(_i.LFN, some))).scalars()}
+
+
 def _likely(tx: Tx, tid: Id, lfns: Iterable[str]) -> Iterator[Sequence[str]]:
     return (some for some in batched(lfns) if tx.may_have(_i.LFN, some, _i.TransformationID == tid))
 

@@ -149,6 +149,9 @@ class RuntimeContext:
             found[input_.lfn].append(input_)
         return dict(found)
 
+    def under_way(self, lfns: Collection[str], of: str | None = None) -> set[str]:
+        return self._read(inputs.under_way, self._id(of), lfns)
+
     def marks(self, consumer: str, lfns: Collection[str]) -> dict[str, datetime]:
         return self._read(marks.find, consumer, lfns)
 

@@ -23,17 +23,19 @@ class Gates:
     def __init__(self, wait_for: WaitFor | None, batch: Batch) -> None:
         context, lfns = batch.context, {input_.lfn for input_ in batch.inputs}
         stagers = {input_.descriptor[STAGED_BY] for input_ in batch.inputs if STAGED_BY in input_.descriptor}
-        names = {*stagers, *(wait_for.transformations if wait_for else ())}
+        names = wait_for.transformations if wait_for else ()
         self._wait_for, self._batch = wait_for, batch
         # Statuses first: one that had stopped feeding by then has no input that the next line misses.
         self._others = {name: context.other(name) for name in names}
         self._inputs = {name: context.inputs_for(lfns, name) for name in names}
+        self._being_staged = {name: context.under_way(lfns, name) for name in stagers}
         self._marks = {name: context.marks(name, lfns) for name in (wait_for.consumers if wait_for else ())}
 
     def check(self, input_: Input) -> None:
         """Raise an Obstacle unless all that the input has to wait for has happened."""
-        if stager := input_.descriptor.get(STAGED_BY):
-            _check_staged(stager, self._inputs[stager].get(input_.lfn, ()))
+        # A release waits for its own request, and for any other that is about to hold the file.
+        if (stager := input_.descriptor.get(STAGED_BY)) and input_.lfn in self._being_staged[stager]:
+            raise Obstacle(Why.NOT_STAGED_YET(name=stager))
         if self._wait_for:
             grace = self._wait_for.grace
             until = max(self._times(self._wait_for, input_), default=input_.appeared) + grace
@@ -85,10 +87,3 @@ def _marked(consumer: str, marks: Mapping[str, datetime], lfn: str) -> datetime:
     if lfn not in marks:
         raise Obstacle(Why.NOT_MARKED_YET(name=consumer))
     return marks[lfn]
-
-
-def _check_staged(stager: str, inputs: Sequence[Input]) -> None:
-    """Check a release. It waits for its own request, and for any other that is about to hold the file."""
-    for input_ in inputs:
-        if input_.status in (InputStatus.UNASSIGNED, InputStatus.ASSIGNED):
-            raise Obstacle(Why.NOT_STAGED_YET(name=stager))
