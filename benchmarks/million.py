@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.common import PARCELFLOW, heading, in_turn, row, timed
+from parcelflow.protocols.reading import unpaced
 from parcelflow.replicas import checking
 from tests.world import COPY, WATCH, World
 
@@ -23,7 +24,7 @@ def _repair(world, count, generator):
     for lfn in lfns:
         world.path("A", lfn).unlink()
     with world.runtime() as runtime:
-        checking.read_copies(runtime, "A", [*runtime.catalogue.files(lfns).values()], lambda _: None)
+        checking.read_copies(runtime, "A", [*runtime.catalogue.files(lfns).values()], unpaced)
     seconds = _seconds(world, "scan")
     assert all(world.path("A", lfn).exists() for lfn in lfns)
     return seconds

@@ -399,3 +399,28 @@ def test_a_mass_loss_of_files_that_wait_to_be_freed_needs_a_person(world, waitin
         world.path("A", lfn).unlink()
     world.attempt("check", "--storage")
     assert world.run("t", code=1)["health"]["cause"].startswith("A seems to have lost more than its heal_at_most")
+
+
+def test_a_policy_follows_a_choice_that_has_changed(world):
+    lfns = world.fill(1)
+    goal = "{name: k, to: [A, B], pick: {share: {A: 100, B: 1}}}"
+    world.define("c", WATCH, f"{{type: place, group_by: directory, copy: {goal}}}")
+    follower = "{type: place, group_by: directory, copy: {to: [A, B], pick: {follow: c.k}}}"
+    world.define("t", "{type: catalogue, watch: true}", follower, MAINTAIN)
+    world.run("c"), world.run("t")
+    world.cli("ban", "A")
+    world.write("BUFFER", "/exp/raw/1/later")
+    world.run("c")
+    world.cli("reassign", "c", "--from", "A")
+    world.run("c")
+    world.cli("unban", "A")
+    assert world.health("t")["state"] == "Waiting"
+    assert (world.run("t")["health"]["state"], world.where(lfns[0])) == ("Up to date", {"BUFFER", "A", "B"})
+
+
+def test_a_check_of_storage_judges_a_paused_policy_by_the_edited_sites(world):
+    policy(world, ALL)
+    world.cli("pause", "t")
+    world.configure(B={"site": "RAL"})
+    world.attempt("check", "--storage")
+    assert "is at 1 of the 2 sites wanted" in world.health("t")["cause"]

@@ -4,7 +4,6 @@ import errno
 import random
 import re
 import threading
-from contextlib import ExitStack
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -27,22 +26,6 @@ pytestmark = [pytest.mark.services, pytest.mark.xdist_group("storage")]
 
 FETCH = "{type: scan, at: A, min_age: 0s}", "{type: place, copy: [{to: B}]}"
 LARGE = random.Random(0).randbytes(20 * BLOCK)
-
-
-@pytest.fixture
-def running():
-    with ExitStack() as stack:
-        yield lambda thing: stack.enter_context(thing.running())
-
-
-@pytest.fixture
-def opened(tmp_path):
-    def open_(server, url=None):
-        storage = open_storage(tmp_path, url or server.new_url(), server.writer)
-        storage.create_root()
-        return storage
-
-    return open_
 
 
 def at_port(url, near, far):
@@ -102,13 +85,26 @@ def test_a_busy_server_is_given_fewer_files_and_no_file_is_charged(world, monkey
 
 
 def redirecting_to(port):
-    return lambda request, _: Answer(307, {"Location": f"http://localhost:{port}{request.path}"})
+    return lambda request, _=None: Answer(307, {"Location": f"http://localhost:{port}{request.path}"})
+
+
+def redirector(port):
+    return Front(0, redirecting_to(port), redirecting_to(port))
+
+
+def test_a_server_that_asks_for_the_body_and_then_redirects_costs_one_attempt(world, monkeypatch, webdav, running):
+    second = running(Front(0, redirecting_to(webdav.port)))
+    door = webdav.through(running(Front(0, redirecting_to(second.port)))).with_extras(redirect_hosts="localhost")
+    url, lfn = world.attach("A", door, monkeypatch), world.write("BUFFER", "/exp/large", LARGE)
+    world.define("t", packer=COPY)
+    assert world.run("t")["parcels"] == {"Done": 1}
+    assert [path.read_bytes() for path in webdav.path(url, lfn).parent.iterdir()] == [LARGE]
 
 
 @pytest.mark.parametrize("content", [b"small", LARGE], ids=["small", "large"])
 def test_redirected_writes_are_followed_through_several_hosts(webdav, running, opened, content):
-    second = running(Front(0, redirecting_to(webdav.port)))
-    door = webdav.through(running(Front(0, redirecting_to(second.port))))
+    second = running(redirector(webdav.port))
+    door = webdav.through(running(redirector(second.port)))
     storage = opened(door.with_extras(redirect_hosts="*.example.org, localhost"), url := door.new_url())
     for lfn in ("/d/a", "/d/b"):
         put(storage, lfn, content)

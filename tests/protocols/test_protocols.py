@@ -14,9 +14,10 @@ from parcelflow.protocols.primitives import BLOCK
 from parcelflow.protocols.storages import Storages
 from tests.servers.fixtures import on_service
 
+S3, WEBDAV = ("s3", "amazon"), ("webdav", "dcache", "eos")
 DOORS = ("xrootd_http", "xrootd_https")
 XROOTD = ("xrootd", "xrootd_tls", "xrootd_cluster")
-REMOTE = [on_service(kind, "storage") for kind in ("s3", "webdav", "sftp", *XROOTD, *DOORS)]
+REMOTE = [on_service(kind, "storage") for kind in (*S3, *WEBDAV, "sftp", *XROOTD, *DOORS)]
 AWKWARD = [
     "*",
     "[ab]",
@@ -34,8 +35,8 @@ AWKWARD = [
     "a\\b",
 ]
 UNSPELLABLE = {
-    "webdav": ["a\\b", "a?b", "#1"],
-    "s3": ["a\\b"],
+    **{kind: ["a\\b", "a?b", "#1"] for kind in WEBDAV},
+    **{kind: ["a\\b"] for kind in S3},
     **{kind: ["a?b"] for kind in XROOTD},
     **{kind: ["a\\b", "a?b", "#1", "%41", "trailing ", "é\u0301🍣"] for kind in DOORS},
 }
@@ -118,14 +119,14 @@ def test_a_write_cut_short_never_gets_the_name(storage):
 
 def test_a_dead_attempt_is_invisible_and_its_leftovers_are_cleared(storage, kind):
     def leftovers():
-        if kind == "s3":
+        if kind in S3:
             return storage._call("list_multipart_uploads", Prefix=storage._path("/d/")[1:]).get("Uploads", [])
         return storage._list(storage._path("/d"))
 
     draft = storage.draft("/d/a", attempt := new_id(), 10 * BLOCK)
     for _ in range(10):
         draft.write(bytes(BLOCK))
-    draft._multipart.etags() if kind == "s3" else draft._writer.close()  # as the worker's death would end it
+    draft._multipart.etags() if kind in S3 else draft._writer.close()  # as the worker's death would end it
     assert (len(leftovers()), storage.look("/d/a"), names(storage)) == (1, None, [])
     storage.clear_leftovers("/d/a", [attempt])
     assert leftovers() == []
@@ -214,7 +215,7 @@ def test_a_delete_that_is_no_longer_wanted_is_undone_where_files_can_be_renamed(
 
     with pytest.raises(LookupError):
         storage.delete_if("/d/a", storage.look("/d/a"), new_id(), refuse)
-    assert (seen_meanwhile, names(storage)) == ([kind == "s3"], ["/d/a"])
+    assert (seen_meanwhile, names(storage)) == ([kind in S3], ["/d/a"])
     with pytest.raises(StorageError, match="changed"):
         storage.delete_if("/d/a", (stat := storage.look("/d/a"))._replace(stamp="0:"), new_id(), lambda: True)
     for _ in range(2):
@@ -228,7 +229,7 @@ def test_pruning_takes_empty_directories_and_never_a_file(storage, kind):
     storage.prune("/a/b/c")
     storage.delete("/a/b/c/1")
     storage.prune("/a/b/c")
-    assert (names(storage), storage.has_directory("/a/b")) == (["/a/2"], kind in ("webdav", *DOORS))
+    assert (names(storage), storage.has_directory("/a/b")) == (["/a/2"], kind in (*WEBDAV, *DOORS))
 
 
 def test_any_part_of_a_file_can_be_read(storage):

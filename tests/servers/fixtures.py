@@ -1,12 +1,15 @@
 """Each service starts when a test first needs it. One that cannot start fails the test."""
 
 import os
+from contextlib import ExitStack
 from dataclasses import replace
 from unittest import mock
 
 import pytest
 
-from tests.servers import databases, storage_servers, xrootd_servers
+from parcelflow.model.elements import Element
+from parcelflow.protocols.storages import Storages
+from tests.servers import databases, habits, storage_servers, xrootd_servers
 from tests.servers.dirac.stack import Dirac, DiracWorld
 from tests.servers.pki import Authority
 
@@ -100,6 +103,24 @@ def xrootd_tls(xrootd_authority):
 
 
 @pytest.fixture
+def dcache(webdav):
+    with habits.DCache(webdav).running() as server:
+        yield server
+
+
+@pytest.fixture
+def eos(webdav):
+    with habits.Eos(webdav).running() as server:
+        yield server
+
+
+@pytest.fixture
+def amazon(s3):
+    with habits.Amazon(s3).running() as server:
+        yield server
+
+
+@pytest.fixture
 def xrootd_http(xrootd):
     return xrootd_servers.http_door(xrootd)
 
@@ -108,3 +129,19 @@ def xrootd_http(xrootd):
 def xrootd_https(xrootd_tls, xrootd_authority):
     door, extra = xrootd_servers.http_door(xrootd_tls), {"ca": str(xrootd_authority.file)}
     return replace(door, writer=replace(door.writer, extra=extra), reader=replace(door.reader, extra=extra))
+
+
+@pytest.fixture
+def running():
+    with ExitStack() as stack:
+        yield lambda thing: stack.enter_context(thing.running())
+
+
+@pytest.fixture
+def opened(tmp_path):
+    def open_(server, url=None):
+        element = Element(url=url or server.new_url(), conn_id="c")
+        (storage := Storages({"SE": element}, tmp_path, lambda _: server.writer)["SE"]).create_root()
+        return storage
+
+    return open_

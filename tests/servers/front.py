@@ -25,7 +25,9 @@ class Answer(NamedTuple):
 class Front:
     target: int
     meddle: object = lambda request, pass_on: pass_on()
-    """Is given each request and a function that gets the real answer, and returns an `Answer`."""
+    """Is given each request and a function that gets the real answer, and returns an `Answer`, or None to hang up."""
+    early: object = lambda request: None
+    """Is given each request that expects a 100, without its body. It may return an `Answer` instead."""
     port: int = 0
     requests: list = field(default_factory=list)
 
@@ -40,6 +42,15 @@ class Front:
                 if not name.startswith("do_"):
                     raise AttributeError(name)
                 return lambda: front._answer(self)
+
+            def handle_expect_100(self):
+                request = Request(self.command, self.path, dict(self.headers), b"")
+                if not (answer := front.early(request)):
+                    return super().handle_expect_100()
+                front.requests.append(request)
+                front._send(self, answer)
+                self.close_connection = True
+                return False
 
             def handle(self):
                 with suppress(ConnectionError):
@@ -63,9 +74,15 @@ class Front:
         body = handler.rfile.read(int(handler.headers.get("Content-Length", 0)))
         request = Request(handler.command, handler.path, dict(handler.headers), body)
         self.requests.append(request)
-        status, headers, content = self.meddle(request, lambda: self._pass_on(request))
+        if answer := self.meddle(request, lambda changed=request: self._pass_on(changed)):
+            self._send(handler, answer)
+        else:
+            handler.close_connection = True
+
+    def _send(self, handler, answer):
+        status, headers, content = answer
         handler.send_response_only(status)
-        length = {} if request.method == "HEAD" and "Content-Length" in headers else {"Content-Length": len(content)}
+        length = {} if handler.command == "HEAD" and "Content-Length" in headers else {"Content-Length": len(content)}
         for name, value in (headers | length).items():
             if name.lower() not in ("transfer-encoding", "connection"):
                 handler.send_header(name, value)

@@ -196,7 +196,7 @@ def _serve_prepare(library, ticket, verb, *paths):
         flags = {"path_exists": bool(place), "on_tape": "tape" in place, "online": "disk" in place}
         flags |= dict.fromkeys(("requested", "has_reqid"), recall == "requests")
         responses.append({"path": path, **flags, "error_text": "the tape is stuck" * (recall == "failed")})
-    print(json.dumps({"request_id": ticket, "responses": responses}))
+    print(json.dumps({"request_id": ticket, "responses": responses}, indent=0))  # the server breaks long lines
 
 
 def main(home, *arguments):

@@ -29,6 +29,8 @@ class StorageServer:
     reader: Credentials
     folder: Path | None = None  # where it keeps its files, if it keeps them as files
     parts: Sequence = ()  # the further servers that it consists of
+    creator: Credentials | None = None  # who may add files, and not change or delete them
+    habits: object = None  # the front that it is behind
 
     @property
     def port(self):
@@ -44,10 +46,12 @@ class StorageServer:
     def through(self, relay):
         """The same server, at the relay's port."""
         old, new = f":{self.port}", f":{relay.port}"
-        extra = {
-            key: value.replace(old, new) if key == "endpoint_url" else value for key, value in self.writer.extra.items()
-        }
-        return replace(self, url=self.url.replace(old, new), writer=replace(self.writer, extra=extra))
+
+        def moved(login):
+            address = {key: value.replace(old, new) for key, value in login.extra.items() if key == "endpoint_url"}
+            return replace(login, extra={**login.extra, **address})
+
+        return replace(self, url=self.url.replace(old, new), writer=moved(self.writer), reader=moved(self.reader))
 
     def new_url(self):
         return f"{self.url}/{uuid.uuid4().hex[:8]}"

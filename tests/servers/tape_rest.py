@@ -20,37 +20,37 @@ class TapeRest:
     def __call__(self, request, pass_on):
         if request.path == "/.well-known/wlcg-tape-rest-api":
             endpoints = [{"uri": f"http://{request.headers['Host']}/api/{v}", "version": v} for v in ("v0", "v1")]
-            return _json(200, {"sitename": "tests", "endpoints": endpoints})
+            return as_json(200, {"sitename": "tests", "endpoints": endpoints})
         if request.method == "GET" and self.library.place(path := unquote(request.path)) == "tape":
             self.library.log("open", [path])
             return Answer(403)
         if not request.path.startswith("/api/v1/"):
             return pass_on()
         if "Authorization" not in request.headers:
-            return _problem(401)
+            return problem(401)
         try:
             return self._answer(request.method, request.path.split("/")[3:], json.loads(request.body or "{}"))
         except ConnectionError:
-            return _problem(500)
+            return problem(500)
 
     def _answer(self, method, resource, body):
         paths = [re.sub("/+", "/", path) for path in body.get("paths") or [f["path"] for f in body.get("files", ())]]
         match method, *resource:
             case "POST", "archiveinfo":
                 self.library.log("state", paths)
-                return _json(200, [self._info(path) for path in reversed(paths)])
+                return as_json(200, [self._info(path) for path in reversed(paths)])
             case "POST", "stage":
                 self.library.log("recall", paths)
                 self.library.recall(paths)
                 self.requests[ticket := f"request-{len(self.library.calls('recall'))}"] = paths
-                return _json(201, {"requestId": ticket})
+                return as_json(201, {"requestId": ticket})
             case _, _, ticket, *_ if ticket not in self.requests:
-                return _problem(404)
+                return problem(404)
             case _, _, ticket, *_ if not set(paths) <= set(self.requests[ticket]):
-                return _problem(400)
+                return problem(400)
             case "GET", "stage", ticket:
                 files = [self._progress(path) for path in self.requests[ticket]]
-                return _json(200, {"id": ticket, "createdAt": 0, "startedAt": 0, "files": files})
+                return as_json(200, {"id": ticket, "createdAt": 0, "startedAt": 0, "files": files})
             case "POST", "stage", _, "cancel":
                 self.library.cancel(paths)
             case "POST", "release", _:
@@ -69,9 +69,9 @@ class TapeRest:
         return {"path": path, **progress} | ({"error": "the tape is stuck"} if state == "FAILED" else {})
 
 
-def _json(status, body):
+def as_json(status, body):
     return Answer(status, {"Content-Type": "application/json"}, json.dumps(body).encode())
 
 
-def _problem(status):
+def problem(status):
     return Answer(status, {"Content-Type": "application/problem+json"}, json.dumps({"status": status}).encode())

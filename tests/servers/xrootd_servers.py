@@ -165,9 +165,9 @@ def xrootd_with_tokens(authority):
             http.header2cgi Authorization authz
         """
         with _xrootd(home, port := _configure(home, more)) as server:
-            writer, reader = (_token(key, scope) for scope in ("storage.read:/ storage.modify:/", "storage.read:/"))
-            logins = (Credentials("", password=token) for token in (writer, reader))
-            yield StorageServer(server, f"roots://localhost:{port}//rw", *logins, home / "rw")
+            scopes = ("storage.read:/ storage.modify:/", "storage.read:/", "storage.read:/ storage.create:/")
+            writer, reader, creator = (Credentials("", password=_token(key, scope)) for scope in scopes)
+            yield StorageServer(server, f"roots://localhost:{port}//rw", writer, reader, home / "rw", creator=creator)
 
 
 def _token(key, scope):

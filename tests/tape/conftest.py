@@ -7,6 +7,7 @@ import pytest
 
 from parcelflow.protocols.directory import Directory
 from tests.servers.front import Answer, Front
+from tests.servers.habits import Amazon, DCacheTape, EosTape
 from tests.servers.robot import Library
 from tests.servers.tape_rest import TapeRest
 from tests.world import World
@@ -87,6 +88,32 @@ def rest(world, monkeypatch, webdav):
         site.api = api
         yield site
     assert library.calls("open") == []
+
+
+def _behind_a_door(world, monkeypatch, server, api):
+    server.habits.api = api(library := Library.create(world.folder / "library", server.folder))
+    url = world.attach("TAPE", server, monkeypatch, tape={"via": "tape-rest", "poll": "0s"})
+    site = Site(world, library, urlsplit(url).path)
+    site.api = server.habits.api
+    yield site
+    assert library.calls("open") == []
+
+
+@pytest.fixture
+def dcache_tape(world, monkeypatch, dcache):
+    yield from _behind_a_door(world, monkeypatch, dcache, DCacheTape)
+
+
+@pytest.fixture
+def eos_tape(world, monkeypatch, eos):
+    yield from _behind_a_door(world, monkeypatch, eos, EosTape)
+
+
+@pytest.fixture
+def amazon_tape(world, monkeypatch, moto):
+    with Amazon(moto).running() as server:
+        url = world.attach("TAPE", server, monkeypatch, tape={"via": "s3", "poll": "0s"})
+        yield Site(world, server.habits, urlsplit(url).path)
 
 
 class Glacier:

@@ -12,8 +12,9 @@ from tests.servers.fixtures import on_service
 from tests.tape.conftest import DISTRIBUTE
 from tests.world import content_of, wait_for
 
-WITH_A_ROBOT = ["command", on_service("xrootd_prepare", "storage"), on_service("rest", "storage")]
-every_driver = pytest.mark.parametrize("site", [*WITH_A_ROBOT, on_service("glacier", "storage")], indirect=True)
+SERVERS = [on_service(name, "storage") for name in ("xrootd_prepare", "rest", "dcache_tape", "eos_tape")]
+WITH_A_ROBOT, CLOUDS = ["command", *SERVERS], [on_service(name, "storage") for name in ("glacier", "amazon_tape")]
+every_driver = pytest.mark.parametrize("site", [*WITH_A_ROBOT, *CLOUDS], indirect=True)
 with_a_robot = pytest.mark.parametrize("site", WITH_A_ROBOT, indirect=True)
 
 NAMES = ["/exp/plain", "/exp/a b", "/exp/é🍣", "/exp/$(x) 'y' *", "/exp/-rf"]
@@ -41,7 +42,7 @@ def places(storage, ticket=""):
 
 def recalled(site, storage):
     site.write_out()
-    ticket = storage.tape.recall(NAMES)
+    _, ticket = storage.tape.recall(NAMES)
     wait_for(lambda: not hasattr(site.library, "pending") or len(site.pending()) == len(NAMES))
     return ticket
 
@@ -132,7 +133,7 @@ def test_the_rest_api_may_say_on_disk_or_forget_a_whole_request(site, storage):
     storage.tape.release(NAMES, ticket)
 
 
-@pytest.mark.parametrize("site", [on_service("glacier", "storage")], indirect=True)
+@pytest.mark.parametrize("site", CLOUDS, indirect=True)
 def test_an_object_of_several_parts_is_written_cold_too(site, storage):
     storage.put("/exp/large", bytes(20 << 20))
     assert storage.tape.locate(["/exp/large"])["/exp/large"].place is Place.TAPE
@@ -164,6 +165,12 @@ def test_the_repair_of_a_cold_object_lands_at_another_location(site):
     site.library.finish_recalls()
     world.run("stage")
     assert (world.read("A", lfn), "/.parcelflow-relocated/" in site.calls("recall")[0][0]) == (content_of(lfn), True)
+
+
+@every_driver
+def test_a_thorough_doctor_finds_nothing_wrong_and_leaves_nothing(site):
+    findings = {one["what"]: one["ok"] for one in site.world.json("doctor", "--thorough", "--se", "TAPE")}
+    assert (findings["TAPE places"], findings["TAPE recalls"], findings["TAPE clearing up"]) == (True, True, True)
 
 
 @every_driver

@@ -1,6 +1,7 @@
 """Staging from tape."""
 
 import time
+from datetime import timedelta
 from itertools import chain
 
 import pytest
@@ -208,6 +209,7 @@ def test_a_disk_copy_is_tried_again_before_tape_is_recalled(command, monkeypatch
         return read(storage, path, *arguments)
 
     monkeypatch.setattr(Directory, "_read", failing)
+    monkeypatch.setattr("parcelflow.transfer.journey._LEAST_DELAY_BEFORE_TAPE", timedelta(0))
     world.define("t", world.listing(lfns), COPY)
     world.run("t")
     assert (len(tries) > 1, any(tries), command.pending()) == (True, False, lfns)

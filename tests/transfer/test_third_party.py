@@ -3,7 +3,6 @@
 import os
 import random
 import zlib
-from contextlib import ExitStack
 
 import pytest
 
@@ -18,12 +17,6 @@ pytestmark = [pytest.mark.services, pytest.mark.xdist_group("storage")]
 
 SCAN, MOVE = "{type: scan, at: A, min_age: 0s}", "{type: place, copy: [{to: B}], free: {from: A}}"
 FILES = {"/exp/large": random.Random(1).randbytes(20 * BLOCK), "/exp/small": b"small", "/exp/empty": b""}
-
-
-@pytest.fixture
-def running():
-    with ExitStack() as stack:
-        yield lambda thing: stack.enter_context(thing.running())
 
 
 @pytest.fixture

@@ -87,14 +87,15 @@ class ParcelflowFileSystem(AbstractFileSystem):  # type: ignore[misc]
 
     modified = created  # files do not change
 
-    def _open(self, path: str, mode: str = "rb", block_size: int | None = None, **options: Any) -> "_Reader":
+    def _open(self, path: str, mode: str = "rb", block_size: int | str | None = None, **options: Any) -> "_Reader":
         if mode != "rb":
             self._refuse()
         if self.info(path)["type"] == "directory":
             raise IsADirectoryError(errno.EISDIR, "this is a directory", path)
         with _as_os_errors(path):
             reader = FileReader(self._runtime, self._runtime.catalogue.files([path])[path])
-        return _Reader(self, reader, block_size, options.get("cache_type", "readahead"))
+        caching: Info = {key: options[key] for key in ("cache_type", "cache_options") if key in options}
+        return _Reader(self, reader, block_size if isinstance(block_size, int) and block_size > 0 else None, caching)
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise OSError(errno.EROFS, "parcelflow:// is read-only; files are placed and removed by transformations")
@@ -103,10 +104,9 @@ class ParcelflowFileSystem(AbstractFileSystem):  # type: ignore[misc]
 
 
 class _Reader(AbstractBufferedFile):  # type: ignore[misc]
-    def __init__(self, fs: ParcelflowFileSystem, reader: FileReader, block_size: int | None, cache: str) -> None:
+    def __init__(self, fs: ParcelflowFileSystem, reader: FileReader, block_size: int | None, caching: Info) -> None:
         self._reader = reader
-        size = block_size if block_size and block_size > 0 else "default"
-        super().__init__(fs, reader.file.lfn, block_size=size, cache_type=cache, size=reader.file.size)
+        super().__init__(fs, reader.file.lfn, block_size=block_size or "default", size=reader.file.size, **caching)
 
     def _fetch_range(self, start: int, end: int) -> bytes:
         if start >= (stop := min(end, self.size)):

@@ -149,6 +149,7 @@ def _why(file: file_service.FileState) -> None:
             copy.state,
             copy.grounds,
             copy.place and f"its tape system says {copy.place}",
+            copy.tape_error and f"with the error: {copy.tape_error}",
             "staged" * copy.temporary,
             f"held by {', '.join(hold.request for hold in copy.holds)}" if copy.holds else "",
         ]

@@ -58,9 +58,15 @@ def validate(as_json: AsJson = False) -> None:
 
 
 @app.command(rich_help_panel=PANEL)
-def doctor(as_json: AsJson = False) -> None:
+def doctor(
+    se: Annotated[list[str] | None, typer.Option(help="Try only this storage element. It may be repeated.")] = None,
+    thorough: Annotated[
+        bool, typer.Option("--thorough", help="Try all that we need of the storage, in a folder that is then removed.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
     """Try the database, the backend and each storage element."""
-    findings = examine(Project.find(), resolve)
+    findings = examine(Project.find(), resolve, se or (), thorough=thorough)
     if as_json:
         show_json([finding._asdict() for finding in findings])
     else:

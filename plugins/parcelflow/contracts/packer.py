@@ -158,6 +158,10 @@ class Packer(Plugin):
         """Return the copies that its goals need for each file. Under `maintain`, nobody else may free those."""
         return dict.fromkeys(lfns, tuple(Need((se,), 1) for se in self.copies_to()))
 
+    def basis(self, context: Context) -> Json:
+        """Return what else its goals depend on. When that changes, all the files of a policy are judged again."""
+        return None
+
     def troubles(self, batch: Batch) -> Iterable[Reason | Remember]:
         """Yield why a person is needed, though it has freed all that it can. The batch has no inputs."""
         return ()

@@ -11,16 +11,25 @@ from parcelflow.model.files import Place
 
 
 class Location(NamedTuple):
-    place: Place
+    place: Place | None  # None if the system gives only an error
     recalling: bool | None = None  # whether a recall of the file is under way; None if the system does not say
-    failure: str = ""  # why its recall has failed
+    failure: str = ""  # why its recall has failed, if it is on tape. Otherwise, whatever error the system gives for it
+
+    @property
+    def complaint(self) -> str:
+        """The error of a file that is not known to be on tape, such as that of a failed migration."""
+        return self.failure if self.place in (None, Place.DISK) else ""
 
 
 class TapeSystem(ABC):
     """Each call is about many files, which are given by their absolute paths at the storage element.
 
     A call that raises is an outage, for which no file is charged. None may take longer than the element's `timeout`.
+    After an OSError with the number E2BIG, the call is made again with half as many files.
     """
+
+    counts_releases: ClassVar[bool] = False
+    """Whether a second release of a file would undo somebody else's recall. It is then released once at most."""
 
     @abstractmethod
     def locate(self, paths: Sequence[str], ticket: str = "") -> dict[str, Location]:
@@ -35,7 +44,7 @@ class TapeSystem(ABC):
 
     @abstractmethod
     def release(self, paths: Sequence[str], ticket: str) -> None:
-        """Cancel the recalls that are still under way, and let the other files' disk copies go. Safe to repeat."""
+        """Cancel the recalls that are still under way, and let the other files' disk copies go."""
 
 
 @dataclass(frozen=True)

@@ -165,7 +165,7 @@ class Judge:
     def _doubt(self, policy: Transformation, definition: Definition) -> Reason | None:
         """Say why it cannot be claimed that each of the policy's files meets its goals, though none is known not to."""
         comparison = self.comparisons[policy.id]
-        if comparison.is_catching_up or comparison.basis != policies.basis_of(self.runtime, definition):
+        if comparison.is_catching_up or comparison.basis != policies.basis_of(self.runtime, policy, definition):
             return Why.GOALS_CHANGED()
         for se in sorted(self.outages.keys() & definition.packer.copies_to()):
             return Why.COPIES_UNSEEN(se=se, reason=self.outages[se])

@@ -138,6 +138,10 @@ class Why(Enum):
         "third-party copy from {source} to {target} failed, so files went through the worker: {error}",
         "put that right, or take `third_party` off one of them",
     )
+    NOTHING_TO_LEND = (
+        "no other server can fetch from {se}: its connection has no token to lend, and it issues no macaroons",
+        "give the connection a token, or take `third_party` off it",
+    )
     OUTSIDE_PREFIX = "the LFN is outside the lfn_prefix of {se}", "choose another storage element"
     TOO_DEEP = "it lies deeper than the {limit:,} bytes of an LFN allow", "move it up"
     NOT_A_FILE = "a link or directory has this name at {se}", _PUT_RIGHT
@@ -297,6 +301,11 @@ class Why(Enum):
         "have it recalled or deleted, and retry; after `parcelflow scan {se}`, `place` recalls it by itself",
     )
     TAPE_DOWN = "the tape system of {se} cannot be asked: {error}", "it is asked again by itself; see whether it is up"
+    TAPE_ERRORS = (
+        "the tape system of {se} gives an error for files that wait for it",
+        "ask the site; it is asked again at each poll",
+        "{count:#file}, such as {lfn}: {message}",
+    )
     TAPE_STUCK = (
         "files have waited for {kind} at {se} for more than {seconds:duration}",
         "ask the site, or raise `stuck_after`",

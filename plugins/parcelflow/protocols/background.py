@@ -3,10 +3,9 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import contextmanager
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from parcelflow.protocols import progress
 from parcelflow.protocols.progress import ThreadProgress
@@ -38,18 +37,15 @@ def in_background(call: Callable[[], T]) -> Future[T]:
     return result
 
 
-class Pieces(Generic[T]):
-    """The pieces of one file that are moving side by side. Their results are taken in the order of their start."""
+class Pieces:
+    """The pieces of one file that are moving side by side. Each holds its memory until it is ended, in their order."""
 
     def __init__(self) -> None:
-        self._running: deque[Future[T]] = deque()
+        self._running: deque[Future[object]] = deque()
         self._most = _FIRST_PIECES
         self._closed = False
 
-    def __len__(self) -> int:
-        return len(self._running)
-
-    def try_start(self, move: Callable[[], T]) -> bool:
+    def try_start(self, move: Callable[[], object]) -> bool:
         """Start to move a piece, unless enough are moving or no memory is spare."""
         if len(self._running) >= self._most or not _spare_memory.acquire(blocking=False):
             return False
@@ -61,25 +57,22 @@ class Pieces(Generic[T]):
             return False
         return True
 
-    def send(self, move: Callable[[], T]) -> None:
-        """Move a piece whose result is not needed: beside the others if possible, and otherwise in this thread."""
+    def send(self, move: Callable[[], object]) -> None:
+        """Move a piece beside the others if possible, and otherwise in this thread."""
         while not self.try_start(move):
             if not self._running:
                 move()
                 return
-            with self.oldest():
-                pass
+            self.end_oldest()
 
     def wait(self) -> None:
         while self._running:
-            with self.oldest():
-                pass
+            self.end_oldest()
 
-    @contextmanager
-    def oldest(self) -> Iterator[T]:
-        """Wait for the oldest piece. Its memory counts as used until the block ends."""
+    def end_oldest(self) -> None:
+        """Wait for the oldest piece, and raise its error if it has one."""
         try:
-            yield self._running.popleft().result()
+            self._running.popleft().result()
         finally:
             _spare_memory.release()
 
@@ -89,7 +82,7 @@ class Pieces(Generic[T]):
         while self._running:
             self._running.pop().add_done_callback(lambda _: _spare_memory.release())
 
-    def _timed(self, move: Callable[[], T], owner: ThreadProgress) -> T:
+    def _timed(self, move: Callable[[], object], owner: ThreadProgress) -> object:
         own, started = ThreadProgress(lambda: not self._closed and owner.wanted()), time.monotonic()
         try:
             return own.run(move)

@@ -18,12 +18,14 @@ from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
 from parcelflow.protocols import listing, progress, reading
 from parcelflow.protocols.drafts import Draft, KnownFolders, fill, hidden_name, temporary_name
-from parcelflow.protocols.primitives import Primitives
+from parcelflow.protocols.primitives import BLOCK, Primitives
 from parcelflow.protocols.reading import Pace, unpaced
 from parcelflow.protocols.tape_client import TapeClient
 
 ID_FILE = f"{TEMPORARY_PREFIX}id"
 ASIDE = f"{TEMPORARY_PREFIX}aside"
+TRIAL_PREFIX = f"{TEMPORARY_PREFIX}doctor-"
+"""Starts the names of the files and folders with which `doctor` tries the storage."""
 
 _PRIVATE = Permissions(0o700)
 _WORTH_A_LISTING, _LOOKS_AT_ONCE = 16, 16
@@ -130,8 +132,12 @@ class Storage(Primitives):
             answer = self._server_checksum(self._path(lfn))
         return answer[1] if answer else None
 
-    def stamp_of(self, content: bytes) -> str | None:
-        """Return the stamp that a small file with these bytes has here, if that follows from the bytes."""
+    def stamp_of(self, blocks: Iterable[bytes], size: int) -> str | None:
+        """Return the stamp that our copy with these bytes would have here, if that follows from the bytes."""
+        return None
+
+    def written_sha256(self, lfn: str) -> str | None:
+        """Return the SHA-256 that we stored with a file when we wrote it, where the storage keeps such a note."""
         return None
 
     def has_directory(self, directory: str) -> bool:
@@ -161,20 +167,20 @@ class Storage(Primitives):
         with self._errors("look at"):
             try:
                 # Asking for a second block ends the read of a short file properly, which keeps the connection.
-                blocks = islice(reading.blocks_of(self, self._path(self._id_file)), 2)
+                blocks = islice(reading.blocks_of(self, self._path(self.id_file)), 2)
                 return b"".join(blocks)[:100].decode(errors="replace").strip()
             except (FileNotFoundError, NotADirectoryError):
                 return None
 
     def write_id(self, id_: Id) -> None:
-        self.put(self._id_file, f"{id_.hex()}\n".encode())
-        self.sync([self._id_file])
+        self.put(self.id_file, f"{id_.hex()}\n".encode())
+        self.sync([self.id_file])
 
     def is_id_offline(self) -> bool:
-        if not (self.tape and self.has_directory(self.element.lfn_prefix) and self.look(self._id_file)):
+        if not (self.tape and self.has_directory(self.element.lfn_prefix) and self.look(self.id_file)):
             return False
-        location = self.tape.locate([self._id_file]).get(self._id_file)
-        return location is not None and not location.place.is_online
+        location = self.tape.locate([self.id_file]).get(self.id_file)
+        return location is not None and not (location.place and location.place.is_online)
 
     def has_id_marker(self, id_: str) -> bool:
         return self.look(self._id_marker(id_)) is not None
@@ -184,9 +190,9 @@ class Storage(Primitives):
         self.put(self._id_marker(id_), b"")
 
     def put(self, lfn: str, content: bytes) -> None:
-        """Write a small file, unless something has its name."""
+        """Write a file from memory, unless something has its name."""
         draft = self.draft(lfn, new_id(), len(content))
-        blocks = (block for block in [content])
+        blocks = (content[start : start + BLOCK] for start in range(0, len(content), BLOCK))
         for error in fill({lfn: draft}, blocks, lambda _: draft.publish(zlib_ng.adler32(content))).values():
             raise error
 
@@ -196,6 +202,9 @@ class Storage(Primitives):
     def can_copy_from(self, source: "Storage") -> bool:
         """Say whether this element's server can be told to fetch files from that one's."""
         return False
+
+    def require_lendable_credentials(self) -> None:
+        """Raise if another server could never be allowed to fetch files from this one."""
 
     def clear_leftovers(self, lfn: str, attempts: Collection[Id]) -> None:
         """Delete the temporary files that dead attempts left."""
@@ -323,11 +332,11 @@ class Storage(Primitives):
         """Release its connections."""
 
     @property
-    def _id_file(self) -> str:
+    def id_file(self) -> str:
         return f"{self._prefix}/{ID_FILE}"
 
     def _id_marker(self, id_: str) -> str:
-        return f"{self._id_file}-{xxhash.xxh3_128_hexdigest(id_.encode())}"
+        return f"{self.id_file}-{xxhash.xxh3_128_hexdigest(id_.encode())}"
 
     def _require_online(self, lfn: str) -> None:
         if self.tape and self.is_offline(lfn):

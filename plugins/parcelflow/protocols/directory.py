@@ -26,6 +26,7 @@ _ACL = "system.posix_acl_access"
 _PAGE, _HOLE = bytes(4096), bytes(1 << 16)
 _WRITERS_FRESH = 1.0  # seconds for which a search of all processes stands, where the kernel cannot be asked
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EXDEV)
+_NO_DIRECTORY_SYNC = (errno.EINVAL, errno.EBADF)  # as SMB and some others answer. PostgreSQL ignores the same two
 _SYNCFS = getattr(ctypes.CDLL(None, use_errno=True), "syncfs", None)
 _WRITE_BEHIND = 8 * BLOCK
 _COARSEST_CLOCK = 2.0  # seconds, of a file system's times
@@ -80,10 +81,12 @@ class Directory(StorageWithModes):
             whole, own = len(paths) >= _MANY and _SYNCFS, progress.current()
             # Each file is synced in any case, to hear of its write errors. After syncfs, that costs no I/O.
             for path in {os.stat(directory).st_dev: directory for directory in directories}.values() if whole else ():
-                _flush(path, whole=True)
-            for path in (*paths, *(parent for parent in parents if len(parent) >= len(self._root))):
+                _flush_directory(path, whole=True)
+            for path in paths:
                 _flush(path)
                 own.advance(0)
+            for path in (parent for parent in parents if len(parent) >= len(self._root)):
+                _flush_directory(path)
 
     def open_for_writing(self, lfns: Collection[str], suspects: Collection[str] = ()) -> set[str]:
         paths = host.paths_open_for_writing() if lfns else set()
@@ -282,6 +285,14 @@ def _permissions(path: str, info: os.stat_result) -> Permissions:
             os.getxattr(path, _ACL)
             return permissions._replace(mode=permissions.mode_under_another_group)
     return permissions
+
+
+def _flush_directory(path: str, *, whole: bool = False) -> None:
+    try:
+        _flush(path, whole=whole)
+    except OSError as error:
+        if error.errno not in _NO_DIRECTORY_SYNC:
+            raise
 
 
 def _flush(path: str, *, whole: bool = False) -> None:

@@ -79,6 +79,7 @@ class Draft:
         self.modified: datetime | None = None  # to be kept, where the storage can set it
         self.permissions: Permissions | None = None  # likewise. They must be given before the first byte
         self.folder_permissions: Mapping[str, Permissions] = {}  # for the folders that it has to make, by their LFNs
+        self.sha256: str | None = None  # to be stored with the file, where the storage can, if it is known in time
         self.pace_of_reading_back: reading.Pace = reading.unpaced
         self._name = temporary_name(lfn, attempt)
         self._storage, self._lfn, self._size = storage, lfn, size

@@ -6,11 +6,12 @@ It uses urllib3, as boto3 does. httpx takes twice the processor for a request, a
 import base64
 import errno
 import ssl
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from fnmatch import fnmatchcase
 from functools import cache, partial
 from http import HTTPStatus
+from inspect import GEN_CREATED, getgeneratorstate
 from typing import Any, NamedTuple
 from urllib.parse import SplitResult, unquote, urljoin, urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -21,12 +22,20 @@ from urllib3 import exceptions
 from parcelflow.model.elements import Credentials, Element
 from parcelflow.model.errors import StorageError
 from parcelflow.model.reason_codes import Why
+from parcelflow.protocols.http_connections import POOLS
 from parcelflow.protocols.retries import BusyError, persistently
 from parcelflow.protocols.tokens import Token
 
-Body = bytes | Iterable[bytes] | None
+Body = bytes | Generator[bytes] | None
 
-_ERRNOS = {403: errno.EACCES, 404: errno.ENOENT, 412: errno.EEXIST, 414: errno.ENAMETOOLONG, 507: errno.ENOSPC}
+_ERRNOS = {
+    403: errno.EACCES,
+    404: errno.ENOENT,
+    412: errno.EEXIST,
+    413: errno.E2BIG,
+    414: errno.ENAMETOOLONG,
+    507: errno.ENOSPC,
+}
 _BUSY, _GATEWAY_FAILED = (429, 503), (502, 504)
 _MOST_REDIRECTS = 10
 
@@ -41,7 +50,7 @@ class HttpSession:
     """Requests to one storage element. A failure raises OSError, and refused credentials raise StorageError."""
 
     def __init__(self, se: str, element: Element, origin: str, credentials: Credentials) -> None:
-        self.server = ""  # what the server last called itself
+        self._server_name, self._is_eos = "", False
         self._se, self._origin, self._timeout = se, urlsplit(origin), element.timeout.total_seconds()
         self.token = None if credentials.login else Token.find(se, credentials, encrypted=origin.startswith("https"))
         login, self._extra = f"{credentials.login}:{credentials.password or ''}", credentials.extra
@@ -52,14 +61,31 @@ class HttpSession:
         self._pool, self._tls = cache(self._new_pool), cache(self._new_tls)
         self._pool(self._origin.scheme, self._origin.netloc)  # so that a wrong certificate file shows at once
 
+    @property
+    def is_xrootd(self) -> bool:
+        """Whether this is XRootD's own HTTP door. EOS calls itself by that name too, but speaks ordinary WebDAV."""
+        return self._server_name.lower().startswith("xrootd") and not self._is_eos
+
+    @property
+    def has_login(self) -> bool:
+        """Whether we are known by a password or a certificate, neither of which can be lent to another server."""
+        return bool(self._basic or "cert" in self._extra)
+
     def close(self) -> None:
         for pool in self._pools:
             pool.clear()
 
     def call(
-        self, method: str, url: str, headers: Mapping[str, str] = {}, body: Body = None, *, follow: bool = True
+        self,
+        method: str,
+        url: str,
+        headers: Mapping[str, str] = {},
+        body: Body = None,
+        *,
+        follow: bool = True,
+        repeatable: bool = True,
     ) -> Reply:
-        """Make a request, and return its reply with the body read."""
+        """Make a request, and return its reply with the body read. If it is `repeatable`, it may be made twice."""
 
         def once() -> Reply:
             with self._exchange(method, url, headers, body, follow) as reply:
@@ -67,7 +93,7 @@ class HttpSession:
                 return reply
 
         can_be_sent_again = body is None or isinstance(body, bytes)
-        return persistently(once, repeatable=method != "MOVE") if can_be_sent_again else once()
+        return persistently(once, repeatable=repeatable) if can_be_sent_again else once()
 
     @contextmanager
     def stream(self, method: str, url: str, headers: Mapping[str, str]) -> Iterator[urllib3.BaseHTTPResponse]:
@@ -82,7 +108,7 @@ class HttpSession:
         for redirects in range(_MOST_REDIRECTS):
             with self._send(method, url, headers, body) as response:
                 location = response.get_redirect_location() or None
-                if not (location and follow):
+                if not (location and follow and _is_whole(body)):
                     self._require_success(method, url, response)
                     yield Reply(response, redirects, location and urljoin(url, location))
                     return
@@ -107,7 +133,8 @@ class HttpSession:
             response = self._pool(parts.scheme, parts.netloc).urlopen(
                 method, url, redirect=False, body=body, headers=headers, preload_content=False, decode_content=False
             )
-            self.server = response.headers.get("Server", self.server)
+            self._is_eos |= "X-Eos-Mgm-Version" in response.headers  # its disk servers do not send that
+            self._server_name = response.headers.get("Server", self._server_name)
             try:
                 yield response
             finally:
@@ -122,6 +149,7 @@ class HttpSession:
             login = urllib3.util.parse_url(proxy).auth
             headers = urllib3.make_headers(proxy_basic_auth=login and unquote(login))
             pool = urllib3.ProxyManager(proxy, proxy_headers=headers, **options)
+        pool.pool_classes_by_scheme = POOLS
         self._pools.append(pool)
         return pool
 
@@ -156,6 +184,10 @@ class HttpSession:
         if status in _GATEWAY_FAILED:
             raise ConnectionError(0, words)
         raise OSError(_ERRNOS.get(status, errno.EIO), words)
+
+
+def _is_whole(body: Body) -> bool:
+    return not isinstance(body, Generator) or getgeneratorstate(body) == GEN_CREATED
 
 
 def _server(url: SplitResult) -> tuple[str, str | None, int]:

@@ -3,26 +3,30 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from functools import partial
+from queue import SimpleQueue
 
 from zlib_ng import zlib_ng
 
 from parcelflow.protocols import progress
 from parcelflow.protocols.background import PIECE, Pieces
-from parcelflow.protocols.primitives import NoRangesError, Primitives
+from parcelflow.protocols.primitives import BLOCK, NoRangesError, Primitives
 from parcelflow.protocols.retries import PAUSES
 
-Pace = Callable[[int], None]
-"""Is told the size of each block as it arrives, and may hold the reader back."""
+Pace = Callable[[bytes], Iterable[bytes]]
+"""Is given each block as it arrives, and hands it on in parts, each when it may pass."""
 
 _BURST = 0.2
 """How many seconds of an unused rate may be made up for."""
+_TURN, _SMALLEST_PART = 0.05, 16 << 10
+"""A file that shares a rate gets this many seconds of it at a time, so that no connection falls silent for long."""
 
 
-def unpaced(_size: int) -> None:
-    """Let the bytes come as fast as they can."""
+def unpaced(block: bytes) -> Iterable[bytes]:
+    return (block,)
 
 
 def blocks_of(storage: Primitives, path: str, size: int = 0, pace: Pace = unpaced) -> Generator[bytes]:
@@ -70,19 +74,27 @@ def _in_ranges(storage: Primitives, path: str, size: int, pace: Pace) -> Iterato
     def read(start: int) -> Iterator[bytes]:
         return _resuming(storage, path, start, min(start + PIECE, size), pace)
 
-    own, asked = progress.current(), 0
-    with closing(Pieces[list[bytes]]()) as ahead:
-        while asked < size or ahead:
-            while asked < size and ahead.try_start(partial(list, read(asked))):
+    def read_into(blocks: SimpleQueue[bytes | None], start: int) -> None:
+        try:
+            for block in read(start):
+                blocks.put(block)
+        finally:
+            blocks.put(None)
+
+    own, asked, arriving = progress.current(), 0, deque[SimpleQueue[bytes | None]]()
+    with closing(Pieces()) as ahead:
+        while asked < size or arriving:
+            while asked < size and ahead.try_start(partial(read_into, blocks := SimpleQueue[bytes | None](), asked)):
+                arriving.append(blocks)
                 asked += PIECE
-            if not ahead:  # other files have all the spare memory
+            if not arriving:  # other files have all the spare memory
                 yield from read(asked)
                 asked += PIECE
                 continue
-            with ahead.oldest() as blocks:
-                while blocks:
-                    own.advance(len(blocks[0]))
-                    yield blocks.pop(0)
+            for block in iter(arriving.popleft().get, None):
+                own.advance(len(block))
+                yield block
+            ahead.end_oldest()
 
 
 def _resuming(storage: Primitives, path: str, start: int, stop: int | None, pace: Pace) -> Iterator[bytes]:
@@ -92,9 +104,9 @@ def _resuming(storage: Primitives, path: str, start: int, stop: int | None, pace
         try:
             for block in storage._read(path, start, stop):
                 start, pauses = start + len(block), iter(PAUSES)
-                pace(len(block))
-                own.advance(len(block))
-                yield block
+                for part in pace(block):
+                    own.advance(len(part))
+                    yield part
             if stop is not None and start != stop:
                 raise OSError("the file is shorter than it was")
             return
@@ -119,6 +131,10 @@ class Throttle:
         self._lock = threading.Lock()
         self._asked_for = self._allowed = 0.0
         self._at = time.monotonic()
+
+    @property
+    def part_size(self) -> int:
+        return int(min(max(self.rate * _TURN, _SMALLEST_PART), BLOCK))
 
     def wait(self, size: int) -> None:
         """Wait until the bytes of all earlier callers have had their time. Later callers then wait for these."""

@@ -1,9 +1,9 @@
 """S3: `s3://bucket/prefix`."""
 
 import errno
-import hashlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, suppress
+from functools import cached_property
 
 import xxhash
 
@@ -20,7 +20,7 @@ from parcelflow.protocols.drafts import Draft, KnownFolders
 from parcelflow.protocols.primitives import BLOCK, Entry, NoRangesError, Writer
 from parcelflow.protocols.reading import range_header
 from parcelflow.protocols.s3_bucket import Bucket, stamp_of, stat_of
-from parcelflow.protocols.s3_writes import ObjectDraft
+from parcelflow.protocols.s3_writes import SHA256_KEY, ObjectDraft, etag_of_upload
 
 _LONGEST_KEY = 1024  # bytes
 
@@ -44,10 +44,17 @@ class S3(Storage):
         return ObjectDraft(self, self.bucket, lfn, attempt, size, self.cold_class if is_data else None)
 
     def can_copy_from(self, source: Storage) -> bool:
-        return isinstance(source, S3) and source.bucket.endpoint == self.bucket.endpoint
+        """Only its ETag can verify a cold copy, and one that had to be deleted would still be paid for, for months."""
+        is_near = isinstance(source, S3) and source.bucket.endpoint == self.bucket.endpoint
+        return is_near and (not self.cold_class or self._has_plain_etags)
 
-    def stamp_of(self, content: bytes) -> str:
-        return stamp_of(len(content), hashlib.md5(content, usedforsecurity=False).hexdigest())
+    def stamp_of(self, blocks: Iterable[bytes], size: int) -> str:
+        return stamp_of(size, etag_of_upload(blocks, size))
+
+    def written_sha256(self, lfn: str) -> str | None:
+        with self._errors("look at"):
+            metadata: dict[str, str] = self._call("head_object", Key=self._path(lfn)[1:]).get("Metadata", {})
+        return {key.lower(): value for key, value in metadata.items()}.get(SHA256_KEY)
 
     def clear_leftovers(self, lfn: str, attempts: Collection[Id]) -> None:
         """Abort all unfinished uploads of the file. The caller holds its lease, so none of them is a live one."""
@@ -74,6 +81,14 @@ class S3(Storage):
 
     def close(self) -> None:
         self.bucket.client.close()
+
+    @cached_property
+    def _has_plain_etags(self) -> bool:
+        """Whether the bucket is known not to encrypt with KMS, under which an ETag is no digest of the bytes."""
+        with suppress(StorageError), self._errors("look at"):
+            rules = self._call("get_bucket_encryption")["ServerSideEncryptionConfiguration"]["Rules"]
+            return all(rule["ApplyServerSideEncryptionByDefault"]["SSEAlgorithm"] == "AES256" for rule in rules)
+        return False
 
     def _stat(self, path: str) -> Stat:
         try:

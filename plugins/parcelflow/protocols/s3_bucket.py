@@ -78,6 +78,8 @@ class Bucket:
             return self._bad_credentials(words)
         if code == "RestoreAlreadyInProgress":
             return BlockingIOError(errno.EALREADY, words)
+        if code == "InvalidObjectState":
+            words += " (if it is archived, give the storage element `tape: {via: s3}`)"
         if status == 501 and self.if_absent:
             words += " (if it lacks If-None-Match, give the connection the extra `conditional_writes: false`)"
         return BusyError(_BUSY[status], words) if status in _BUSY else OSError(_ERRNOS.get(status, errno.EIO), words)

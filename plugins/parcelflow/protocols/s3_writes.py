@@ -10,8 +10,8 @@ import hashlib
 import io
 import mmap
 import tempfile
-from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import IO, Any, Protocol, runtime_checkable
 
@@ -24,6 +24,9 @@ from parcelflow.protocols.background import PIECE, Pieces
 from parcelflow.protocols.drafts import Draft
 from parcelflow.protocols.primitives import BLOCK, Primitives
 from parcelflow.protocols.s3_bucket import Bucket, stamp_of
+
+SHA256_KEY, _ATTEMPT_KEY = "parcelflow-sha256", "parcelflow-attempt"
+"""In the metadata of the objects that we write."""
 
 _MOST_PARTS = 10_000
 _UNPROVEN = "the ETag of the server's copy does not prove it equal to the original"
@@ -41,8 +44,9 @@ class ObjectDraft(Draft):
         super().__init__(storage, lfn, attempt, size, None)
         self._bucket, self._path = bucket, storage._path(lfn)
         self._class = {"StorageClass": cold_class} if cold_class else {}
-        self._multipart = _Multipart(bucket, self._path[1:], self._class)
-        self._part_size = max(PIECE, -(-size // _MOST_PARTS))
+        self._attempt = attempt.hex()
+        self._multipart = _Multipart(bucket, self._path[1:], self._options)
+        self._part_size = _part_size(size)
         self._part = _Part(min(size, self._part_size))
         self._digests: list[bytes] = []
         self._written = 0
@@ -68,6 +72,9 @@ class ObjectDraft(Draft):
         request = {"CopySource": {"Bucket": origin.name, "Key": key}, "CopySourceIfMatch": f'"{etag}"'}
         source.used_for.add("read from")
         self._written = original.size
+        with self._storage._errors("write to"):
+            if self._class and "kms" in origin.call("head_object", Key=key).get("ServerSideEncryption", ""):
+                raise OSError(errno.EIO, "the original is encrypted with KMS, so no ETag could verify a cold copy")
         if "-" not in etag:
             self._finish = partial(self._copy_whole, request, etag)
             return
@@ -91,10 +98,7 @@ class ObjectDraft(Draft):
                 raise storage.error(Why.NOT_STORED, size=self._written, expected=self._size, found=checksum or 0)
             storage._require_absent(self._path)  # for a server that ignores the condition, or does not have it
             progress.current().check()
-            try:
-                etag = self._finish()
-            except FileExistsError:
-                raise storage._name_taken() from None
+            etag = self._finish()
             stat = storage._stat(self._path)
             # A cold object cannot be read back. If we sent it, the server has checked each part's MD5.
             was_sent_cold = self._class and self._finish == self._finish_upload
@@ -126,21 +130,37 @@ class ObjectDraft(Draft):
     def _finish_upload(self) -> str:
         if not self._digests:
             with self._part.file:
-                self._put("put_object", self._part.arguments())
+                self._put("put_object", self._part.arguments() | self._options())
             return self._part.md5.hexdigest()
         self._send_part()
         return self._complete(_etag_of(self._digests))
 
     def _complete(self, etag: str) -> str:
-        self._multipart.complete()
+        with self._unless_taken():
+            self._multipart.complete()
         return etag
 
     def _copy_whole(self, request: dict[str, Any], etag: str) -> str:
-        self._put("copy_object", request)
+        self._put("copy_object", request | self._class)  # which keeps the original's metadata
         return etag
 
     def _put(self, method: str, arguments: dict[str, Any]) -> None:
-        self._bucket.call(method, Key=self._path[1:], **arguments, **self._class, **self._bucket.if_absent)
+        with self._unless_taken():
+            self._bucket.call(method, Key=self._path[1:], **arguments, **self._bucket.if_absent)
+
+    def _options(self) -> dict[str, Any]:
+        metadata = {_ATTEMPT_KEY: self._attempt} | ({SHA256_KEY: self.sha256} if self.sha256 else {})
+        return {"Metadata": metadata, **self._class}
+
+    @contextmanager
+    def _unless_taken(self) -> Iterator[None]:
+        """Surround the call that makes the object. If its reply is lost, the repeat finds our own object in the way."""
+        try:
+            yield
+        except (FileExistsError, FileNotFoundError):  # the second is said of an upload that has been completed
+            metadata = self._bucket.call("head_object", Key=self._path[1:]).get("Metadata", {})
+            if self._attempt not in metadata.values():
+                raise self._storage._name_taken() from None
 
 
 class _Part:
@@ -167,14 +187,14 @@ class _Part:
 class _Multipart:
     """A multipart upload, which begins with its first part. The parts are sent side by side."""
 
-    def __init__(self, bucket: Bucket, key: str, options: dict[str, str]) -> None:
+    def __init__(self, bucket: Bucket, key: str, options: Callable[[], dict[str, Any]]) -> None:
         self._bucket, self._call, self._options = bucket, partial(bucket.call, Key=key), options
         self._id: str | None = None
         self._etags: list[str] = []
-        self._moving = Pieces[None]()
+        self._moving = Pieces()
 
     def add(self, method: str, **arguments: Any) -> None:
-        self._id = upload = self._id or self._call("create_multipart_upload", **self._options)["UploadId"]
+        self._id = upload = self._id or self._call("create_multipart_upload", **self._options())["UploadId"]
         self._etags.append("")
         number = len(self._etags)
 
@@ -198,6 +218,23 @@ class _Multipart:
         self._moving.close()
         if self._id:
             self._call("abort_multipart_upload", UploadId=self._id)
+
+
+def _part_size(size: int) -> int:
+    return max(PIECE, -(-size // _MOST_PARTS))
+
+
+def etag_of_upload(blocks: Iterable[bytes], size: int) -> str:
+    """Return the ETag that these bytes would have had we uploaded them, on a server that makes ETags from MD5."""
+    parts, room = [hashlib.md5(usedforsecurity=False)], _part_size(size)
+    for block in blocks:
+        while len(block) > room:
+            parts[-1].update(block[:room])
+            parts.append(hashlib.md5(usedforsecurity=False))
+            block, room = block[room:], _part_size(size)
+        parts[-1].update(block)
+        room -= len(block)
+    return _etag_of([part.digest() for part in parts]) if parts[1:] else parts[0].hexdigest()
 
 
 def _etag_of(digests: list[bytes]) -> str:

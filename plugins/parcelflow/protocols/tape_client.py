@@ -1,17 +1,20 @@
 """The tape system of one storage element, in LFNs and our errors, and with few calls for many files."""
 
+import errno
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeVar
 
 from parcelflow.contracts.tape import Location, TapeSystem
-from parcelflow.model.batching import batched
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import Place
 from parcelflow.model.reason_codes import Why
 from parcelflow.protocols.primitives import Primitives
+
+T = TypeVar("T")
 
 _FRESH = 30.0
 """For this many seconds, an answer stands for whoever is about to use the file."""
@@ -46,6 +49,7 @@ class TapeClient:
     def __init__(self, storage: Primitives, system: TapeSystem, expected: ExpectedFiles) -> None:
         assert storage.element.tape_system
         self.expected, self.policy = expected, storage.element.tape_system
+        self.files_per_call, self.counts_releases = self.policy.files_per_call, system.counts_releases
         self._storage, self._system = storage, system
         self._answers: dict[str, tuple[Place | None, float]] = {}
         self._asking = threading.Lock()
@@ -62,26 +66,37 @@ class TapeClient:
             return self._answers[lfn][0]
 
     def locate(self, lfns: Collection[str], ticket: str = "") -> dict[str, Location]:
-        """Say where the files are. One that does not exist is lost, and one whose place is unknown is left out."""
+        """Say where the files are. One that does not exist is lost, and one of which nothing is said is left out."""
         found = {}
-        for some in batched(sorted(lfns), self.policy.files_per_call):
-            paths = self._paths(some)
-            with self._errors():
-                answers = self._system.locate(paths, ticket)
-            for lfn, path in zip(some, paths, strict=True):
-                if location := answers.get(path) or self._locate_by_looking(path):
+        for some, answers in self._calls(sorted(lfns), lambda paths: self._system.locate(paths, ticket)):
+            for lfn, path in zip(some, self._paths(some), strict=True):
+                answer = answers.get(path)
+                if location := answer if answer and answer.place else self._locate_by_looking(path) or answer:
                     found[lfn] = location
         return found
 
-    def recall(self, lfns: Sequence[str]) -> str:
-        """Make one call, for up to `files_per_call` files, and return its ticket."""
-        with self._errors():
-            return self._system.recall(self._paths(lfns))
+    def recall(self, lfns: Sequence[str]) -> tuple[Sequence[str], str]:
+        """Make one call, for as many of the first files as it can take. Return those, and its ticket."""
+        return next(self._calls(lfns, self._system.recall))
 
     def release(self, lfns: Sequence[str], ticket: str) -> None:
-        for some in batched(lfns, self.policy.files_per_call):
+        for _ in self._calls(lfns, lambda paths: self._system.release(paths, ticket)):
+            pass
+
+    def _calls(self, lfns: Sequence[str], call: Callable[[list[str]], T]) -> Iterator[tuple[Sequence[str], T]]:
+        """Make as many calls as the files need, and yield the files and the answer of each."""
+        done = 0
+        while some := lfns[done : done + self.files_per_call]:
             with self._errors():
-                self._system.release(self._paths(some), ticket)
+                try:
+                    answer = call(self._paths(some))
+                except OSError as error:
+                    if error.errno != errno.E2BIG or len(some) == 1:
+                        raise
+                    self.files_per_call = len(some) // 2
+                    continue
+            yield some, answer
+            done += len(some)
 
     def _paths(self, lfns: Sequence[str]) -> list[str]:
         return [self._storage._path(lfn) for lfn in lfns]

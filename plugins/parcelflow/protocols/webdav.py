@@ -12,11 +12,11 @@ from xml.etree import ElementTree
 from parcelflow.model.elements import Credentials, Element
 from parcelflow.model.files import Stat
 from parcelflow.model.reason_codes import Why
-from parcelflow.protocols.base import Storage
+from parcelflow.protocols.base import TRIAL_PREFIX, Storage
 from parcelflow.protocols.http import HttpSession, Reply
 from parcelflow.protocols.primitives import BLOCK, Entry, NoRangesError, Primitives, Writer
 from parcelflow.protocols.reading import range_header
-from parcelflow.protocols.webdav_writes import Uploads, pull
+from parcelflow.protocols.webdav_writes import Uploads, lendable_token, pull
 
 _PROPFIND = (
     b'<?xml version="1.0"?><propfind xmlns="DAV:">'
@@ -37,13 +37,19 @@ class WebDav(Storage):
     def can_copy_from(self, source: Storage) -> bool:
         return isinstance(source, WebDav)
 
+    def require_lendable_credentials(self) -> None:
+        if self._http.has_login:
+            with self._errors("look at"):
+                if not lendable_token(self._http, self._url(self._root or "/")):
+                    raise self.error(Why.NOTHING_TO_LEND, permanent=True)
+
     def close(self) -> None:
         self._http.close()
 
     @property
     def _is_xrootd(self) -> bool:
-        """Whether this is XRootD's HTTP door, which neither encodes names in a listing nor decodes a `Destination`."""
-        return self._http.server.lower().startswith("xrootd")
+        """XRootD's HTTP door neither encodes names in a listing nor decodes a `Destination`."""
+        return self._http.is_xrootd
 
     def _stat(self, path: str) -> Stat:
         (entry,) = self._properties(path, depth=0).values()
@@ -108,8 +114,9 @@ class WebDav(Storage):
         self._send_move(path, new)
 
     def _send_move(self, path: str, new: str) -> None:
+        headers = {"Destination": new if self._is_xrootd else quote(new), "Overwrite": "F"}
         try:
-            self._call("MOVE", path, {"Destination": new if self._is_xrootd else quote(new), "Overwrite": "F"})
+            self._http.call("MOVE", self._url(path), headers, repeatable=False)
         except FileExistsError:
             raise self._name_taken() from None
 
@@ -117,6 +124,12 @@ class WebDav(Storage):
         if self._is_directory(path):  # DELETE would take all of it
             raise self._not_a_file()
         self._call("DELETE", path)
+
+    def _remove_directory(self, path: str) -> bool:
+        """DELETE takes whatever has just arrived in the directory too, so it is sent only where nothing can."""
+        if is_ours := f"/{TRIAL_PREFIX}" in path:
+            self._call("DELETE", f"{path}/")
+        return is_ours
 
     def _require_nameable(self, path: str) -> None:
         """Refuse a name that the server would cut short or change, were a file renamed to it."""

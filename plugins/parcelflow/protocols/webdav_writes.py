@@ -3,7 +3,7 @@
 import errno
 import queue
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from concurrent.futures import wait
 from contextlib import suppress
 from datetime import timedelta
@@ -11,35 +11,32 @@ from datetime import timedelta
 from parcelflow.protocols import progress
 from parcelflow.protocols.background import in_background
 from parcelflow.protocols.http import HttpSession
+from parcelflow.protocols.http_connections import EXPECT
 from parcelflow.protocols.primitives import BLOCK, Writer
 
 _MARKER = "stripe bytes transferred:"
+_MACAROON_REQUEST = b'{"caveats": ["activity:DOWNLOAD,LIST"], "validity": "PT3H"}'
 
 
 class Uploads:
-    """Starts PUTs. A body that is streamed cannot be sent twice, so its redirects are followed with an empty one."""
+    """Starts PUTs. A large body is streamed and cannot be sent twice, so it waits until a server asks for it."""
 
     def __init__(self, http: HttpSession) -> None:
         self._http = http
-        self._redirects: int | None = None  # how many the server's last upload took
+        self._late_redirects = 0  # of a server that asks for the body, and redirects only then
 
     def start(self, url: str, size: int) -> Writer:
         if size <= BLOCK:
             return _WholeUpload(self._http, url)
-        if self._redirects is None:
-            self._redirects = self._http.call("PUT", url, body=b"").redirects
         # The last address may be good for one use only, so the empty body does not go that far.
-        for _ in range(self._redirects):
+        for _ in range(self._late_redirects):
             url = self._http.call("PUT", url, body=b"", follow=False).location or url
         return _StreamedUpload(lambda body: self._put(url, body, size))
 
-    def _put(self, url: str, body: Iterator[bytes], size: int) -> None:
-        try:
-            if self._http.call("PUT", url, {"Content-Length": str(size)}, body, follow=False).location:
-                raise OSError(errno.EIO, "the upload was redirected after it had begun")
-        except OSError:
-            self._redirects = None
-            raise
+    def _put(self, url: str, body: Generator[bytes], size: int) -> None:
+        if self._http.call("PUT", url, {"Content-Length": str(size), **EXPECT}, body).location:
+            self._late_redirects += self._http.call("PUT", url, body=b"").redirects  # for the next attempt
+            raise OSError(errno.EIO, "the upload was redirected after it had begun")
 
 
 class _WholeUpload:
@@ -59,7 +56,7 @@ class _WholeUpload:
 class _StreamedUpload:
     """urllib3 wants to pull the body while we push it, so the request has a thread and a short queue."""
 
-    def __init__(self, put: Callable[[Iterator[bytes]], None]) -> None:
+    def __init__(self, put: Callable[[Generator[bytes]], None]) -> None:
         self._blocks: queue.Queue[bytes | None] = queue.Queue(1)
         self._aborted = False
         self._request = in_background(lambda: put(self._body()))
@@ -81,7 +78,7 @@ class _StreamedUpload:
             self._blocks.put_nowait(None)
         wait([self._request], timeout=1)  # or the server might still create the file after it has been deleted
 
-    def _body(self) -> Iterator[bytes]:
+    def _body(self) -> Generator[bytes]:
         for block in iter(self._blocks.get, None):
             if self._aborted:
                 break
@@ -91,14 +88,27 @@ class _StreamedUpload:
 
 
 def pull(target: HttpSession, url: str, source: HttpSession, original: str, timeout: timedelta) -> None:
-    """Have the target's server fetch a file. It is lent the source's token, but never a password."""
+    """Have the target's server fetch a file. It is lent a token for the source, but never a password."""
     headers = {"Source": original, "Credential": "none", "RequireChecksumVerification": "false"}
-    if source.token and (url.startswith("https:") or original.startswith("http:")):
-        headers["TransferHeaderAuthorization"] = f"Bearer {source.token.read()}"
+    if (url.startswith("https:") or original.startswith("http:")) and (token := lendable_token(source, original)):
+        headers["TransferHeaderAuthorization"] = f"Bearer {token}"
     try:
         _follow_copy(target, url, headers, timeout)
     except PermissionError:  # an XRootD redirector refuses the first COPY to a name that it has not looked up yet
         _follow_copy(target, url, headers, timeout)
+
+
+def lendable_token(source: HttpSession, url: str) -> str | None:
+    """Return the session's token or, if it has none, a macaroon with which `url` can be read for a while."""
+    if source.token or not source.has_login:
+        return source.token.read() if source.token else None
+    try:
+        reply = source.call("POST", url, {"Content-Type": "application/macaroon-request"}, _MACAROON_REQUEST)
+        return str(reply.response.json()["macaroon"])
+    except (ConnectionError, TimeoutError):
+        raise
+    except (OSError, ValueError, LookupError, TypeError):  # the server does not issue them
+        return None
 
 
 def _follow_copy(target: HttpSession, url: str, headers: dict[str, str], timeout: timedelta) -> None:

@@ -255,7 +255,7 @@ class _Upload:
 
     def __init__(self, storage: XRootD, file: Any) -> None:
         self._ask, self._file, self._offset = storage._ask, file, 0
-        self._writes = Pieces[None]()
+        self._writes = Pieces()
 
     def write(self, block: bytes) -> None:
         self._writes.send(partial(self._ask, self._file.write, block, self._offset, len(block)))

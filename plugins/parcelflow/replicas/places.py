@@ -32,7 +32,8 @@ def _is_in_doubt(input_: Input, file: File, se: str, elements: Mapping[str, Elem
 
 
 def located(files: Mapping[str, File], se: str, locations: Mapping[str, Location]) -> dict[str, File]:
-    return {lfn: file.with_place(se, locations[lfn].place) if lfn in locations else file for lfn, file in files.items()}
+    places = {lfn: location.place for lfn, location in locations.items() if location.place}
+    return {lfn: file.with_place(se, places[lfn]) if lfn in places else file for lfn, file in files.items()}
 
 
 def record(runtime: Runtime, before: Mapping[str, File], after: Mapping[str, File]) -> None:

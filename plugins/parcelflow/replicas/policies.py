@@ -1,12 +1,13 @@
 """A maintained policy as a statement about the catalogue: what it covers, what it needs, and that it is still true.
 
 The review judges a file whenever its copies change. The full comparison here judges all of a policy's files: at once
-when its definition or the sites of the storage elements have changed, and once a day as a check on the review.
+when its definition, the sites or a choice that it follows have changed, and once a day as a check on the review.
 """
 
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 from typing import NamedTuple
@@ -140,8 +141,19 @@ def comparisons(tx: Tx, tids: Collection[Id]) -> Mapping[Id, Comparison]:
     return {tid: Comparison(*stored.get(tid, ())) for tid in tids}
 
 
-def basis_of(runtime: Runtime, definition: Definition) -> str:
-    return canonical([definition.hash, {se: element.site for se, element in runtime.installation.storage.items()}])
+def basis_of(runtime: Runtime, policy: Transformation, definition: Definition) -> str:
+    sites = {se: element.site for se, element in runtime.installation.storage.items()}
+    return canonical([definition.hash, sites, definition.packer.basis(RuntimeContext(runtime, policy))])
+
+
+def compare_all(runtime: Runtime, timer: Timer, *, routine_too: bool = False) -> None:
+    """Go on with the full comparisons, beginning with the policy whose last one is the oldest."""
+    standing = runtime.db.read(transformations.policies)
+    states = runtime.db.read(comparisons, [policy.id for policy in standing])
+    for policy in sorted(standing, key=lambda one: states[one.id].started):
+        with suppress(ConfigError):  # its verdict says that its YAML file is broken
+            if not timer.expired:
+                compare(runtime, policy, timer, routine_too=routine_too)
 
 
 def compare(runtime: Runtime, policy: Transformation, timer: Timer, *, routine_too: bool = False) -> Comparison:
@@ -149,7 +161,7 @@ def compare(runtime: Runtime, policy: Transformation, timer: Timer, *, routine_t
     definition, state = runtime.definition(policy.name), runtime.db.read(comparisons, [policy.id])[policy.id]
     if definition.hash != policy.definition:  # its next run takes the edit on
         return state
-    basis, now = basis_of(runtime, definition), clock.now()
+    basis, now = basis_of(runtime, policy, definition), clock.now()
     if state.basis != basis:
         state = Comparison(basis, now.isoformat(), "")
     elif routine_too and state.after is None and abs(now - datetime.fromisoformat(state.started)) >= _COMPARED_EVERY:

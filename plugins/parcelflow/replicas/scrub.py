@@ -194,14 +194,15 @@ class _Scrubber:
             review.review_queue(runtime)
         return [lfn for fault, lfn in faults if fault is Fault.UNREADABLE]
 
-    def _pace(self, size: int) -> None:
+    def _pace(self, block: bytes) -> Iterator[bytes]:
         if self._rate_checked.expired:
             self._rate_checked, site = Timer(1), site_or_name(self._se, self._runtime.installation.storage)
             users = self._runtime.db.read(link_users.recent)
             is_busy = any(usage.files and site in way for user in users for way, usage in user.usage.items())
             rate = self._policy.rate
             self._throttle.rate = (rate or _USUAL_RATE) / _YIELDING if is_busy else rate or math.inf
-        self._throttle.wait(size)
+        self._throttle.wait(len(block))
+        yield block
 
 
 @dataclass(frozen=True)

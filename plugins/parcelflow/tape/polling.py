@@ -67,6 +67,8 @@ def _tend(runtime: Runtime, se: str, policy: TapePolicy, may_poll: bool, session
                     bookmark=Poller(runtime, session, se, policy, Timer(STEP_SECONDS)).run(state.bookmark)
                 )
             Recaller(runtime, session, se, policy, Timer(STEP_SECONDS)).run()
+        elif polls and session.read(queries.errors, se):
+            session.write(queries.save_errors, se, "", None, {})
         if polls:  # only a poll asks about every file, and so shows that an outage is over
             state = state._replace(outage=NO_REASON, since=None)
     except StorageError as error:
@@ -97,13 +99,16 @@ class Poller:
         while True:
             recalls = {recall.lfn: recall for recall in self.session.read(queries.recalls, self.se, after)}
             if not (lfns := sorted({*recalls, *self.session.read(store.unmigrated, self.se, after)})[:BATCH]):
+                self.session.write(queries.save_errors, self.se, after, None, {})
                 return ""
-            self._poll(lfns, [recalls[lfn] for lfn in lfns if lfn in recalls and recalls[lfn].asked])
+            errors = self._poll(lfns, [recalls[lfn] for lfn in lfns if lfn in recalls and recalls[lfn].asked])
+            self.session.write(queries.save_errors, self.se, after, lfns[-1], errors)
             after = lfns[-1]
             if self.timer.expired:
                 return after
 
-    def _poll(self, lfns: Sequence[str], recalls: Sequence[Recall]) -> None:
+    def _poll(self, lfns: Sequence[str], recalls: Sequence[Recall]) -> dict[str, str]:
+        """Record where the files are and how their recalls stand. Return the other errors that are given for them."""
         files, tickets = self.runtime.catalogue.files(lfns), by_ticket(recalls)
         tickets[""] += set(lfns).difference(recall.lfn for recall in recalls)
         locations: dict[str, Location] = {}
@@ -113,13 +118,15 @@ class Poller:
         failed = [r for r in recalls if r.lfn in locations and _has_failed(locations[r.lfn])]
         self.runtime.catalogue.record([self._sighting_of_failure(recall) for recall in failed])
         self.session.write(self._follow, [recall for recall in recalls if recall.lfn in locations], locations)
+        return {lfn: location.complaint for lfn, location in locations.items() if location.complaint}
 
     def _sighting_of_failure(self, recall: Recall) -> Sighting:
         failure = ReadFailure.LASTING if recall.failures + 1 >= _MOST_FAILURES else ReadFailure.PASSING
         return Sighting(recall.lfn, self.se, None, failure=failure)
 
     def _follow(self, tx: Tx, recalls: Sequence[Recall], locations: Mapping[str, Location]) -> None:
-        arrived = [recall.lfn for recall in recalls if locations[recall.lfn].place.is_online and not recall.online]
+        online = {lfn for lfn, location in locations.items() if location.place and location.place.is_online}
+        arrived = [recall.lfn for recall in recalls if recall.lfn in online and not recall.online]
         offline = [recall for recall in recalls if locations[recall.lfn].place is Place.TAPE]
         failed = [recall for recall in offline if locations[recall.lfn].failure]
         undone = [recall.lfn for recall in offline if self._is_undone(recall, locations[recall.lfn])]

@@ -42,8 +42,11 @@ TapeSystems = table(
     optional("Since", Utc),
 )
 
+# What the last poll was told of the files that wait, besides their places.
+TapeErrors = table("TapeErrors", key("StorageElement", NAME), key("LFN", LFN), column("Message", Prose))
 
-_r, _s, _i = Recalls.c, TapeSystems.c, Inputs.c
+
+_e, _r, _s, _i = TapeErrors.c, Recalls.c, TapeSystems.c, Inputs.c
 
 
 class Recall(NamedTuple):
@@ -69,6 +72,33 @@ def poll_state(tx: Tx, se: str) -> PollState:
 def save_poll_state(tx: Tx, se: str, state: PollState) -> None:
     tx.execute(TapeSystems.delete().where(_s.StorageElement == se))
     tx.execute(TapeSystems.insert().values((se, *state)))
+
+
+class Errors(NamedTuple):
+    files: int
+    lfn: str  # the first
+    message: str  # that file's
+
+
+def save_errors(tx: Tx, se: str, after: str, last: str | None, messages: Mapping[str, str]) -> None:
+    """Replace the errors of the files beyond `after`, up to and with `last` if that is given."""
+    polled = _e.StorageElement == se, after < _e.LFN, sa.true() if last is None else last >= _e.LFN
+    tx.execute(TapeErrors.delete().where(*polled))
+    tx.insert_columns(TapeErrors, {"LFN": messages, "Message": messages.values()}, StorageElement=se)
+
+
+def errors(tx: Tx, se: str, tid: Id | None = None) -> Errors | None:
+    """Sum up the errors at `se`, of all files or of one transformation's."""
+    is_input = sa.exists().where(_i.TransformationID == tid, _i.LFN == _e.LFN)
+    chosen = _e.StorageElement == se, is_input if tid else sa.true()
+    if not (first := tx.execute(sa.select(_e.LFN, _e.Message).where(*chosen).order_by(_e.LFN).limit(1)).first()):
+        return None
+    return Errors(tx.execute(sa.select(sa.func.count()).where(*chosen)).scalar_one(), *first)
+
+
+def errors_of(tx: Tx, lfn: str, ses: Collection[str]) -> dict[str, str]:
+    query = sa.select(_e.StorageElement, _e.Message).where(_e.StorageElement.in_(ses), IsIn(_e.LFN, [lfn]))
+    return dict(tx.execute(query).all())
 
 
 def recalls(tx: Tx, se: str, after: str, *where: sa.ColumnElement[bool]) -> list[Recall]:

@@ -13,7 +13,7 @@ from parcelflow.database import counters, inputs, names, transformations
 from parcelflow.database.connection import Session
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
-from parcelflow.model.batching import BATCH, batched
+from parcelflow.model.batching import BATCH
 from parcelflow.model.clock import Id, Timer
 from parcelflow.model.elements import TapePolicy
 from parcelflow.model.reason_codes import Why
@@ -51,9 +51,17 @@ class Recaller:
                 self.session.write(queries.update, se, theirs, TransformationID=other.id)
                 left = {lfn: recall for lfn, recall in left.items() if lfn not in theirs}
             for ticket, lfns in by_ticket(recall for recall in left.values() if recall.asked).items():
-                self.runtime.storages.ask_tape(se, partial(TapeClient.release, lfns=self._names(lfns), ticket=ticket))
+                self._release(lfns, ticket)
             self.session.write(queries.delete, se, left)
             places.refresh(self.runtime, se, self.runtime.catalogue.files(left))
+
+    def _release(self, lfns: Sequence[str], ticket: str) -> None:
+        """Where releases are counted, a crash or a lost reply leaves a file pinned rather than releases it twice."""
+        storages, names = self.runtime.storages, self._names(lfns)
+        if storages.ask_tape(self.se, lambda tape: tape.counts_releases):
+            storages.ask_tape(self.se, lambda tape: tape.locate(names[:1]))  # an outage must not make us forget them
+            self.session.write(queries.delete, self.se, lfns)
+        storages.ask_tape(self.se, lambda tape: tape.release(names, ticket))
 
     def _enter_wanted(self, tids: Sequence[Id]) -> None:
         """Enter recalls in path order, as far as `max_recall` allows. A file that is larger than that goes alone."""
@@ -79,10 +87,11 @@ class Recaller:
     def _ask(self) -> None:
         se, after = self.se, ""
         while not self.timer.expired and (page := self.session.read(queries.to_ask_for, se, after)):
-            after = page[-1].lfn
-            for lfns in batched((recall.lfn for recall in page), self.policy.files_per_call):
-                ticket = self.runtime.storages.ask_tape(se, partial(TapeClient.recall, lfns=self._names(lfns)))
-                self.session.write(queries.update, se, lfns, Asked=clock.now(), Ticket=ticket, Online=False)
+            after, lfns = page[-1].lfn, [recall.lfn for recall in page]
+            while lfns:
+                asked, ticket = self.runtime.storages.ask_tape(se, partial(TapeClient.recall, lfns=self._names(lfns)))
+                some, lfns = lfns[: len(asked)], lfns[len(asked) :]
+                self.session.write(queries.update, se, some, Asked=clock.now(), Ticket=ticket, Online=False)
 
 
 def waiting_transformations(tx: Tx, se: str) -> list[Transformation]:

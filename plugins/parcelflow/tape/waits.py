@@ -77,7 +77,7 @@ def transformation_troubles(
     """Yield what is wrong with the tape systems that its inputs wait for, each with its storage element."""
     queues = of_transformation(runtime, transformation.id, census)
     for se in dict.fromkeys(queue.se for queue in queues):
-        yield from ((se, outage) for outage in _outage(runtime, se))
+        yield from ((se, reason) for reason in (*_outage(runtime, se), *_errors(runtime, se, transformation.id)))
     if queues and (limit := runtime.db.read(transformations.allowance, transformation, "stuck_after")) is not None:
         yield from ((queue.se, reason) for queue in queues for reason in _if_stuck(queue, limit))
 
@@ -85,6 +85,7 @@ def transformation_troubles(
 def element_troubles(runtime: Runtime, se: str) -> Iterator[Reason]:
     if policy := policies(runtime).get(se):
         yield from _outage(runtime, se)
+        yield from _errors(runtime, se)
         yield from (reason for queue in _migrations(runtime, se) for reason in _if_stuck(queue, policy.stuck_after))
 
 
@@ -97,6 +98,11 @@ def _migrations(runtime: Runtime, se: str) -> Iterator[TapeQueue]:
 def _outage(runtime: Runtime, se: str) -> Iterator[Reason]:
     if (state := runtime.db.read(queries.poll_state, se)).since:
         yield state.outage
+
+
+def _errors(runtime: Runtime, se: str, tid: Id | None = None) -> Iterator[Reason]:
+    if found := runtime.db.read(queries.errors, se, tid):
+        yield Why.TAPE_ERRORS(se=se, count=found.files, lfn=found.lfn, message=found.message)
 
 
 def _if_stuck(queue: TapeQueue, limit: timedelta) -> Iterator[Reason]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from parcelflow.database.connection import Database
 from parcelflow.model import trust
@@ -13,7 +14,7 @@ from parcelflow.model.reason_codes import Why
 from parcelflow.protocols.base import Storage
 from parcelflow.protocols.drafts import Draft, fill
 from parcelflow.protocols.primitives import BLOCK
-from parcelflow.protocols.reading import Pace
+from parcelflow.protocols.reading import Pace, unpaced
 from parcelflow.replicas.inspection import Inspection
 from parcelflow.replicas.permissions import Inheritance
 from parcelflow.transfer import third_party
@@ -117,8 +118,9 @@ class Copier:
     def draft(self, attempt: Attempt, source: str, target: Storage, *, by_server: bool = False) -> Draft:
         id_ = third_party.draft_id(attempt.request.draft_id) if by_server else attempt.request.draft_id
         draft = target.draft(attempt.file.name_at(target.name), id_, attempt.file.size, self.storages.folders(target))
+        draft.sha256 = attempt.file.sha256
         if target.is_remote:
-            draft.pace_of_reading_back = lambda size: self.links.traffic(target.name, [source]).pace(size)
+            draft.pace_of_reading_back = lambda block: self.links.traffic(target.name, [source]).pace(block)
         return draft
 
     def make_room(self, attempt: Attempt, target: Storage) -> None:
@@ -204,6 +206,7 @@ class Copier:
         """Give its name to a draft that has had all the bytes of the attempt's file."""
         if replaces and target.name not in attempt.set_aside_at:
             self.make_room(attempt, target)  # only now is it certain that there are good bytes to put there
+        draft.sha256 = attempt.file.sha256
         stat = draft.publish(attempt.file.checksum)
         attempt.see(target.name, stat, attempt.file.checksums, Place.DISK if target.tape else None)
         attempt.landed.append(target.name)
@@ -213,7 +216,18 @@ class Copier:
         for se in ses:
             with attempt.catching():
                 self._require_own_bytes(attempt, self.storages[se])
-                adopt(attempt, self.storages[se])
+                adopt(attempt, self.storages[se], is_proven=partial(self._is_proven_offline, attempt))
+
+    def _is_proven_offline(self, attempt: Attempt, target: Storage, stat: Stat) -> bool:
+        """Say whether an object that cannot be read is the file, by the note that we stored with it or by its ETag."""
+        file, stamps = attempt.file, []
+
+        def read(source: Storage) -> None:
+            stamps.append(target.stamp_of(_open(attempt, source, unpaced)[1], file.size))
+
+        if file.sha256 and target.written_sha256(file.name_at(target.name)) == file.sha256:
+            return True
+        return target.stamp_is_digest and self._from_any(attempt, read) and stamps == [stat.stamp]
 
     def _require_own_bytes(self, attempt: Attempt, target: Storage) -> None:
         """Raise if the file at `target` is only another name for a copy that we have."""
@@ -251,7 +265,9 @@ def _read_without_a_look(attempt: Attempt, source: Storage, pace: Pace) -> tuple
             raise
         return None  # a look may explain it
     hasher.add(content)
-    is_proven = (listed.verified and hasher.checksums.sha256 == file.sha256) or source.stamp_of(content) == listed.stamp
+    is_proven = (listed.verified and hasher.checksums.sha256 == file.sha256) or source.stamp_of(
+        [content], file.size
+    ) == listed.stamp
     stat = Stat(file.size, listed.modified, listed.stamp) if is_proven else attempt.require_intact(source)
     if stat.stamp != listed.stamp or len(content) != file.size:
         return None
@@ -281,16 +297,21 @@ def _is_lost_on_tape(attempt: Attempt, target: Storage) -> bool:
     return target.tape is not None and target.tape.place(attempt.file.name_at(target.name)) is Place.LOST
 
 
-def adopt(attempt: Attempt, target: Storage) -> None:
-    """Take on the file that has the copy's name, if it is the same. A stranger that differs is not recorded."""
+def adopt(attempt: Attempt, target: Storage, is_proven: Callable[[Storage, Stat], bool] = lambda *_: False) -> None:
+    """Take on the file that has the copy's name, if it is the same. A stranger that differs is not recorded.
+
+    One that is offline is taken on only if it `is_proven` to be the same.
+    """
     file, se = attempt.file, target.name
     name = file.name_at(se)
     if not (stat := target.look(name)):
         raise target.error(Why.CHANGING)
-    if stat.size == file.size and target.is_offline(name):
-        raise refusal(se, Why.UNPROVEN_ON_TAPE)
     checksums = NO_CHECKSUMS
-    if stat.size == file.size:
+    if stat.size == file.size and target.is_offline(name):
+        if not is_proven(target, stat):
+            raise refusal(se, Why.UNPROVEN_ON_TAPE)
+        checksums = attempt.file.checksums
+    elif stat.size == file.size:
         (trial := Inspection(file)).read_through(target, stat)
         checksums = trial.sightings[-1].checksums
     is_same = not file.differs_from(stat.size, checksums)

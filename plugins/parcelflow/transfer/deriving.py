@@ -98,9 +98,9 @@ def _store(part: Attempt, path: Path, source: str, target: Storage, copier: Copi
 def _blocks(path: Path, pace: Pace = unpaced) -> Generator[bytes]:
     with path.open("rb") as file:
         for block in iter(partial(file.read, BLOCK), b""):
-            pace(len(block))
-            progress.current().advance(len(block))
-            yield block
+            for part in pace(block):
+                progress.current().advance(len(part))
+                yield part
 
 
 def _checksums(path: Path, hasher: Hasher) -> Checksums:

@@ -18,6 +18,8 @@ from parcelflow.transfer.queue import LONGEST_DELAY, Failure, LeasedRequest, Wor
 _MOST_OLD_DRAFTS = 10
 _LEAST_OUTAGE_DELAY = timedelta(milliseconds=10)
 """Attempts in an outage have no limit, so their delay must grow even where `retry_delay` is zero."""
+_ATTEMPTS_BEFORE_TAPE, _LEAST_DELAY_BEFORE_TAPE = 3, timedelta(seconds=2)
+"""A recall takes hours and costs money. So a disk gets this many tries, whatever its error and the settings."""
 
 
 class Phase(Enum):
@@ -115,12 +117,19 @@ def conclude(
 
 
 def _delay_after(failure: Failure, settings: WorkerSettings) -> timedelta:
-    first = max(settings.retry_delay, _LEAST_OUTAGE_DELAY) if failure.outage else settings.retry_delay
-    return min(first * (1 << min(failure.attempts - 1, 20)), LONGEST_DELAY)
+    least = _LEAST_DELAY_BEFORE_TAPE if failure.spares_tape else _LEAST_OUTAGE_DELAY if failure.outage else timedelta(0)
+    return min(max(settings.retry_delay, least) * (1 << min(failure.attempts - 1, 20)), LONGEST_DELAY)
 
 
 def _failure(attempt: Attempt, earlier: Failure | None, settings: WorkerSettings) -> Failure:
     attempts, strikes = (earlier.attempts, earlier.strikes) if earlier else (0, 0)
-    strikes += not attempt.outage
-    final = attempt.permanent or strikes >= settings.max_attempts
-    return Failure(attempt.reason, attempts + 1, final, attempt.stage, attempt.outage, strikes)
+    attempts, strikes = attempts + 1, strikes + (not attempt.outage)
+    spares_tape = attempts < _ATTEMPTS_BEFORE_TAPE and _would_need_recall(attempt)
+    final = not spares_tape and (attempt.permanent or strikes >= settings.max_attempts)
+    return Failure(attempt.reason, attempts, final, attempt.stage, attempt.outage, strikes, spares_tape)
+
+
+def _would_need_recall(attempt: Attempt) -> bool:
+    replicas = {se: attempt.file.replicas[se] for se in attempt.file.good}
+    has_source_failed = attempt.operation.type == REPLICATE and any(error.se in replicas for error in attempt.errors)
+    return has_source_failed and any(replica.is_offline for replica in replicas.values())

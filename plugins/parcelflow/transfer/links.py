@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from functools import partial
 
@@ -14,6 +14,7 @@ from parcelflow.database.tx import Tx
 from parcelflow.model import clock
 from parcelflow.model.clock import Id
 from parcelflow.model.elements import Element, Link, link_between, site_or_name
+from parcelflow.protocols.primitives import BLOCK
 from parcelflow.protocols.reading import Throttle
 from parcelflow.transfer import shares
 from parcelflow.transfer.lease import Lease, is_alive
@@ -79,9 +80,12 @@ class Traffic:
         for link in self._links:
             link.count(size)
 
-    def pace(self, size: int) -> None:
-        self.wait(size)
-        self.count(size)
+    def pace(self, block: bytes) -> Iterator[bytes]:
+        step = min((link.throttle.part_size for link in self._links), default=BLOCK)
+        for start in range(0, len(block), step):
+            self.wait(len(part := block[start : start + step]))
+            self.count(len(part))
+            yield part
 
 
 class Links:

@@ -51,6 +51,7 @@ class Failure:
     kind: AlarmKind
     outage: bool
     strikes: int  # the attempts that were not in an outage
+    spares_tape: bool = False  # a source on disk has failed, and giving it up would mean a recall
 
 
 _FAILURES = TypeAdapter(dict[str, Failure], config={"defer_build": True})

@@ -162,8 +162,9 @@ def inventory_rows(text: TextIO) -> Iterator[Row]:
         key = unquote_plus(cells.get(LFN, ""), errors="surrogateescape")
         if cells["bucket"] != first:
             problem = Why.MIXED_BUCKETS()
-        has_versions = cells.get("latest") in ("true", "false")
-        size, date = (cells.get(name) for name in (("next", "last") if has_versions else ("version", "latest")))
+        has_versions = {cells.get("latest"), cells.get("deleted")} <= {"true", "false"}
+        size, following = (cells.get(name) for name in (("next", "last") if has_versions else ("version", "latest")))
+        date = following if re.match(r"\d{4}-\d\d-\d\dT", following or "") else None  # that field is optional
         yield Row(line, {LFN: key, SIZE: size, MODIFIED: date}, problem)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import ClassVar
 
 from parcelflow.packers.place import packing
-from parcelflow.packers.place.choice import DIRECTORY
+from parcelflow.packers.place.choice import DIRECTORY, RECHOSEN
 from parcelflow.packers.place.needs import needs_of
 from parcelflow.packers.place.removal import Watermarks
 from parcelflow.packers.place.settings import Rules, limit_at
@@ -58,6 +58,10 @@ class Place(Packer, Rules):
 
     def needs(self, context: Context, lfns: Collection[str]) -> dict[str, tuple[Need, ...]]:
         return needs_of(self, context, lfns)
+
+    def basis(self, context: Context) -> Json:
+        leaders = sorted({goal.rule.followed[0] for goal in self.copy_ if goal.rule.follow})
+        return [context.recall([RECHOSEN], name).get(RECHOSEN) for name in leaders]
 
     def troubles(self, batch: Batch) -> Iterable[Reason | Remember]:
         return marks.troubles() if self.free and (marks := Watermarks.of(self.free, batch)) else ()

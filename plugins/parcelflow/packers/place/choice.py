@@ -30,6 +30,10 @@ class Choice(NamedTuple):
     shortfall: Obstacle | None = None  # why those are too few
 
 
+RECHOSEN = "rechosen"
+"""The key under which it remembers when a group last got other destinations."""
+
+
 def group_key(goal: str, group: str) -> str:
     """Return the key under which a group's destinations, and when they were chosen, are remembered."""
     return f"group:{goal}:{group}"
@@ -223,6 +227,8 @@ class Chooser:
         if ses and (not stored or stored["ses"] != ses):
             key = group_key(goal.key, group)
             self._state[key] = self._changed[key] = {"ses": ses, "at": self._context.now.isoformat()}
+            if stored:
+                self._changed[RECHOSEN] = self._context.now.isoformat()
 
     def _shut(self, se: str, subject: Subject) -> Obstacle | None:
         return self._budget.shut(se, subject.at.file.lfn, subject.at.file.size)

@@ -30,6 +30,7 @@ from parcelflow.service.campaigns import status
 from parcelflow.service.data.browsing import SEARCH_SECONDS
 from parcelflow.staging import queries
 from parcelflow.tape.polling import policies
+from parcelflow.tape.queries import errors_of
 
 
 @dataclass(frozen=True, order=True)
@@ -51,6 +52,7 @@ class CopyState:
     checked: datetime | None  # when the evidence was taken
     grounds: str  # the evidence, in words
     size: int | None  # as storage showed it
+    tape_error: str | None  # that its tape system gave at the last poll
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,7 @@ def why(runtime: Runtime, text: str) -> FileState:
     for _, se, request, tid in read(queries.every_live_hold, [lfn], clock.now()):
         holds[se].add(HoldState(request, everyone[tid].name))
     fed = sorted(read(inputs.of_file, everyone, lfn), key=lambda pair: everyone[pair[0]].name)
+    tape_errors = read(errors_of, lfn, tapes.keys()) if tapes and file else {}
     copies = [
         CopyState(
             se,
@@ -99,6 +102,7 @@ def why(runtime: Runtime, text: str) -> FileState:
             one.checked,
             _grounds(one),
             one.size,
+            tape_errors.get(se),
         )
         for se, one in sorted(file.replicas.items() if file else ())
     ]

@@ -1,7 +1,6 @@
 """Looking after what no DAG of its own does. It starts no work."""
 
 import logging
-from contextlib import suppress
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from parcelflow.database import counters, losses, transformations
 from parcelflow.health import alarms, element_health
 from parcelflow.model import clock
 from parcelflow.model.clock import Timer
-from parcelflow.model.errors import ConfigError, ParcelflowError
+from parcelflow.model.errors import ParcelflowError
 from parcelflow.model.statuses import BLOCKED_TWIN, LIVE_PARCELS
 from parcelflow.replicas import policies, scrub
 from parcelflow.replicas.review import review_unmet
@@ -54,7 +53,7 @@ def keep_house(runtime: Runtime) -> Housekeeping:
     runtime.backend.worker.tidy()
     review_unmet(runtime)
     scrub.note_configured(runtime)
-    _compare_policies(runtime)
+    policies.compare_all(runtime, Timer(_COMPARING_SECONDS), routine_too=True)
     censuses = runtime.db.read(counters.censuses)
     everyone = runtime.db.read(transformations.every)
     for transformation in everyone:
@@ -78,13 +77,3 @@ def keep_house(runtime: Runtime) -> Housekeeping:
     }
     ailing = {se: verdict.cause for se, verdict in element_health.of_elements(runtime).items() if not verdict.healthy}
     return Housekeeping(folded, holding, errors, ailing)
-
-
-def _compare_policies(runtime: Runtime) -> None:
-    """Go on with the full comparisons, beginning with the policy whose last one is the oldest."""
-    timer, standing = Timer(_COMPARING_SECONDS), runtime.db.read(transformations.policies)
-    states = runtime.db.read(policies.comparisons, [policy.id for policy in standing])
-    for policy in sorted(standing, key=lambda one: states[one.id].started):
-        with suppress(ConfigError):  # its verdict says that its YAML file is broken
-            if not timer.expired:
-                policies.compare(runtime, policy, timer, routine_too=True)

@@ -1,5 +1,6 @@
 """`check`: the counters against a recount, and the catalogue against storage, with a list of each kind of fault."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
@@ -9,8 +10,9 @@ from pathlib import Path
 from parcelflow.core import recount
 from parcelflow.core.recount import Drift
 from parcelflow.feeders.file_list.shapes import as_line
+from parcelflow.model.clock import Timer
 from parcelflow.model.errors import StorageError, UsageError
-from parcelflow.replicas import checking, review
+from parcelflow.replicas import checking, policies, review
 from parcelflow.replicas.checking import Fault
 from parcelflow.runtime import Runtime
 
@@ -42,6 +44,7 @@ def check_storage(runtime: Runtime, ses: Sequence[str], out: Path, *, read_all: 
         except OSError as error:
             raise UsageError(f"cannot write {error.filename}: {error.strerror}") from None
     review.review_queue(runtime)
+    policies.compare_all(runtime, Timer(math.inf))
     return found
 
 

@@ -24,6 +24,8 @@ Entry = Mapping[str, Any]
 
 
 class TapeRestApi(TapeSystem):
+    counts_releases = True  # EOS does
+
     def __init__(self, storage: WebDav, endpoint: str | None, disk_lifetime: timedelta | None) -> None:
         self._http, self._origin, self._given_endpoint = storage._http, storage._origin, endpoint
         self._options = {"diskLifetime": f"PT{disk_lifetime.total_seconds():.0f}S"} if disk_lifetime else {}
@@ -31,24 +33,26 @@ class TapeRestApi(TapeSystem):
     def locate(self, paths: Sequence[str], ticket: str = "") -> dict[str, Location]:
         # The request comes first. A recall that ends between the two calls would otherwise seem to be forgotten.
         requested = self._request(ticket) if ticket else None
-        return {
-            entry["path"]: Location(place) if requested is None else _location(place, requested.get(entry["path"]))
-            for entry in self._call("POST", "archiveinfo", {"paths": paths})
-            if (place := _PLACES.get(entry.get("locality")))
-        }
+        found = {}
+        for entry in self._call("POST", "archiveinfo", {"paths": paths}):
+            path, place = entry["path"], _PLACES.get(entry.get("locality"))
+            if entry.get("error") and place in (None, Place.DISK):
+                found[path] = Location(place, failure=entry["error"])
+            elif place:
+                found[path] = Location(place) if requested is None else _location(place, requested.get(path))
+        return found
 
     def recall(self, paths: Sequence[str]) -> str:
-        return str(
-            self._call("POST", "stage", {"files": [{"path": path} | self._options for path in paths]})["requestId"]
-        )
+        files = [{"path": path} | self._options for path in paths]
+        return str(self._call("POST", "stage", {"files": files}, repeatable=False)["requestId"])
 
     def release(self, paths: Sequence[str], ticket: str) -> None:
         requested, name = self._request(ticket), quote(ticket, safe="")
         ours = [path for path in paths if path in requested]  # one other path would have the whole call refused
         if waiting := [path for path in ours if _is_under_way(requested[path])]:
             self._call("POST", f"stage/{name}/cancel", {"paths": waiting})
-        if ours:
-            self._call("POST", f"release/{name}", {"paths": ours})
+        if pinned := [path for path in ours if path in waiting or _has_arrived(requested[path])]:
+            self._call("POST", f"release/{name}", {"paths": pinned}, repeatable=False)
 
     def _request(self, ticket: str) -> dict[str, Entry]:
         """Return a request's files by their paths. One that the server has forgotten has none."""
@@ -57,9 +61,9 @@ class TapeRestApi(TapeSystem):
         except FileNotFoundError:
             return {}
 
-    def _call(self, method: str, resource: str, body: object = None) -> Any:
-        content = None if body is None else json.dumps(body).encode()
-        reply = self._http.call(method, f"{self._endpoint}/{resource}", {"Content-Type": "application/json"}, content)
+    def _call(self, method: str, resource: str, body: object = None, *, repeatable: bool = True) -> Any:
+        content, headers = None if body is None else json.dumps(body).encode(), {"Content-Type": "application/json"}
+        reply = self._http.call(method, f"{self._endpoint}/{resource}", headers, content, repeatable=repeatable)
         return json.loads(reply.response.data or "null")
 
     @cached_property
@@ -82,6 +86,10 @@ def _is_under_way(entry: Entry) -> bool:
     if "state" in entry:
         return entry["state"] in ("SUBMITTED", "STARTED")
     return not (entry.get("onDisk") or entry.get("error"))
+
+
+def _has_arrived(entry: Entry) -> bool:
+    return entry.get("state") == "COMPLETED" or bool(entry.get("onDisk"))
 
 
 def _location(place: Place, entry: Entry | None) -> Location:

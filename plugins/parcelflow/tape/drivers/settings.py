@@ -1,9 +1,10 @@
 """The keys of each driver. A driver is imported only when it is used, because its library may be slow or absent."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from parcelflow.contracts.tape import Location, TapeSettings, TapeSite, TapeSystem
 from parcelflow.model.settings import Count, Duration, Text
@@ -37,6 +38,7 @@ class XRootDSettings(TapeSettings):
 
 
 class RestSettings(TapeSettings):
+    files_per_call: Annotated[Count, Field(le=2000)] = 500  # the most that dCache takes by default
     endpoint: Annotated[str, Field(pattern="^https?://")] | None = None
     disk_lifetime: Duration | None = None
 
@@ -49,11 +51,19 @@ class RestSettings(TapeSettings):
 
 
 class S3Settings(TapeSettings):
-    storage_class: Literal["GLACIER", "DEEP_ARCHIVE", "STANDARD"] = "GLACIER"
+    poll: Duration = timedelta(minutes=30)  # a restore takes hours, and each request is paid for
+    storage_class: Literal["GLACIER", "DEEP_ARCHIVE", "GLACIER_IR", "INTELLIGENT_TIERING", "STANDARD"] = "GLACIER"
     tier: Literal["Bulk", "Standard", "Expedited"] = "Bulk"
     days: Count = 3
 
     schemes: ClassVar = ("s3",)
+
+    @field_validator("tier")
+    @classmethod
+    def _offered_for_the_class(cls, tier: str, info: ValidationInfo) -> str:
+        if tier == "Expedited" and info.data.get("storage_class") == "DEEP_ARCHIVE":
+            raise ValueError("S3 has no Expedited restores from DEEP_ARCHIVE; use Standard or Bulk")
+        return tier
 
     def open(self, site: TapeSite) -> TapeSystem:
         from parcelflow.tape.drivers.s3 import Glacier
