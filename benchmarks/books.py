@@ -17,6 +17,7 @@ from typing import ClassVar
 
 import sqlalchemy as sa
 
+from parcelflow.airflow.outside import resolve
 from parcelflow.config.definition import Definition
 from parcelflow.config.installation import Installation
 from parcelflow.contracts.backend import Accepted, Backend, BackendSettings, Outcome, Progress
@@ -32,6 +33,7 @@ from parcelflow.protocols.storages import Storages
 from parcelflow.receipts.writing import Chunk
 from parcelflow.runtime import Runtime
 from parcelflow.service.campaigns.status import status
+from parcelflow.service.project import INSTALLATION
 from parcelflow.service.running import cycle
 from parcelflow.staging import queries
 
@@ -111,7 +113,8 @@ def campaign(url, folder, count, per_parcel, waiting):
     definition = Definition.model_validate(body, context=installation.scope(None))
     definitions = SimpleNamespace(files={}, load=lambda _: definition)
     storages = Storages(installation.storage, folder, None)
-    return Runtime(folder, installation, db, storages, Acknowledging(), Computed(count), queries, definitions)
+    opened = db, storages, Acknowledging(), Computed(count), queries, definitions
+    return Runtime(folder, folder / INSTALLATION, installation, resolve, *opened)
 
 
 def time_in_server(engine):

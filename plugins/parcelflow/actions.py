@@ -9,13 +9,13 @@ from parcelflow.plugin.helpers import CANCELLED, SUCCEEDED, Count, FeederStatus,
 
 
 class CheckFed(Action):
-    """Reads the feeder once more, and fails if it offers a file that is not an input."""
+    """Reads the feeder once more, and fails if it offers a file that is not an input. A fresh reading stands."""
 
     def run(self, job: Job) -> Result:
         context, transformation = job.context, job.context.transformation
         if transformation.feeder is FeederStatus.DRAINED or not job.feeder.repeatable:
             return Result(ActionStatus.PASSED, "it was drained, or its feeder cannot be read twice")
-        for page in job.feeder.feed(context, job.bookmark, None):
+        for page in () if job.was_just_fed else job.feeder.feed(context, job.bookmark, None):
             for reason in page.missed:
                 return Result(ActionStatus.FAILED, reason)
             offered = job.feeder.admit(page.candidates)

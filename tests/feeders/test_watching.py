@@ -8,6 +8,7 @@ import pytest
 
 from parcelflow.catalogues.builtin import BuiltinCatalogue
 from parcelflow.core.steps.feed import feed
+from parcelflow.model.clock import Timer
 from parcelflow.protocols.directory import Directory
 from tests.world import COPY, WATCH
 
@@ -76,7 +77,7 @@ def test_every_file_is_fed_whatever_happens_between_the_pages(world, listed, mon
             lfns.append(world.write("BUFFER", f"{folder}/{generator.randrange(99)}-{number}"))
             time.sleep(0.01)
             for _ in range(generator.randrange(4)):
-                feed(runtime, "t", runtime.definition("t"), seconds=0)  # one page
+                feed(runtime, "t", runtime.definition("t"), timer=Timer(0))  # one page
     fed(world)  # the rest of its pass
     assert fed(world) == sorted(lfns)
 

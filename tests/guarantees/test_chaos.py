@@ -7,15 +7,18 @@ import subprocess
 import tempfile
 import time
 from collections import Counter
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.guarantees.test_crashes import PACKER, assert_finished_exactly
 from tests.killer import killing
 from tests.servers import databases
-from tests.world import content_of
+from tests.transfer.test_processes import helpers_of, is_gone
+from tests.world import content_of, wait_for
 
 pytestmark = pytest.mark.chaos
 KILLS = 200
@@ -101,3 +104,27 @@ def test_a_campaign_survives_kills_crashes_and_full_disks(world, monkeypatch, ki
         world.cli("check")
         world.cli("check", "--storage", "--checksums")
         print(f"\n{kind}: {len(lfns):,} files through {dict(suffered)}")
+
+
+def test_a_campaign_survives_kills_of_a_worker_and_of_its_helpers(world):
+    generator, suffered, lfns = random.Random(0), Counter(), []
+    world.configure(backend={"lease": "1h", "retry_delay": "0s", "processes": 3})
+    world.define("t", "{type: scan, at: BUFFER, min_age: 0s, watch: true}")
+    while suffered.total() < 20:
+        if len(world.held("BUFFER")) < 4000:
+            lfns += world.fill(3000, directory=f"raw/{len(lfns):06}", size=20)
+            continue
+        worker = psutil.Process((run := world.spawn("run", "t")).pid)
+        helpers = wait_for(partial(helpers_of, worker))
+        time.sleep(generator.uniform(1, 3))
+        for victim in generator.sample([worker, helpers[0]], 2):
+            suffered["worker" if victim is worker else "helper"] += not is_gone(victim)
+            with suppress(psutil.NoSuchProcess):
+                victim.kill()
+            time.sleep(generator.uniform(0, 0.5))
+        assert "Traceback" not in (output := run.communicate()[0]), output  # which waits for every helper too
+        assert set(lfns) <= {*world.held("BUFFER"), *world.held("A")}
+    world.run("t")
+    assert (world.held("A"), world.held("BUFFER"), world.deltas("t")["A"][0]) == (lfns, [], len(lfns))
+    assert all(world.path("A", lfn).read_bytes() == content_of(lfn, 20) for lfn in lfns)
+    print(f"\n{len(lfns):,} files through {dict(suffered)}")

@@ -81,3 +81,8 @@ def test_a_worker_yields_only_as_much_of_an_unrated_link_as_the_urgent_can_use(u
         history.append(own / capacity)
     assert least <= sum(history[50:]) / 150 <= most
     assert yielding.rate(hungry(5), [hungry(5, 1e6)]) == math.inf
+
+
+def test_a_transformation_has_one_share_however_many_processes_it_has():
+    crowd = {bytes([number]): hungry(5)._replace(team="b") for number in range(8)}
+    assert shares.rates(110, {b"u": hungry(6)._replace(team="u"), **crowd})[b"u"] == pytest.approx(100)

@@ -23,6 +23,7 @@ class Job:
     packer: Packer
     bookmark: Json  # from its last Pending result
     timer: Timer
+    was_just_fed: bool = False  # the feeder has been read from end to end within the last minute
 
 
 @dataclass(frozen=True, slots=True)

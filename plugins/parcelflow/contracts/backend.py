@@ -87,6 +87,13 @@ class Symptom:
 class Worker:
     """Executes requests in our own processes. This one does nothing, as suits a backend with its own agents."""
 
+    processes = 1
+    """In how many processes of one host it is worth calling `work` at once."""
+
+    def files_queued(self, transformation: Id, queue: str | None) -> int:
+        """Count the files of the requests that are due, and that nobody has taken. It may stop at some thousands."""
+        return 0
+
     def work(self, transformation: Id, timer: Timer, queue: str | None = None) -> StepResult:
         """Execute requests. `queue` limits it to the storage elements with that queue, and "" means those with none."""
         return StepResult()

@@ -25,6 +25,7 @@ class Usage(NamedTuple):
     slots: int  # how many of the link's `max_transfers` it may be using
     rate: float  # bytes a second, lately
     wants_more: bool  # than the rate that it was allowed
+    team: str = ""  # workers that give the same one have one share between them
 
 
 class LinkUser(NamedTuple):

@@ -131,6 +131,11 @@ class Utc(sa.TypeDecorator[datetime]):
     def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
         return value and value.astimezone(UTC).replace(tzinfo=None)
 
+    def bind_processor(self, dialect: sa.Dialect) -> Callable[[datetime | None], Any] | None:
+        if dialect.name == "sqlite":  # the text that SQLAlchemy would make, at a fifth of the cost
+            return lambda value: value and value.astimezone(UTC).isoformat(" ", "microseconds").removesuffix("+00:00")
+        return super().bind_processor(dialect)
+
     def result_processor(self, dialect: sa.Dialect, coltype: object) -> Callable[[Any], datetime | None]:
         if dialect.name == "sqlite":  # which keeps it as text
             return lambda value: value and datetime.fromisoformat(f"{value}Z")

@@ -251,7 +251,7 @@ class _NewFile:
 
     def write(self, block: bytes) -> None:
         assert self._descriptor is not None
-        for is_hole, run in _runs(block) if _HOLE in block else [(False, block)]:
+        for is_hole, run in _runs(block) if _has_hole(block) else [(False, block)]:
             self._size += len(run)
             if is_hole:
                 os.ftruncate(self._descriptor, self._size)
@@ -269,6 +269,11 @@ class _NewFile:
             os.close(descriptor)
 
     abort = close
+
+
+def _has_hole(block: bytes) -> bool:
+    """A glance at a few bytes rules out nearly every block, which a search would take as long as a copy to do."""
+    return bytes(2) in block[:: len(_HOLE) // 2] and _HOLE in block
 
 
 def _runs(block: bytes) -> Iterator[tuple[bool, bytes]]:

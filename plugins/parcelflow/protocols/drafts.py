@@ -48,11 +48,12 @@ class KnownFolders:
                     folder.is_new = not self._storage._is_directory(path)
         return folder.is_new
 
-    def prepare(self, path: str, permissions: Mapping[str, Permissions]) -> None:
+    def prepare(self, path: str, make: Callable[[], None]) -> None:
+        """Call `make`, unless that has been done for this directory."""
         if not (folder := self._folder(path)).is_prepared:
             with folder.lock:
                 if not folder.is_prepared:
-                    self._storage._prepare_directory(path, permissions)
+                    make()
                     folder.is_prepared = True
 
 
@@ -81,9 +82,8 @@ class Draft:
         self.folder_permissions: Mapping[str, Permissions] = {}  # for the folders that it has to make, by their LFNs
         self.sha256: str | None = None  # to be stored with the file, where the storage can, if it is known in time
         self.pace_of_reading_back: reading.Pace = reading.unpaced
+        self._storage, self._lfn, self._size, self._folders = storage, lfn, size, folders or KnownFolders(storage)
         self._name = temporary_name(lfn, attempt)
-        self._storage, self._lfn, self._size = storage, lfn, size
-        self._prepare = folders.prepare if folders else storage._prepare_directory
         self._writer: Writer | None = None
         self._measured: tuple[int, int] | None = None
         self._begun = False
@@ -138,7 +138,7 @@ class Draft:
 
     def _begin(self) -> str:
         path = self._storage._path(self._name)
-        self._prepare(posixpath.dirname(path), self._permissions_by_path)
+        self._folders.prepare(path.rpartition("/")[0], self._make_folder)
         self._begun = True
         return path
 
@@ -149,7 +149,7 @@ class Draft:
             try:
                 self._writer = create(path, self._size)
             except FileNotFoundError:  # its directory was known, and has been pruned since
-                storage._prepare_directory(posixpath.dirname(path), self._permissions_by_path)
+                self._make_folder()
                 self._writer = create(path, self._size)
         return self._writer
 
@@ -164,10 +164,11 @@ class Draft:
         let_in = kept_out & ~self.permissions.kept_out_by(alike)
         return self.permissions._replace(mode=self.permissions.mode & ~let_in)
 
-    @property
-    def _permissions_by_path(self) -> dict[str, Permissions]:
-        held = filter(self._storage.element.can_hold, self.folder_permissions)
-        return {self._storage._directory_path(folder): self.folder_permissions[folder] for folder in held}
+    def _make_folder(self) -> None:
+        storage = self._storage
+        held = filter(storage.element.can_hold, self.folder_permissions)
+        permissions = {storage._directory_path(folder): self.folder_permissions[folder] for folder in held}
+        storage._prepare_directory(posixpath.dirname(storage._path(self._name)), permissions)
 
     def _read_back(self, path: str) -> tuple[int, int]:
         return reading.measure(self._storage, path, self._size, self.pace_of_reading_back)

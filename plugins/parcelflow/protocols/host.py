@@ -1,4 +1,4 @@
-"""What only this host's kernel knows of its directories: what is mounted, and which files are open for writing."""
+"""What only this host's kernel knows: its size, what is mounted, and which files are open for writing."""
 
 import errno
 import fcntl
@@ -11,9 +11,23 @@ from contextlib import suppress
 from pathlib import Path
 
 FSTAB, _MOUNTS = Path("/etc/fstab"), Path("/proc/self/mounts")
+_MEMORY_LIMITS = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 _NETWORKED = ("nfs", "cifs", "smb")
 """These file systems refuse a lease on any file that their server has not delegated to this host."""
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def memory() -> int:
+    """Return the bytes that the host has, or that this container may use."""
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    for path in _MEMORY_LIMITS:
+        with suppress(OSError, ValueError):  # it says "max" if there is no limit
+            limits.append(int(path.read_text()))
+    return min(limits)
 
 
 def mounts() -> dict[str, str]:

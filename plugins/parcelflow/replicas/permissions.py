@@ -24,10 +24,12 @@ class Inheritance:
         self._folders = lru_cache(_MOST_REMEMBERED)(self._look_up_folders)
         self._unsaved: dict[str, Permissions] = {}
 
-    def pass_on(self, draft: Draft, file: File, source: Storage, stat: Stat) -> None:
-        """Prepare a draft of a copy of `file`, whose copy at `source` looks like `stat`."""
-        draft.modified = file.modified or stat.modified
-        draft.permissions, draft.folder_permissions = self._inherited(file, source, stat)
+    def pass_on(self, drafts: Collection[Draft], file: File, source: Storage, stat: Stat) -> None:
+        """Prepare drafts of copies of `file`, whose copy at `source` looks like `stat`."""
+        inherited = self._inherited(file, source, stat) if drafts else (None, {})
+        for draft in drafts:
+            draft.modified = file.modified or stat.modified
+            draft.permissions, draft.folder_permissions = inherited
 
     def of_derived(self, file: File, source: Storage, stat: Stat) -> Permissions | None:
         """Return those of a file that is made from `file`. It lands in other folders, so it keeps out whom these do."""

@@ -156,6 +156,8 @@ def _names(tx: Tx, after: str, before: str) -> list[str]:
 
 def _lock(tx: Tx, lfns: Collection[str]) -> dict[str, File]:
     """Lock and read the files' entries. The lock on a file's row guards its replicas' rows too."""
+    if tx.dialect == "sqlite":  # where a writer has locked the whole database
+        return read(tx, lfns)
     query = sa.select(_f.LFN).order_by(_f.LFN).with_for_update()
     return read(
         tx, [lfn for some in batched(sorted(lfns)) for lfn in tx.execute(query.where(IsIn(_f.LFN, some))).scalars()]

@@ -1,7 +1,7 @@
 """What the steps and commands work with: the database, the storage, the catalogue and the backend."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -20,8 +20,8 @@ from parcelflow.contracts.packer import DataParcel
 from parcelflow.database import counters, elements, transformations
 from parcelflow.database.connection import Database
 from parcelflow.database.tx import Tx
-from parcelflow.model.clock import Id
-from parcelflow.model.elements import why_closed
+from parcelflow.model.clock import Id, Timer
+from parcelflow.model.elements import Resolver, why_closed
 from parcelflow.model.errors import ConfigError, NotFoundError, StorageError, UnknownTransformationError
 from parcelflow.model.files import Copy
 from parcelflow.model.records import StagingRequest, Transformation
@@ -61,7 +61,9 @@ STEP_SECONDS = 60.0
 @dataclass(frozen=True)
 class Runtime:
     folder: Path
+    installation_file: Path
     installation: Installation
+    resolve: Resolver
     db: Database
     storages: Storages
     backend: Backend
@@ -71,6 +73,7 @@ class Runtime:
     author: str = transformations.SYSTEM  # the run or the person, for receipts
     outdated: Callable[[], bool] = bool  # whether the installation file has been edited since it was read
     progress: Callable[[str, int], None] = lambda what, count: None  # is told of each batch of a long job
+    fresh_feeds: dict[Id, Timer] = field(default_factory=dict)  # of feeders that were just read from end to end
 
     @cached_property
     def identities(self) -> Identities:

@@ -114,7 +114,7 @@ class Project:
                 closing(installation.backend.open(resources, catalogue)) as backend,
             ):
                 opened = db, storages, backend, catalogue, queries, self.definitions
-                yield Runtime(self.folder, installation, *opened, author, outdated)
+                yield Runtime(self.folder, self.installation_file, installation, resolve, *opened, author, outdated)
 
     def upgrade_database(self, resolve: Resolver) -> tuple[str, str]:
         """Create or migrate the tables. Return the database's name and its revision."""

@@ -46,7 +46,7 @@ class CheckedStorages:
         self._folders: dict[str, KnownFolders] = {}
         self._one_folder: dict[object, bool | None] = {}
         self._probing: dict[object, threading.Lock] = defaultdict(threading.Lock)
-        self._has_root: set[str] = set()
+        self._has_root = {se for se, known in identities.db.read(elements.every).items() if known.id}
         self._bans, self._bans_read = identities.db.read(elements.bans), Timer(_BANS_FRESH)
 
     def read_bans_if_due(self) -> None:

@@ -4,6 +4,9 @@ The number is found by trial. It is doubled, and doubled again for as long as th
 Later trials halve and double it in turn, so that it follows a link or a server that changes.
 """
 
+import math
+import time
+
 _SHORTEST, _LONGEST = 0.1, 2.0
 """A measurement lasts until each file that was at work has been replaced, within these bounds in seconds."""
 
@@ -13,6 +16,25 @@ _SECONDS_BETWEEN_CUTS = 0.5  # the requests that were already on their way are r
 _FILE_AS_BYTES = 256 << 10
 """The work that a file takes whatever its size, so that a channel of empty files has a rate too."""
 _MOST_WHILE_STILL = 32
+
+
+_HIGH_LOAD, _SECONDS_OF_LOAD = 0.5, 1.0
+
+
+class Load:
+    """How much of a core this process has used lately."""
+
+    def __init__(self) -> None:
+        self._used, self._since, self._share = time.process_time(), time.monotonic(), 1.0
+
+    @property
+    def is_high(self) -> bool:
+        """Whether it is held back by Python more than by storage, so that further threads would gain nothing."""
+        used, now = time.process_time(), time.monotonic()
+        if seconds := now - self._since:
+            self._share += ((used - self._used) / seconds - self._share) * (1 - math.exp(-seconds / _SECONDS_OF_LOAD))
+            self._used, self._since = used, now
+        return self._share >= _HIGH_LOAD
 
 
 class Concurrency:
@@ -35,10 +57,10 @@ class Concurrency:
             self._settle(max(self.limit // 2, 1), now, tries_more=True)
             self._restart(now)
 
-    def review(self, now: float, *, is_full: bool) -> None:
+    def review(self, now: float, *, is_full: bool, may_grow: bool = True) -> None:
         """End the measurement if it is due. It tells nothing unless the channel `is_full`, with more files waiting."""
         seconds = now - self._began
-        if not is_full:
+        if not is_full or (self._tries_more and not (may_grow or self._before_trial)):
             self._restart(now)
         elif seconds >= _LONGEST or (seconds >= _SHORTEST and self._files >= self.limit):
             self._judge((self._bytes + self._files * _FILE_AS_BYTES) / seconds, now)

@@ -197,8 +197,7 @@ class Copier:
         stat, blocks = _open(attempt, source, self.links.traffic(source.name, ses).pace)
         targets = {se: self.storages[se] for se in ses}
         drafts = {se: self.draft(attempt, source.name, target) for se, target in targets.items()}
-        for draft in drafts.values():
-            self.inheritance.pass_on(draft, attempt.file, source, stat)
+        self.inheritance.pass_on(drafts.values(), attempt.file, source, stat)
         errors = fill(drafts, blocks, lambda se: self.publish(attempt, targets[se], drafts[se], replaces=se in corrupt))
         attempt.errors += errors.values()
 

@@ -44,14 +44,14 @@ class LinkUse:
         with self._counting:
             self._bytes += size
 
-    def measure(self, priority: int) -> Usage:
+    def measure(self, priority: int, team: str) -> Usage:
         with self._counting:
             size, self._bytes = self._bytes, 0
         seconds, self._measured = time.monotonic() - self._measured, time.monotonic()
         self._rate += (size / seconds - self._rate) * (1 - math.exp(-seconds / _SMOOTHING))
         wants_more, self.throttle.held_back, self._is_new = self._is_new or self.throttle.held_back, False, False
         slots = max(self.files, int(self.slots)) if self.max_transfers else 0
-        return Usage(priority, self.files, self.files_wanted, slots, self._rate, wants_more)
+        return Usage(priority, self.files, self.files_wanted, slots, self._rate, wants_more, team)
 
     def slots_beside(self, worker: Id, users: Mapping[Id, Usage]) -> float:
         """Return its share of `max_transfers`, as far as the others have let go of it."""
@@ -112,7 +112,7 @@ class Links:
         self._exchanged, self._has_row = time.monotonic(), True
         self._forget_dead_workers()
         priority = self._db.read(transformations.priority, self._tid)
-        exchange = partial(self._exchange, own={use: use.measure(priority) for use in uses})
+        exchange = partial(self._exchange, own={use: use.measure(priority, self._tid.hex()) for use in uses})
         if any(use.max_transfers for use in uses):  # or two workers could both take the last slot
             granted = self._db.locked("links", lambda session: session.write(exchange))
         else:

@@ -28,6 +28,7 @@ from parcelflow.model.statuses import LIVE_PARCELS
 
 class WorkerSettings(Settings):
     threads: Annotated[Count, Field(le=256)] = 256
+    processes: Annotated[Count, Field(le=64)] | None = None
     max_attempts: Count = 10
     retry_delay: Duration = timedelta(seconds=2)
     lease: Annotated[Duration, Field(ge=timedelta(seconds=1))] = timedelta(minutes=2)

@@ -2,22 +2,26 @@
 
 A job is one phase of one file. Jobs of one phase on the same storage elements form a channel. Each channel finds its
 own number of jobs to run at once, so a slow or dead element holds up only the channels that use it. The jobs that a
-channel has finished are gathered for a moment, and their results are recorded together while its next jobs run.
+channel has finished are gathered for a moment, and their results are recorded together.
+
+There is one kind of thread, which runs whatever may start next: a job, or the recording of a batch. Small files on a
+fast disk are all Python, and two threads that share the interpreter's lock take twice as long over them as one. Their
+channel runs one job at a time and pauses while it records, so a single thread works through them in a plain loop.
 """
 
 import itertools
+import math
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
-from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import NamedTuple
 
-from parcelflow.protocols.background import in_background
 from parcelflow.protocols.progress import Stopped, ThreadProgress
 from parcelflow.transfer.attempt import Attempt
-from parcelflow.transfer.concurrency import Concurrency
+from parcelflow.transfer.concurrency import Concurrency, Load
 from parcelflow.transfer.links import LinkUse
 
 
@@ -53,7 +57,20 @@ class Channel:
     gathered: list["FileJob"] = field(default_factory=list)
     memory: int = 0
     gathered_since: float = 0.0
-    recording: Future[list["FileJob"]] | None = None
+    is_recording: bool = False
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self.waiting or self.running)
+
+    @property
+    def is_full(self) -> bool:
+        is_paused = self.is_recording and self.size is Size.SMALL and self.concurrency.limit == 1
+        return is_paused or len(self.running) >= self.concurrency.limit
+
+    def has_batch(self, now: float) -> bool:
+        is_due = self.is_idle or now - self.gathered_since >= _GATHERING or len(self.gathered) >= _MOST_GATHERED
+        return is_due and bool(self.gathered) and not self.is_recording
 
     @property
     def is_short(self) -> bool:
@@ -73,6 +90,11 @@ class FileJob:
     ran: bool = False  # to its end
 
 
+class _Batch(NamedTuple):
+    channel: Channel
+    jobs: list[FileJob]
+
+
 class Scheduler:
     """Its methods are called by one thread, the engine's. The lock guards the channels against the jobs' threads."""
 
@@ -82,6 +104,8 @@ class Scheduler:
         self._most_jobs, self._jobs = most_jobs, 0
         self._memory = dict(MEMORY)
         self._channels: set[Channel] = set()  # those that have any job
+        self._recorded: list[FileJob] = []
+        self._records, self._load = True, Load()
         self._numbers = itertools.count()
         self._lock, self._changed = threading.Lock(), threading.Event()
         self._fault: BaseException | None = None
@@ -108,20 +132,15 @@ class Scheduler:
         """Adjust each channel, and return the jobs whose results have been recorded. A job's fault is raised here."""
         if self._fault:
             raise self._fault
-        recorded, now = [], time.monotonic()
+        now = time.monotonic()
         with self._lock:
             for channel in list(self._channels):
-                if channel.recording and channel.recording.done():
-                    recording, channel.recording = channel.recording, None
-                    recorded += recording.result()
                 self._review(channel, now)
-                is_idle = not (channel.waiting or channel.running)
-                if is_idle or now - channel.gathered_since >= _GATHERING or len(channel.gathered) >= _MOST_GATHERED:
-                    self._record(channel)
-                if is_idle and not channel.recording:
+                if channel.is_idle and not (channel.gathered or channel.is_recording):
                     self._channels.remove(channel)
             self._note_wanted_slots()
             self._start_threads()
+            recorded, self._recorded = self._recorded, []
         return recorded
 
     def withdraw_unwanted(self) -> list[FileJob]:
@@ -146,25 +165,36 @@ class Scheduler:
     def stop(self, seconds: float, *, record: bool) -> None:
         """Start nothing more, and give the running jobs that long to end. Then perhaps record what has been done."""
         self.closed = self.stopping = True
-        deadline = time.monotonic() + seconds
-        while self.is_busy and time.monotonic() < deadline:
-            time.sleep(0.01)
-        wait([channel.recording for channel in self._channels if channel.recording], seconds)
-        if record:
-            with self._lock:
-                last = [self._in_background(channel) for channel in self._channels if channel.gathered]
-            wait(last, seconds)
+        self._records = False
+        _wait_while(lambda: self.is_busy, seconds)
+        _wait_while(self._is_recording, seconds)
+        with self._lock:
+            self._records = record
+            for channel in self._channels:
+                channel.gathered_since = -math.inf
+            self._start_threads()
+            self._records = False
+        _wait_while(self._is_recording, seconds)
 
-    def _work(self, job: FileJob | None) -> None:
-        """Run jobs for as long as there is one that may start."""
-        while job:
-            ran = self._run(job)
+    def _is_recording(self) -> bool:
+        with self._lock:
+            return any(channel.is_recording for channel in self._channels)
+
+    def _work(self, task: FileJob | _Batch | None) -> None:
+        """Run jobs and record batches, for as long as there is one that may start."""
+        while task:
+            ran = self._run(task) if isinstance(task, FileJob) else self._record(task)
             with self._lock:
-                if job.progress.abandoned:
+                if isinstance(task, _Batch):
+                    task.channel.is_recording = False
+                    self._recorded += task.jobs if ran else ()
+                    self._changed.set()
+                elif task.progress.abandoned:
                     return
-                job.ran = ran
-                self._end(job)
-                job = self._next()
+                else:
+                    task.ran = ran
+                    self._end(task)
+                task = self._next()
                 self._start_threads()
 
     def _run(self, job: FileJob) -> bool:
@@ -177,25 +207,39 @@ class Scheduler:
         except Stopped:
             return False
         except BaseException as fault:  # noqa: BLE001 - `collect` raises it again
-            self.closed, self._fault = True, self._fault or fault
-            self._changed.set()
+            self._fail(fault)
             return False
         return True
 
-    def _start_threads(self) -> None:
-        while job := self._next():
-            try:
-                threading.Thread(target=self._work, args=[job], daemon=True).start()
-            except RuntimeError:  # the process may have no more threads, so those that it has must do
-                job.channel.running.remove(job)
-                job.channel.waiting.appendleft(job)
-                self._occupy(job, -1)
-                if not self.is_busy:
-                    raise
-                self._most_jobs = self._jobs
+    def _record(self, batch: _Batch) -> bool:
+        try:
+            batch.channel.handler.record([job.attempt for job in batch.jobs])
+        except BaseException as fault:  # noqa: BLE001 - `collect` raises it again
+            self._fail(fault)
+            return False
+        return True
 
-    def _next(self) -> FileJob | None:
-        """Take the next job for which its channel, its links and the memory have room."""
+    def _fail(self, fault: BaseException) -> None:
+        self.closed, self._fault = True, self._fault or fault
+        self._changed.set()
+
+    def _start_threads(self) -> None:
+        while task := self._next():
+            try:
+                threading.Thread(target=self._work, args=[task], daemon=True).start()
+            except RuntimeError:  # the process may have no more threads, so those that it has must do
+                self._put_back(task)
+                if not (self.is_busy or any(channel.is_recording for channel in self._channels)):
+                    raise
+                self._most_jobs = max(self._jobs, 1)
+                return
+
+    def _next(self) -> FileJob | _Batch | None:
+        """Take a batch that is due, or else the next job for which its channel, its links and the memory have room."""
+        now = time.monotonic()
+        for due in (channel for channel in self._channels if self._records and channel.has_batch(now)):
+            batch, due.gathered, due.is_recording = _Batch(due, due.gathered), [], True
+            return batch
         if self.closed or self._jobs >= self._most_jobs:
             return None
         if not (channel := min(filter(self._has_room, self._channels), key=_turn, default=None)):
@@ -204,8 +248,16 @@ class Scheduler:
         self._occupy(job, +1)
         return job
 
+    def _put_back(self, task: FileJob | _Batch) -> None:
+        if isinstance(task, _Batch):
+            task.channel.gathered, task.channel.is_recording = task.jobs, False
+        else:
+            task.channel.running.remove(task)
+            task.channel.waiting.appendleft(task)
+            self._occupy(task, -1)
+
     def _has_room(self, channel: Channel) -> bool:
-        if not channel.waiting or len(channel.running) >= channel.concurrency.limit:
+        if not channel.waiting or channel.is_full:
             return False
         needed, free = min(channel.waiting[0].memory, MEMORY[channel.size]), self._memory[channel.size]
         fits = not needed or (needed <= free and channel.memory <= _GREED * free)
@@ -226,8 +278,6 @@ class Scheduler:
         if not channel.gathered:
             channel.gathered_since = time.monotonic()
         channel.gathered.append(job)
-        if not (channel.waiting or channel.running):
-            self._changed.set()
 
     def _count(self, job: FileJob, files: int = 0) -> None:
         moved, concurrency = job.progress.bytes, job.channel.concurrency
@@ -240,28 +290,19 @@ class Scheduler:
     def _review(self, channel: Channel, now: float) -> None:
         for job in channel.running:
             self._count(job)
-        channel.concurrency.review(
-            now, is_full=bool(channel.waiting) and len(channel.running) == channel.concurrency.limit
-        )
+        is_full = bool(channel.waiting) and len(channel.running) == channel.concurrency.limit
+        channel.concurrency.review(now, is_full=is_full, may_grow=channel.size is Size.LARGE or not self._load.is_high)
 
     def _note_wanted_slots(self) -> None:
         for link in {link for channel in self._channels for link in channel.links}:
             channels = (channel for channel in self._channels if link in channel.links)
             link.files_wanted = sum(min(len(one.running) + len(one.waiting), one.concurrency.limit) for one in channels)
 
-    def _record(self, channel: Channel) -> None:
-        if channel.gathered and not channel.recording:
-            channel.recording = self._in_background(channel)
-            channel.recording.add_done_callback(lambda _: self._changed.set())
 
-    def _in_background(self, channel: Channel) -> Future[list[FileJob]]:
-        jobs, channel.gathered = channel.gathered, []
-
-        def record() -> list[FileJob]:
-            channel.handler.record([job.attempt for job in jobs])
-            return jobs
-
-        return in_background(record)
+def _wait_while(condition: Callable[[], bool], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while condition() and time.monotonic() < deadline:
+        time.sleep(0.01)
 
 
 def _turn(channel: Channel) -> tuple[bool, int, int]:

@@ -1,6 +1,7 @@
 """Dividing a link among the workers that use it. Each worker does the same sums on the same figures."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 
 from parcelflow.database.link_users import Usage
@@ -39,8 +40,13 @@ def slots(limit: int, users: Mapping[Id, Usage], now: float) -> dict[Id, int]:
 
 
 def _weights(users: Mapping[Id, Usage]) -> dict[Id, float]:
+    """A transformation gains nothing by working in more processes."""
     present = sorted({usage.priority for usage in users.values()}, reverse=True)
-    return {worker: _STEP ** -min(present.index(usage.priority), _MOST_STEPS) for worker, usage in users.items()}
+    teams = Counter(usage.team for usage in users.values() if usage.team)
+    return {
+        worker: _STEP ** -min(present.index(usage.priority), _MOST_STEPS) / teams.get(usage.team, 1)
+        for worker, usage in users.items()
+    }
 
 
 def _divide(limit: float, wants: Mapping[Id, float], weights: Mapping[Id, float]) -> dict[Id, float]:

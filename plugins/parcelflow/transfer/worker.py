@@ -7,6 +7,7 @@ from parcelflow.model.clock import Id, Timer
 from parcelflow.model.elements import Link
 from parcelflow.model.records import Amount
 from parcelflow.model.results import StepResult
+from parcelflow.protocols import host
 from parcelflow.runtime.identity import Identities
 from parcelflow.transfer import cleanup, queue
 from parcelflow.transfer.engine import Engine
@@ -15,12 +16,18 @@ from parcelflow.transfer.queue import Offer, WorkerSettings
 
 _LIGHT = Amount(500, 64 << 20)
 """Requests are taken together while they stay within this. Heavier work is left for other workers, or for later."""
+_MOST_PROCESSES, _MEMORY_PER_PROCESS = 8, 500_000_000
 
 
 class TransferWorker(Worker):
     def __init__(self, settings: WorkerSettings, links: Sequence[Link], identities: Identities) -> None:
         self.settings, self.links, self.identities = settings, links, identities
         self.db, self.storages = identities.db, identities.storages
+        self.processes = settings.processes or _processes_that_fit()
+
+    def files_queued(self, tid: Id, on: str | None) -> int:
+        offers = self.db.read(queue.offers, tid, on, cancelled_only=False)
+        return sum(offer.files for offer in offers if not offer.lease)
 
     def has_work(self, transformation: Id) -> bool:
         return bool(self.available(transformation))
@@ -66,3 +73,8 @@ class TransferWorker(Worker):
 
         while offers():
             Engine(self.identities, self.settings, self.links, tid, Timer(0), None).run(offers)
+
+
+def _processes_that_fit() -> int:
+    """Return one for each core. More than eight would wait for the packer, and use up a database's connections."""
+    return max(min(host.cores(), host.memory() // _MEMORY_PER_PROCESS, _MOST_PROCESSES), 1)

@@ -98,9 +98,9 @@ class _Phase:
             if earlier.status in (ActionStatus.PASSED, ActionStatus.FORCED):
                 continue
             context, unseen = RuntimeContext(self.runtime, self.transformation), list[Reason]()
-            result = _run(
-                action, Job(context, definition.feeder, definition.packer, earlier.bookmark, self.timer), unseen
-            )
+            was_just_fed = not self.runtime.fresh_feeds.get(self.transformation.id, Timer(0)).expired
+            job = Job(context, definition.feeder, definition.packer, earlier.bookmark, self.timer, was_just_fed)
+            result = _run(action, job, unseen)
             record_findings(self.runtime, self.transformation.id, "close", unseen)
             if not self.runtime.db.write(self._record, action.type, result):
                 return False

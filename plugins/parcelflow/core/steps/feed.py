@@ -30,6 +30,8 @@ from parcelflow.runtime.context import RuntimeContext
 
 log = logging.getLogger(__name__)
 
+_FRESH = 60.0  # seconds
+
 Advance = Callable[[Tx, Transformation, Page], bool]
 """Saves a page's bookmark, unless feeding should stop."""
 
@@ -41,7 +43,7 @@ def feed(
     round_: Round | None = None,
     *,
     rounds_only: bool = False,
-    seconds: float = STEP_SECONDS,
+    timer: Timer | None = None,
 ) -> StepResult:
     """Feed repairs, go on with unfinished rounds, and then feed from the bookmark. A new round skips the last."""
     with recording_failure(runtime, name, ROUNDS if round_ or rounds_only else "feed"):
@@ -50,7 +52,9 @@ def feed(
             round_pages.start(runtime, transformation, definition, round_)
         if transformation.status is Status.NEW:
             runtime.db.write(registration.activate, transformation.id, definition.after)
-        feeding = _Feeding(runtime, runtime.transformation(name), definition, Timer(seconds), StepResult())
+        feeding = _Feeding(
+            runtime, runtime.transformation(name), definition, timer or Timer(STEP_SECONDS), StepResult()
+        )
         feeding.feed_repairs()
         feeding.go_on_with_rounds()
         if feeding.transformation.is_policy and _catch_up(runtime, feeding.transformation, feeding.timer):
@@ -108,6 +112,8 @@ class _Feeding:
                 db.write(transformations.update, transformation.id, FedAt=clock.now())
             if (missed := self._take(_admitted(context, feeder), _advance_bookmark)) is not None:
                 db.write(_mark_feeder_idle, transformation.id)
+                if transformation.bookmark is None and not missed:
+                    self.runtime.fresh_feeds[transformation.id] = Timer(_FRESH)
         if missed is None:
             return
         if transformation.feeder is not FeederStatus.OFF and transformation.status is not Status.PAUSED:

@@ -145,7 +145,7 @@ class _Fetcher:
 
     def _copy(self, inspection: Inspection, name: str, source: Storage, stat: Stat) -> None:
         draft, done = self.target.draft(name, clock.new_id(), stat.size), 0
-        self.inheritance.pass_on(draft, inspection.file, source, stat)
+        self.inheritance.pass_on([draft], inspection.file, source, stat)
         above = inspection.file.lfn.removesuffix(name)
         inherited = draft.folder_permissions.items()
         draft.folder_permissions = {path[len(above) :]: one for path, one in inherited if len(path) > len(above)}

@@ -4,22 +4,25 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 
 from parcelflow.config.folder import Edits
 from parcelflow.core.registration import register
 from parcelflow.core.remaining_work import PATIENCE, RemainingWork, remaining_work
 from parcelflow.core.steps.poll import poll
-from parcelflow.database import inputs
+from parcelflow.database import counters, inputs
+from parcelflow.database.counters import FRESH
 from parcelflow.health.alarms import record_findings
+from parcelflow.model.batching import BATCH
 from parcelflow.model.clock import Timer
 from parcelflow.model.errors import ParcelflowError
 from parcelflow.model.reason_codes import Why
-from parcelflow.model.records import Round
+from parcelflow.model.records import Amount, Round
 from parcelflow.model.results import StepResult
 from parcelflow.model.statuses import ParcelStatus, Status
-from parcelflow.runtime import Runtime
+from parcelflow.protocols.background import in_background
+from parcelflow.runtime import STEP_SECONDS, Runtime
 from parcelflow.service.running import steps
 
 log = logging.getLogger(__name__)
@@ -44,12 +47,13 @@ _BATCH_SECONDS = 2.0  # of packing or settling, before the other has its turn
 def run_steps(
     runtime: Runtime, name: str, chosen: Collection[str], round_: Round | None = None, *, overlap: bool = False
 ) -> Iterator[StepResult]:
-    """Run each of the chosen steps once, in the cycle's order. With `overlap`, others also run during `transfer`."""
+    """Run each of the chosen steps once, in the cycle's order. With `overlap`, they also run beside each other."""
     register(runtime, name, runtime.definition(name))
+    feed = _feed_and_move if overlap else steps.feed
     later = _AFTER_FEEDING | {"transfer": transfer_and_refill} if overlap else _AFTER_FEEDING
     for step in STEPS:
         if step in chosen:
-            result = steps.feed(runtime, name, round_) if step == "feed" else later[step](runtime, name)
+            result = feed(runtime, name, round_) if step == "feed" else later[step](runtime, name)
             if step != "transfer":  # which tells of its files as they finish
                 runtime.progress("files finished", result.inputs_processed + result.inputs_already_in_place)
             yield result
@@ -115,6 +119,24 @@ class _ParcelsAhead:
         return submitted and not other.stalled and self._runtime.backend.worker.is_working(other.transformation.id)
 
 
+def _feed_and_move(runtime: Runtime, name: str, round_: Round | None) -> StepResult:
+    """Feed, and start to copy as soon as a whole batch is there. A few files are all fed before any is packed."""
+    result, over, tid = StepResult(), threading.Event(), runtime.transformation(name).id
+    fed = in_background(lambda: steps.feed(runtime, name, round_, timer=Timer(STEP_SECONDS, over.is_set)))
+    watched = _watching_definition(runtime, name)
+    moving = replace(runtime, outdated=lambda: watched.outdated() or (fed.done() and fed.exception() is not None))
+    try:
+        while not wait([fed], _FIRST_NAP).done:
+            if (
+                not moving.outdated()
+                and runtime.db.read(counters.census, tid).lanes.get(FRESH, Amount()).files >= BATCH
+            ):
+                result += _pack_and_dispatch(moving, name, 0) + transfer_and_refill(moving, name)
+    finally:
+        over.set()
+    return result + fed.result()
+
+
 def transfer_and_refill(runtime: Runtime, name: str, queue: str | None = None, seconds: float = SECONDS) -> StepResult:
     """Execute the queued requests, and those that their ending makes room for meanwhile."""
     runtime, over = _watching_definition(runtime, name), threading.Event()
@@ -164,11 +186,15 @@ def _refill(runtime: Runtime, name: str) -> StepResult:
             result += steps.poll(runtime, name, _BATCH_SECONDS)
             runtime.progress("files finished", result.inputs_processed)
             if not runtime.outdated():
-                result += replace(steps.pack_meanwhile(runtime, name, _BATCH_SECONDS), inputs_waiting=0)
-                result += steps.dispatch(runtime, name, _BATCH_SECONDS)
+                result += _pack_and_dispatch(runtime, name, _BATCH_SECONDS)
     except ParcelflowError as error:
         log.warning("%s", error)
     return result
+
+
+def _pack_and_dispatch(runtime: Runtime, name: str, seconds: float) -> StepResult:
+    packed = replace(steps.pack_meanwhile(runtime, name, seconds), inputs_waiting=0)
+    return packed + steps.dispatch(runtime, name, _BATCH_SECONDS)
 
 
 def _watching_definition(runtime: Runtime, name: str) -> Runtime:

@@ -8,7 +8,7 @@ from parcelflow.core.rounds import kind_for, round_for
 from parcelflow.core.steps import close as closing
 from parcelflow.core.steps import feed as feeding
 from parcelflow.core.steps import pack as packing
-from parcelflow.core.steps.dispatch import dispatch, transfer
+from parcelflow.core.steps.dispatch import dispatch
 from parcelflow.core.steps.poll import anything_ended, poll
 from parcelflow.database import counters, transformations
 from parcelflow.database.tx import Tx
@@ -22,17 +22,20 @@ from parcelflow.model.results import StepResult
 from parcelflow.model.statuses import CANCELLED, Status
 from parcelflow.replicas import repairs
 from parcelflow.runtime import STEP_SECONDS, Runtime
+from parcelflow.service.running.processes import transfer
 from parcelflow.staging import requests
 from parcelflow.tape import polling
 
 __all__ = ["RemainingWork", "anything_ended", "dispatch", "kind_for", "poll", "remaining_work", "round_for", "transfer"]
 
 
-def feed(runtime: Runtime, name: str, round_: Round | None = None, *, rounds_only: bool = False) -> StepResult:
+def feed(
+    runtime: Runtime, name: str, round_: Round | None = None, *, rounds_only: bool = False, timer: Timer | None = None
+) -> StepResult:
     definition = runtime.definition(name)
     if round_ and round_.kind is RoundKind.DAMAGE and definition.feeder.takes_requests:
         round_ = None  # every run of staging restores what its requests have lost
-    result = feeding.feed(runtime, name, definition, round_, rounds_only=rounds_only)
+    result = feeding.feed(runtime, name, definition, round_, rounds_only=rounds_only, timer=timer)
     if (transformation := runtime.transformation(name)).status is Status.ACTIVE:
         quarantine.retry_if_limits_changed(runtime, transformation)
         packing.check_packer(runtime, transformation, definition)
