@@ -10,6 +10,7 @@ ALL = {
     "bookkeeping": bookkeeping.beside_dirac,
     "receipts": bookkeeping.receipts,
     "transfers": transfers.beside_rclone,
+    "processes": transfers.processes,
     "webdav": long_link.webdav,
     "s3": long_link.s3,
     "xrootd": long_link.xrootd,

@@ -7,7 +7,7 @@ import sys
 import time
 
 PARCELFLOW = [sys.executable, "-m", "parcelflow.cli"]
-REPEATS = 3
+REPEATS = int(os.environ.get("BENCHMARK_REPEATS", 3))
 
 
 def timed(*command, code=0, **options):

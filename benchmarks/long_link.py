@@ -1,11 +1,13 @@
-"""Whole runs over a link with 100 ms round trips, beside the usual tool for each protocol."""
+"""Whole runs over a link with 100 ms round trips, beside the usual tool for each protocol, tuned."""
 
 import os
 import shutil
+import sys
 import tempfile
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 from benchmarks.common import PARCELFLOW, heading, in_turn, row, timed, write_files
 from tests.servers import storage_servers, xrootd_servers
@@ -14,14 +16,9 @@ from tests.servers.relay import Relay
 from tests.servers.storage_servers import CONDA
 from tests.world import World
 
-WORK = {
-    "send 400 files of 64 KiB": ("send", 400, 64 << 10),
-    "fetch 800 of them": ("fetch", 800, 64 << 10),
-    "fetch one file of 1 GiB": ("fetch", 1, 1 << 30),
-}
 _TUNED_RCLONE = ["--transfers=64", "--checkers=64", "--multi-thread-streams=16", "--webdav-pacer-min-sleep=0"]
-_PLAIN_XRDCP = ["--parallel=4"]  # as many as rclone takes by default
 _TUNED_XRDCP = ["--parallel=64", "--streams=15"]
+_SMALL, _GIB = 64 << 10, 1 << 30
 
 
 def _environment(server):
@@ -30,88 +27,81 @@ def _environment(server):
         return dict(os.environ)
     key = {"AWS_ACCESS_KEY_ID": server.writer.login, "AWS_SECRET_ACCESS_KEY": server.writer.password}
     kept = {name: value for name, value in os.environ.items() if name != "AWS_CA_BUNDLE"}
-    return kept | key | {"AWS_ENDPOINT_URL": endpoint, "AWS_DEFAULT_REGION": "us-east-1"}
+    return kept | key | {"AWS_ENDPOINT_URL": endpoint, "S3_ENDPOINT_URL": endpoint, "AWS_DEFAULT_REGION": "us-east-1"}
 
 
-def _rclone(server, url, local, direction, tuned):
-    scheme, _, rest = url.partition("://")
-    if scheme == "s3":
-        remote = f":s3,provider=SeaweedFS,env_auth,endpoint='{server.writer.extra['endpoint_url']}':{rest}/exp"
-    else:
-        remote = f":webdav,url='http://{rest.partition('/')[0]}':{rest.partition('/')[2]}/exp"
+def _rclone(url, local, direction):
+    host, _, path = url.partition("://")[2].partition("/")
+    remote = f":webdav,url='http://{host}':{path}/exp"
     ends = (local / "exp", remote) if direction == "send" else (remote, local / "exp")
-    return [program("rclone", CONDA), "--config=/dev/null", "-q", "copy", *ends, *(_TUNED_RCLONE if tuned else ())]
+    return [program("rclone", CONDA), "--config=/dev/null", "-q", "copy", *ends, *_TUNED_RCLONE]
 
 
-def _xrdcp(_server, url, local, direction, tuned):
+def _s5cmd(url, local, direction):
+    ends = (f"{local}/exp/", f"{url}/exp/") if direction == "send" else (f"{url}/exp/*", f"{local}/exp/")
+    return [program("s5cmd", CONDA), "--log=error", "cp", "--concurrency=16", *ends]
+
+
+def _xrdcp(url, local, direction):
     ends = (local / "exp", f"{url}/") if direction == "send" else (f"{url}/exp", local)
-    return [
-        program("xrdcp", CONDA),
-        "-s",
-        "-r",
-        "-p",
-        "--cksum=adler32",
-        *(_TUNED_XRDCP if tuned else _PLAIN_XRDCP),
-        *ends,
-    ]
+    return [program("xrdcp", CONDA), "-s", "-r", "-p", "--cksum=adler32", *_TUNED_XRDCP, *ends]
+
+
+def _bare(url, local, _direction):
+    return [sys.executable, "-m", "benchmarks.bare_copy", url.replace("dav:", "http:"), local]
 
 
 class _Trial:
-    """One row of a table. Each measurement starts with nothing at its destination."""
+    """Files are sent, and what parcelflow sent is fetched. Each measurement starts with nothing at its destination."""
 
-    def __init__(self, folder, near, far, direction, count, size):
-        self.world, self.far, self.direction, self.count = World(folder), far, direction, count
+    def __init__(self, folder, server, count, size):
+        self.world, self.server, self.count, self.sent = World(folder), server, count, None
         write_files(self.world, count, size)
-        self.url = near.new_url()
-        if direction == "fetch":
-            self._run(near, self.url, "BUFFER", "A")
-            self.url = self.url.replace(f":{near.port}", f":{far.port}")
 
-    def peer(self, command, tuned):
-        url, local = self._afresh()
-        seconds = timed(*command(self.far, url, local, self.direction, tuned), env=_environment(self.far))[0]
-        return self._checked(seconds + (timed("sync")[0] if self.direction == "fetch" else 0))
+    def peer(self, command, direction):
+        url, local = self._afresh(direction)
+        seconds = timed(*command(url, local, direction), env=_environment(self.server))[0]
+        return self._checked(direction, seconds + (timed("sync")[0] if direction == "fetch" else 0))
 
-    def parcelflow(self):
-        url, _ = self._afresh()
-        return self._checked(self._run(self.far, url, *(("BUFFER", "A") if self.direction == "send" else ("A", "B"))))
-
-    def _run(self, server, url, source, target):
-        world = self.world
+    def parcelflow(self, direction):
+        world, (url, _), environment = self.world, self._afresh(direction), _environment(self.server)
+        source, target = ("BUFFER", "A") if direction == "send" else ("A", "B")
         world.configure(A={"url": url})
         world.define("t", f"{{type: scan, at: {source}, min_age: 0s}}", f"{{type: place, copy: [{{to: {target}}}]}}")
         shutil.rmtree(world.folder / ".parcelflow", ignore_errors=True)
-        for command in (["db", "upgrade"], ["doctor"]):
-            timed(*PARCELFLOW, *command, cwd=world.folder, env=_environment(server))
-        return timed(*PARCELFLOW, "run", "t", cwd=world.folder, env=_environment(server))[0]
+        with mock.patch.dict(os.environ, environment, clear=True), world.runtime() as runtime:
+            runtime.storages["A"].create_root()
+            for se in (source, target):
+                runtime.open_storage(se)  # which gives it its id
+        self.sent = url
+        return self._checked(direction, timed(*PARCELFLOW, "run", "t", cwd=world.folder, env=environment)[0])
 
-    def _afresh(self):
+    def _afresh(self, direction):
         shutil.rmtree(self.world.path("B", "/exp"), ignore_errors=True)
         os.sync()
-        return (
-            (self.far.new_url(), self.world.root("BUFFER"))
-            if self.direction == "send"
-            else (self.url, self.world.root("B"))
-        )
+        is_sent = direction == "send"
+        return (self.server.new_url(), self.world.root("BUFFER")) if is_sent else (self.sent, self.world.root("B"))
 
-    def _checked(self, seconds):
-        assert self.direction == "send" or len(self.world.held("B")) == self.count
+    def _checked(self, direction, seconds):
+        assert direction == "send" or len(self.world.held("B")) == self.count
         return seconds
 
 
-def _table(title, start, peer, command):
-    heading(title, "work", f"{peer}, s", f"{peer} tuned, s", "parcelflow, s", "times as fast as plain", "as tuned")
+def _table(title, start, command, work, floor=None):
+    heading(f"A long link: {title}", "work", f"{command.__name__[1:]}, s", "parcelflow, s", "ratio", "bare script, s")
     with ExitStack() as stack:
         near = stack.enter_context(start(Path(stack.enter_context(tempfile.TemporaryDirectory()))))
         far = near.through(stack.enter_context(Relay(near.port, round_trip=0.1).running()))
-        for label, work in WORK.items():
-            with tempfile.TemporaryDirectory() as folder:
-                trial = _Trial(Path(folder), near, far, *work)
-                plain = trial.peer(command, False)  # once, because it is slow and its time is all round trips
-                tuned, ours = in_turn(partial(trial.peer, command, True), trial.parcelflow)
-            row(label, f"{plain:.1f}", f"{tuned:.1f}", f"{ours:.1f}", f"{plain / ours:.2f}", f"{tuned / ours:.2f}")
+        for label, (count, size) in work.items():
+            trial = _Trial(Path(stack.enter_context(tempfile.TemporaryDirectory())), far, count, size)
+            for direction in ("send", "fetch"):
+                theirs, ours = in_turn(partial(trial.peer, command, direction), partial(trial.parcelflow, direction))
+                bare = f"{trial.peer(floor, direction):.1f}" if floor and direction == "fetch" else ""
+                row(f"{direction} {label}", f"{theirs:.1f}", f"{ours:.1f}", f"{theirs / ours:.2f}", bare)
 
 
-webdav = partial(_table, "A long link: WebDAV", storage_servers.rclone_webdav, "rclone", _rclone)
-s3 = partial(_table, "A long link: S3", storage_servers.s3, "rclone", _rclone)
-xrootd = partial(_table, "A long link: XRootD", xrootd_servers.xrootd, "xrdcp", _xrdcp)
+_MUCH = {"1 of 64 KiB": (1, _SMALL), "8,000 of 64 KiB": (8000, _SMALL), "1 of 2 GiB": (1, 2 * _GIB)}
+_LESS = {"2,000 of 64 KiB": (2000, _SMALL), "1 of 512 MiB": (1, _GIB // 2)}
+webdav = partial(_table, "WebDAV", storage_servers.rclone_webdav, _rclone, _MUCH, _bare)
+s3 = partial(_table, "S3", storage_servers.s3, _s5cmd, _LESS)
+xrootd = partial(_table, "XRootD", xrootd_servers.xrootd, _xrdcp, _LESS)

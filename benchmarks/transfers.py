@@ -2,13 +2,14 @@
 
 import os
 import shutil
+import statistics
 import sys
 import tempfile
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from benchmarks.common import PARCELFLOW, heading, in_turn, row, timed, write_files
+from benchmarks.common import PARCELFLOW, heading, in_turn, row, runs_in_turn, timed, write_files
 from tests.servers import storage_servers, xrootd_servers
 from tests.servers.process import INSTALLED, program
 from tests.servers.relay import Relay
@@ -41,15 +42,33 @@ def _bare(world):
     return timed(sys.executable, "-m", "benchmarks.bare_copy", *map(world.root, ("BUFFER", *TARGETS)))[0]
 
 
+def _three_copies(folder, count, size):
+    world = World(Path(folder))
+    world.configure(TAPE={"site": "ELSEWHERE"})
+    world.define("t", packer="{type: place, copy: [{to: [TAPE, A, B]}]}")
+    write_files(world, count, size)
+    return world
+
+
+def processes(count=20_000):
+    def run(number):
+        world.configure(backend={"processes": number})
+        _afresh(world)
+        return timed(*PARCELFLOW, "run", "t", cwd=world.folder)
+
+    heading(f"Three copies of {count:,} files of 16 KiB", "processes", "s", "the largest process, MB")
+    with tempfile.TemporaryDirectory() as folder:
+        world = _three_copies(folder, count, 16 << 10)
+        for number, runs in enumerate(runs_in_turn(partial(run, 1), partial(run, 2)), start=1):
+            row(number, f"{statistics.median(s for s, _ in runs):.1f}", f"{max(peak for _, peak in runs):.0f}")
+
+
 def beside_rclone():
     heading("Three copies", "files", "rclone, s", "parcelflow, s", "ratio", "bare script, s")
-    for label, count, size in (("16 of 64 MiB", 16, 64 * MIB), ("5,000 of 16 KiB", 5000, 16 << 10)):
+    for label, count, size in (("48 of 64 MiB", 48, 64 * MIB), ("50,000 of 16 KiB", 50_000, 16 << 10)):
         with tempfile.TemporaryDirectory() as folder:
-            world = World(Path(folder))
-            world.configure(TAPE={"site": "ELSEWHERE"})
-            world.define("t", packer="{type: place, copy: [{to: [TAPE, A, B]}]}")
-            write_files(world, count, size)
-            theirs, bare, ours = in_turn(*(partial(side, world) for side in (_rclone, _bare, _parcelflow)), repeats=5)
+            world = _three_copies(folder, count, size)
+            theirs, bare, ours = in_turn(*(partial(side, world) for side in (_rclone, _bare, _parcelflow)))
             assert all(len(world.held(se)) == count for se in TARGETS)
             row(label, f"{theirs:.1f}", f"{ours:.1f}", f"{theirs / ours:.2f}", f"{bare:.1f}")
 

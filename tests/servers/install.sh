@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the servers that the `services` tests start: Debian's packages; MySQL, SeaweedFS, XRootD, OpenSSH,
-# rclone and docker-compose from conda-forge; and DIRAC from PyPI. All but Debian's go under .services/.
+# rclone, s5cmd and docker-compose from conda-forge; and DIRAC from PyPI. All but Debian's go under .services/.
 set -eu
 cd "$(dirname "$0")/../.."
 mkdir -p .services
@@ -14,7 +14,7 @@ fi
 
 command -v micromamba >/dev/null || { echo "install micromamba first: MySQL comes from conda-forge" >&2; exit 1; }
 micromamba create --yes --quiet --prefix "$PWD/.services/conda" --override-channels --channel conda-forge \
-    mysql-server=8.4 docker-compose seaweedfs=4 xrootd=5 rclone openssh &
+    mysql-server=8.4 docker-compose seaweedfs=4 xrootd=5 rclone s5cmd openssh &
 conda=$!
 
 # DIRAC has an environment of its own, because it pins libraries that Airflow needs newer. The list is

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 import stat
 from dataclasses import replace
 from datetime import timedelta
@@ -22,7 +23,7 @@ from tests.servers.front import Answer, Front
 from tests.servers.relay import Relay
 from tests.servers.xrootd_servers import http_door
 from tests.tape.conftest import DISTRIBUTE
-from tests.world import COPY, content_of
+from tests.world import CHECKOUT, COPY, content_of
 
 TO_TAPE = "{type: place, copy: [{to: TAPE}]}"
 
@@ -335,3 +336,26 @@ def test_the_file_system_takes_fsspec_s_options(world):
     files = fsspec.filesystem("parcelflow")
     with files.open(lfn, block_size="default", cache_type="blockcache", cache_options={"maxblocks": 3}) as file:
         assert (file.read(), file.cache.maxblocks) == (content_of(lfn), 3)
+
+
+@pytest.mark.parametrize(
+    ("flags", "place"),
+    [
+        ("(0x00000000)", Place.DISK),
+        ("(0x00000009) exists archived, archive_id:1", Place.BOTH),
+        ("(0x0000000b) exists dirty archived, archive_id:1", Place.DISK),
+        ("(0x0000000d) released exists archived, archive_id:1", Place.TAPE),
+        ("(0x00000049) exists archived lost_from_hsm, archive_id:1", Place.DISK),
+        ("(0x0000004d) released exists archived lost_from_hsm, archive_id:1", Place.LOST),
+    ],
+)
+def test_the_manual_s_program_for_lustre_reads_its_flags(world, monkeypatch, flags, place):
+    helper = re.search(r"#!/bin/sh.*?(?=```)", (CHECKOUT / "docs/tape.md").read_text(), re.DOTALL)[0]
+    for name, text in (("helper", helper), ("lfs", f'#!/bin/sh\necho "$2: {flags}"\n')):
+        (world.folder / name).write_text(text)
+        (world.folder / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(world.folder), prepend=os.pathsep)
+    world.configure(TAPE={"tape": {"via": "command", "command": ["helper"]}})
+    lfn = world.write("TAPE", "/exp/released lost *")
+    with world.runtime() as runtime:
+        assert runtime.storages["TAPE"].tape.place(lfn) is place
