@@ -15,6 +15,6 @@ def test_a_piped_run_logs_whole_lines_beside_its_summary(world, monkeypatch):
     world.fill(3)
     world.define("t", packer=COPY)
     result = world.cli("run", "t")
-    assert re.search(r"^working for \d+s, 3 files offered, 3 files finished$", result.err, re.MULTILINE)
+    assert re.search(r"^working for \d+s, 3 entries read, 3 files finished$", result.err, re.MULTILINE)
     assert "\r" not in result.err
     assert "working" not in result.out

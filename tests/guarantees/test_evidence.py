@@ -489,6 +489,24 @@ def test_a_hidden_copy_that_the_database_knows_nothing_of_is_named(world):
     assert hidden in world.cli("check", "--storage", code=1).out
 
 
+def test_a_hidden_copy_whose_name_has_been_taken_is_kept_for_good(world, monkeypatch):
+    def die_while_it_is_hidden(storage, lfn, verified, attempt, *_):
+        world.path("BUFFER", lfn).rename(world.path("BUFFER", hidden_name(lfn, attempt)))
+        world.write("BUFFER", lfn, b"delivered since")
+        raise SystemError
+
+    (lfn,) = world.fill(1)
+    world.define("t")
+    with monkeypatch.context() as patch:
+        patch.setattr(Storage, "delete_if", die_while_it_is_hidden)
+        with pytest.raises(SystemError):
+            world.attempt("run", "t")
+    world.attempt("run", "t")
+    world.wait(days=400)
+    world.housekeeping()
+    assert (world.aside("BUFFER"), world.read("BUFFER", lfn)) == ([content_of(lfn)], b"delivered since")
+
+
 def test_an_unreadable_copy_that_has_been_touched_is_still_replaced(world, monkeypatch):
     lfn = copied(world)
     fail_to_read(monkeypatch, world.path("A", lfn))

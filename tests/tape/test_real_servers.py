@@ -1,6 +1,8 @@
 """What dCache, EOS, Amazon's S3 and WLCG tokens do differently from the servers that we can run."""
 
 import errno
+import hashlib
+import io
 import json
 import os
 import re
@@ -162,11 +164,14 @@ def test_a_cold_object_that_a_dead_worker_wrote_is_taken_on(amazon_tape, monkeyp
 
 
 @on_a_server
-def test_a_cold_stranger_of_the_same_size_is_not_taken_on(amazon_tape):
+@pytest.mark.parametrize("kms", [False, True])
+def test_a_cold_stranger_of_the_same_size_is_not_taken_on_whatever_its_metadata_says(amazon_tape, kms):
     world, (lfn,) = amazon_tape.world, amazon_tape.world.fill(1)
-    amazon_tape.library.kms = False
+    amazon_tape.library.kms = kms
+    metadata = {"parcelflow-sha256": hashlib.sha256(content_of(lfn)).hexdigest(), "parcelflow-attempt": "0" * 32}
     with world.runtime() as runtime:
-        runtime.storages["TAPE"].put(lfn, b"x" * 1000)
+        stranger = {"Body": io.BytesIO(b"x" * 1000), "StorageClass": "GLACIER", "Metadata": metadata}
+        runtime.storages["TAPE"].bucket.call("put_object", Key=amazon_tape.root[1:] + lfn, **stranger)
     world.define("t", packer=DISTRIBUTE)
     assert (world.run("t", code=1)["inputs"], world.held("BUFFER")) == ({"Problematic": 1}, [lfn])
 

@@ -136,8 +136,11 @@ class Storage(Primitives):
         """Return the stamp that our copy with these bytes would have here, if that follows from the bytes."""
         return None
 
-    def written_sha256(self, lfn: str) -> str | None:
-        """Return the SHA-256 that we stored with a file when we wrote it, where the storage keeps such a note."""
+    def written_sha256(self, lfn: str, attempts: Collection[Id]) -> str | None:
+        """Return the SHA-256 that one of these attempts stored with a file, if its stamp says nothing of its bytes.
+
+        Such a note outlives an edit by a program that keeps metadata, so any other attempt's is worth nothing.
+        """
         return None
 
     def has_directory(self, directory: str) -> bool:

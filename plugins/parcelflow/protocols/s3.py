@@ -20,7 +20,7 @@ from parcelflow.protocols.drafts import Draft, KnownFolders
 from parcelflow.protocols.primitives import BLOCK, Entry, NoRangesError, Writer
 from parcelflow.protocols.reading import range_header
 from parcelflow.protocols.s3_bucket import Bucket, stamp_of, stat_of
-from parcelflow.protocols.s3_writes import SHA256_KEY, ObjectDraft, etag_of_upload
+from parcelflow.protocols.s3_writes import ATTEMPT_KEY, SHA256_KEY, ObjectDraft, etag_of_upload
 
 _LONGEST_KEY = 1024  # bytes
 
@@ -51,10 +51,12 @@ class S3(Storage):
     def stamp_of(self, blocks: Iterable[bytes], size: int) -> str:
         return stamp_of(size, etag_of_upload(blocks, size))
 
-    def written_sha256(self, lfn: str) -> str | None:
+    def written_sha256(self, lfn: str, attempts: Collection[Id]) -> str | None:
         with self._errors("look at"):
-            metadata: dict[str, str] = self._call("head_object", Key=self._path(lfn)[1:]).get("Metadata", {})
-        return {key.lower(): value for key, value in metadata.items()}.get(SHA256_KEY)
+            head = self._call("head_object", Key=self._path(lfn)[1:])
+        metadata: dict[str, str] = {key.lower(): value for key, value in head.get("Metadata", {}).items()}
+        is_ours = metadata.get(ATTEMPT_KEY) in [attempt.hex() for attempt in attempts]
+        return metadata.get(SHA256_KEY) if is_ours and "kms" in head.get("ServerSideEncryption", "") else None
 
     def clear_leftovers(self, lfn: str, attempts: Collection[Id]) -> None:
         """Abort all unfinished uploads of the file. The caller holds its lease, so none of them is a live one."""

@@ -25,7 +25,7 @@ from parcelflow.protocols.drafts import Draft
 from parcelflow.protocols.primitives import BLOCK, Primitives
 from parcelflow.protocols.s3_bucket import Bucket, stamp_of
 
-SHA256_KEY, _ATTEMPT_KEY = "parcelflow-sha256", "parcelflow-attempt"
+SHA256_KEY, ATTEMPT_KEY = "parcelflow-sha256", "parcelflow-attempt"
 """In the metadata of the objects that we write."""
 
 _MOST_PARTS = 10_000
@@ -149,7 +149,7 @@ class ObjectDraft(Draft):
             self._bucket.call(method, Key=self._path[1:], **arguments, **self._bucket.if_absent)
 
     def _options(self) -> dict[str, Any]:
-        metadata = {_ATTEMPT_KEY: self._attempt} | ({SHA256_KEY: self.sha256} if self.sha256 else {})
+        metadata = {ATTEMPT_KEY: self._attempt} | ({SHA256_KEY: self.sha256} if self.sha256 else {})
         return {"Metadata": metadata, **self._class}
 
     @contextmanager

@@ -218,13 +218,13 @@ class Copier:
                 adopt(attempt, self.storages[se], is_proven=partial(self._is_proven_offline, attempt))
 
     def _is_proven_offline(self, attempt: Attempt, target: Storage, stat: Stat) -> bool:
-        """Say whether an object that cannot be read is the file, by the note that we stored with it or by its ETag."""
-        file, stamps = attempt.file, []
+        """Say whether an object that cannot be read is the file, by its ETag or by this request's own note on it."""
+        file, earlier, stamps = attempt.file, attempt.request.old_draft_ids, []
 
         def read(source: Storage) -> None:
             stamps.append(target.stamp_of(_open(attempt, source, unpaced)[1], file.size))
 
-        if file.sha256 and target.written_sha256(file.name_at(target.name)) == file.sha256:
+        if file.sha256 and target.written_sha256(file.name_at(target.name), earlier) == file.sha256:
             return True
         return target.stamp_is_digest and self._from_any(attempt, read) and stamps == [stat.stamp]
 

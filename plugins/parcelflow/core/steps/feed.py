@@ -132,7 +132,7 @@ class _Feeding:
                 if counts is None:
                     return None
                 self.result += counts
-                self.runtime.progress("files offered", len(page.candidates))
+                self.runtime.progress("entries read", len(page.candidates))
                 missed += page.missed
                 self.left += page.left
                 for note in page.notes:
