@@ -64,7 +64,7 @@ GUARDS = {
     ),
     "4 two names": ("`keep` is broken", (Directory._stat, "(info.st_dev, info.st_ino)", "None")),
     "5 verify a copy": ("bad copy", (Draft._verify, "(size, found) != (self._size, checksum)", "False")),
-    "6 holds": ("held copy", (queries.every_live_hold, "batched(lfns)", "()")),
+    "6 holds": ("held copy", (queries.live_holds, "batched(lfns) if", "() if")),
     "7 destroy's digest": ("is lost", (destroy.Destroy._mismatch, "tally.digest != self.confirm", "False")),
     "8 space": ("budget is exceeded", (Budget._paces, "max_in_flight) is not None", "max_in_flight) is Ellipsis")),
     "9 an LFN is a name": (
