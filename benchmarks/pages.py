@@ -10,7 +10,7 @@ from unittest import mock
 
 from benchmarks.asking import register
 from benchmarks.bookkeeping import mariadb
-from benchmarks.common import heading, row
+from benchmarks.common import PARCELFLOW, heading, row, timed
 from parcelflow.packers.place.survey import Survey
 from parcelflow.sandbox import launcher
 from parcelflow.sandbox.rest import Rest
@@ -70,7 +70,9 @@ def _measure(count):
             launcher.stop([airflow.processes.pop(name) for name in ("scheduler", "dag-processor", "triggerer")])
             rest.http.get("/parcelflow/")  # the server imports the pages, and reads the YAML files
             addresses = [_PEER, *(f"/parcelflow{page}" for page in _PAGES)]
-            return [_milliseconds(rest.http, address) for address in addresses]
+            pages = [_milliseconds(rest.http, address) for address in addresses]
+        idle = [1000 * timed(*PARCELFLOW, "run", "t1")[0] for _ in range(7)]
+        return [*pages, (idle[0], statistics.median(idle))]
 
 
 def every_page(count=1_000_000):
@@ -78,5 +80,5 @@ def every_page(count=1_000_000):
     with mariadb() as server, mock.patch.dict(os.environ, PARCELFLOW_DATABASE_URL=server.new_database()):
         on_mariadb = _measure(count)
     heading("Web pages", "page", "SQLite: first, ms", "median, ms", "MariaDB: first, ms", "median, ms")
-    for page, *both in zip([f"Airflow's {_PEER}", *_PAGES], on_sqlite, on_mariadb, strict=True):
+    for page, *both in zip([f"Airflow's {_PEER}", *_PAGES, "an idle run"], on_sqlite, on_mariadb, strict=True):
         row(f"`{page}`", *(f"{figure:.0f}" for figures in both for figure in figures))

@@ -25,7 +25,7 @@ from tests.servers.front import Answer, Front
 from tests.servers.relay import Relay
 from tests.servers.xrootd_servers import http_door
 from tests.tape.conftest import DISTRIBUTE
-from tests.world import CHECKOUT, COPY, content_of
+from tests.world import CHECKOUT, COPY, content_of, wait_for
 
 TO_TAPE = "{type: place, copy: [{to: TAPE}]}"
 
@@ -87,8 +87,8 @@ def test_a_long_token_makes_prepare_take_fewer_paths(xrootd_prepare, monkeypatch
     monkeypatch.setenv("AIRFLOW_CONN_TAPE", json.dumps({"conn_type": "generic", "password": "t" * 2200}))
     with xrootd_prepare.world.runtime() as runtime:
         (storage := runtime.storages["TAPE"]).create_root()
-        assert {one.place for one in storage.tape.locate(lfns).values()} == {Place.LOST}
-    assert [*map(len, xrootd_prepare.calls("state"))] == [250] * 4
+        assert storage.tape.recall(lfns)[0] == lfns[:250]
+    wait_for(lambda: xrootd_prepare.pending() == lfns[:250])
 
 
 @on_a_server
