@@ -58,7 +58,7 @@ def test_a_helper_takes_the_queued_files_and_its_copies_are_counted(world, start
     lfns = world.fill(50)
     world.define("t", packer=SMALL_PARCELS)
     assert "Made 50 copies" in world.cli("run", "t").out
-    assert ([helper.returncode for helper in started], world.held("A")) == ([0], lfns)
+    assert ([helper.returncode for helper in started], world.held("A")) == ([0, 0], lfns)
 
 
 @pytest.mark.services
@@ -68,19 +68,21 @@ def test_a_helper_is_given_the_connections(world, started, webdav, monkeypatch):
     world.configure(B={"url": "dav://127.0.0.1:1/unused", "conn_id": "absent"})
     world.define("t", packer=SMALL_PARCELS)
     assert world.run("t")["parcels"] == {"Done": 5}
-    assert ([helper.returncode for helper in started], webdav.path(url, lfns[-1]).exists()) == ([0], True)
+    assert ([helper.returncode for helper in started], webdav.path(url, lfns[-1]).exists()) == ([0, 0], True)
 
 
 def test_a_helper_that_is_killed_is_not_replaced_and_its_files_are_finished(world, started):
     def kill():
-        wait_for(lambda: started and world.held("A"))
+        wait_for(
+            lambda: started and any(".locks/lease-" in one.path for one in psutil.Process(started[0].pid).open_files())
+        )
         started[0].kill()
 
     lfns = world.fill(600)
     world.define("t", packer=SMALL_PARCELS.replace("parcel:", "free: {from: BUFFER}, parcel:"))
     threading.Thread(target=kill, daemon=True).start()
     assert "a helper process ended with -9" in world.cli("run", "t").err
-    assert (len(started), world.held("A"), world.held("BUFFER"), world.deltas("t")["A"][0]) == (1, lfns, [], 600)
+    assert (len(started), world.held("A"), world.held("BUFFER"), world.deltas("t")["A"][0]) == (2, lfns, [], 600)
 
 
 @pytest.mark.parametrize(("settings", "is_busy"), [({"processes": 1}, True), ({"processes": 4}, False)])
@@ -112,7 +114,7 @@ def test_the_end_of_a_worker_ends_its_helpers_and_loses_nothing(world, number):
     assert all(world.path("A", lfn).read_bytes() == content_of(lfn, 20) for lfn in lfns)
 
 
-@pytest.mark.parametrize(("cores", "memory", "fit"), [(2, 23e9, 2), (32, 256e9, 8), (32, 1.2e9, 2), (4, 3e8, 1)])
+@pytest.mark.parametrize(("cores", "memory", "fit"), [(2, 23e9, 2), (32, 256e9, 8), (32, 1.7e9, 2), (4, 3e8, 1)])
 def test_there_is_a_process_for_each_core_that_has_memory_for_one(monkeypatch, cores, memory, fit):
     monkeypatch.setattr(host, "cores", lambda: cores)
     monkeypatch.setattr(host, "memory", lambda: int(memory))

@@ -6,6 +6,7 @@ Later trials halve and double it in turn, so that it follows a link or a server 
 
 import math
 import time
+from collections.abc import Callable
 
 _SHORTEST, _LONGEST = 0.1, 2.0
 """A measurement lasts until each file that was at work has been replaced, within these bounds in seconds."""
@@ -22,15 +23,16 @@ _HIGH_LOAD, _SECONDS_OF_LOAD = 0.5, 1.0
 
 
 class Load:
-    """How much of a core this process has used lately."""
+    """How much of a core a process has used lately. By default it is this one, and is taken to be busy at first."""
 
-    def __init__(self) -> None:
-        self._used, self._since, self._share = time.process_time(), time.monotonic(), 1.0
+    def __init__(self, seconds_used: Callable[[], float] = time.process_time, share: float = 1.0) -> None:
+        self._seconds_used, self._share = seconds_used, share
+        self._used, self._since = seconds_used(), time.monotonic()
 
     @property
     def is_high(self) -> bool:
         """Whether it is held back by Python more than by storage, so that further threads would gain nothing."""
-        used, now = time.process_time(), time.monotonic()
+        used, now = self._seconds_used(), time.monotonic()
         if seconds := now - self._since:
             self._share += ((used - self._used) / seconds - self._share) * (1 - math.exp(-seconds / _SECONDS_OF_LOAD))
             self._used, self._since = used, now

@@ -77,4 +77,4 @@ class TransferWorker(Worker):
 
 def _processes_that_fit() -> int:
     """Return one for each core. More than eight would wait for the packer, and use up a database's connections."""
-    return max(min(host.cores(), host.memory() // _MEMORY_PER_PROCESS, _MOST_PROCESSES), 1)
+    return max(min(host.cores(), host.memory() // _MEMORY_PER_PROCESS - 1, _MOST_PROCESSES), 1)

@@ -15,7 +15,7 @@ from parcelflow.database import counters, inputs
 from parcelflow.database.counters import FRESH
 from parcelflow.health.alarms import record_findings
 from parcelflow.model.batching import BATCH
-from parcelflow.model.clock import Timer
+from parcelflow.model.clock import Id, Timer
 from parcelflow.model.errors import ParcelflowError
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.records import Amount, Round
@@ -127,10 +127,7 @@ def _feed_and_move(runtime: Runtime, name: str, round_: Round | None) -> StepRes
     moving = replace(runtime, outdated=lambda: watched.outdated() or (fed.done() and fed.exception() is not None))
     try:
         while not wait([fed], _FIRST_NAP).done:
-            if (
-                not moving.outdated()
-                and runtime.db.read(counters.census, tid).lanes.get(FRESH, Amount()).files >= BATCH
-            ):
+            if not moving.outdated() and _has_a_batch(runtime, tid):
                 result += _pack_and_dispatch(moving, name, 0) + transfer_and_refill(moving, name)
     finally:
         over.set()
@@ -179,17 +176,21 @@ def _refill_until(over: threading.Event, runtime: Runtime, name: str) -> StepRes
 
 
 def _refill(runtime: Runtime, name: str) -> StepResult:
-    """Settle, pack and dispatch, if a parcel has ended. A step that fails has left an alarm, and stops no copy."""
+    """Settle what has ended, and pack what that or a feed makes possible. A step that fails stops no copy."""
     result = StepResult()
     try:
-        if steps.anything_ended(runtime, runtime.transformation(name)):
+        if has_ended := steps.anything_ended(runtime, transformation := runtime.transformation(name)):
             result += steps.poll(runtime, name, _BATCH_SECONDS)
             runtime.progress("files finished", result.inputs_processed)
-            if not runtime.outdated():
-                result += _pack_and_dispatch(runtime, name, _BATCH_SECONDS)
-    except ParcelflowError as error:
+        if (has_ended or _has_a_batch(runtime, transformation.id)) and not runtime.outdated():
+            result += _pack_and_dispatch(runtime, name, _BATCH_SECONDS)
+    except ParcelflowError as error:  # it has left an alarm
         log.warning("%s", error)
     return result
+
+
+def _has_a_batch(runtime: Runtime, tid: Id) -> bool:
+    return runtime.db.read(counters.census, tid).lanes.get(FRESH, Amount()).files >= BATCH
 
 
 def _pack_and_dispatch(runtime: Runtime, name: str, seconds: float) -> StepResult:

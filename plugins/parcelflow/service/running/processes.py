@@ -16,7 +16,11 @@ import threading
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import IO, NamedTuple, Self
+
+import psutil
 
 from parcelflow.core.steps import dispatch
 from parcelflow.model.batching import collect_less_often
@@ -50,12 +54,16 @@ class _Orders(NamedTuple):
 
 
 def transfer(runtime: Runtime, name: str, queue: str | None = None, seconds: float = STEP_SECONDS) -> StepResult:
-    """Execute queued requests, with helpers for as long as this process cannot keep up."""
-    end = time.monotonic() + seconds
+    """Execute queued requests, or leave them to helpers if this process cannot keep up.
+
+    It then has its core for packing and settling, and does not hold the database's locks while it waits for that.
+    """
+    end, result = time.monotonic() + seconds, StepResult()
     with _Crew(runtime, runtime.transformation(name).id, queue, Timer(seconds, runtime.outdated)) as crew:
-        result = dispatch.transfer(runtime, name, queue, seconds)
-        while crew.wait(_TICK):  # further requests may be queued meanwhile
-            result += dispatch.transfer(runtime, name, queue, end - time.monotonic())
+        alone = replace(runtime, outdated=lambda: crew.is_at_work or runtime.outdated())
+        result += dispatch.transfer(alone, name, queue, seconds)
+        while crew.wait():  # one that has died has left its requests
+            result += dispatch.transfer(alone, name, queue, end - time.monotonic())
     return result + crew.result
 
 
@@ -66,7 +74,7 @@ class _Crew:
         self.result = StepResult()
         self._runtime, self._tid, self._queue, self._timer = runtime, tid, queue, timer
         self._helpers: list[subprocess.Popen[bytes]] = []
-        self._over = threading.Event()
+        self._waited_for, self._over = 0, threading.Event()
         self._foreman = threading.Thread(target=self._oversee, daemon=True)
 
     def __enter__(self) -> Self:
@@ -87,32 +95,37 @@ class _Crew:
             else:
                 log.warning("a helper process ended with %s; its files are taken up again", helper.returncode)
 
-    def wait(self, seconds: float) -> bool:
-        """Give the helpers a moment to end, and say whether any is still at work."""
-        for helper in self._at_work()[:1]:
-            with suppress(subprocess.TimeoutExpired):
-                helper.wait(seconds)
-        return bool(self._at_work())
+    def wait(self) -> bool:
+        """Wait until the helpers have ended, and say whether there were any since the last call."""
+        while self.is_at_work:
+            time.sleep(_TICK / 10)
+        before, self._waited_for = self._waited_for, len(self._helpers)
+        return self._waited_for > before
 
-    def _at_work(self) -> list[subprocess.Popen[bytes]]:
-        return [helper for helper in self._helpers if helper.poll() is None]
+    @property
+    def is_at_work(self) -> bool:
+        return any(helper.poll() is None for helper in self._helpers)
 
     def _oversee(self) -> None:
-        load = Load()
+        """Start two helpers when this process is short of processor, and one more whenever the newest is."""
+        own, newest = Load(), Load()
         while not self._over.wait(_TICK):
             if self._timer.expired:
                 for helper in self._helpers:
                     _tell(helper, b"\n")
                 return
-            with suppress(ParcelflowError, OSError):  # the worker does without, and meets the cause itself
-                if load.is_high and self._has_work_for_another():
-                    self._start_helper()
+            count = sum(helper.poll() is None for helper in self._helpers)
+            with suppress(ParcelflowError, OSError, psutil.Error):  # the worker does without
+                if (newest if count else own).is_high and self._has_work_for(wanted := max(count + 1, 2)):
+                    for _ in range(wanted - count):
+                        self._start_helper()
+                    newest = Load(partial(_seconds_used, psutil.Process(self._helpers[-1].pid)), 0.0)
 
-    def _has_work_for_another(self) -> bool:
-        worker, count = self._runtime.backend.worker, len(self._at_work()) + 1
-        if count >= worker.processes or any(helper.returncode for helper in self._helpers):
+    def _has_work_for(self, count: int) -> bool:
+        worker = self._runtime.backend.worker
+        if count > worker.processes or any(helper.returncode for helper in self._helpers):
             return False
-        return worker.files_queued(self._tid, self._queue) >= count * _FILES_PER_HELPER
+        return worker.files_queued(self._tid, self._queue) >= (count - 1) * _FILES_PER_HELPER
 
     def _start_helper(self) -> None:
         runtime = self._runtime
@@ -126,6 +139,10 @@ class _Crew:
         )
         self._helpers.append(helper)
         _tell(helper, pickle.dumps(orders))
+
+
+def _seconds_used(process: psutil.Process) -> float:
+    return float(sum(process.cpu_times()[:2]))
 
 
 def _tell(helper: subprocess.Popen[bytes], message: bytes | None) -> None:
