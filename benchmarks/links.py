@@ -52,7 +52,7 @@ def under_airflow():
         world.define("t", packer="{type: place, copy: [{to: A}], limits: {in_flight: 40 MB}}")
         airflow = LocalAirflow(world.project, free_port())
         with airflow.running(), closing(Rest(airflow)) as rest:
-            rest.wait("the DAG", lambda: rest.call("GET", "/dags")["total_entries"] == 2)
+            rest.wait("the DAG", lambda: any(dag["dag_id"] == "t" for dag in rest.call("GET", "/dags")["dags"]))
             rest.trigger("t")
             runs = rest.settle("t")
         start, end = _span(relay)

@@ -91,9 +91,10 @@ def _entries(files: Sequence[File]) -> list[dict[str, Json]]:
 
 def _checksums(file: File) -> dict[str, str]:
     """Return the adler32 as DIRAC takes it, and the digests of a list that the backend has yet to check."""
-    adler32, (_, sha256, md5) = file.checksums.plus(file.unconfirmed).adler32, file.unconfirmed
+    listed, sha256, md5 = file.unconfirmed
+    adler32 = listed if file.checksum is None else file.checksum
     known = {} if adler32 is None else {"Checksum": show_checksum(adler32), "ChecksumType": "ADLER32"}
-    return known | {key: digest for key, digest in (("SHA256", sha256), ("MD5", md5)) if digest}
+    return known | ({"SHA256": sha256} if sha256 else {}) | ({"MD5": md5} if md5 else {})
 
 
 class FileOperation(NamedTuple):
