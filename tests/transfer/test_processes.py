@@ -2,6 +2,7 @@
 
 import signal
 import threading
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -24,6 +25,11 @@ def helpers_of(process):
     return [child for child in process.children() if child.is_running() and child.status() != psutil.STATUS_ZOMBIE]
 
 
+def has_a_lease(pid):
+    with suppress(psutil.Error):
+        return any(".locks/lease-" in file.path for file in psutil.Process(pid).open_files())
+
+
 def is_gone(process):
     try:
         return process.status() == psutil.STATUS_ZOMBIE
@@ -41,11 +47,11 @@ def started(world, monkeypatch):
         helpers.append(crew._helpers[-1])
 
     def slow_copy(landing, attempt):
-        wait_for(lambda: helpers and helpers[0].poll() is not None)
+        wait_for(lambda: any(helper.poll() is not None for helper in helpers))
         copy(landing, attempt)
 
     world.configure(backend={"processes": 2})
-    monkeypatch.setattr(processes, "_FILES_PER_HELPER", 10)
+    monkeypatch.setattr(processes, "_FILES_PER_HELPER", 20)
     monkeypatch.setattr(processes._Crew, "_start_helper", start_helper)
     monkeypatch.setattr("parcelflow.transfer.channels._MOST_JOBS", 1)
     monkeypatch.setattr("parcelflow.transfer.worker._LIGHT", Amount(1, 1))
@@ -73,10 +79,7 @@ def test_a_helper_is_given_the_connections(world, started, webdav, monkeypatch):
 
 def test_a_helper_that_is_killed_is_not_replaced_and_its_files_are_finished(world, started):
     def kill():
-        wait_for(
-            lambda: started and any(".locks/lease-" in one.path for one in psutil.Process(started[0].pid).open_files())
-        )
-        started[0].kill()
+        wait_for(lambda: [helper for helper in started if has_a_lease(helper.pid)])[0].kill()
 
     lfns = world.fill(600)
     world.define("t", packer=SMALL_PARCELS.replace("parcel:", "free: {from: BUFFER}, parcel:"))
@@ -105,8 +108,8 @@ def test_the_end_of_a_worker_ends_its_helpers_and_loses_nothing(world, number):
     lfns = world.fill(4000, size=20)
     world.define("t")
     run = world.spawn("run", "t")
-    helpers = wait_for(lambda: helpers_of(psutil.Process(run.pid)))
-    wait_for(lambda: any(".locks/lease-" in file.path for file in helpers[0].open_files()))
+    wait_for(lambda: any(has_a_lease(helper.pid) for helper in helpers_of(psutil.Process(run.pid))))
+    helpers = helpers_of(psutil.Process(run.pid))
     run.send_signal(number)
     assert "Traceback" not in run.communicate()[0]
     wait_for(lambda: all(map(is_gone, helpers)))
