@@ -102,6 +102,7 @@ def test_a_campaign_completes_on_two_workers_though_one_is_killed(cluster, mysql
     world.define("shared", more="workers: 2")
     link = {"from": "here", "to": "there", "max_transfers": 2}
     world.configure(BUFFER={"site": "here"}, A={"site": "there"}, links=[link])
+    world.configure(backend=world.settings["backend"] | {"processes": 1})  # so that a lease is a whole worker's
 
     # The link is kept full until both workers have a lease. Otherwise one could finish before the other starts.
     with world.runtime() as runtime, runtime.db.try_lock("links") as no_slot_is_given:
