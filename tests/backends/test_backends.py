@@ -81,6 +81,12 @@ def test_a_missing_source_fails_alone_and_the_effects_are_what_is_on_storage(wor
     assert set(outcome.done) == {lfn for lfn, *_ in freed}
 
 
+def test_a_slow_request_shares_its_link_though_nothing_is_stored_of_its_transformation(world_and_backend, monkeypatch):
+    world, backend = world_and_backend
+    monkeypatch.setattr("parcelflow.transfer.links._INTERVAL", 0)
+    assert set(execute(backend, replicate(files(world, lfns := world.seed(1)), ["A"])).done) == set(lfns)
+
+
 def test_the_last_copy_is_never_removed_as_a_replica(world_and_backend):
     world, backend = world_and_backend
     (lfn,) = world.seed(1)

@@ -141,8 +141,8 @@ def definition(tx: Tx, digest: str) -> Json:
 
 
 def priority(tx: Tx, tid: Id) -> int:
-    digest = tx.execute(sa.select(_t.DefinitionHash).where(_t.TransformationID == tid)).scalar_one()
-    return int(definition(tx, digest).get("priority", _DEFAULT_PRIORITY))
+    digest = tx.execute(sa.select(_t.DefinitionHash).where(_t.TransformationID == tid)).scalar()
+    return int(definition(tx, digest).get("priority", _DEFAULT_PRIORITY)) if digest else _DEFAULT_PRIORITY
 
 
 def save_definition(tx: Tx, digest: str, body: Json) -> None:
