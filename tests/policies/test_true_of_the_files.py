@@ -424,3 +424,19 @@ def test_a_check_of_storage_judges_a_paused_policy_by_the_edited_sites(world):
     world.configure(B={"site": "RAL"})
     world.attempt("check", "--storage")
     assert "is at 1 of the 2 sites wanted" in world.health("t")["cause"]
+
+
+def test_an_edit_of_sites_is_judged_for_a_file_that_waits_to_be_freed(world):
+    world.configure(BUFFER={"capacity": 1_000_000})
+    (lfn,) = world.fill(1)
+    goals = "[{name: k, to: A}, {to: [A2, B2], pick: {same_site_as: k}}]"
+    world.define(
+        "t", WATCH, f"{{type: place, copy: {goals}, free: {{from: BUFFER, above: 80%, down_to: 50%}}}}", MAINTAIN
+    )
+    world.run("t")
+    world.cli("pause", "t")
+    world.configure(A2={"site": "PIC"}, B2={"site": "RAL"})
+    world.attempt("check", "--storage")
+    assert "has 0 of 1 wanted at B2" in world.health("t")["cause"]
+    world.cli("resume", "t")
+    assert (world.run("t")["health"]["healthy"], "B2" in world.where(lfn)) == (True, True)

@@ -25,6 +25,7 @@ from parcelflow.model.descriptors import canonical
 from parcelflow.model.errors import ConfigError
 from parcelflow.model.files import File
 from parcelflow.model.needs import Need
+from parcelflow.model.reason_codes import Why
 from parcelflow.model.records import Transformation
 from parcelflow.model.statuses import InputStatus
 from parcelflow.model.units import counted
@@ -33,6 +34,9 @@ from parcelflow.runtime import Runtime
 from parcelflow.runtime.context import RuntimeContext
 
 _COMPARED_EVERY = timedelta(days=1)
+_WAITS_TO_BE_FREED = {
+    why.name for why in (Why.BELOW_MARK, Why.KEEP, Why.KEEP_IN, Why.KEEP_SITES, Why.HELD, Why.POLICY_NEEDS)
+}
 _QUICK_SECONDS = 0.2
 _REST = 100
 """A count of the unprotected files that was not quick stands for this many times as long as it took."""
@@ -176,12 +180,14 @@ def compare(runtime: Runtime, policy: Transformation, timer: Timer, *, routine_t
 def _compare_page(
     runtime: Runtime, policy: Transformation, definition: Definition, state: Comparison, session: Session
 ) -> Comparison:
-    """Judge the files that the policy has finished with. The others are judged when it does."""
+    """Judge the files whose copies the policy has made. The others are judged when it has."""
     page, context = (
         session.read(inputs.page, policy.id, bytes.fromhex(state.after or "")),
         RuntimeContext(runtime, policy),
     )
     finished = [input_ for input_ in page if input_.status is InputStatus.PROCESSED and not input_.superseded]
+    if not state.is_routine:
+        finished += [i for i in page if i.status is InputStatus.UNASSIGNED and i.reason.code in _WAITS_TO_BE_FREED]
     problems = review.problems_of(context, definition.packer, finished)
     known = context.broken([input_.lfn for input_ in finished])
     # The queue is read last, so it has every change that the packer saw, and the lock keeps it there.
