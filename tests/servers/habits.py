@@ -135,38 +135,16 @@ class EosTape(TapeRest):
         return {"path": path, "error": self.errors[path]} if path in self.errors else super()._info(path)
 
 
-class Amazon:
-    """What moto and SeaweedFS lack. The sources are pages of the S3 API Reference.
+class Cloud:
+    """What of a `Library` can be had from a front to S3. Each kind supplies `_meddle` and `finish_recalls`."""
 
-    - Under KMS, an ETag is no digest of the bytes (Object, "ETag").
-    - A listing gives `RestoreStatus` if it is asked to (ListObjectsV2, "x-amz-optional-object-attributes").
-    - An archived Intelligent-Tiering object has `x-amz-archive-status` (HeadObject), and cannot be read (GetObject).
-    - Its restore must not give `Days`, and a second restore gets `RestoreAlreadyInProgress` (RestoreObject).
-
-    It also does what of a `Library` it can.
-    """
-
-    def __init__(self, server, kms=True):
-        self.server, self.kms, self.front = server, kms, Front(server.port, self._meddle)
-        self.archived, self.restoring, self.restored = set(), set(), set()
-        self._is_down = False
-
-    @contextmanager
-    def running(self):
-        with self.front.running():
-            server = self.server.through(self.front)
-            server.habits = self
-            yield server
+    def __init__(self, front):
+        self.front, self._is_down, front.meddle = front, False, self._meddle
 
     def migrate(self, _directory):
         """Do nothing, because an object is cold from the start."""
 
     evict = migrate
-
-    def finish_recalls(self):
-        self.restored |= self.restoring - self.archived
-        self.archived -= self.restoring
-        self.restoring.clear()
 
     def go_down(self):
         self._is_down = True
@@ -176,8 +154,34 @@ class Amazon:
 
     def calls(self, verb):
         assert verb == "recall"
-        restores = [request.path for request in self.front.requests if request.path.endswith("?restore")]
-        return [[_key(path)] for path in restores]
+        return [[_key(request.path)] for request in self.front.requests if request.path.endswith("?restore")]
+
+
+class Amazon(Cloud):
+    """What moto and SeaweedFS lack. The sources are pages of the S3 API Reference.
+
+    - Under KMS, an ETag is no digest of the bytes (Object, "ETag").
+    - A listing gives `RestoreStatus` if it is asked to (ListObjectsV2, "x-amz-optional-object-attributes").
+    - An archived Intelligent-Tiering object has `x-amz-archive-status` (HeadObject), and cannot be read (GetObject).
+    - Its restore must not give `Days`, and a second restore gets `RestoreAlreadyInProgress` (RestoreObject).
+    """
+
+    def __init__(self, server, kms=True):
+        super().__init__(Front(server.port))
+        self.server, self.kms = server, kms
+        self.archived, self.restoring, self.restored = set(), set(), set()
+
+    @contextmanager
+    def running(self):
+        with self.front.running():
+            server = self.server.through(self.front)
+            server.habits = self
+            yield server
+
+    def finish_recalls(self):
+        self.restored |= self.restoring - self.archived
+        self.archived -= self.restoring
+        self.restoring.clear()
 
     def _meddle(self, request, pass_on):
         key, query = _key(request.path), parse_qs(urlsplit(request.path).query, keep_blank_values=True)

@@ -1,13 +1,13 @@
 """A project whose element TAPE has a tape system, through each driver."""
 
 from dataclasses import dataclass
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 import pytest
 
 from parcelflow.protocols.directory import Directory
 from tests.servers.front import Answer, Front
-from tests.servers.habits import Amazon, DCacheTape, EosTape
+from tests.servers.habits import Amazon, Cloud, DCacheTape, EosTape
 from tests.servers.robot import Library
 from tests.servers.tape_rest import TapeRest
 from tests.world import World
@@ -116,31 +116,13 @@ def amazon_tape(world, monkeypatch, moto):
         yield Site(world, server.habits, urlsplit(url).path)
 
 
-class Glacier:
-    """What of a `Library` can be had from moto. Its restores end at once, so a front says that they are under way."""
+class Glacier(Cloud):
+    """Plain moto. Its restores end at once, so a front says that they are under way."""
 
-    def __init__(self, front):
-        self._front, self._is_down, self._is_restoring = front, False, True
-        front.meddle = self._meddle
-
-    def migrate(self, _directory):
-        """Do nothing, because an object is cold from the start."""
-
-    evict = migrate
+    _is_restoring = True
 
     def finish_recalls(self):
         self._is_restoring = False
-
-    def go_down(self):
-        self._is_down = True
-
-    def come_up(self):
-        self._is_down = False
-
-    def calls(self, verb):
-        assert verb == "recall"
-        restores = [request.path for request in self._front.requests if request.path.endswith("?restore")]
-        return [[unquote(path).removeprefix("/tests").removesuffix("?restore")] for path in restores]
 
     def _meddle(self, _request, pass_on):
         answer = Answer(507) if self._is_down else pass_on()

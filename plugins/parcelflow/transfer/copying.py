@@ -264,9 +264,8 @@ def _read_without_a_look(attempt: Attempt, source: Storage, pace: Pace) -> tuple
             raise
         return None  # a look may explain it
     hasher.add(content)
-    is_proven = (listed.verified and hasher.checksums.sha256 == file.sha256) or source.stamp_of(
-        [content], file.size
-    ) == listed.stamp
+    is_as_verified = listed.verified and hasher.checksums.sha256 == file.sha256
+    is_proven = is_as_verified or source.stamp_of([content], file.size) == listed.stamp
     stat = Stat(file.size, listed.modified, listed.stamp) if is_proven else attempt.require_intact(source)
     if stat.stamp != listed.stamp or len(content) != file.size:
         return None

@@ -17,7 +17,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import IO, NamedTuple, Self
 
 import psutil
@@ -127,10 +127,14 @@ class _Crew:
             return False
         return worker.files_queued(self._tid, self._queue) >= (count - 1) * _FILES_PER_HELPER
 
+    @cached_property
+    def _connections(self) -> dict[str, Credentials | ConfigError]:
+        return _look_up_connections(self._runtime)
+
     def _start_helper(self) -> None:
         runtime = self._runtime
         project = Project(runtime.folder, runtime.installation_file, runtime.definitions.path)
-        orders = _Orders(project, _connections(runtime), self._tid, self._queue)
+        orders = _Orders(project, self._connections, self._tid, self._queue)
         helper = subprocess.Popen(
             [sys.executable, "-P", "-c", _PROGRAM],
             stdin=subprocess.PIPE,
@@ -155,7 +159,7 @@ def _tell(helper: subprocess.Popen[bytes], message: bytes | None) -> None:
             helper.stdin.flush()
 
 
-def _connections(runtime: Runtime) -> dict[str, Credentials | ConfigError]:
+def _look_up_connections(runtime: Runtime) -> dict[str, Credentials | ConfigError]:
     users = runtime.installation.database, *runtime.installation.storage.values()
     found: dict[str, Credentials | ConfigError] = {}
     for conn_id in {user.conn_id for user in users if user and user.conn_id}:
