@@ -13,7 +13,7 @@ from unittest import mock
 from hypothesis import strategies as st
 from hypothesis.stateful import invariant, rule
 
-from parcelflow.core import quarantine
+from parcelflow.core import lifecycle, quarantine
 from parcelflow.health import judge
 from parcelflow.model import clock
 from parcelflow.model.errors import StorageError, UsageError
@@ -50,19 +50,20 @@ CAMPAIGNS = {
 
 MOVED = [("time_passes", 1), ("work", "move")]
 KEPT = [*MOVED, ("work", "policy")]
+UNGUARDED = [*KEPT, ("drain_the_policy",)]  # or it would hold up every removal, and hide what the worker does
 STARTS = {
     "users": KEPT,
-    "eio": [*KEPT, ("a_disk_fails", ONE, "B", "eio"), ("campaign", "off A")],
-    "old rot": [*KEPT, ("a_disk_fails", ONE, "B", "silent rot"), ("campaign", "off A")],
+    "eio": [*UNGUARDED, ("a_disk_fails", ONE, "B", "eio"), ("campaign", "off A")],
+    "old rot": [*UNGUARDED, ("a_disk_fails", ONE, "B", "silent rot"), ("campaign", "off A")],
     "a correction": [*MOVED, ("write", ONE, "BUFFER", "collide"), ("time_passes", 1), ("work", "move")],
     "an edit at the backup": [*KEPT, ("write", ONE, "B", "cp -p"), ("scrub_all",), ("work", "policy")],
     "an alias": [*MOVED, ("campaign", "A to its alias")],
-    "a dropped connection": [*KEPT, ("a_worker_loses_its_connection",)],
+    "a dropped connection": [*UNGUARDED, ("a_worker_loses_its_connection",)],
     "a writer that dates its file back": [*MOVED, ("write_in_two_halves", "/exp/raw/new")],
-    "a file that is held open": [*KEPT, ("hold_open", ONE, "A", "off A")],
+    "a file that is held open": [*UNGUARDED, ("hold_open", ONE, "A", "off A")],
     "a stale marker": [("write_in_two_halves", OF_THE_NIGHT)],
     "a missing mount": [*MOVED, ("work", "policy"), ("unmount_or_mount",), ("work", "policy"), ("campaign", "A to B")],
-    "a stale dump": [*KEPT, ("take_a_dump", "B"), ("campaign", "off B"), ("scan_the_dump",), ("campaign", "to B")],
+    "a stale dump": [*UNGUARDED, ("take_a_dump", "B"), ("campaign", "off B"), ("scan_the_dump",), ("campaign", "to B")],
     "a rotten read": [*KEPT, ("a_disk_fails", ONE, "A", "rot"), ("read", ONE)],
 }
 
@@ -205,6 +206,11 @@ class Users(Machine):
             list(cycle.run_steps(self.runtime, name, cycle.STEPS))
         self.fuse = None
         self.judge.check()
+
+    @rule()
+    def drain_the_policy(self):
+        with suppress(UsageError):
+            lifecycle.apply(self.runtime, "policy", lifecycle.BY_NAME["drain"], "operator")
 
     @rule()
     def retry_all(self):
