@@ -4,7 +4,20 @@ import os
 import sys
 import tempfile
 
-from benchmarks import asking, bookkeeping, deriving, growth, links, long_link, million, pages, startup, tape, transfers
+from benchmarks import (
+    asking,
+    bookkeeping,
+    bundles,
+    deriving,
+    growth,
+    links,
+    long_link,
+    million,
+    pages,
+    startup,
+    tape,
+    transfers,
+)
 
 ALL = {
     "bookkeeping": bookkeeping.beside_dirac,
@@ -17,6 +30,8 @@ ALL = {
     "airflow": links.under_airflow,
     "rate": links.rate,
     "priority": links.priority,
+    "bundles": bundles.on_one_disk,
+    "bundles_far": bundles.over_a_long_link,
     "staging": tape.staging,
     "waiting": tape.waiting,
     "deriving": deriving.beside_copies_and_queries,

@@ -30,7 +30,7 @@ def _environment(server):
     return kept | key | {"AWS_ENDPOINT_URL": endpoint, "S3_ENDPOINT_URL": endpoint, "AWS_DEFAULT_REGION": "us-east-1"}
 
 
-def _rclone(url, local, direction):
+def rclone_copy(url, local, direction):
     host, _, path = url.partition("://")[2].partition("/")
     remote = f":webdav,url='http://{host}':{path}/exp"
     ends = (local / "exp", remote) if direction == "send" else (remote, local / "exp")
@@ -102,6 +102,6 @@ def _table(title, start, command, work, floor=None):
 
 _MUCH = {"1 of 64 KiB": (1, _SMALL), "8,000 of 64 KiB": (8000, _SMALL), "1 of 2 GiB": (1, 2 * _GIB)}
 _LESS = {"2,000 of 64 KiB": (2000, _SMALL), "1 of 512 MiB": (1, _GIB // 2)}
-webdav = partial(_table, "WebDAV", storage_servers.rclone_webdav, _rclone, _MUCH, _bare)
+webdav = partial(_table, "WebDAV", storage_servers.rclone_webdav, rclone_copy, _MUCH, _bare)
 s3 = partial(_table, "S3", storage_servers.s3, _s5cmd, _LESS)
 xrootd = partial(_table, "XRootD", xrootd_servers.xrootd, _xrdcp, _LESS)

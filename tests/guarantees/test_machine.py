@@ -22,7 +22,7 @@ from parcelflow.model.tape import awaits_migration
 from parcelflow.packers import destroy
 from parcelflow.packers.place.budget import Budget
 from parcelflow.packers.place.survey import Survey
-from parcelflow.protocols import host
+from parcelflow.protocols import directory, host
 from parcelflow.protocols.base import Storage
 from parcelflow.protocols.directory import Directory
 from parcelflow.protocols.drafts import Draft
@@ -62,7 +62,7 @@ GUARDS = {
             "return {se: storages[se].look(attempt.file.lfn) for se in attempt.operation.targets}",
         ),
     ),
-    "4 two names": ("`keep` is broken", (Directory._stat, "(info.st_dev, info.st_ino)", "None")),
+    "4 two names": ("`keep` is broken", (directory.stat_from, "(info.st_dev, info.st_ino)", "None")),
     "5 verify a copy": ("bad copy", (Draft._verify, "(size, found) != (self._size, checksum)", "False")),
     "6 holds": ("held copy", (queries.live_holds, "batched(lfns) if", "() if")),
     "7 destroy's digest": ("is lost", (destroy.Destroy._mismatch, "tally.digest != self.confirm", "False")),
@@ -75,8 +75,8 @@ GUARDS = {
     "11 an SE that has left": ("cannot be had counts", (File.within, "se not in declared", "False")),
     "11 only on tape does a copy count": (
         "is lost",
-        (awaits_migration, "elements[se].asks_tape", "False"),
-        (removal._require_migrated, "attempt.file.size and", "False and"),
+        (awaits_migration, "not elements[se].asks_tape", "True"),
+        (removal._require_migrated, "place and not place.is_on_tape", "False"),
     ),
     "12 a retry checks again": (
         "saved.raw is lost",

@@ -5,7 +5,7 @@ set -eu
 cd "$(dirname "$0")/../.."
 mkdir -p .services
 
-packages="mariadb-server postgresql redis-server chromium gcc libmariadb-dev libssl-dev pkg-config swig"
+packages="mariadb-server postgresql redis-server chromium unzip gcc libmariadb-dev libssl-dev pkg-config swig"
 if [ "$(dpkg-query --show --showformat='${db:Status-Status}\n' $packages 2>&1 | sort -u)" != installed ]; then
     [ "$(id -u)" = 0 ] && as_root=env || as_root="sudo env"
     $as_root apt-get update -qq

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import ClassVar
 
+from parcelflow.bundles.worker import BundlingWorker
 from parcelflow.contracts.backend import Accepted, Backend, BackendSettings, Outcome, Progress, Refused, Symptom
 from parcelflow.contracts.catalogue import Catalogue
 from parcelflow.contracts.request import (
@@ -23,7 +24,7 @@ from parcelflow.model.reason_codes import Why
 from parcelflow.model.records import Parcel, Request
 from parcelflow.runtime.identity import Identities
 from parcelflow.transfer import deriving, queue
-from parcelflow.transfer.operations import queue_of
+from parcelflow.transfer.operations import first_share, queue_of
 from parcelflow.transfer.queue import WorkerSettings
 from parcelflow.transfer.worker import TransferWorker
 
@@ -35,7 +36,7 @@ class BuiltinSettings(BackendSettings, WorkerSettings):
 
     def open(self, resources: Resources, catalogue: Catalogue) -> Backend:
         identities = Identities(resources.internals.db, resources.internals.storages, catalogue)
-        return BuiltinBackend(TransferWorker(self, resources.links, identities), catalogue)
+        return BuiltinBackend(BundlingWorker(self, resources.links, identities), catalogue)
 
 
 class BuiltinBackend(Backend):
@@ -53,7 +54,12 @@ class BuiltinBackend(Backend):
         ever = {*ses, *self._db.read(elements.every)}  # a worker hands back what needs one that has left since
         problems = {parcel: request_problem(request, ever, kinds, makers) for parcel, request in requests.items()}
         good = {parcel: requests[parcel] for parcel, problem in problems.items() if not problem}
-        self._db.write(queue.put, good, lambda request: queue_of(next(file_operations(request)), ses))
+        self._db.write(
+            queue.put,
+            good,
+            lambda request: queue_of(next(file_operations(request)), ses),
+            lambda request: first_share(request, ses),
+        )
         return {p.id: Refused(problem, permanent=True) if problem else Accepted() for p, problem in problems.items()}
 
     def find(self, parcels: Sequence[Parcel]) -> dict[Id, Accepted]:
@@ -88,6 +94,8 @@ class BuiltinBackend(Backend):
         state = self._db.read(queue.states, [parcel]).get(parcel.id)
         if not state or state.finished:
             return "ended; the next poll settles it"
+        if state.bundle:
+            return "its bundle is being written" if state.leased else "queued, with the other parcels of its bundle"
         for lfn, failure in state.failures.items():
             if not failure.final:
                 when = show_time(state.not_before)

@@ -15,9 +15,9 @@ from parcelflow.cli.common import NEEDS_PERSON, AsJson, app, author, moment, ope
 from parcelflow.cli.output import amount, say, show_json, table
 from parcelflow.model.errors import UsageError
 from parcelflow.model.units import counted, show_size
-from parcelflow.service.data import browsing, fetching, spreadsheets
+from parcelflow.service.data import bags, browsing, fetching, spreadsheets
 from parcelflow.service.data import report as reporting
-from parcelflow.service.data.browsing import DirectoryUsage, ListedFile
+from parcelflow.service.data.browsing import DirectoryUsage
 from parcelflow.service.data.lists import as_line
 from parcelflow.service.data.report import ReportRow
 from parcelflow.service.project import Project
@@ -40,37 +40,46 @@ def ls(
     state: Annotated[str | None, typer.Option(metavar="S", help="With a copy in this state, such as lost.")] = None,
     unprotected: Annotated[bool, typer.Option("--unprotected", help="That no maintained policy covers.")] = False,
     urls: Annotated[bool, typer.Option("--urls", help="Print the address of each file's best copy.")] = False,
+    sha256: Annotated[bool, typer.Option("--sha256", help="Print a manifest for `sha256sum -c`.")] = False,
     as_csv: AsCsv = False,
     as_json: AsJson = False,
 ) -> None:
     """List the catalogue's files below a directory, one LFN a line."""
     if as_csv and (as_json or urls):
         raise UsageError("--csv goes with neither --json nor --urls")
+    if sha256 and (as_csv or as_json or urls):
+        raise UsageError("--sha256 goes with none of --csv, --json and --urls")
     with opened() as runtime:
         name = browsing.existing(runtime, directory)
         wanted = browsing.conditions(runtime, at or (), missing_at or (), fewer_than, state, unprotected=unprotected)
         files = takewhile(lambda _: not output.is_unheard(), browsing.ls(runtime, name, wanted, urls=urls))
-        if as_json:
+        if sha256:
+            lines = browsing.manifest(runtime, name, wanted)
+            _print_lines(lines, "whose SHA-256 is not known yet", "`scan SE --checksums` reads them")
+        elif as_json:
             output.stream_json(files)
         elif as_csv:
             sys.stdout.writelines(spreadsheets.of_listing(files))
         elif urls:
-            _print_urls(files)
+            lines = ((file.lfn, file.url and f"{file.url}\n") for file in files)
+            remedy = "`why` says where it is; one on tape or in a bundle has to be staged"
+            _print_lines(lines, "with no copy that can be read now", remedy)
         else:
             for file in files:
                 print(as_line(file.lfn))
 
 
-def _print_urls(files: Iterable[ListedFile]) -> None:
+def _print_lines(lines: Iterable[tuple[str, str | None]], lack: str, remedy: str) -> None:
+    """Print each file's line, and then say how many have none."""
     left_out, example = 0, ""
-    for file in files:
-        if file.url:
-            print(file.url)
+    for lfn, line in lines:
+        if line:
+            sys.stdout.write(line)
         else:
-            left_out, example = left_out + 1, example or file.lfn
+            left_out, example = left_out + 1, example or lfn
     if left_out:
-        message = f"left out {counted(left_out, 'file')} with no copy that can be read now, such as {example}"
-        print(output.plain(f"{message}; `why` says where it is, and one on tape has to be staged"), file=sys.stderr)
+        message = f"left out {counted(left_out, 'file')} {lack}, such as {example}; {remedy}"
+        print(output.plain(message), file=sys.stderr)
         raise typer.Exit(NEEDS_PERSON)
 
 
@@ -100,6 +109,7 @@ def _sums(row: DirectoryUsage, ses: Iterable[str]) -> Iterator[str]:
 def get(
     names: Annotated[list[str], typer.Argument(metavar="LFN_OR_DIR...", show_default=False)],
     to: Annotated[Path, typer.Option(metavar="DIR", help="Where they go, named as by `cp -r`.")],
+    bag: Annotated[bool, typer.Option("--bag", help="Make DIR a BagIt bag.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Fetch files from their best copies, and verify them. Exits 1 if any could not be."""
@@ -114,7 +124,7 @@ def get(
     ):
         names = [browsing.existing(runtime, name) for name in names]
         task = bar.add_task("", total=fetching.total(runtime, names).bytes if is_watched else None)
-        result = fetching.get(runtime, names, to, lambda size: bar.advance(task, size))
+        result = (bags.get if bag else fetching.get)(runtime, names, to, lambda size: bar.advance(task, size))
     if as_json:
         show_json(result)
     else:

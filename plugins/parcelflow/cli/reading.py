@@ -141,13 +141,15 @@ def _why(file: file_service.FileState) -> None:
     if file.size is None:
         say(f"{file.lfn}: not in the catalogue")
     else:
-        say(f"{file.lfn}: {show_size(file.size)}, adler32 {file.checksum or 'not known yet'}")
+        what = "" if file.type == "file" else f"a {file.type}, "
+        say(f"{file.lfn}: {what}{show_size(file.size)}, adler32 {file.checksum or 'not known yet'}")
     if file.sha256:
         say(f"  sha256 {file.sha256}")
     for copy in file.replicas:
         notes = [
             copy.state,
             copy.grounds,
+            f"in the bundle {copy.bundle}" if copy.bundle else copy.location and f"stored as {copy.location}",
             copy.place and f"its tape system says {copy.place}",
             copy.tape_error and f"with the error: {copy.tape_error}",
             "staged" * copy.temporary,

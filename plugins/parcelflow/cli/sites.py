@@ -8,13 +8,14 @@ from typing import Annotated
 
 import typer
 
+from parcelflow.bundles import scanning
 from parcelflow.cli.common import NEEDS_PERSON, Element, ListFile, Name, app, opened, option
 from parcelflow.cli.output import say
 from parcelflow.model import clock
 from parcelflow.model.errors import UsageError
 from parcelflow.model.reason_codes import how_to_restore
 from parcelflow.model.units import counted
-from parcelflow.replicas import rulings, scanning
+from parcelflow.replicas import rulings
 from parcelflow.service.campaigns import moves
 from parcelflow.service.data.browsing import directory
 from parcelflow.service.data.lists import as_line, listed, rereadable
@@ -31,6 +32,7 @@ def scan(
         Path | None, typer.Option("--from", metavar="LIST", help="Read this dump, and do not walk.")
     ] = None,
     checksums: Annotated[bool, typer.Option("--checksums", help="Read the files that are not verified yet.")] = False,
+    tree: Annotated[bool, typer.Option("--tree", help="Also register links and empty folders.")] = False,
 ) -> None:
     """Register what a storage element already holds in the built-in catalogue."""
     if dump and checksums:
@@ -39,7 +41,7 @@ def scan(
         if path:
             scanned = dumps.scan(runtime, se, path, directory(under))
         else:
-            scanned = scanning.scan(runtime, se, directory(under), checksums=checksums)
+            scanned = scanning.scan(runtime, se, directory(under), checksums=checksums, tree=tree)
     say(f"{se}: registered {counted(scanned.registered, 'file')}; {scanned.already_known:,} were known already")
     if scanned.links:
         say(f"{counted(scanned.links, 'link')} passed over: {', '.join(scanned.first_links)}")

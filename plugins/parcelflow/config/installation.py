@@ -64,6 +64,9 @@ class Installation(Settings):
                 )
             for key in element.model_fields_set & {"queue", "prune", "third_party"}:
                 self._require_our_workers(["storage", name, key])
+            if element.bundle and not self.backend.uses_our_workers:
+                why = f"the {self.backend.type} backend copies whole files, and its catalogue cannot list a member"
+                raise mistake(["storage", name, "bundle"], f"{why}; remove the key")
         return self
 
     def _require_our_workers(self, location: list[str | int]) -> None:

@@ -109,6 +109,9 @@ class Worker:
     def tidy(self) -> None:
         """Remove what settled parcels have left on storage."""
 
+    def keep_house(self) -> None:
+        """Do the slow upkeep of storage that no transformation asks for."""
+
 
 class Backend(ABC):
     """Takes requests, and says how they end. Any method may raise UnavailableError."""

@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple, Self
 
 import regex
-from pydantic import field_validator
+from pydantic import field_validator, model_validator
 
 from parcelflow.contracts.context import Context
 from parcelflow.contracts.settings import Plugin
@@ -29,7 +29,7 @@ from parcelflow.model.lfn import is_shown, lfn_problem, quoted
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Input, Round
-from parcelflow.model.settings import Listed, Text
+from parcelflow.model.settings import Listed, Size, Text, mistake
 from parcelflow.model.statuses import INPUT_MOVES, InputStatus
 
 _SLOWEST_MATCH = 0.5
@@ -87,6 +87,8 @@ class Feeder(Plugin):
     include: Annotated[tuple[Text, ...], Listed] = ("*",)
     exclude: Annotated[tuple[Text, ...], Listed] = ()
     descriptor: dict[str, Text] = {}
+    min_size: Size | None = None
+    max_size: Size | None = None
 
     repeatable: ClassVar[bool] = True
     """Whether starting again without a bookmark offers the same files. Rounds need that."""
@@ -144,6 +146,15 @@ class Feeder(Plugin):
                 raise ValueError(f"{key}: capture one group only; write the others as (?:...)")
         return descriptor
 
+    @model_validator(mode="after")
+    def _possible_sizes(self) -> Self:
+        if self.max_size is not None and (self.min_size or 0) > self.max_size:
+            raise mistake(["max_size"], "this is less than `min_size`, so no file would be taken")
+        return self
+
+    def wants_size(self, size: int) -> bool:
+        return (self.min_size or 0) <= size and (self.max_size is None or size <= self.max_size)
+
     def wants(self, lfn: str) -> bool:
         include, exclude = self._globs
         return bool(include.match(lfn)) and not exclude.match(lfn)
@@ -153,7 +164,7 @@ class Feeder(Plugin):
 
     def admit(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         """Return the wanted candidates, with their descriptors filled in and the unusable ones marked."""
-        return [self._describe(candidate) for candidate in candidates if self.wants(candidate.lfn)]
+        return [self._describe(c) for c in candidates if self.wants(c.lfn) and (self.wants_size(c.size) or c.problem)]
 
     def admit_again(self, input_: Input, described: Collection[str]) -> Candidate:
         """Put a retried input through `admit` again. `described` are the keys that patterns have ever filled."""

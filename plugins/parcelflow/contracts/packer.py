@@ -43,6 +43,7 @@ class Batch:
     planning: bool = False  # for `plan`: ignore what only sets the pace
     needs: Callable[[str], Sequence[Need]] = lambda lfn: ()  # of the other transformations' policies, for one file
     unpacked: Amount = field(default_factory=Amount)  # all its inputs that are still to be packed, these included
+    waiting_for: Callable[[Reason], Amount] = lambda reason: Amount()  # its inputs that wait with that cause
 
 
 @dataclass(frozen=True, slots=True)

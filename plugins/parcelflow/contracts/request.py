@@ -28,10 +28,15 @@ _FREEING = (REMOVE_REPLICA, REMOVE_FILE)
 Operation = dict[str, Json]
 
 
-def replicate(files: Sequence[File], targets: Sequence[str], source: str | None = None) -> Operation:
-    """Copy `files` to each of `targets`, from `source` or from wherever the backend finds best."""
+def replicate(
+    files: Sequence[File], targets: Sequence[str], source: str | None = None, group: str | None = None
+) -> Operation:
+    """Copy `files` to each of `targets`, from `source` or from wherever the backend finds best.
+
+    The files of two groups never share a bundle.
+    """
     operation = {"Type": REPLICATE, "TargetSE": ",".join(targets), "Files": _entries(files)}
-    return operation | {"SourceSE": source} if source else operation
+    return operation | ({"SourceSE": source} if source else {}) | ({"Group": group} if group else {})
 
 
 def remove_replica(files: Sequence[File], se: str, relies_on: Sequence[str]) -> Operation:
@@ -110,6 +115,7 @@ class FileOperation(NamedTuple):
     derivation: Derivation | None
     sha256: str | None = None  # these two are given only if a list has them, and the catalogue does not
     md5: str | None = None
+    group: str = ""
 
     @property
     def checksums(self) -> Checksums:
@@ -124,12 +130,12 @@ def file_operations(request: Request) -> Iterator[FileOperation]:
             arguments["replicas"] if kind == REMOVE_FILE else filter(None, operation.get("TargetSE", "").split(","))
         )
         relies_on = tuple(arguments.get("relies_on", ()))
-        source = operation.get("SourceSE")
+        source, group = operation.get("SourceSE"), operation.get("Group", "")
         for entry in operation.get("Files", ()):
             derivation = _derivation(entry, operation["Arguments"]) if "Makes" in entry else None
             yield FileOperation(
                 kind, entry["LFN"], entry.get("Size", 0), targets, source, relies_on, entry.get("Checksum"), derivation,
-                entry.get("SHA256"), entry.get("MD5"),
+                entry.get("SHA256"), entry.get("MD5"), group,
             )  # fmt: skip
 
 

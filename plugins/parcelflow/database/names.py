@@ -18,6 +18,7 @@ from parcelflow.model.batching import batched
 from parcelflow.model.clock import Id
 from parcelflow.model.files import ReplicaState
 from parcelflow.model.lfn import TEMPORARY_PREFIX, child_towards, is_under, subdirectory_of
+from parcelflow.model.locations import FileType, typed_name
 from parcelflow.model.records import Amount, Matches
 from parcelflow.model.statuses import InputStatus
 
@@ -100,8 +101,10 @@ def count_without_input(tx: Tx, tids: Collection[Id]) -> int:
 
 def on_storage(tx: Tx, se: str, lfns: Collection[str]) -> dict[str, str]:
     """Return the name under which `se` has each of these files."""
-    query = sa.select(_r.LFN, _r.Location).where(_r.StorageElement == se, _r.Location.is_not(None))
-    elsewhere = {lfn: name for some in batched(lfns) for lfn, name in tx.execute(query.where(IsIn(_r.LFN, some)))}
+    query = sa.select(_r.LFN, _r.Location, _f.Type).join_from(Replicas, Files, _f.LFN == _r.LFN)
+    query = query.where(_r.StorageElement == se, _r.Location.is_not(None) | _f.Type.is_not(None))
+    rows = (row for some in batched(lfns) for row in tx.execute(query.where(IsIn(_r.LFN, some))))
+    elsewhere = {lfn: location or typed_name(lfn, FileType(type_)) for lfn, location, type_ in rows}
     return {lfn: elsewhere.get(lfn, lfn) for lfn in lfns}
 
 

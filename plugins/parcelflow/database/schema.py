@@ -295,6 +295,7 @@ Files = table(
     optional("MD5", DIGEST),
     optional("Modified", Utc),
     *_permissions(),
+    optional("Type", WORD),  # of a link or a folder
 )
 
 # The permissions of the folders that originals were copied from.
@@ -343,6 +344,10 @@ Requests = table(
     column("DeadLeases", JsonText),
     optional("Notice", Prose),
     optional("DraftID", ID),
+    # Where all that is left of it waits to go into a bundle: which one, and how much it has for that.
+    optional("Bundle", exact(255)),
+    optional("BundleFiles", sa.Integer),
+    optional("BundleSize", sa.BigInteger),
     sa.Index("RequestsByTransformation", "TransformationID", "Finished", "ParcelID"),
 )
 

@@ -60,6 +60,10 @@ def find(tx: Tx, name: str) -> Transformation | None:
     return _record(row) if row else None
 
 
+def get(tx: Tx, tid: Id) -> Transformation:
+    return _record(tx.execute(sa.select(Transformations).where(Transformations.c.TransformationID == tid)).one())
+
+
 def every(tx: Tx) -> list[Transformation]:
     return [_record(row) for row in tx.execute(sa.select(Transformations).order_by(_t.Name))]
 

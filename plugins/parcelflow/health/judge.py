@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from parcelflow.config.definition import Definition
 from parcelflow.contracts.backend import OF_SETTLED_PARCELS
-from parcelflow.database import counters, elements, inputs, plugin_state, rounds, transformations, unmet_goals
+from parcelflow.database import bundles, counters, elements, inputs, plugin_state, rounds, transformations, unmet_goals
 from parcelflow.database.bulk import IsIn
 from parcelflow.database.counters import FRESH, Census, Lane
 from parcelflow.database.plugin_state import PAUSED_DAGS
@@ -76,6 +76,7 @@ class Judge:
     paused_dags: Collection[str]
     comparisons: Mapping[Id, Comparison]
     outages: Mapping[str, Reason]
+    has_lingering: bool  # some bundle still holds a destroyed file
 
     @classmethod
     def of(cls, runtime: Runtime, judged: Sequence[Transformation]) -> "Judge":
@@ -91,6 +92,7 @@ class Judge:
             paused_dags(runtime),
             comparisons,
             {se: one.outage for se, one in read(elements.every).items() if one.since} if comparisons else {},
+            bool(read(bundles.with_destroyed_files)),
         )
 
     def verdict(self, transformation: Transformation) -> Verdict:
@@ -202,6 +204,8 @@ class Judge:
             yield from self._step_alarms(transformation)
         if (tid in self.troubled or self.departed) and status in HAVE_GOALS and transformation.definition:
             yield from _losses(runtime, transformation, self.departed)
+        if self.has_lingering and _destroys(runtime, transformation):
+            yield from element_health.of_destroyed_files(runtime, runtime.db.read(bundles.with_destroyed_files, tid))
         if status in HAVE_GOALS and not transformation.may_work and name in runtime.definitions.files:
             yield from _of_yaml_file(runtime, name, Why.BROKEN_AFTERWARDS)
 
@@ -286,6 +290,12 @@ def _mends_itself(runtime: Runtime, transformation: Transformation) -> bool:
     with suppress(ConfigError):
         is_staging = transformation.may_work and runtime.stored_definition(transformation).feeder.takes_requests
         return is_staging or (transformation.maintains and transformation.may_work)
+    return False
+
+
+def _destroys(runtime: Runtime, transformation: Transformation) -> bool:
+    with suppress(ConfigError):
+        return bool(transformation.definition) and runtime.stored_definition(transformation).packer.overrides_policies
     return False
 
 

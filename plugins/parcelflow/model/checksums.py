@@ -58,5 +58,11 @@ def parse_checksum(text: str | None) -> int | None:
     return int(digits, 16) if re.fullmatch(r"[0-9a-f]{1,8}", digits) else None
 
 
+def manifest_line(sha256: str, path: str) -> str:
+    """Return the line that `sha256sum` prints for a relative path. It would take a bare dash for its input."""
+    escaped = "./-" if path == "-" else path.replace("\\", "\\\\")
+    return "\\" * ("\\" in path) + f"{sha256}  {escaped}\n"
+
+
 def show_checksum(checksum: int) -> str:
     return f"{checksum:08x}"

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from parcelflow.model.lfn import is_under
+from parcelflow.model.locations import MANIFEST
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
 from parcelflow.model.settings import Count, Directory, Duration, Name, Rate, Settings, Size, Text
@@ -41,6 +42,12 @@ class ScrubPolicy(Settings):
     rate: Rate | None = None
 
 
+class BundlePolicy(Settings):
+    below: Annotated[Size, Field(gt=0)] = 10**9
+    size: Annotated[Size, Field(gt=0)] = 50 * 10**9
+    max_wait: Duration = timedelta(days=1)
+
+
 class Element(Settings):
     url: Text | None = None
     conn_id: Text | None = None
@@ -62,6 +69,7 @@ class Element(Settings):
     trust_for: Duration = timedelta(days=1)
     mode: str | None = None
     scrub: ScrubPolicy | None = None
+    bundle: Annotated[BundlePolicy | None, BeforeValidator(lambda value: {} if value is True else value)] = None
     heal_at_most: Annotated[int, Field(strict=True, ge=0)] = 1000
 
     @field_validator("url")
@@ -107,6 +115,10 @@ class Element(Settings):
 
     def can_hold(self, lfn: str) -> bool:
         return is_under(lfn, self.lfn_prefix)
+
+    def bundles(self, lfn: str, size: int) -> bool:
+        """Say whether a new copy of the file goes into a bundle. None may take the manifest's name there."""
+        return self.bundle is not None and size < self.bundle.below and not is_under(f"{lfn}/", f"/{MANIFEST}")
 
     def unsupported(self, se: str) -> Reason | None:
         """Say why the url cannot be used, if its protocol is one that is known not to work."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from parcelflow.model.checksums import NO_CHECKSUMS, Checksums
+from parcelflow.model.locations import FileType, Member, member_at, typed_name
 from parcelflow.model.reasons import Reason
 
 Copy = tuple[str, str]
@@ -99,6 +100,7 @@ class Stat(NamedTuple):
     identity: tuple[int, int] | None = None  # equal for two names of one file, where storage can tell
     changed: datetime | None = None  # the change time, which no writer can set back, where storage has one
     permissions: Permissions | None = None
+    type: FileType = FileType.FILE  # as far as its name shows. That of a member does not
 
     @property
     def last_touched(self) -> datetime:
@@ -120,6 +122,11 @@ class Replica(NamedTuple):
     def size(self) -> int | None:
         """As storage showed it. Every kind of storage begins its stamps with that."""
         return int(self.stamp.partition(":")[0]) if self.stamp else None
+
+    @property
+    def member(self) -> Member | None:
+        """Where it lies in a bundle, if it does."""
+        return member_at(self.location) if self.location else None
 
     @property
     def arrived(self) -> datetime | None:
@@ -195,7 +202,13 @@ class File(NamedTuple):
     md5: str | None = None
     modified: datetime | None = None  # of the original, as are the permissions. New copies get both
     permissions: Permissions | None = None
+    type: FileType = FileType.FILE
     unconfirmed: Checksums = NO_CHECKSUMS  # what an input's list says, and no read has shown yet; this is never stored
+
+    @classmethod
+    def first_seen(cls, lfn: str, stat: Stat) -> "File":
+        """Return the entry of a file that has just been found, with no copy yet."""
+        return cls(lfn, stat.size, None, stat.modified, {}, type=stat.type)
 
     @property
     def checksums(self) -> Checksums:
@@ -213,7 +226,7 @@ class File(NamedTuple):
 
     def name_at(self, se: str) -> str:
         """Return the name under which storage has the copy at `se`, or would get it."""
-        return (self.replicas[se].location if se in self.replicas else None) or self.lfn
+        return (self.replicas[se].location if se in self.replicas else None) or typed_name(self.lfn, self.type)
 
     def differs_from(self, size: int, checksums: Checksums) -> bool:
         return size != self.size or self.checksums.contradicts(checksums)
@@ -250,7 +263,7 @@ class File(NamedTuple):
 
     def with_listed_copy(self, other: "File") -> "File":
         """Return the entry with the copy that a dump lists, unless that is known already, or is another file."""
-        if self.differs_from(other.size, other.checksums):
+        if self.type is not other.type or self.differs_from(other.size, other.checksums):
             return self
         file = self._replace(replicas={**other.replicas, **self.replicas})
         # A wrong checksum would condemn the copies that were seen, so a dump gives one only to a file that has none.
@@ -268,7 +281,7 @@ class File(NamedTuple):
     def after(self, sighting: Sighting, now: datetime) -> "File":
         """Return the entry as it should be, given what was seen."""
         se, old = sighting.se, self.replicas.get(sighting.se)
-        if _is_about_another_copy(sighting, old):
+        if _is_about_another_copy(sighting, old) or _is_of_another_type(sighting, self):
             return self
         if sighting.failure:
             file = self.with_replica(se, _after_failure(old, sighting.failure)) if old else self
@@ -287,6 +300,10 @@ def _is_about_another_copy(sighting: Sighting, old: Replica | None) -> bool:
     if not old or old.state is ReplicaState.REMOVING:
         return bool(old)
     return old.is_present and not sighting.failure and old.location != sighting.location
+
+
+def _is_of_another_type(sighting: Sighting, file: File) -> bool:
+    return sighting.found and not sighting.location and sighting.stat is not None and sighting.stat.type != file.type
 
 
 def _after_failure(old: Replica, failure: ReadFailure) -> Replica:
@@ -325,7 +342,7 @@ def _after_look(file: File, sighting: Sighting, stat: Stat, now: datetime) -> Fi
     elif old:
         seen = _as_looked_at(file, old, seen, stat)
     file = file.with_replica(se, seen)
-    return _with_metadata(file, old, seen, stat) if seen.state is ReplicaState.GOOD else file
+    return _with_metadata(file, old, seen, stat) if seen.state is ReplicaState.GOOD and not seen.member else file
 
 
 def _with_metadata(file: File, old: Replica | None, seen: Replica, stat: Stat) -> File:
@@ -363,6 +380,8 @@ def _as_unlike(file: File, old: Replica | None, seen: Replica, stat: Stat) -> Re
     """Judge a copy that differs from the file. It has rotted only if it was right under the same modification time."""
     if old and old.evidence is None:  # another system's catalogue, which has the last word
         return seen._replace(state=ReplicaState.CORRUPT)
+    if seen.member:  # nobody edits a member, and its repair leaves the bundle as it is
+        return seen._replace(state=ReplicaState.CORRUPT, evidence=Evidence.FAILED)
     if old and old.is_present and _is_unwritten(old, stat):
         if old.state is ReplicaState.CORRUPT or (old.state is ReplicaState.CONFLICTING and old.stamp == stat.stamp):
             return old._replace(stamp=stat.stamp)
@@ -410,6 +429,11 @@ def _as_looked_at(file: File, old: Replica, seen: Replica, stat: Stat) -> Replic
     return old if old.is_present and old.evidence is None else seen
 
 
+def names_at(files: Iterable[File], se: str) -> list[str]:
+    """Return the names on storage of those copies that these files have at `se`."""
+    return [file.name_at(se) for file in files if se in file.replicas]
+
+
 class Omission(NamedTuple):
     """What a walk left out."""
 
@@ -438,7 +462,12 @@ class Reader(Protocol):
     def expect_reads(self, lfns: Iterable[str]) -> None: ...
 
     def walk(
-        self, directory: str, after: str | None = None, omit: Callable[[Omission], None] | None = None
+        self,
+        directory: str,
+        after: str | None = None,
+        omit: Callable[[Omission], None] | None = None,
+        *,
+        tree: bool = False,
     ) -> Iterator[tuple[str, Stat]]: ...
 
     def as_file(self, lfn: str, folder: Path) -> Path: ...
@@ -450,4 +479,6 @@ class Reader(Protocol):
 
     def directory_stamp(self, directory: str) -> str | None: ...
 
-    def list_directory(self, directory: str, omit: Callable[[Omission], None]) -> tuple[dict[str, Stat], list[str]]: ...
+    def list_directory(
+        self, directory: str, omit: Callable[[Omission], None], *, tree: bool = False
+    ) -> tuple[dict[str, Stat], list[str]]: ...

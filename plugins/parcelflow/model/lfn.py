@@ -5,13 +5,15 @@ import re
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
 
-MAX_LFN_BYTES = 1000
+MAX_LFN_BYTES, MAX_LOCATION_BYTES = 1000, 1500
 
 TEMPORARY_PREFIX = ".parcelflow-"
 """Starts the name of a copy that is still being written."""
 
 RELOCATED = f"{TEMPORARY_PREFIX}relocated"
 """The folder of the copies whose own names are taken by bad ones that cannot be moved."""
+VERSION_MARK = f"/{TEMPORARY_PREFIX}version/"
+_VERSION = re.compile(r"[0-9]{8}T[0-9]{6}\.[0-9]{6}Z")
 _SCRATCH = f"{TEMPORARY_PREFIX}scratch"
 _PLAINLY_FINE = re.compile(
     rf"(?=.{{,{MAX_LFN_BYTES}}}\Z)(?:/[ -\-0-~][ -.0-~]*)+"
@@ -82,3 +84,26 @@ def scratch_directory(lfn_prefix: str) -> str:
 
 def is_scratch(lfn: str) -> bool:
     return f"/{_SCRATCH}/" in lfn
+
+
+def version_name(lfn: str, version: str) -> str:
+    """Return the name under which the catalogue has an old version of a file, or with no `version` the newest."""
+    return f"{lfn}{VERSION_MARK}{version}" if version else lfn
+
+
+def split_version(name: str) -> tuple[str, str]:
+    """Undo `version_name`."""
+    lfn, _, version = name.partition(VERSION_MARK)
+    return lfn, version
+
+
+def catalogue_name_problem(name: str) -> Reason | None:
+    """Do as `lfn_problem`, for a name that may also be that of an old version. No feeder may offer one of those."""
+    lfn, version = split_version(name)
+    return lfn_problem(lfn if _VERSION.fullmatch(version) and len(name.encode()) <= MAX_LFN_BYTES else name)
+
+
+def location_problem(name: str) -> bool:
+    """Say whether `name` cannot be that of a copy on storage. That may be longer than an LFN, and be reserved."""
+    is_indirect = not name.startswith("/") or _NOT_A_NAME.search(name)
+    return bool(is_indirect or UNPRINTABLE.search(name) or len(name.encode()) > MAX_LOCATION_BYTES)

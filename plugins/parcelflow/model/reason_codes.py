@@ -68,7 +68,11 @@ class Why(Enum):
     NO_MARKER = "{name} at {se} has no marker, so it is not fed", "write the marker if it is complete, or `exclude` it"
     AFTER_MARKER = "{lfn} at {se} was modified after its marker", "it is fed after a new marker, or a quiet day"
     STILL_OPEN = "{lfn} at {se} is open for writing", "it is fed once its writer has closed it"
-    LINKS_LEFT = "symbolic links at {se} are not fed", "replace them with their files, or `exclude` them", "{names}"
+    LINKS_LEFT = "symbolic links at {se} are not fed", "set `tree: true`, or `exclude` them", "{names}"
+    OTHER_TYPE = (
+        "at {se} it is a {found} now, and the catalogue has a {known} of that name",
+        "rename it there, or `exclude` it",
+    )
     TOO_YOUNG = "files at {se} have just changed", "they are fed after `min_age`", "{count:#file}"
     RETRIED = "it was retried, and is to be checked again", "the next run does that"
     NOW_EXCLUDED = "the feeder's `include` or `exclude` now leaves it out", "edit those keys if it is wanted"
@@ -316,7 +320,25 @@ class Why(Enum):
         "give its `tape` key a driver, such as {{via: xrootd}}",
     )
 
+    # Bundles
+    BUNDLE_FILLING = (
+        "waiting for more files to fill a bundle for {se}",
+        "a short bundle goes after `max_wait`; `parcelflow flush NAME` sends it now",
+    )
+    GROUP_BUNDLE_FILLING = (
+        "waiting for more files of {group} to fill a bundle for {se}",
+        "a short bundle goes after `max_wait`; `parcelflow flush NAME` sends it now",
+    )
+    STILL_IN_BUNDLE = (
+        "destroyed files are still in bundles at {se}, which have to be rewritten",
+        "that is done as soon as their other members can be read; if one is only on tape, stage {lfn}. "
+        "After a `scan --from`, also run `parcelflow scan {se}`",
+        "{count:#bundle}, such as {bundle}",
+    )
+    NO_BUNDLE = "{name} at {se} is not one of our bundles", "move it out of that folder", "{problem}"
+
     # Fetching
+    NOT_FOR_A_BAG = "a bag's manifest cannot hold a line break, %0A or %0D in a name", "fetch it without --bag"
     ONLY_ON_TAPE = "it is only on tape, at {se}", "stage it first: `parcelflow stage {name} --under DIR --id ID`"
     NO_READABLE_COPY = "it has no good copy that may be read", "see `parcelflow why LFN`"
     DIFFERENT_FILE_HERE = "a different file has its name in {se}", "move that away, since it is never overwritten"

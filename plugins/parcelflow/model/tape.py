@@ -1,4 +1,4 @@
-"""What a copy's place on tape means for the work that needs the copy."""
+"""What tape and bundles mean for the work that makes a copy, or needs one."""
 
 from collections.abc import Mapping
 
@@ -13,6 +13,21 @@ WAITS = {"migration": Why.MIGRATING, "recall": Why.RECALLING}
 _CODES = {why.name for why in WAITS.values()}
 
 
+BUNDLE_WAITS = Why.BUNDLE_FILLING, Why.GROUP_BUNDLE_FILLING
+
+
+def waits_for_bundle(reason: Reason) -> bool:
+    return any(reason.code == why.name for why in BUNDLE_WAITS)
+
+
+def goes_into_bundle(file: File, se: str, elements: Mapping[str, Element]) -> bool:
+    """Say whether the next copy at `se` is a member. A bad copy that is a file of its own is replaced where it lies."""
+    if se not in elements or not elements[se].bundles(file.lfn, file.size):
+        return False
+    replica = file.replicas.get(se)
+    return not replica or not replica.is_present or replica.member is not None
+
+
 def waits_for_tape(reason: Reason) -> bool:
     return reason.code in _CODES
 
@@ -20,10 +35,13 @@ def waits_for_tape(reason: Reason) -> bool:
 def awaits_migration(file: File, se: str, elements: Mapping[str, Element]) -> bool:
     """Say whether the copy at `se`, which may be still to be made, is not known to be on tape though it should be.
 
-    An empty file never waits, because tape systems do not write those.
+    An empty file waits only in a bundle, because tape systems do not write those.
     """
-    place = file.replicas[se].place if se in file.replicas else None
-    return elements[se].asks_tape and file.size > 0 and not (place and place.is_on_tape)
+    if not elements[se].asks_tape:
+        return False
+    if not (replica := file.replicas.get(se)):
+        return file.size > 0 or elements[se].bundles(file.lfn, file.size)
+    return bool(file.size or replica.member) and not (replica.place and replica.place.is_on_tape)
 
 
 def needs_recall(file: File, se: str, elements: Mapping[str, Element]) -> bool:

@@ -45,6 +45,7 @@ from parcelflow.model.clock import Id, Timer
 from parcelflow.model.elements import Element
 from parcelflow.model.errors import ConfigError, StorageError, UnavailableError, UsageError
 from parcelflow.model.files import Evidence, File, Place, Reader, Replica, ReplicaState, Sighting, Stat
+from parcelflow.model.locations import FileType
 from parcelflow.model.needs import Need
 from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Amount, Delta, Input, Parcel, Request, Round
@@ -77,6 +78,7 @@ __all__ = [
     "Feeder",
     "File",
     "FileOperation",
+    "FileType",
     "Hold",
     "Id",
     "Input",

@@ -23,14 +23,15 @@ from parcelflow.model.descriptors import (
 )
 from parcelflow.model.elements import Access, link_between
 from parcelflow.model.errors import ContentError
-from parcelflow.model.files import Evidence, Omission, Reader
+from parcelflow.model.files import Evidence, Omission, Reader, names_at
 from parcelflow.model.lfn import as_stored, is_shown, is_under, lfn_problem, quoted, scratch_directory
+from parcelflow.model.locations import MOST_MEMBERS, typed_name
 from parcelflow.model.needs import at_sites_of, at_stake, distinct_ones, unmet
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.records import MAX_PARCEL_FILES, Transformation
 from parcelflow.model.settings import Count, Directory, Listed, Name, Percentage, Settings, Text, mistake, unknown
 from parcelflow.model.statuses import CANCELLED, INPUT_MOVES, SUCCEEDED, FeederStatus, Status
-from parcelflow.model.tape import awaits_migration, needs_recall
+from parcelflow.model.tape import awaits_migration, goes_into_bundle, needs_recall
 from parcelflow.model.units import counted, parse_size, show_duration
 from parcelflow.replicas.inspection import Inspection
 
@@ -40,6 +41,7 @@ __all__ = [
     "DELIVERED_AGAIN",
     "INPUT_MOVES",
     "MAX_PARCEL_FILES",
+    "MOST_MEMBERS",
     "RELEASED_REQUEST",
     "RESERVED_KEYS",
     "REWRITTEN",
@@ -87,6 +89,7 @@ __all__ = [
     "distinct_ones",
     "earliest",
     "expand",
+    "goes_into_bundle",
     "is_from_maintenance",
     "is_shown",
     "is_under",
@@ -94,6 +97,7 @@ __all__ = [
     "link_between",
     "make",
     "mistake",
+    "names_at",
     "needs_recall",
     "parse_checksum",
     "parse_size",
@@ -103,6 +107,7 @@ __all__ = [
     "scratch_directory",
     "show_duration",
     "trust",
+    "typed_name",
     "unknown",
     "unmet",
     "verify_replica",

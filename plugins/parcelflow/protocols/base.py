@@ -14,6 +14,7 @@ from parcelflow.model.clock import Id, new_id, time_of
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import Omission, Permissions, Place, Stat
 from parcelflow.model.lfn import RELOCATED, TEMPORARY_PREFIX, is_under
+from parcelflow.model.locations import FileType, Member, member_at, split_type
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
 from parcelflow.protocols import listing, progress, reading
@@ -35,19 +36,23 @@ class Storage(Primitives):
     """Every public method raises StorageError, and nothing else, when the storage does not do as asked.
 
     No method opens a file that the element's tape system has only on tape, since that would recall it.
+    A copy that is looked at, read or removed may be a member of a bundle, under its name from `model.locations`.
     """
 
     tape: TapeClient | None = None
-    has_directory_stamps = False
+    has_directory_stamps = has_links = False
     can_rename = True
 
     def look(self, lfn: str) -> Stat | None:
+        if member := member_at(lfn):
+            return (bundle := self.look(member.bundle)) and stat_of_member(member, bundle)
         with self._errors("look at"):
             try:
-                return self._stat(self._path(lfn))
+                stat = self._stat(self._path(lfn))
             except (FileNotFoundError, NotADirectoryError):
                 self._require_root()
                 return None
+        return stat if (type_ := split_type(lfn)[1]) is FileType.FILE else stat._replace(type=type_)
 
     def look_at_many(self, lfns: Collection[str], *, expected: bool) -> dict[str, Stat | None]:
         """Look at many files.
@@ -56,8 +61,11 @@ class Storage(Primitives):
 
         A listing can be incomplete, so a file that is `expected` is looked at before it is called missing.
         """
-        found: dict[str, Stat | None] = {}
-        for directory, some in groupby(sorted(lfns, key=posixpath.dirname), posixpath.dirname):
+        members = {lfn: member for lfn in lfns if (member := member_at(lfn))}
+        bundles = {name: self.look(name) for name in {member.bundle for member in members.values()}}
+        found = {lfn: (stat := bundles[one.bundle]) and stat_of_member(one, stat) for lfn, one in members.items()}
+        plain = (lfn for lfn in lfns if lfn not in members)
+        for directory, some in groupby(sorted(plain, key=posixpath.dirname), posixpath.dirname):
             if len(wanted := set(some)) >= _WORTH_A_LISTING:
                 try:
                     listed = {entry.name: entry.stat for entry in listing.children(self, directory.rstrip("/"), [])}
@@ -79,7 +87,12 @@ class Storage(Primitives):
         Only a look before and after shows that they all belong to one version of the file.
         """
         self._require_online(lfn)
-        with closing(reading.blocks_of(self, self._path(lfn), size, pace)) as blocks:
+        if member := member_at(lfn):
+            stop = member.start + member.size
+            blocks = reading.blocks_between(self, self._path(member.bundle), member.start, stop, pace)
+        else:
+            blocks = reading.blocks_of(self, self._path(lfn), size, pace)
+        with closing(blocks):
             while True:
                 with self._errors("read from"):  # not around the yield, where the caller waits for other storage
                     block = next(blocks, None)
@@ -89,8 +102,10 @@ class Storage(Primitives):
 
     def read_part(self, lfn: str, start: int, stop: int) -> bytes:
         self._require_online(lfn)
+        if member := member_at(lfn):
+            lfn, start, stop = member.bundle, member.start + start, member.start + min(stop, member.size)
         with self._errors("read from"):
-            return reading.part_of(self, self._path(lfn), start, stop)
+            return b"".join(reading.blocks_between(self, self._path(lfn), start, stop))
 
     def as_file(self, lfn: str, folder: Path) -> Path:
         """Return a local path at which to read the file. If need be, it is fetched into `folder`."""
@@ -100,10 +115,9 @@ class Storage(Primitives):
 
     def checksum(self, lfn: str, pace: Pace = unpaced) -> tuple[int, Stat]:
         """Read the file and return its adler32 and stat. Raises if it changes while it is read."""
-        if before := self.look(lfn):
-            self._require_online(lfn)
-        with self._errors("read from"):
-            _, value = reading.measure(self, self._path(lfn), before.size if before else 0, pace)
+        before, value = self.look(lfn), 1
+        for block in self.read(lfn, before.size, pace) if before else ():
+            value = zlib_ng.adler32(block, value)
         if before is None or self.look(lfn) != before:
             raise self.error(Why.CHANGING)
         return value, before
@@ -129,7 +143,7 @@ class Storage(Primitives):
     def recorded_checksum(self, lfn: str) -> int | None:
         """Return the adler32 that the server has for a file, if it offers one. The file may have decayed since."""
         with self._errors("look at"):
-            answer = self._server_checksum(self._path(lfn))
+            answer = None if member_at(lfn) else self._server_checksum(self._path(lfn))
         return answer[1] if answer else None
 
     def stamp_of(self, blocks: Iterable[bytes], size: int) -> str | None:
@@ -148,22 +162,29 @@ class Storage(Primitives):
             return self._is_directory(self._directory_path(directory))
 
     def walk(
-        self, directory: str, after: str | None = None, omit: Callable[[Omission], None] | None = None
+        self,
+        directory: str,
+        after: str | None = None,
+        omit: Callable[[Omission], None] | None = None,
+        *,
+        tree: bool = False,
     ) -> Iterator[tuple[str, Stat]]:
         """Yield the regular files below `directory` and beyond `after`, always in the same order.
 
         `omit` is told of each link, each file that is still being written, and each directory that cannot be read.
-        Without it, such a directory is an error.
+        Without it, such a directory is an error. With `tree`, storage that has links and empty folders yields them too.
         """
-        return listing.walk(self, directory, after, omit)
+        return listing.walk(self, directory, after, omit, tree=tree and self.has_links)
 
     def directory_stamp(self, directory: str) -> str | None:
         """Return a value that differs once a name in the directory has come or gone, or None if there is none now."""
         return None
 
-    def list_directory(self, directory: str, omit: Callable[[Omission], None]) -> tuple[dict[str, Stat], list[str]]:
+    def list_directory(
+        self, directory: str, omit: Callable[[Omission], None], *, tree: bool = False
+    ) -> tuple[dict[str, Stat], list[str]]:
         """Return a directory's files and its subdirectories, each in order. `omit` is as for `walk`."""
-        return listing.one_directory(self, directory, omit)
+        return listing.one_directory(self, directory, omit, tree=tree and self.has_links)
 
     def read_id(self) -> str | None:
         """Return what the id file in the root says, or None if there is none."""
@@ -233,9 +254,14 @@ class Storage(Primitives):
         A process can be frozen for any time between asking and deleting. So the file first gets a name of the
         attempt's own, the questions are asked then, and it is put back unless all is well. That also shows whether the
         copy that is to stay is this very file under another name. Where renaming is refused, they are asked first.
+
+        A member stays in its bundle, which goes when no member is left.
         """
+        if member_at(lfn):
+            require_safe()
+            return
         hidden = hidden_name(lfn, attempt)
-        if not (self.can_rename and self._is_still(lfn, verified) and self._hide(lfn, hidden)):
+        if not (self.can_move(lfn) and self._is_still(lfn, verified) and self._hide(lfn, hidden)):
             require_safe()
             if self._is_still(lfn, verified):
                 self.delete(lfn)
@@ -250,9 +276,13 @@ class Storage(Primitives):
                 self._rename(self._path(hidden), self._path(lfn))
             raise
 
+    def can_move(self, lfn: str) -> bool:
+        """Say whether the copy with this name can be renamed."""
+        return self.can_rename and not member_at(lfn)
+
     def put_back(self, lfn: str, attempt: Id) -> None:
         """Give its name back to a file that the attempt has hidden, if there is one. Raises if the name is taken."""
-        if not (self.can_rename and (stat := self.look(hidden := hidden_name(lfn, attempt)))):
+        if not (self.can_move(lfn) and (stat := self.look(hidden := hidden_name(lfn, attempt)))):
             return
         if stat.identity and (there := self.look(lfn)) and there.identity == stat.identity:
             self.delete(hidden)  # it was linked to its name already
@@ -384,3 +414,11 @@ class Storage(Primitives):
             if not error.permanent:
                 raise
         return False
+
+
+def stat_of_member(member: Member, bundle: Stat) -> Stat:
+    """Return how a member looks in a bundle that looks like that. It is short if the bundle ends too soon."""
+    size = min(member.size, max(bundle.size - member.start, 0))
+    stamp = f"{size}:{xxhash.xxh3_64_hexdigest(bundle.stamp.encode())}"
+    identity = bundle.identity and (bundle.identity[0], hash((bundle.identity[1], member.start)))
+    return Stat(size, bundle.modified, stamp, identity, bundle.last_touched)

@@ -8,13 +8,14 @@ import stat
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import groupby
 from pathlib import Path
 
-from parcelflow.model.clock import Timer
+from parcelflow.model.clock import EPOCH, Timer
 from parcelflow.model.files import Omission, Permissions, Stat
 from parcelflow.model.lfn import TEMPORARY_PREFIX, is_under
+from parcelflow.model.locations import member_at
 from parcelflow.model.reason_codes import Why
 from parcelflow.protocols import host, progress
 from parcelflow.protocols.modes import KEPT_BITS, PRIVATE_FILE, StorageWithModes
@@ -36,7 +37,7 @@ _MANY = 32
 
 class Directory(StorageWithModes):
     is_remote = has_timeouts = reads_ranges = False
-    has_directory_stamps = True
+    has_directory_stamps = seeks = True
     write_buffer = 0
     _writers: tuple[Collection[str], Timer] = (), Timer(0)
 
@@ -44,11 +45,16 @@ class Directory(StorageWithModes):
         return {lfn: self.look(lfn) for lfn in lfns}  # a listing would have to look at each of its files too
 
     def walk(
-        self, directory: str, after: str | None = None, omit: Callable[[Omission], None] | None = None
+        self,
+        directory: str,
+        after: str | None = None,
+        omit: Callable[[Omission], None] | None = None,
+        *,
+        tree: bool = False,
     ) -> Iterator[tuple[str, Stat]]:
         if is_under(directory, self.element.lfn_prefix):
             self._require_inside(self._path(directory))
-        yield from super().walk(directory, after, omit)
+        yield from super().walk(directory, after, omit, tree=tree)
 
     def directory_stamp(self, directory: str) -> str | None:
         """One that has only just changed has no stamp, since a further change might leave its times as they are."""
@@ -58,24 +64,22 @@ class Directory(StorageWithModes):
                 return f"{info.st_ino}:{info.st_mtime_ns}:{info.st_ctime_ns}"
         return None
 
-    def list_directory(self, directory: str, omit: Callable[[Omission], None]) -> tuple[dict[str, Stat], list[str]]:
+    def list_directory(
+        self, directory: str, omit: Callable[[Omission], None], *, tree: bool = False
+    ) -> tuple[dict[str, Stat], list[str]]:
         self._require_inside(self._directory_path(directory))
-        return super().list_directory(directory, omit)
-
-    def read_part(self, lfn: str, start: int, stop: int) -> bytes:
-        self._require_online(lfn)
-        with self._errors("read from"), open(self._path(lfn), "rb") as file:
-            file.seek(start)
-            return file.read(stop - start)
+        return super().list_directory(directory, omit, tree=tree)
 
     def as_file(self, lfn: str, folder: Path) -> Path:
+        if member_at(lfn):
+            return super().as_file(lfn, folder)
         self._require_online(lfn)
         with self._errors("read from"), (path := Path(self._path(lfn))).open("rb"):
             return path
 
     def sync(self, lfns: Collection[str]) -> None:
         paths = [self._path(lfn) for lfn in lfns]
-        directories = {*map(os.path.dirname, paths)}
+        directories = {*map(self._folder_of, paths)}
         parents = {str(parent) for path in directories for parent in Path(path, "_").parents}
         with self._errors("write to"):
             whole, own = len(paths) >= _MANY and _SYNCFS, progress.current()
@@ -83,7 +87,7 @@ class Directory(StorageWithModes):
             for path in {os.stat(directory).st_dev: directory for directory in directories}.values() if whole else ():
                 _flush_directory(path, whole=True)
             for path in paths:
-                _flush(path)
+                self._flush_file(path)
                 own.advance(0)
             for path in (parent for parent in parents if len(parent) >= len(self._root)):
                 _flush_directory(path)
@@ -123,6 +127,12 @@ class Directory(StorageWithModes):
             self._require_root()
             return os.stat(self._root or "/").st_dev
 
+    def _folder_of(self, path: str) -> str:
+        return os.path.dirname(path)
+
+    def _flush_file(self, path: str) -> None:
+        _flush(path)
+
     def _has_writer(self, lfn: str, name: str) -> bool:
         # Opening a file might recall it from tape.
         if not self.element.tape and (answer := host.has_writer(self._path(name))) is not None:
@@ -135,10 +145,7 @@ class Directory(StorageWithModes):
         info = os.lstat(path)
         if not stat.S_ISREG(info.st_mode):
             raise self._not_a_file()
-        # The change time gives away a rewrite that put the modification time back.
-        stamp = f"{info.st_size}:{info.st_mtime_ns}:{info.st_ctime_ns}"
-        modified, changed = datetime.fromtimestamp(info.st_mtime, UTC), datetime.fromtimestamp(info.st_ctime, UTC)
-        return Stat(info.st_size, modified, stamp, (info.st_dev, info.st_ino), changed, _permissions(path, info))
+        return stat_from(path, info, info.st_size)
 
     def _permissions_of(self, path: str) -> Permissions:
         return _permissions(path, os.stat(path))
@@ -158,9 +165,10 @@ class Directory(StorageWithModes):
             ]
 
     def _read(self, path: str, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe in the file's place would block for ever
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)  # a pipe would block for ever
         try:
-            while block := os.read(descriptor, BLOCK):
+            while block := os.pread(descriptor, BLOCK if stop is None else min(BLOCK, stop - start), start):
+                start += len(block)
                 yield block
         finally:
             os.close(descriptor)
@@ -170,6 +178,7 @@ class Directory(StorageWithModes):
         super()._prepare_directory(path, permissions)
 
     def _make_directory(self, path: str, mode: int) -> None:
+        self._require_inside(os.path.dirname(path))
         os.mkdir(path, mode)
 
     def _change_mode(self, path: str, mode: int) -> None:
@@ -225,7 +234,8 @@ class Directory(StorageWithModes):
 
     def _set_modified(self, path: str, moment: datetime) -> None:
         with suppress(OSError):  # some network file systems refuse, and the copy is no worse for it
-            os.utime(path, (moment.timestamp(), moment.timestamp()))
+            nanoseconds = 1000 * ((moment - EPOCH) // timedelta(microseconds=1))
+            os.utime(path, ns=(nanoseconds, nanoseconds), follow_symlinks=False)
 
     def _unlink(self, path: str) -> None:
         self._require_inside(os.path.dirname(path))
@@ -280,6 +290,13 @@ def _runs(block: bytes) -> Iterator[tuple[bool, bytes]]:
     """Split a block into runs of pages, and say of each whether it is all zeros."""
     pages = (block[start : start + len(_PAGE)] for start in range(0, len(block), len(_PAGE)))
     return ((is_hole, b"".join(run)) for is_hole, run in groupby(pages, _PAGE.__eq__))
+
+
+def stat_from(path: str, info: os.stat_result, size: int) -> Stat:
+    # The change time gives away a rewrite that put the modification time back.
+    stamp = f"{size}:{info.st_mtime_ns}:{info.st_ctime_ns}"
+    modified, changed = datetime.fromtimestamp(info.st_mtime, UTC), datetime.fromtimestamp(info.st_ctime, UTC)
+    return Stat(size, modified, stamp, (info.st_dev, info.st_ino), changed, _permissions(path, info))
 
 
 def _permissions(path: str, info: os.stat_result) -> Permissions:

@@ -19,6 +19,7 @@ from parcelflow.protocols.primitives import BLOCK, Entry, Writer
 
 class Fsspec(Storage):
     has_timeouts = reads_ranges = False
+    seeks = True
     most_files = 4  # nothing is known of its server, or of its buffers
 
     def __init__(self, name: str, element: Element, url: str, credentials: Credentials) -> None:
@@ -64,7 +65,10 @@ class Fsspec(Storage):
 
     def _read(self, path: str, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
         with self._fs.open(path, "rb") as source:
-            while block := source.read(BLOCK):
+            if start:
+                source.seek(start)
+            while block := source.read(BLOCK if stop is None else min(BLOCK, stop - start)):
+                start += len(block)
                 yield block
 
     def _make_directories(self, path: str) -> None:

@@ -56,6 +56,9 @@ class Primitives(ABC):
     has_timeouts: ClassVar[bool] = True
     """Whether its calls fail by themselves after `timeout` without progress. If not, the worker watches them."""
     reads_ranges = True
+    """Whether its server gives ranges, so that they are worth fetching side by side."""
+    seeks: ClassVar[bool] = False
+    """Whether a read can start anywhere, though it has no such server."""
     most_files: ClassVar[int] = 256
     """The most files that one process should work on at once."""
     read_buffer: ClassVar[int] = 2 * BLOCK
@@ -93,7 +96,7 @@ class Primitives(ABC):
 
     @abstractmethod
     def _read(self, path: str, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
-        """Yield blocks of at most `BLOCK` bytes. `start` and `stop` are given only if the kind `reads_ranges`."""
+        """Yield blocks of at most `BLOCK` bytes. A range is asked only of a kind that `reads_ranges` or `seeks`."""
 
     @abstractmethod
     def _make_directories(self, path: str) -> None: ...

@@ -36,24 +36,27 @@ def blocks_of(storage: Primitives, path: str, size: int = 0, pace: Pace = unpace
     """
     if storage.reads_ranges and size > PIECE:
         try:
-            yield from _in_ranges(storage, path, size, pace)
+            yield from _in_ranges(storage, path, 0, size, pace)
             return
         except NoRangesError:  # the first range shows this, before any block is yielded
             storage.reads_ranges = False
     yield from _resuming(storage, path, 0, None, pace)
 
 
-def part_of(storage: Primitives, path: str, start: int, stop: int) -> bytes:
-    """Return a range of a file. Where the storage has no ranges, all before it is read and dropped."""
-    if storage.reads_ranges:
+def blocks_between(storage: Primitives, path: str, start: int, stop: int, pace: Pace = unpaced) -> Generator[bytes]:
+    """Yield a range of a file. Where the storage has no ranges, all before it is read and dropped."""
+    if start < stop and (storage.reads_ranges or storage.seeks):
+        read = _in_ranges if storage.reads_ranges and stop - start > PIECE else _resuming
         with suppress(NoRangesError, ConnectionResetError):  # the second is how a later range reports the first
-            return b"".join(_resuming(storage, path, start, stop, unpaced))
-    parts, position = [], 0
-    with closing(blocks_of(storage, path)) as blocks:
-        while position < stop and (block := next(blocks, b"")):
-            parts.append(block[max(start - position, 0) : stop - position])
+            for block in read(storage, path, start, stop, pace):
+                start += len(block)
+                yield block
+    position = 0
+    with closing(blocks_of(storage, path, pace=pace)) as blocks:
+        while start < stop and position < stop and (block := next(blocks, b"")):
+            if part := block[max(start - position, 0) : stop - position]:
+                yield part
             position += len(block)
-    return b"".join(parts)
 
 
 def measure(storage: Primitives, path: str, size: int, pace: Pace = unpaced) -> tuple[int, int]:
@@ -70,9 +73,9 @@ def range_header(start: int, stop: int | None) -> str | None:
     return None if (start, stop) == (0, None) else f"bytes={start}-{'' if stop is None else stop - 1}"
 
 
-def _in_ranges(storage: Primitives, path: str, size: int, pace: Pace) -> Iterator[bytes]:
+def _in_ranges(storage: Primitives, path: str, first: int, stop: int, pace: Pace) -> Iterator[bytes]:
     def read(start: int) -> Iterator[bytes]:
-        return _resuming(storage, path, start, min(start + PIECE, size), pace)
+        return _resuming(storage, path, start, min(start + PIECE, stop), pace)
 
     def read_into(blocks: SimpleQueue[bytes | None], start: int) -> None:
         try:
@@ -81,10 +84,10 @@ def _in_ranges(storage: Primitives, path: str, size: int, pace: Pace) -> Iterato
         finally:
             blocks.put(None)
 
-    own, asked, arriving = progress.current(), 0, deque[SimpleQueue[bytes | None]]()
+    own, asked, arriving = progress.current(), first, deque[SimpleQueue[bytes | None]]()
     with closing(Pieces()) as ahead:
-        while asked < size or arriving:
-            while asked < size and ahead.try_start(partial(read_into, blocks := SimpleQueue[bytes | None](), asked)):
+        while asked < stop or arriving:
+            while asked < stop and ahead.try_start(partial(read_into, blocks := SimpleQueue[bytes | None](), asked)):
                 arriving.append(blocks)
                 asked += PIECE
             if not arriving:  # other files have all the spare memory

@@ -11,7 +11,7 @@ from parcelflow.model.clock import Id
 from parcelflow.model.elements import Credentials, Element
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import Stat
-from parcelflow.model.lfn import RELOCATED, TEMPORARY_PREFIX
+from parcelflow.model.locations import holds_data
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
 from parcelflow.protocols.background import PIECE
@@ -40,7 +40,7 @@ class S3(Storage):
         self._call = self.bucket.call
 
     def draft(self, lfn: str, attempt: Id, size: int, folders: KnownFolders | None = None) -> Draft:
-        is_data = size > 0 and (f"/{TEMPORARY_PREFIX}" not in lfn or f"/{RELOCATED}/" in lfn)
+        is_data = size > 0 and holds_data(lfn)
         return ObjectDraft(self, self.bucket, lfn, attempt, size, self.cold_class if is_data else None)
 
     def can_copy_from(self, source: Storage) -> bool:

@@ -22,6 +22,7 @@ from parcelflow.protocols.base import Storage
 from parcelflow.protocols.directory import Directory
 from parcelflow.protocols.progress import ThreadProgress
 from parcelflow.protocols.tape_client import ExpectedFiles, TapeClient
+from parcelflow.protocols.tree import Tree
 
 T = TypeVar("T")
 
@@ -72,7 +73,7 @@ class Storages:
         """Return the class that serves `se`, without connecting to it."""
         protocol, is_remote, _ = self.roots.get(se, "").partition("://")
         if not is_remote:
-            return Directory
+            return Directory if se in self.elements and self.elements[se].tape else Tree
         module, name = _KINDS.get(protocol, ("generic", "Fsspec"))
         try:
             kind: type[Storage] = getattr(import_module(f"{__package__}.{module}"), name)
@@ -151,7 +152,7 @@ class Storages:
         is_remote, connect = "://" in root, cast(Callable[[str, Element, str, Credentials], Storage], self.kind(se))
         conn_id = element.conn_id if is_remote or element.tape_system else None
         credentials = self._resolve(conn_id) if conn_id else Credentials("")
-        storage = connect(se, element, root, credentials) if is_remote else Directory(se, element, root)
+        storage = connect(se, element, root, credentials) if is_remote else self.kind(se)(se, element, root)
         if isinstance(element.tape_system, TapeSettings):
             system = element.tape_system.open(TapeSite(se, element, credentials, self._folder, storage))
             storage.tape = TapeClient(storage, system, self.expected[se])

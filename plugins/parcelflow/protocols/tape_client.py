@@ -11,6 +11,7 @@ from typing import TypeVar
 from parcelflow.contracts.tape import Location, TapeSystem
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import Place
+from parcelflow.model.locations import stored_file
 from parcelflow.model.reason_codes import Why
 from parcelflow.protocols.primitives import Primitives
 
@@ -33,7 +34,7 @@ class ExpectedFiles:
 
     def add(self, lfns: Iterable[str]) -> None:
         with self._lock:
-            self._lfns.update(dict.fromkeys(lfns))
+            self._lfns.update(dict.fromkeys(map(stored_file, lfns)))
             while len(self._lfns) > _MOST_EXPECTED:
                 self._lfns.popitem(last=False)
 
@@ -44,7 +45,10 @@ class ExpectedFiles:
 
 
 class TapeClient:
-    """Whatever goes wrong with the tape system raises a StorageError that is an outage."""
+    """Whatever goes wrong with the tape system raises a StorageError that is an outage.
+
+    A member of a bundle is wherever its bundle is. Recalls and releases take the names of whole files.
+    """
 
     def __init__(self, storage: Primitives, system: TapeSystem, expected: ExpectedFiles) -> None:
         assert storage.element.tape_system
@@ -56,6 +60,7 @@ class TapeClient:
 
     def place(self, lfn: str) -> Place | None:
         """Return where one file is, or None if the system cannot say. The expected files are asked about with it."""
+        lfn = stored_file(lfn)
         with self._asking:
             if lfn in self.expected or self._answers.get(lfn, (None, 0))[1] < time.monotonic():
                 lfns = {lfn, *self.expected.take()}
@@ -68,12 +73,14 @@ class TapeClient:
     def locate(self, lfns: Collection[str], ticket: str = "") -> dict[str, Location]:
         """Say where the files are. One that does not exist is lost, and one of which nothing is said is left out."""
         found = {}
-        for some, answers in self._calls(sorted(lfns), lambda paths: self._system.locate(paths, ticket)):
+        for some, answers in self._calls(
+            sorted({*map(stored_file, lfns)}), lambda paths: self._system.locate(paths, ticket)
+        ):
             for lfn, path in zip(some, self._paths(some), strict=True):
                 answer = answers.get(path)
                 if location := answer if answer and answer.place else self._locate_by_looking(path) or answer:
                     found[lfn] = location
-        return found
+        return {lfn: found[name] for lfn in lfns if (name := stored_file(lfn)) in found}
 
     def recall(self, lfns: Sequence[str]) -> tuple[Sequence[str], str]:
         """Make one call, for as many of the first files as it can take. Return those, and its ticket."""

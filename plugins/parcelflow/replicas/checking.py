@@ -1,15 +1,17 @@
 """The catalogue against one storage element. What is seen is recorded, and no file is touched."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from parcelflow.database import claims
-from parcelflow.model import trust
+from parcelflow.database import bundles, claims
+from parcelflow.database.bundles import Flaw
+from parcelflow.model import clock, trust
 from parcelflow.model.batching import batched
 from parcelflow.model.errors import StorageError
-from parcelflow.model.files import Evidence, File, Omission, ReplicaState, Stat
-from parcelflow.model.lfn import as_stored
+from parcelflow.model.files import Evidence, File, Omission, ReplicaState, Stat, names_at
+from parcelflow.model.lfn import TEMPORARY_PREFIX, as_stored
+from parcelflow.model.locations import bundle_id, bundles_folder, member_at
 from parcelflow.protocols.base import Storage
 from parcelflow.protocols.reading import Pace, unpaced
 from parcelflow.replicas import damage, places
@@ -61,21 +63,37 @@ class _Comparison:
             places.refresh(self.runtime, se, {file.lfn: file for file in listed})
         for listing in batched(self.storage.walk(under, omit=lambda one: omitted.extend([one] if one.problem else []))):
             files = catalogue.files([as_stored(lfn) for lfn, _ in listing])
-            yield from self._examine([lfn for lfn, stat in listing if self._is_suspect(files.get(lfn), stat)])
+            walked = ((lfn, stat) for lfn, stat in listing if _is_named(files.get(lfn), se, lfn))
+            yield from self._examine([lfn for lfn, stat in walked if self._is_suspect(files.get(lfn), stat)])
             self.runtime.progress("files checked", len(listing))
         yield from ((Fault.UNREADABLE, as_stored(one.name)) for one in omitted)
         for listed in catalogue.find(under, [se]):
-            yield from self._examine([file.lfn for file in listed if not self._is_there(file.name_at(se))])
+            members = self.storage.look_at_many([*filter(member_at, names_at(listed, se))], expected=True)
+            yield from self._examine([file.lfn for file in listed if self._is_missed_suspect(file, members)])
+        yield from self._strange_bundles()
         self.runtime.identities.confirm(se)
         self._forget_unlisted_damage()
 
-    def _is_there(self, lfn: str) -> bool:
+    def _is_missed_suspect(self, file: File, members: Mapping[str, Stat | None]) -> bool:
+        """Say whether a copy is gone, or is suspect and has a name that the walk does not come to."""
+        name = file.name_at(self.storage.name)
         try:
-            return self.storage.look(lfn) is not None
+            stat = members[name] if name in members else self.storage.look(name)
         except StorageError as error:
             if error.outage:
                 raise
-            return False
+            return True
+        is_walked = f"/{TEMPORARY_PREFIX}" not in name
+        return not stat or (not is_walked and self._is_suspect(file, stat))
+
+    def _strange_bundles(self) -> Iterator[tuple[Fault, str]]:
+        """Yield the bundles that we do not know. One that has changed its size is noted, to be rewritten."""
+        se, db, folder = self.storage.name, self.runtime.db, bundles_folder(self.storage.element.lfn_prefix)
+        for name, stat in self.storage.walk(folder) if self.storage.has_directory(folder) else ():
+            if not ((id_ := bundle_id(name)) and (bundle := db.read(bundles.find, se, id_))):
+                yield Fault.UNCATALOGUED, as_stored(name)
+            elif bundle.modified and bundle.size != stat.size and not bundle.flaw:
+                db.write(bundles.update, bundle, Flaw=Flaw.RESIZED.value, Due=clock.now())
 
     def _is_suspect(self, file: File | None, stat: Stat) -> bool:
         if not file or self.storage.name not in file.good:
@@ -97,7 +115,7 @@ class _Comparison:
         names = {as_stored(lfn): lfn for lfn in suspects}
         busy, before = self.runtime.db.read(claims.on, names), catalogue.files(names)
         inspections, faults = list[Inspection](), dict[str, Fault]()
-        self.storage.expect_reads(before)
+        self.storage.expect_reads(names_at(before.values(), se))
         for name, lfn in names.items():
             file = before.get(name)
             # A file in a parcel may be landing. Another system may also be removing it, without having said so.
@@ -139,3 +157,8 @@ class _Comparison:
             files, after = self.runtime.catalogue.files(lfns), lfns[-1]
             if gone := [lfn for lfn in lfns if lfn not in files or se not in files[lfn].replicas]:
                 db.write(damage.forget, se, gone)
+
+
+def _is_named(file: File | None, se: str, lfn: str) -> bool:
+    """Say whether the file's copy at `se`, if it has one, is stored under its LFN."""
+    return not file or se not in file.replicas or file.name_at(se) == lfn

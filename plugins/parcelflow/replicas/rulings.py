@@ -9,7 +9,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from parcelflow.contracts.backend import Effect, Outcome
-from parcelflow.database import claims, elements, losses, marks, transformations, unmet_goals
+from parcelflow.database import bundles, claims, elements, losses, marks, transformations, unmet_goals
 from parcelflow.database.connection import Session
 from parcelflow.database.transformations import INSTALLATION
 from parcelflow.database.tx import Tx
@@ -17,7 +17,7 @@ from parcelflow.model import clock
 from parcelflow.model.batching import batched
 from parcelflow.model.clock import Id, Timer
 from parcelflow.model.errors import StorageError, UsageError
-from parcelflow.model.files import Evidence, File, Replica, ReplicaState
+from parcelflow.model.files import Evidence, File, Replica, ReplicaState, names_at
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.units import counted
 from parcelflow.protocols.base import Storage
@@ -62,6 +62,7 @@ def lost(runtime: Runtime, se: str, lfns: Iterable[str] | None, orphaned: Callab
         unregistered, listed, orphans = unregistered + count, listed + len(some), orphans + len(alone)
     if lfns is None:
         runtime.db.write(elements.forget, se)
+        runtime.db.write(bundles.forget_all, se)
     message = f"declared {counted(unregistered, 'replica')} lost at {se}" + (
         ", and forgot its id" if lfns is None else ""
     )
@@ -151,7 +152,7 @@ def resolve(
         storage, files = cache(runtime.open_storage), catalogue.files(some)
         storage(trusted)
         for se, expected in runtime.storages.expected.items():
-            expected.add(lfn for lfn, file in files.items() if se in file.replicas)
+            expected.add(names_at(files.values(), se))
         problems, entries = {lfn: "the catalogue does not know it" for lfn in some if lfn not in files}, {}
         for lfn, file in files.items():
             try:

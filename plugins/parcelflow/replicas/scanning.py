@@ -10,7 +10,7 @@ from typing import NamedTuple
 from parcelflow.model.batching import batched
 from parcelflow.model.checksums import NO_CHECKSUMS, Checksums, show_checksum
 from parcelflow.model.errors import StorageError, UsageError
-from parcelflow.model.files import File, Omission, Sighting, Stat
+from parcelflow.model.files import File, Omission, Sighting, Stat, names_at
 from parcelflow.model.lfn import is_under, lfn_problem, quoted
 from parcelflow.protocols.base import Storage
 from parcelflow.replicas.inspection import Inspection
@@ -22,7 +22,7 @@ _READS_AT_ONCE = 8
 _SPOT_CHECKS = 10
 
 
-class _Claim(NamedTuple):
+class Claim(NamedTuple):
     """What a listing or a dump says of a copy."""
 
     lfn: str
@@ -50,13 +50,13 @@ class Scanned:
         self.problems = [*self.problems, problem][:_MOST_NAMED]
 
 
-def scan(runtime: Runtime, se: str, under: str = "/", *, checksums: bool = False) -> Scanned:
+def scan(runtime: Runtime, se: str, under: str = "/", *, checksums: bool = False, tree: bool = False) -> Scanned:
     """Register what `se` holds below `under`. Rewritten files are read, and with `checksums` all unverified ones."""
-    storage, result = _open(runtime, se), Scanned()
+    storage, result = open_for_scan(runtime, se), Scanned()
     root = max(under, storage.element.lfn_prefix, key=len)
     if not (is_under(f"{root}/", min(under, storage.element.lfn_prefix, key=len)) and storage.has_directory(root)):
         raise UsageError(f"there is no directory {under} at {se}")
-    for listing in batched(storage.walk(root, omit=result.omit)):
+    for listing in batched(storage.walk(root, omit=result.omit, tree=tree)):
         stats = {}
         for lfn, stat in listing:
             if problem := lfn_problem(lfn):
@@ -65,8 +65,8 @@ def scan(runtime: Runtime, se: str, under: str = "/", *, checksums: bool = False
                 stats[lfn] = stat
         before = runtime.catalogue.files(stats)
         runtime.catalogue.record([Sighting(lfn, se, stat, found=True) for lfn, stat in stats.items()])
-        _read_unverified(runtime, storage, stats if checksums else _rewritten(before, se, stats), result)
-        _count(runtime, se, [_Claim(lfn, stat.size) for lfn, stat in stats.items()], before, result)
+        read_unverified(runtime, storage, stats if checksums else _rewritten(before, se, stats), result)
+        count(runtime, se, [Claim(lfn, stat.size) for lfn, stat in stats.items()], before, result)
     runtime.identities.confirm(se)
     review_queue(runtime)
     return result
@@ -74,10 +74,10 @@ def scan(runtime: Runtime, se: str, under: str = "/", *, checksums: bool = False
 
 def register_listed(runtime: Runtime, se: str, path: Path, files: Iterator[File], under: str) -> Scanned:
     """Register the copies that a dump lists. Only the first few are looked at, to catch the wrong dump or prefix."""
-    storage, result = _open(runtime, se), Scanned()
+    storage, result = open_for_scan(runtime, se), Scanned()
     if not (first := list(islice(files, _SPOT_CHECKS))):
         raise UsageError(f"{path} lists no good copy at {se} under {max(under, storage.element.lfn_prefix, key=len)}")
-    if not any(storage.look(file.lfn) for file in first):
+    if not any(storage.look(file.name_at(se)) for file in first):
         raise UsageError(
             f"{se} has none of the first files of {path}, such as {first[0].lfn}; "
             "give its own dump, whose relative names start at its root"
@@ -85,12 +85,12 @@ def register_listed(runtime: Runtime, se: str, path: Path, files: Iterator[File]
     for some in batched(chain(first, files)):
         before = runtime.catalogue.files({file.lfn for file in some})
         runtime.catalogue.add_listed(some)
-        _count(runtime, se, [_Claim(file.lfn, file.size, file.checksums) for file in some], before, result)
+        count(runtime, se, [Claim(file.lfn, file.size, file.checksums) for file in some], before, result)
     review_queue(runtime)
     return result
 
 
-def _open(runtime: Runtime, se: str) -> Storage:
+def open_for_scan(runtime: Runtime, se: str) -> Storage:
     runtime.require_se(se)
     runtime.storages.require_distinct()
     if not runtime.catalogue.registers_sightings:
@@ -107,7 +107,7 @@ def _rewritten(before: Mapping[str, File], se: str, stats: Mapping[str, Stat]) -
     return [lfn for lfn, copy in copies.items() if copy.was_verified and copy.modified != stats[lfn].modified]
 
 
-def _read_unverified(runtime: Runtime, storage: Storage, lfns: Collection[str], result: Scanned) -> None:
+def read_unverified(runtime: Runtime, storage: Storage, lfns: Collection[str], result: Scanned) -> None:
     def read(inspection: Inspection) -> None:
         try:
             inspection.read(storage)
@@ -116,7 +116,7 @@ def _read_unverified(runtime: Runtime, storage: Storage, lfns: Collection[str], 
 
     files = [file for file in runtime.catalogue.files(lfns).values() if storage.name in file.good]
     inspections = [Inspection(file) for file in files if not file.replicas[storage.name].verified]
-    storage.expect_reads(inspection.file.lfn for inspection in inspections)
+    storage.expect_reads(names_at((inspection.file for inspection in inspections), storage.name))
     if not inspections:
         return
     with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
@@ -125,7 +125,7 @@ def _read_unverified(runtime: Runtime, storage: Storage, lfns: Collection[str], 
     runtime.catalogue.record([sighting for inspection in inspections for sighting in inspection.sightings])
 
 
-def _count(runtime: Runtime, se: str, claims: Sequence[_Claim], before: Mapping[str, File], result: Scanned) -> None:
+def count(runtime: Runtime, se: str, claims: Sequence[Claim], before: Mapping[str, File], result: Scanned) -> None:
     new, after = set(), runtime.catalogue.files({claim.lfn for claim in claims})
     for claim in (claim for claim in claims if claim.lfn in after):
         file = after[claim.lfn]
@@ -141,7 +141,7 @@ def _count(runtime: Runtime, se: str, claims: Sequence[_Claim], before: Mapping[
     wake_waiters(runtime, sorted(new))
 
 
-def _difference(file: File, se: str, claim: _Claim) -> str:
+def _difference(file: File, se: str, claim: Claim) -> str:
     if claim.size != file.size:
         return f"{file.lfn} has {claim.size:,} bytes at {se}, and {file.size:,} in the catalogue"
     for kind, theirs, ours in zip(Checksums._fields, claim.checksums, file.checksums, strict=True):

@@ -1,4 +1,4 @@
-"""The rows of the built-in catalogue. Every write keeps the counters, the damage and the wait for tape in step."""
+"""The rows of the built-in catalogue. Every write keeps all that is derived from them in step."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -7,6 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from parcelflow.database import bundles
 from parcelflow.database.bulk import IsIn
 from parcelflow.database.connection import Database
 from parcelflow.database.journal import Counter, Query
@@ -16,6 +17,7 @@ from parcelflow.model import clock
 from parcelflow.model.batching import BATCH, batched
 from parcelflow.model.files import Evidence, File, Permissions, Place, Replica, ReplicaState, Sighting
 from parcelflow.model.lfn import is_scratch
+from parcelflow.model.locations import FileType
 from parcelflow.model.records import Amount
 from parcelflow.replicas import damage
 
@@ -33,11 +35,13 @@ _FILE_COLUMNS = (
     _f.Mode,
     _f.OwnerID,
     _f.GroupID,
+    _f.Type,
 )
 _REPLICA_COLUMNS = (
     _r.StorageElement, _r.State, _r.Registered, _r.Modified, _r.Stamp, _r.Evidence, _r.Checked, _r.Place, _r.Found,
     _r.Location,
 )  # fmt: skip
+_TYPE = {None: FileType.FILE} | {type_.value: type_ for type_ in FileType}
 _PLACE = {place.value: place for place in Place}
 
 
@@ -72,11 +76,11 @@ def read(tx: Tx, lfns: Collection[str]) -> dict[str, File]:
     replicas: dict[str, dict[str, Replica]] = {}
     for some in batched(lfns):
         for row in tx.execute(query.where(IsIn(_f.LFN, some))).all():
-            lfn, size, checksum, created, sha256, md5, dated, mode, owner, group, se, *rest = row
+            lfn, size, checksum, created, sha256, md5, dated, mode, owner, group, type_, se, *rest = row
             if lfn not in files:
                 permissions = None if mode is None else Permissions(mode, owner, group)
                 copies = replicas[lfn] = {}
-                files[lfn] = File(lfn, size, checksum, created, copies, sha256, md5, dated, permissions)
+                files[lfn] = File(lfn, size, checksum, created, copies, sha256, md5, dated, permissions, _TYPE[type_])
             if se:
                 state, registered, modified, stamp, evidence, checked, place, found, location = rest
                 replicas[lfn][se] = Replica(
@@ -93,7 +97,7 @@ def record(tx: Tx, sightings: Sequence[Sighting], *, own: bool = False) -> None:
     for sighting in sightings:
         file = after.get(sighting.lfn)
         if not file and sighting.stat and not sighting.listed:
-            file = File(sighting.lfn, sighting.stat.size, None, sighting.stat.modified, {})
+            file = File.first_seen(sighting.lfn, sighting.stat)
         if file:
             after[sighting.lfn] = (file.reclaimed(sighting) if own else file).after(sighting, now)
     _save(tx, before, after)
@@ -191,13 +195,15 @@ def _save(tx: Tx, before: Mapping[str, File], after: Mapping[str, File | None]) 
     tx.insert(Replicas, new_replicas)
     changes = [(lfn, before.get(lfn), file) for lfn, file in changed.items()]
     damage.note(tx, changes)
+    bundles.note_changes(tx, changes)
     _note_unmigrated(tx, changes)
 
 
 def _file_row(file: File) -> dict[str, Any]:
     checksums = {"Checksum": file.checksum, "SHA256": file.sha256, "MD5": file.md5}
     dates = {"Created": file.created, "Modified": file.modified}
-    return {"Size": file.size, **dates, **checksums, **_permissions_row(file.permissions)}
+    type_ = None if file.type is FileType.FILE else file.type.value
+    return {"Size": file.size, "Type": type_, **dates, **checksums, **_permissions_row(file.permissions)}
 
 
 def _permissions_row(permissions: Permissions | None) -> dict[str, int | None]:
@@ -242,8 +248,10 @@ def _note_unmigrated(tx: Tx, changes: Iterable[tuple[str, File | None, File | No
 
 
 def _unmigrated_at(file: File | None) -> set[str]:
-    replicas = file.replicas.items() if file and file.size else ()
-    return {se for se, replica in replicas if replica.place is Place.DISK and replica.state is ReplicaState.GOOD}
+    if not file:
+        return set()
+    on_disk = ((se, one) for se, one in file.replicas.items() if one.place is Place.DISK)
+    return {se for se, one in on_disk if one.state is ReplicaState.GOOD and (file.size or one.member)}
 
 
 def unmigrated(tx: Tx, se: str, after: str) -> list[str]:

@@ -138,7 +138,9 @@ class Identities:
             found += [file.lfn for file in files if se in file.replicas and file.size == sizes[file.lfn].size]
         # Searching another system's catalogue is dear, and needless if the walk saw everything.
         if len(found) < _enough(listed) and (unread or walked >= _MOST_WALKED or self.catalogue.registers_sightings):
-            good = (file.lfn for files in self.catalogue.find(prefix, [se]) for file in files if se in file.good)
+            good = (
+                file.name_at(se) for files in self.catalogue.find(prefix, [se]) for file in files if se in file.good
+            )
             listed = len(some := list(islice(good, _MOST_LOOKED_AT)))
             found = self._present(se, some, seconds)
         if len(found) < _enough(listed):

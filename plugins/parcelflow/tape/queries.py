@@ -8,9 +8,21 @@ import sqlalchemy as sa
 
 from parcelflow.database import inputs
 from parcelflow.database.bulk import IsIn
-from parcelflow.database.schema import ID, LFN, NAME, FileClaims, Inputs, Replicas, column, key, optional, table
+from parcelflow.database.schema import (
+    ID,
+    KEY_BYTES,
+    LFN,
+    NAME,
+    FileClaims,
+    Inputs,
+    Replicas,
+    column,
+    key,
+    optional,
+    table,
+)
 from parcelflow.database.tx import Tx
-from parcelflow.database.types import Prose, ReasonText, Utc
+from parcelflow.database.types import Prose, ReasonText, Utc, exact
 from parcelflow.model import clock
 from parcelflow.model.batching import BATCH
 from parcelflow.model.clock import EPOCH, Id
@@ -25,12 +37,14 @@ Recalls = table(
     key("StorageElement", NAME),
     key("LFN", LFN),
     column("TransformationID", ID),  # of one that needs the file
-    column("Size", sa.BigInteger),
+    column("Size", sa.BigInteger),  # of the file, or of its bundle
     column("Since", Utc),
     optional("Asked", Utc),  # or when it came online. None: it is to be asked for
     column("Ticket", Prose),
     column("Online", sa.Boolean),
     column("Failures", sa.Integer),
+    optional("Bundle", exact(KEY_BYTES)),  # that holds the file. It is asked for and released once for all its members
+    sa.Index("RecallsByBundle", "StorageElement", "Bundle"),
 )
 
 TapeSystems = table(
@@ -49,12 +63,16 @@ TapeErrors = table("TapeErrors", key("StorageElement", NAME), key("LFN", LFN), c
 _e, _r, _s, _i = TapeErrors.c, Recalls.c, TapeSystems.c, Inputs.c
 
 
+_RECALLS = sa.select(_r.LFN, _r.Asked, _r.Ticket, _r.Online, _r.Failures, _r.Bundle)
+
+
 class Recall(NamedTuple):
     lfn: str
     asked: datetime | None
     ticket: str
     online: bool
     failures: int
+    bundle: str | None
 
 
 class PollState(NamedTuple):
@@ -103,8 +121,7 @@ def errors_of(tx: Tx, lfn: str, ses: Collection[str]) -> dict[str, str]:
 
 def recalls(tx: Tx, se: str, after: str, *where: sa.ColumnElement[bool]) -> list[Recall]:
     """Return a page of recalls, in path order."""
-    query = sa.select(_r.LFN, _r.Asked, _r.Ticket, _r.Online, _r.Failures)
-    query = query.where(_r.StorageElement == se, after < _r.LFN, *where)
+    query = _RECALLS.where(_r.StorageElement == se, after < _r.LFN, *where)
     return [Recall(*row) for row in tx.execute(query.order_by(_r.LFN).limit(BATCH))]
 
 
@@ -135,12 +152,26 @@ def wanted(tx: Tx, se: str, tid: Id, after: str, limit: int) -> dict[str, int]:
 
 
 def bytes_recalled(tx: Tx, se: str) -> int:
-    return int(tx.execute(sa.select(sa.func.sum(_r.Size)).where(_r.StorageElement == se)).scalar() or 0)
+    files = sa.select(sa.func.sum(_r.Size)).where(_r.StorageElement == se, _r.Bundle.is_(None))
+    return int(tx.execute(files).scalar() or 0) + sum(bundles_recalled(tx, se).values())
 
 
-def add(tx: Tx, se: str, tid: Id, sizes: Mapping[str, int]) -> None:
+def bundles_recalled(tx: Tx, se: str) -> dict[str, int]:
+    """Return the size of each bundle that has a member with a recall."""
+    query = sa.select(_r.Bundle, sa.func.max(_r.Size)).where(_r.StorageElement == se, _r.Bundle.is_not(None))
+    return dict(tx.execute(query.group_by(_r.Bundle)).all())
+
+
+def asked_with(tx: Tx, se: str, bundle: str, besides: Collection[str] = ()) -> Recall | None:
+    """Return the recall of another member of the bundle, if one has been asked for."""
+    query = _RECALLS.where(_r.StorageElement == se, _r.Bundle == bundle, _r.Asked.is_not(None), ~IsIn(_r.LFN, besides))
+    return Recall(*row) if (row := tx.execute(query.limit(1)).first()) else None
+
+
+def add(tx: Tx, se: str, tid: Id, sizes: Mapping[str, int], bundles: Mapping[str, str]) -> None:
     fresh = {"Since": clock.now(), "Ticket": "", "Online": False, "Failures": 0}
-    tx.insert_columns(Recalls, {"LFN": sizes, "Size": sizes.values()}, StorageElement=se, TransformationID=tid, **fresh)
+    own: dict[str, list[object]] = {"LFN": [*sizes], "Size": [*sizes.values()], "Bundle": [*map(bundles.get, sizes)]}
+    tx.insert_columns(Recalls, own, StorageElement=se, TransformationID=tid, **fresh)
 
 
 def update(tx: Tx, /, se: str, lfns: Collection[str], **columns: object) -> None:

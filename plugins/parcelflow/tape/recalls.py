@@ -7,15 +7,17 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 
-from parcelflow.database import counters, inputs, names, transformations
+from parcelflow.database import bundles, counters, inputs, names, transformations
 from parcelflow.database.connection import Session
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
 from parcelflow.model.batching import BATCH
 from parcelflow.model.clock import Id, Timer
 from parcelflow.model.elements import TapePolicy
+from parcelflow.model.locations import member_at, stored_file
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.records import Input, Transformation
 from parcelflow.model.statuses import InputStatus, Status
@@ -50,14 +52,16 @@ class Recaller:
                 theirs = {input_.lfn for input_ in self.session.read(waiting_inputs, other.id, se, left)}
                 self.session.write(queries.update, se, theirs, TransformationID=other.id)
                 left = {lfn: recall for lfn, recall in left.items() if lfn not in theirs}
-            for ticket, lfns in by_ticket(recall for recall in left.values() if recall.asked).items():
+            in_bundles = {recall.bundle for recall in left.values() if recall.bundle}
+            needed = {name for name in in_bundles if self.session.read(queries.asked_with, se, name, left)}
+            for ticket, lfns in by_ticket(r for r in left.values() if r.asked and r.bundle not in needed).items():
                 self._release(lfns, ticket)
             self.session.write(queries.delete, se, left)
             places.refresh(self.runtime, se, self.runtime.catalogue.files(left))
 
     def _release(self, lfns: Sequence[str], ticket: str) -> None:
         """Where releases are counted, a crash or a lost reply leaves a file pinned rather than releases it twice."""
-        storages, names = self.runtime.storages, self._names(lfns)
+        storages, names = self.runtime.storages, [*self._by_stored_file(lfns)]
         if storages.ask_tape(self.se, lambda tape: tape.counts_releases):
             storages.ask_tape(self.se, lambda tape: tape.locate(names[:1]))  # an outage must not make us forget them
             self.session.write(queries.delete, self.se, lfns)
@@ -66,14 +70,20 @@ class Recaller:
     def _enter_wanted(self, tids: Sequence[Id]) -> None:
         """Enter recalls in path order, as far as `max_recall` allows. A file that is larger than that goes alone."""
         used = self.session.read(queries.bytes_recalled, self.se) if tids else 0
+        counted = {*self.session.read(queries.bundles_recalled, self.se)} if tids else set()
         for tid in tids:
             for page in self._wanted(tid):
-                fitting: dict[str, int] = {}
-                for lfn, size in page.items():
-                    if used and used + size > (self.policy.max_recall or math.inf):
-                        return self.session.write(queries.add, self.se, tid, fitting)
-                    fitting[lfn], used = size, used + size
-                self.session.write(queries.add, self.se, tid, fitting)
+                locations = self.session.read(names.on_storage, self.se, page).items()
+                held_by = {lfn: member.bundle for lfn, name in locations if (member := member_at(name))}
+                sizes, fitting = self.session.read(bundles.sizes, self.se, {*held_by.values()}), dict[str, int]()
+                for lfn, own_size in page.items():
+                    size, name = sizes.get(held_by.get(lfn, ""), own_size), held_by.get(lfn)
+                    more = 0 if name in counted else size
+                    if used and more and used + more > (self.policy.max_recall or math.inf):
+                        return self.session.write(queries.add, self.se, tid, fitting, held_by)
+                    fitting[lfn], used = size, used + more
+                    counted.update([name] if name else [])
+                self.session.write(queries.add, self.se, tid, fitting, held_by)
 
     def _wanted(self, tid: Id) -> Iterator[dict[str, int]]:
         after = ""
@@ -81,17 +91,26 @@ class Recaller:
             yield page
             after = next(reversed(page))
 
-    def _names(self, lfns: Sequence[str]) -> list[str]:
-        return [*self.session.read(names.on_storage, self.se, lfns).values()]
+    def _by_stored_file(self, lfns: Sequence[str]) -> dict[str, list[str]]:
+        """Return the LFNs under the names of the files on storage that hold them."""
+        found = defaultdict(list)
+        for lfn, name in self.session.read(names.on_storage, self.se, lfns).items():
+            found[stored_file(name)].append(lfn)
+        return found
 
     def _ask(self) -> None:
         se, after = self.se, ""
         while not self.timer.expired and (page := self.session.read(queries.to_ask_for, se, after)):
-            after, lfns = page[-1].lfn, [recall.lfn for recall in page]
-            while lfns:
-                asked, ticket = self.runtime.storages.ask_tape(se, partial(TapeClient.recall, lfns=self._names(lfns)))
-                some, lfns = lfns[: len(asked)], lfns[len(asked) :]
-                self.session.write(queries.update, se, some, Asked=clock.now(), Ticket=ticket, Online=False)
+            after, wanted = page[-1].lfn, self._by_stored_file([recall.lfn for recall in page])
+            for name in wanted.keys() & {recall.bundle for recall in page}:
+                if earlier := self.session.read(queries.asked_with, se, name):
+                    self._note_asked(wanted.pop(name), earlier.asked, earlier.ticket)
+            while wanted:
+                asked, ticket = self.runtime.storages.ask_tape(se, partial(TapeClient.recall, lfns=[*wanted]))
+                self._note_asked([lfn for name in asked for lfn in wanted.pop(name)], clock.now(), ticket)
+
+    def _note_asked(self, lfns: Sequence[str], at: datetime | None, ticket: str) -> None:
+        self.session.write(queries.update, self.se, lfns, Asked=at, Ticket=ticket, Online=False)
 
 
 def waiting_transformations(tx: Tx, se: str) -> list[Transformation]:

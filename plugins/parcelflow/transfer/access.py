@@ -16,8 +16,11 @@ from parcelflow.model.elements import Access, why_closed
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import File, Stat
 from parcelflow.model.lfn import TEMPORARY_PREFIX
+from parcelflow.model.locations import member_at
+from parcelflow.model.reason_codes import Why
 from parcelflow.protocols.base import Storage
 from parcelflow.protocols.drafts import KnownFolders
+from parcelflow.protocols.progress import ThreadProgress
 from parcelflow.runtime.identity import Identities
 
 T = TypeVar("T")
@@ -70,6 +73,15 @@ class CheckedStorages:
         storage = self[se]
         return self._identities.storages.in_time(storage.name, call)
 
+    def why_hung(self, progress: ThreadProgress) -> StorageError | None:
+        """Return an error if a call has made no progress for too long, at storage that would not give up by itself."""
+        se = progress.waiting_on
+        if not se or progress.idle_seconds < (seconds := self.elements[se].timeout.total_seconds()):
+            return None
+        return (
+            None if self.kind(se).has_timeouts else StorageError(se, Why.NO_ANSWER(se=se, seconds=seconds), outage=True)
+        )
+
     def ask_again(self, ses: Iterable[str]) -> dict[str, StorageError]:
         """Check the storage elements that some work has used, and return those that do not answer as themselves."""
         answers = {se: self._answers[se].outage or self._ask(se) for se in ses if se in self._answers}
@@ -78,7 +90,7 @@ class CheckedStorages:
     def expect_reads(self, file: File) -> None:
         """Say that the file's tape copies may soon be used. This calls no storage."""
         for se in self._identities.storages.expected.keys() & file.replicas.keys():
-            self._identities.storages.expected[se].add([file.lfn])
+            self._identities.storages.expected[se].add([file.name_at(se)])
 
     def folders(self, storage: Storage) -> KnownFolders:
         return self._folders.get(storage.name) or self._folders.setdefault(storage.name, KnownFolders(storage))
@@ -104,6 +116,8 @@ class CheckedStorages:
         (se, one), (other_se, other) = stats.items()
         if one.identity and other.identity:
             return one.identity == other.identity
+        if any(member_at(file.name_at(name)) for name in stats):
+            return False
         if abs(one.modified - other.modified) > _COARSEST_CLOCK:
             return False
         key = tuple((name, posixpath.dirname(file.name_at(name)).rstrip("/")) for name in (se, other_se))

@@ -76,7 +76,7 @@ def set_aside(attempt: Attempt, storage: Storage, judged: Stat, db: Database, le
     """Move a corrupt copy out of the way, unless somebody else has taken the request over."""
     if not lease.is_confirmed(attempt):
         raise StorageError(storage.name, Why.LEASE_LOST())
-    _move_aside(db, storage, attempt.file.lfn, attempt.file.name_at(storage.name), judged, is_corrupt=True)
+    move_aside(db, storage, attempt.file.lfn, attempt.file.name_at(storage.name), judged, is_corrupt=True)
     attempt.set_aside_at.append(storage.name)
 
 
@@ -93,7 +93,7 @@ def abandon(tx: Tx, se: str, file: File, bad: Stat) -> None:
     transformations.log(tx, transformations.INSTALLATION, message)
 
 
-def _move_aside(db: Database, storage: Storage, lfn: str, present_name: str, judged: Stat, *, is_corrupt: bool) -> None:
+def move_aside(db: Database, storage: Storage, lfn: str, present_name: str, judged: Stat, *, is_corrupt: bool) -> None:
     """A copy that is not known to be corrupt may be somebody's work, so only a person deletes it."""
     se, name = storage.name, storage.aside_name(lfn, clock.new_id())
 
@@ -161,7 +161,7 @@ def _put_back(db: Database, storage: Storage, lfn: str, attempt: Id) -> None:
         if error.reason.code != Why.APPEARED.name:
             raise
         if stat := storage.look(hidden := hidden_name(lfn, attempt)):
-            _move_aside(db, storage, lfn, hidden, stat, is_corrupt=False)
+            move_aside(db, storage, lfn, hidden, stat, is_corrupt=False)
 
 
 def sweep(identities: Identities, queue: str | None) -> None:

@@ -67,30 +67,25 @@ class Copier:
         One that fails stops no other, and a bad source is flagged and the next one tried.
         """
         attempt.require_as_packed(attempt.operation.targets[0])
-        empty, occupied = self._targets(attempt)
-        corrupt = [se for se in occupied if needs_replacing(attempt, self.storages[se])]
-        # Setting an object aside copies it, and one that is only on tape cannot be copied.
-        stuck = [se for se in corrupt if not self.storages[se].can_rename and not attempt.is_online(self.storages[se])]
         with ExitStack() as relocations:
+            for se, replica in attempt.file.replicas.items():
+                if se in attempt.operation.targets and se not in attempt.file.good and replica.member:
+                    relocations.enter_context(_relocated(attempt, se, None))  # the element no longer bundles it
+            empty, occupied = self._targets(attempt)
+            corrupt = [se for se in occupied if needs_replacing(attempt, self.storages[se])]
+            stuck = [se for se in corrupt if not _can_be_set_aside(attempt, self.storages[se])]
             for se in stuck:
-                relocations.enter_context(self._relocated(attempt, self.storages[se]))
+                relocations.enter_context(_relocated(attempt, se, self._abandon(attempt, self.storages[se])))
             if stuck:
                 empty, occupied = self._targets(attempt)
             self._copy_to(attempt, empty, occupied, [se for se in corrupt if se not in stuck])
 
-    @contextmanager
-    def _relocated(self, attempt: Attempt, target: Storage) -> Iterator[None]:
-        """Send the copy for `target` to another name. The catalogue gives the bad one up only if the new one lands."""
-        se, file, first = target.name, attempt.file, len(attempt.sightings)
-        if not (bad := target.look(file.name_at(se))):
+    def _abandon(self, attempt: Attempt, target: Storage) -> str:
+        """Leave a bad copy where it is for now, and return the name for the one that takes its place."""
+        if not (bad := target.look(attempt.file.name_at(target.name))):
             raise target.error(Why.CHANGING)
-        self.db.write(abandon, se, file, bad)
-        attempt.file = file.with_replica(se, Replica(ReplicaState.LOST, location=target.relocated_name(file.lfn, bad)))
-        try:
-            yield
-        finally:
-            if se in attempt.landed:
-                attempt.sightings.insert(first, Sighting(file.lfn, se, None, location=file.replicas[se].location))
+        self.db.write(abandon, target.name, attempt.file, bad)
+        return target.relocated_name(attempt.file.lfn, bad)
 
     def _copy_to(self, attempt: Attempt, empty: list[str], occupied: list[str], corrupt: list[str]) -> None:
         def send(source: Storage) -> None:
@@ -105,14 +100,14 @@ class Copier:
                 )
 
         must_read = empty or corrupt or (occupied and not attempt.file.sha256)
-        if not must_read or self._from_any(attempt, send):
+        if not must_read or self.from_any(attempt, send):
             self._adopt_all(attempt, [se for se in occupied if se not in corrupt])
 
     def adopt_landed(self, attempt: Attempt) -> None:
         """Take on the whole copies that a dead worker made and did not register. Nothing is written."""
         if occupied := self._targets(attempt)[1]:
             is_known = attempt.file.sha256 is not None
-            if is_known or self._from_any(attempt, lambda source: self._stream(attempt, source, (), ())):
+            if is_known or self.from_any(attempt, lambda source: self._stream(attempt, source, (), ())):
                 self._adopt_all(attempt, occupied)
 
     def draft(self, attempt: Attempt, source: str, target: Storage, *, by_server: bool = False) -> Draft:
@@ -148,7 +143,7 @@ class Copier:
                 (empty if is_free or not target.look(file.name_at(se)) else occupied).append(se)
         return empty, occupied
 
-    def _from_any(self, attempt: Attempt, read: Callable[[Storage], None]) -> bool:
+    def from_any(self, attempt: Attempt, read: Callable[[Storage], None]) -> bool:
         """Call `read` on each source until one works, and say whether any did.
 
         If the only good copies that are left turn out to be offline, the attempt is put off for their recall.
@@ -194,7 +189,7 @@ class Copier:
 
     def _stream(self, attempt: Attempt, source: Storage, ses: Collection[str], corrupt: Collection[str]) -> None:
         """Stream the file to `ses`. The source's faults are raised, and the targets' go to `attempt.errors`."""
-        stat, blocks = _open(attempt, source, self.links.traffic(source.name, ses).pace)
+        stat, blocks = open_source(attempt, source, self.links.traffic(source.name, ses).pace)
         targets = {se: self.storages[se] for se in ses}
         drafts = {se: self.draft(attempt, source.name, target) for se, target in targets.items()}
         self.inheritance.pass_on(drafts.values(), attempt.file, source, stat)
@@ -222,11 +217,11 @@ class Copier:
         file, earlier, stamps = attempt.file, attempt.request.old_draft_ids, []
 
         def read(source: Storage) -> None:
-            stamps.append(target.stamp_of(_open(attempt, source, unpaced)[1], file.size))
+            stamps.append(target.stamp_of(open_source(attempt, source, unpaced)[1], file.size))
 
         if file.sha256 and target.written_sha256(file.name_at(target.name), earlier) == file.sha256:
             return True
-        return target.stamp_is_digest and self._from_any(attempt, read) and stamps == [stat.stamp]
+        return target.stamp_is_digest and self.from_any(attempt, read) and stamps == [stat.stamp]
 
     def _require_own_bytes(self, attempt: Attempt, target: Storage) -> None:
         """Raise if the file at `target` is only another name for a copy that we have."""
@@ -239,7 +234,24 @@ class Copier:
                 raise refusal(target.name, Why.ONE_FILE, ses=[target.name, se])
 
 
-def _open(attempt: Attempt, source: Storage, pace: Pace) -> tuple[Stat, Generator[bytes]]:
+@contextmanager
+def _relocated(attempt: Attempt, se: str, location: str | None) -> Iterator[None]:
+    """Send the copy for `se` to another name. The catalogue gives the bad one up only if the new one lands."""
+    file, first = attempt.file, len(attempt.sightings)
+    attempt.file = file.with_replica(se, Replica(ReplicaState.LOST, location=location))
+    try:
+        yield
+    finally:
+        if se in attempt.landed and se in file.replicas:
+            attempt.sightings.insert(first, Sighting(file.lfn, se, None, location=file.replicas[se].location))
+
+
+def _can_be_set_aside(attempt: Attempt, target: Storage) -> bool:
+    """Setting an object aside copies it, and one that is only on tape cannot be copied."""
+    return target.can_move(attempt.file.name_at(target.name)) if target.can_rename else attempt.is_online(target)
+
+
+def open_source(attempt: Attempt, source: Storage, pace: Pace) -> tuple[Stat, Generator[bytes]]:
     """Return how the source looks, and its blocks. If those end without an error, they were the file's."""
     may_skip_look = source.is_remote and not source.keeps_modes and attempt.file.size <= BLOCK
     if may_skip_look and (opened := _read_without_a_look(attempt, source, pace)):

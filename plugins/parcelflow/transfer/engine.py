@@ -12,8 +12,7 @@ from functools import partial
 from parcelflow.contracts.request import REMOVE_FILE
 from parcelflow.model.clock import Id, Timer
 from parcelflow.model.elements import Link
-from parcelflow.model.errors import StorageError, UnavailableError
-from parcelflow.model.reason_codes import Why
+from parcelflow.model.errors import UnavailableError
 from parcelflow.model.results import StepResult
 from parcelflow.protocols.progress import ThreadProgress
 from parcelflow.runtime.identity import Identities
@@ -140,7 +139,7 @@ class Engine:
         lfns = lfns_in(operation for journey in journeys for operation in journey.todo)
         files, jobs, ended = self._catalogue.files(lfns) if lfns else {}, [], []
         for journey in journeys:
-            if (following := journey.next_phase(files)) and self._admit(journey, *following):
+            if (following := journey.next_phase(files, self._storages.elements)) and self._admit(journey, *following):
                 jobs.append(self._job(journey, *following))
                 continue
             self._unfinished[journey.request.id] -= 1
@@ -187,13 +186,8 @@ class Engine:
 
     def _if_hung(self, job: FileJob) -> Attempt | None:
         """Return a failed attempt to stand for the job's own, if it has made no progress for too long."""
-        se = job.progress.waiting_on
-        if not se or job.progress.idle_seconds < (seconds := self._storages.elements[se].timeout.total_seconds()):
-            return None
-        if self._storages.kind(se).has_timeouts:
-            return None
-        old, error = job.attempt, StorageError(se, Why.NO_ANSWER(se=se, seconds=seconds), outage=True)
-        return Attempt(old.file, old.request, old.operation, errors=[error])
+        old, error = job.attempt, self._storages.why_hung(job.progress)
+        return Attempt(old.file, old.request, old.operation, errors=[error]) if error else None
 
     def _hand_back(self, requests: Sequence[LeasedRequest]) -> None:
         for request in requests:

@@ -1,6 +1,5 @@
 """Each file's way through the operations of its request, and what becomes of the request when they have ended."""
 
-from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -12,7 +11,7 @@ from parcelflow.model.clock import EPOCH
 from parcelflow.model.elements import Element
 from parcelflow.model.files import File
 from parcelflow.transfer.attempt import Attempt
-from parcelflow.transfer.operations import is_done, queue_of, read_by, written_by
+from parcelflow.transfer.operations import is_done, queue_of, read_by, share_of, with_bundles_apart, written_by
 from parcelflow.transfer.queue import LONGEST_DELAY, Failure, LeasedRequest, WorkerSettings
 
 _MOST_OLD_DRAFTS = 10
@@ -33,32 +32,39 @@ class Phase(Enum):
     FIND_DELETED = auto()
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Journey:
     """Progress is kept nowhere but in the catalogue: an operation whose result is there is passed over."""
 
     request: LeasedRequest
     lfn: str
-    todo: deque[FileOperation]  # at the end, what is left for a later lease
+    todo: list[FileOperation]  # at the end, what is left for a later lease
     failure: Attempt | None = None
     is_cleared: bool = False
     is_over: bool = False
+    waits_for_bundle: bool = False
 
-    def next_phase(self, files: Mapping[str, File]) -> tuple[Phase, Attempt] | None:
-        """Return what to do next, given the file's entries as they are now."""
+    def next_phase(self, files: Mapping[str, File], elements: Mapping[str, Element]) -> tuple[Phase, Attempt] | None:
+        """Return what the engine is to do next, given the file's entries as they are now."""
         if self.request.old_draft_ids and not self.is_cleared:
-            return Phase.CLEAR, self._attempt(self.request.operations[self.lfn][0], files)
-        while self.todo and (is_done(self.todo[0], files) or self._is_needless(self.todo[0])):
-            self.todo.popleft()
-        if not self.todo or self.is_over:
+            return Phase.CLEAR, self.attempt(self.request.operations[self.lfn][0], files)
+        self.catch_up(files, elements)
+        if not self.todo or self.is_over or self.waits_for_bundle:
             return None
         operation = self.todo[0]
         if not self.request.cancelled:
-            return _first_phase(operation), self._attempt(operation, files)
+            return _first_phase(operation), self.attempt(operation, files)
         self.is_over = True
         if self.request.old_draft_ids and not operation.derivation:
-            return Phase.ADOPT if operation.type == REPLICATE else Phase.FIND_DELETED, self._attempt(operation, files)
+            return Phase.ADOPT if operation.type == REPLICATE else Phase.FIND_DELETED, self.attempt(operation, files)
         return None
+
+    def catch_up(self, files: Mapping[str, File], elements: Mapping[str, Element]) -> None:
+        """Pass over what is done, and see whether a bundle comes next."""
+        while self.todo and (is_done(self.todo[0], files) or self._is_needless(self.todo[0])):
+            self.todo.pop(0)
+        if self.todo:
+            self.todo[:1], self.waits_for_bundle = with_bundles_apart(self.todo[0], files.get(self.lfn), elements)
 
     def note(self, phase: Phase, attempt: Attempt, *, ran: bool) -> None:
         """Take in how a phase has ended."""
@@ -72,12 +78,12 @@ class Journey:
         elif attempt.put_off:
             self.todo.clear()  # untried: the packer will make it wait, with the reason
         elif phase is not Phase.VERIFY and not attempt.has_stayed:
-            self.todo.popleft()
+            self.todo.pop(0)
 
     def _is_needless(self, operation: FileOperation) -> bool:
         return self.request.cancelled and operation.type == VERIFY_REPLICA
 
-    def _attempt(self, operation: FileOperation, files: Mapping[str, File]) -> Attempt:
+    def attempt(self, operation: FileOperation, files: Mapping[str, File]) -> Attempt:
         lfn = read_by(operation)
         file = files.get(lfn) or File(lfn, operation.size, None, EPOCH, {})
         return Attempt(file.as_listed(operation.checksums) if lfn == operation.lfn else file, self.request, operation)
@@ -92,7 +98,7 @@ def _first_phase(operation: FileOperation) -> Phase:
 def journeys_of(request: LeasedRequest) -> list[Journey]:
     """Return a journey for each file. That of a file which has failed for good has nothing to do."""
     given_up = {lfn for lfn, failure in request.failures.items() if failure.final}
-    return [Journey(request, lfn, deque(() if lfn in given_up else todo)) for lfn, todo in request.operations.items()]
+    return [Journey(request, lfn, [] if lfn in given_up else [*todo]) for lfn, todo in request.operations.items()]
 
 
 def conclude(
@@ -110,6 +116,8 @@ def conclude(
     request.finished = request.cancelled or not (left or retries)
     if left:
         request.queue = queue_of(left[0], elements)
+        if not request.finished and all(journey.waits_for_bundle for journey in journeys if journey.todo):
+            request.share = share_of(left)
     elif retries:
         request.not_before = clock.now() + min(_delay_after(failure, settings) for failure in retries)
     # A server that went down has kept this attempt's drafts. Later attempts, which found it down, left none.

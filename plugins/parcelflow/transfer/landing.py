@@ -25,7 +25,7 @@ from parcelflow.transfer.operations import is_allowed
 class Landing:
     def __init__(self, db: Database, storages: CheckedStorages, lease: Lease, links: Links) -> None:
         self._db, self._storages, self._lease = db, storages, lease
-        self._copier = Copier(db, storages, lease, links)
+        self.copier = Copier(db, storages, lease, links)
 
     def copy(self, attempt: Attempt) -> None:
         if not is_allowed(attempt.operation, attempt.file, self._storages):
@@ -34,9 +34,9 @@ class Landing:
         for se in attempt.operation.targets:
             self._storages.create_root_if_new(se)
         if attempt.operation.derivation:
-            deriving.make(attempt, self._copier, partial(self._db.write, self._announce, attempt))
+            deriving.make(attempt, self.copier, partial(self._db.write, self._announce, attempt))
         else:
-            self._copier.copy(attempt)
+            self.copier.copy(attempt)
 
     def compare(self, attempt: Attempt) -> None:
         """Look at the copies that are to meet a goal, and read those that need it. Bad news is for the packer."""
@@ -56,7 +56,7 @@ class Landing:
             raise _why_unverified(attempt, worst)
 
     def adopt(self, attempt: Attempt) -> None:
-        self._copier.adopt_landed(attempt)
+        self.copier.adopt_landed(attempt)
 
     def register(self, attempts: Sequence[Attempt]) -> None:
         """Make the copies that have landed durable, and register them together with all else that was seen."""
@@ -89,7 +89,7 @@ class Landing:
             store.record(tx, [sighting for attempt in ours for sighting in attempt.sightings], own=True)
 
         try:
-            self._copier.inheritance.save()
+            self.copier.inheritance.save()
             if any(attempt.sightings for attempt in attempts):
                 self._db.write(record)
         except UnavailableError as error:  # the next attempt adopts the copies

@@ -14,6 +14,7 @@ from parcelflow.database.tx import Tx
 from parcelflow.model import clock
 from parcelflow.model.clock import Id
 from parcelflow.model.elements import Element, Link, link_between, site_or_name
+from parcelflow.protocols import progress
 from parcelflow.protocols.primitives import BLOCK
 from parcelflow.protocols.reading import Throttle
 from parcelflow.transfer import shares
@@ -102,6 +103,15 @@ class Links:
 
     def traffic(self, source: str, targets: Iterable[str]) -> Traffic:
         return Traffic(self.crossed(source, targets))
+
+    def occupy(self, source: str, target: str) -> None:
+        """Wait for a slot on the link, and keep it. This is for a worker with one transfer, and no scheduler."""
+        use = self._use(source, target)
+        use.files_wanted = 1
+        while not use.files and use.slots < 1:
+            time.sleep(_INTERVAL_WHILE_SHUT_OUT)
+            progress.current().advance(0)
+        use.files = 1
 
     def exchange_if_due(self) -> None:
         uses = list(self._uses.values())

@@ -2,10 +2,15 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from parcelflow.contracts.request import REMOVE_FILE, REPLICATE, VERIFY_REPLICA, FileOperation
+import xxhash
+
+from parcelflow.contracts.request import REMOVE_FILE, REPLICATE, VERIFY_REPLICA, FileOperation, file_operations
 from parcelflow.model.elements import Element
 from parcelflow.model.files import File
+from parcelflow.model.records import Request
+from parcelflow.model.tape import goes_into_bundle
 from parcelflow.transfer.access import CheckedStorages
+from parcelflow.transfer.queue import BundleShare
 
 
 def queue_of(operation: FileOperation, elements: Mapping[str, Element]) -> str:
@@ -55,3 +60,41 @@ def is_allowed(operation: FileOperation, file: File, storages: CheckedStorages) 
         and all(storages.allows(se, "write") for se in operation.targets)
         and (bool(operation.derivation) or all(storages.allows(se, "remove") for se in corrupt))
     )
+
+
+def with_bundles_apart(
+    operation: FileOperation, file: File | None, elements: Mapping[str, Element]
+) -> tuple[list[FileOperation], bool]:
+    """Split a copy into one for the plain targets and one for each bundle. Say whether the first is for a bundle."""
+    targets = [se for se in operation.targets if se not in file.good] if file and operation.type == REPLICATE else []
+    if not (bundling := [se for se in targets if file and goes_into_bundle(file, se, elements)]):
+        return [operation], False
+    plain = tuple(se for se in targets if se not in bundling)
+    parts = (part for part in (plain, *((se,) for se in bundling)) if part)
+    return [operation._replace(targets=part) for part in parts], not plain
+
+
+def bundle_key(operation: FileOperation) -> str:
+    return f"{operation.targets[0]} {xxhash.xxh3_128_hexdigest(operation.group.encode())}"
+
+
+def share_of(copies: Sequence[FileOperation]) -> BundleShare:
+    """Return the share of the first bundle that these copies wait for."""
+    alike = [one for one in copies if (one.targets, one.group) == (copies[0].targets, copies[0].group)]
+    return BundleShare(bundle_key(copies[0]), len(alike), sum(operation.size for operation in alike))
+
+
+def first_share(request: Request, elements: Mapping[str, Element]) -> BundleShare | None:
+    """Return the share of a new request that starts with nothing but a bundle, so that it can skip the engine."""
+    if not any(element.bundle for element in elements.values()):
+        return None
+    first: dict[str, FileOperation] = {}
+    for operation in file_operations(request):
+        first.setdefault(operation.lfn, operation)
+    for operation in first.values():
+        se, *others = operation.targets or ("",)
+        if operation.type != REPLICATE or others or se not in elements:
+            return None
+        if not elements[se].bundles(operation.lfn, operation.size):
+            return None
+    return share_of([*first.values()])

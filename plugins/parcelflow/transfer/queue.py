@@ -67,6 +67,7 @@ class State(NamedTuple):
     queue: str
     ended: datetime | None
     notice: Reason | None
+    bundle: str | None
 
 
 class Offer(NamedTuple):
@@ -77,6 +78,18 @@ class Offer(NamedTuple):
     size: int
     lease: Id | None
     lease_ends: datetime | None
+
+
+class BundleShare(NamedTuple):
+    """What a request has for one bundle. The engine leaves such a request alone, until the bundle has been written."""
+
+    key: str  # the storage element, a space, and a hash of the group
+    files: int
+    size: int
+
+    @property
+    def se(self) -> str:
+        return self.key.partition(" ")[0]
 
 
 @dataclass
@@ -93,6 +106,7 @@ class LeasedRequest:
     notice: Reason | None  # what a person should know, though it did not keep the request from finishing
     uncleared: list[Leftover] = field(default_factory=list)  # what earlier attempts left, and has to be cleared later
     finished: bool = False
+    share: BundleShare | None = None
     not_before: datetime = field(default=EPOCH)
 
     @cached_property
@@ -104,7 +118,12 @@ class LeasedRequest:
         return by_file
 
 
-def put(tx: Tx, requests: Mapping[Parcel, Request], queue_of: Callable[[Request], str]) -> None:
+def put(
+    tx: Tx,
+    requests: Mapping[Parcel, Request],
+    queue_of: Callable[[Request], str],
+    share_of: Callable[[Request], BundleShare | None],
+) -> None:
     known = states(tx, requests)
     blank = {"Failures": {}, "Finished": False, "Cancelled": False, "NotBefore": EPOCH, "DeadLeases": []}
     rows = [
@@ -115,6 +134,7 @@ def put(tx: Tx, requests: Mapping[Parcel, Request], queue_of: Callable[[Request]
             "Files": len(lfns_of(body)),
             "Size": sum({operation.lfn: operation.size for operation in file_operations(body)}.values()),
             "Queue": queue_of(body),
+            **_share_row(share_of(body)),
             **blank,
         }
         for p, body in requests.items()
@@ -125,12 +145,22 @@ def put(tx: Tx, requests: Mapping[Parcel, Request], queue_of: Callable[[Request]
 
 def states(tx: Tx, parcels: Collection[Parcel]) -> dict[Id, State]:
     query = sa.select(_q.ParcelID, _q.Finished, _q.Cancelled, _q.Lease, _q.NotBefore, _q.Failures, _q.Queue, _q.Ended)
-    rows = tx.execute(query.add_columns(_q.Notice).where(IsIn(_q.ParcelID, [parcel.id for parcel in parcels])))
+    rows = tx.execute(
+        query.add_columns(_q.Notice, _q.Bundle).where(IsIn(_q.ParcelID, [parcel.id for parcel in parcels]))
+    )
     return {
         id_: State(
-            finished, cancelled, lease is not None, not_before, _failures(failures), queue, ended, _notice(notice)
+            finished,
+            cancelled,
+            lease is not None,
+            not_before,
+            _failures(failures),
+            queue,
+            ended,
+            _notice(notice),
+            bundle,
         )
-        for id_, finished, cancelled, lease, not_before, failures, queue, ended, notice in rows
+        for id_, finished, cancelled, lease, not_before, failures, queue, ended, notice, bundle in rows
     }
 
 
@@ -138,12 +168,27 @@ def offers(tx: Tx, tid: Id, queue: str | None = None, *, cancelled_only: bool) -
     """Return the requests to try: every leased one, since its holder may be dead, and then the first free ones."""
     query = sa.select(_q.ParcelID, _q.Files, _q.Size, _q.Lease, _q.LeaseEnds).order_by(_q.ParcelID)
     query = query.where(_q.TransformationID == tid, _q.Finished == sa.false())
-    # A wait that is longer than any that is ever set means that the clock has been set back.
-    due = (_q.NotBefore <= clock.now()) | (_q.NotBefore > clock.now() + LONGEST_DELAY)
-    query = query.where(_q.Cancelled if cancelled_only else _q.Cancelled | due)
+    query = query.where(_q.Cancelled if cancelled_only else _q.Cancelled | (_is_due() & _q.Bundle.is_(None)))
     query = query if queue is None else query.where(_q.Queue == queue)
     leased, free = query.where(_q.Lease.is_not(None)), query.where(_q.Lease.is_(None)).limit(500)
     return [Offer(*row) for part in (leased, free) for row in tx.execute(part)]
+
+
+def shares(tx: Tx, tid: Id, queue: str | None = None) -> list[tuple[Offer, BundleShare]]:
+    """Return the requests that wait for bundles."""
+    query = sa.select(_q.ParcelID, _q.Files, _q.Size, _q.Lease, _q.LeaseEnds, _q.Bundle, _q.BundleFiles, _q.BundleSize)
+    query = query.where(_q.TransformationID == tid, _q.Finished == sa.false(), ~_q.Cancelled, _q.Bundle.is_not(None))
+    query = query if queue is None else query.where(_q.Queue == queue)
+    return [(Offer(*row[:5]), BundleShare(*row[5:])) for row in tx.execute(query.order_by(_q.ParcelID))]
+
+
+def _is_due() -> sa.ColumnElement[bool]:
+    """A wait that is longer than any that is ever set means that the clock has been set back."""
+    return (_q.NotBefore <= clock.now()) | (_q.NotBefore > clock.now() + LONGEST_DELAY)
+
+
+def _share_row(share: BundleShare | None) -> dict[str, object]:
+    return dict(zip(("Bundle", "BundleFiles", "BundleSize"), share or (None, None, None), strict=True))
 
 
 def take(tx: Tx, wanted: Sequence[Offer], lease: Id, ends: datetime) -> list[LeasedRequest]:
@@ -192,6 +237,7 @@ def hand_back(tx: Tx, requests: Sequence[LeasedRequest], lease: Id) -> None:
             "Finished": request.finished,
             "Ended": clock.now() if request.finished else None,
             "Queue": request.queue,
+            **_share_row(request.share),
             "Notice": dump(request.notice) if request.notice else None,
             "DeadLeases": [dead.hex() for dead in request.old_draft_ids],
             "NotBefore": request.not_before,

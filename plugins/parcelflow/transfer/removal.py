@@ -11,6 +11,7 @@ from parcelflow.database.tx import Tx
 from parcelflow.model import clock, trust
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import DAMAGED, Evidence, File, Place, Replica, ReplicaState, Stat
+from parcelflow.model.locations import member_at, split_type
 from parcelflow.model.reason_codes import Why
 from parcelflow.protocols.base import Storage
 from parcelflow.replicas import store
@@ -62,6 +63,7 @@ class Freeing:
                 raise storage.error(Why.LEASE_LOST)
 
         is_kept = attempt.operation.type != REMOVE_FILE and is_rejected(attempt, storage.name, verified)
+        is_kept = is_kept and not member_at(name)
         if verified and not is_kept:
             storage.delete_if(name, verified, attempt.request.draft_id, require_safe, attempt.file.checksum)
         elif storage.look(name) != verified:
@@ -110,9 +112,8 @@ class Freeing:
     def _unregister(self, tx: Tx, attempts: Sequence[Attempt]) -> None:
         ours, ses = {a.operation.lfn: a for a in self._lease.guard(tx, attempts)}, self._storages.elements
         for se in (se for se in ses if ses[se].prune is not None):
-            cleanup.postpone(
-                tx, se, Kind.DIRECTORY, {posixpath.dirname(a.file.name_at(se)) for a in attempts if se in a.gone}
-            )
+            names = (split_type(a.file.name_at(se))[0] for a in attempts if se in a.gone)
+            cleanup.postpone(tx, se, Kind.DIRECTORY, {*map(posixpath.dirname, names)})
 
         def unregistered(file: File) -> File | None:
             attempt = ours[file.lfn]
@@ -217,7 +218,7 @@ def is_rejected(attempt: Attempt, se: str, stat: Stat | None) -> bool:
 def _require_migrated(attempt: Attempt, storage: Storage) -> None:
     """Raise unless a removal may rely on the copy. It is an error only if the packer could have known."""
     listed, place = attempt.file.replicas[storage.name].place, attempt.locate(storage)
-    if attempt.file.size and place and not place.is_on_tape:
+    if (attempt.file.size or attempt.file.replicas[storage.name].member) and place and not place.is_on_tape:
         raise refusal(storage.name, Why.MIGRATING) if listed is Place.DISK else PutOff
 
 

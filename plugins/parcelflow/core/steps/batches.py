@@ -5,7 +5,7 @@ from functools import cache, partial
 
 from parcelflow.contracts.feeder import Feeder
 from parcelflow.contracts.packer import Batch, Delay, Reject, Space
-from parcelflow.database import counters
+from parcelflow.database import bundles, counters
 from parcelflow.database import inputs as pool
 from parcelflow.database.tx import Tx
 from parcelflow.model.checksums import Checksums
@@ -40,10 +40,14 @@ class SpaceMeter:
         if se not in self._spaces:
             element = self._runtime.installation.storage[se]
             reported = self.reported(se)
-            used = self._runtime.catalogue.usage(se).bytes if element.capacity is not None else 0
+            spare = self._runtime.db.read(bundles.stored, se)
+            used = self._runtime.catalogue.usage(se).bytes + spare.spare_bytes if element.capacity is not None else 0
             moving = self.in_flight.get(se, Delta())
             self._spaces[se] = Space(
-                moving.bytes_added, *free_and_total(element, used, reported), moving.bytes_freed, used
+                moving.bytes_added,
+                *free_and_total(element, used, reported),
+                moving.bytes_freed + spare.freed_bytes,
+                used,
             )
         return self._spaces[se]
 
@@ -118,4 +122,5 @@ def gather(runtime: Runtime, context: RuntimeContext, inputs: Sequence[Input], f
         flush=transformation.flush,
         needs=lambda lfn: needs().get(lfn, ()),
         unpacked=census.inputs(InputStatus.UNASSIGNED),
+        waiting_for=lambda reason: census.waiting_for(reason.key),
     )

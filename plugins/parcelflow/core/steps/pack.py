@@ -37,7 +37,7 @@ from parcelflow.model.reasons import Reason
 from parcelflow.model.records import URGENT, Amount, Input, Transformation
 from parcelflow.model.results import StepResult
 from parcelflow.model.statuses import InputStatus, ParcelStatus, Status
-from parcelflow.model.tape import waits_for_tape
+from parcelflow.model.tape import BUNDLE_WAITS, waits_for_bundle, waits_for_tape
 from parcelflow.receipts.writing import Chunk, Origin
 from parcelflow.replicas import damage, places, repairs
 from parcelflow.replicas.review import review_queue, wake_waiters
@@ -97,23 +97,28 @@ def _lanes(runtime: Runtime, transformation: Transformation) -> Iterator[Lane]:
     """Yield the lanes, oldest first, so that a steady stream of new files cannot take every budget.
 
     Files that are down to their last copy come before all others. Those that take turns come last, when every input
-    that can has joined them. Those that wait for tape are woken when their files move, so they are not tried unless
-    something else has happened.
+    that can has joined them. Those that wait for tape are woken when their files move, and those that wait for a bundle
+    when it grows, so they are not tried unless something else has happened.
     """
     tid, now = transformation.id, clock.now()
     if any(head.priority == URGENT for head in runtime.db.read(inputs.head, tid, FRESH, limit=1)):
         yield FRESH
+    before = runtime.db.read(counters.census, tid)
     heads = [
         (head.priority != URGENT, head.id, lane)
-        for lane in runtime.db.read(counters.census, tid).waiting
+        for lane in before.waiting
         for head in runtime.db.read(inputs.head, tid, lane, limit=1)
-        if transformation.has_work or head.is_due(now) or not waits_for_tape(head.reason)
+        if transformation.has_work
+        or head.is_due(now)
+        or not (waits_for_tape(head.reason) or waits_for_bundle(head.reason))
     ]
     yield from (lane for *_, lane in sorted(heads) if not lane.is_for(Why.BELOW_MARK))
     between = runtime.db.read(counters.census, tid)
     yield FRESH
     after = runtime.db.read(counters.census, tid)  # newcomers may have filled a short parcel
     grown = [lane for lane in between.waiting if after.lanes.get(lane, Amount()) > between.lanes[lane]]
+    filling = [lane for lane in after.waiting if any(map(lane.is_for, BUNDLE_WAITS))]
+    grown += [lane for lane in filling if lane not in grown and after.lanes[lane] != before.lanes.get(lane)]
     yield from (lane for lane in grown if not lane.is_for(Why.BELOW_MARK))
     yield from (lane for lane in after.waiting if lane.is_for(Why.BELOW_MARK))
 

@@ -50,5 +50,7 @@ class ListFeeder(Feeder, ListFormat):
 
     def _candidate(self, context: Context, entry: Entry, file: File | None) -> Candidate:
         problem = Why.BAD_LINE(problem=entry.problem, path=self.path, line=entry.line) if entry.problem else None
+        if not (file or problem or self.wants_size(0)):  # or it would be passed over as too small
+            problem = Why.UNCATALOGUED()
         size, appeared = (file.size, file.created) if file else (0, context.now)
         return Candidate(entry.lfn, size, appeared, entry.fields, problem, *entry.checksums)

@@ -21,8 +21,27 @@ Line = tuple[int, str]
 LFN, CHECKSUM, SCOPED, SKIP = "lfn", "checksum", ":scoped", "-"
 SIZE, SE, STATE, MODIFIED, CREATED = "size", ":se", ":state", ":modified", ":created"
 SHA256, MD5, FROM_ROOT, MODE = "sha256", "md5", ":from_root", ":mode"
+TYPE, LOCATION, DATED = ":type", ":location", ":dated"
 DIGITS = {SHA256: 64, MD5: 32}
-UNUSED = (LFN, CHECKSUM, SHA256, MD5, FROM_ROOT, MODE, SCOPED, SKIP, SIZE, SE, STATE, MODIFIED, CREATED, "")
+UNUSED = (
+    LFN,
+    CHECKSUM,
+    SHA256,
+    MD5,
+    FROM_ROOT,
+    MODE,
+    SCOPED,
+    SKIP,
+    SIZE,
+    SE,
+    STATE,
+    MODIFIED,
+    CREATED,
+    TYPE,
+    LOCATION,
+    DATED,
+    "",
+)
 """Columns that stay out of the descriptor. A listed size may be rounded, so the catalogue's is used."""
 
 LISTING = {
@@ -35,6 +54,9 @@ LISTING = {
     "arrived": MODIFIED,
     "sha256": SHA256,
     "mode": MODE,
+    "type": TYPE,
+    "location": LOCATION,
+    "modified": DATED,
 }
 """The headings of `parcelflow ls --csv`, each with our name for its column. New ones are only ever added at the end."""
 _SHORTEST_LISTING = 7

@@ -16,8 +16,8 @@ class _Known(NamedTuple):
 class ChangedFolders:
     """The walk goes level by level, so that one query recalls what is known of thousands of directories."""
 
-    def __init__(self, context: Context, storage: Reader, *, lists_all: bool) -> None:
-        self._context, self._storage, self._lists_all = context, storage, lists_all
+    def __init__(self, context: Context, storage: Reader, *, lists_all: bool, tree: bool) -> None:
+        self._context, self._storage, self._lists_all, self._tree = context, storage, lists_all, tree
         self._listed: dict[str, tuple[Json, _Known]] = {}  # as each was remembered, and as it is now
         self._unfinished: set[str] = set()
 
@@ -35,7 +35,7 @@ class ChangedFolders:
                     if old and (is_passed or (is_unchanged and not self._lists_all)):
                         following += (posixpath.join(folder, name) for name in _Known(*old).subdirectories)
                         continue
-                    files, subdirectories = self._storage.list_directory(folder, omit)
+                    files, subdirectories = self._storage.list_directory(folder, omit, tree=self._tree)
                     last = after if after and _position(folder) == start else ""
                     yield from ((lfn, stat) for lfn, stat in files.items() if lfn > last and not is_passed)
                     names = [*map(posixpath.basename, subdirectories)]

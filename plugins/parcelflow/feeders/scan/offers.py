@@ -16,7 +16,7 @@ from parcelflow.plugin import (
     Stat,
     StorageError,
 )
-from parcelflow.plugin.helpers import REWRITTEN, Inspection, Reader, Why, delivered_again, lfn_problem
+from parcelflow.plugin.helpers import REWRITTEN, Inspection, Reader, Why, delivered_again, lfn_problem, names_at
 
 
 @dataclass
@@ -35,10 +35,12 @@ class Offers:
             return [], {}
         usable = {lfn: stat for lfn, stat in stats.items() if not lfn_problem(lfn)}
         files, sightings = self.context.catalogue.files(usable), []
-        self.storage.expect_reads(files)
+        self.storage.expect_reads(names_at(files.values(), self.at))
         for lfn, stat in usable.items():
             if lfn not in files:
                 sightings.append(Sighting(lfn, self.at, stat, found=True))
+            elif files[lfn].type is not stat.type:
+                continue
             elif inspection := self._inspect_if_new(files[lfn], stat):
                 sightings += inspection.sightings
                 files[lfn] = inspection.file
@@ -53,11 +55,17 @@ class Offers:
             if lfn not in files:
                 arrived = datetime.now(UTC) if self.context.catalogue.registers_sightings else stats[lfn].modified
                 further.append(delivered_again(candidates[lfn], arrived, inputs))
+            elif files[lfn].type is not stats[lfn].type:
+                further.append(self._retyped(candidates[lfn], files[lfn], stats[lfn]))
             elif replica and replica.state is ReplicaState.GOOD and replica.registered:
                 further.append(delivered_again(candidates[lfn], replica.registered, inputs))
             elif replica and replica.state is ReplicaState.CONFLICTING:
                 further.append(self._rewritten(candidates[lfn], inputs))
         return [*candidates.values(), *filter(None, further)]
+
+    def _retyped(self, candidate: Candidate, file: File, stat: Stat) -> Candidate:
+        problem = Why.OTHER_TYPE(se=self.at, found=stat.type, known=file.type).at(self.at)
+        return candidate._replace(descriptor={REWRITTEN: candidate.appeared.isoformat()}, problem=problem)
 
     def _rewritten(self, candidate: Candidate, inputs: Sequence[Input]) -> Candidate | None:
         if any(input_.status is not InputStatus.PROCESSED for input_ in inputs):

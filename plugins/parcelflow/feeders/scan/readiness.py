@@ -1,14 +1,14 @@
 """`ready_when`: an instrument says that files are complete by writing a marker after them."""
 
 import posixpath
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 from typing import Self
 
 from pydantic import field_validator, model_validator
 
 from parcelflow.plugin import Context, Stat
-from parcelflow.plugin.helpers import Settings, Text, is_under
+from parcelflow.plugin.helpers import Settings, Text, is_under, typed_name
 
 QUIET_DAY = timedelta(days=1)
 """A file that was modified after its marker is taken when it has been left alone for this long."""
@@ -38,13 +38,14 @@ class ReadyWhen(Settings):
         """Return the marker's file, or its folder with a slash at the end."""
         return marker.removesuffix(self.suffix or self.file or "")
 
-    def marked(self, context: Context, se: str, lfns: Collection[str]) -> dict[str, tuple[Stat, datetime]]:
+    def marked(self, context: Context, se: str, lfns: Mapping[str, Stat]) -> dict[str, tuple[Stat, datetime]]:
         """Return the files that have a marker, as they are now, each with the date of its newest marker."""
         markers = {lfn: list(self._markers(lfn, context.elements[se].lfn_prefix)) for lfn in lfns}
         present = context.look(se, sorted({marker for some in markers.values() for marker in some}), expected=False)
         dates = {lfn: [stat.modified for stat in map(present.get, some) if stat] for lfn, some in markers.items()}
-        stats = context.look(se, [lfn for lfn in lfns if dates[lfn]])
-        return {lfn: (stat, max(dates[lfn])) for lfn, stat in stats.items() if stat}
+        names = {typed_name(lfn, stat.type): lfn for lfn, stat in lfns.items() if dates[lfn]}
+        stats = context.look(se, [*names])
+        return {lfn: (stat, max(dates[lfn])) for name, lfn in names.items() if (stat := stats[name])}
 
     def _markers(self, lfn: str, top: str) -> Iterator[str]:
         if self.suffix:

@@ -19,6 +19,7 @@ class ScanSettings(Feeder):
     ready_when: ReadyWhen | None = None
     min_age: Duration = timedelta(minutes=1)
     since: Moment | None = None
+    tree: bool | None = None
 
     describes: ClassVar[bool] = False
     makes_checks: ClassVar[bool] = False
@@ -30,6 +31,10 @@ class ScanSettings(Feeder):
             raise mistake(["at"], f"{self.at} has no url to scan; give it one, or use the catalogue feeder")
         if not (element.can_hold(f"{self.under}/") or is_under(element.lfn_prefix, self.under)):
             raise mistake(["under"], f"{self.at} holds only files under its lfn_prefix, {element.lfn_prefix}")
+        if self.tree and not scope_of(info).makes_files:
+            raise mistake(["tree"], f"the {scope_of(info).backend} backend copies only regular files; remove the key")
+        if self.tree and (element.tape or "://" in element.url.removeprefix("file://")):
+            raise mistake(["tree"], f"only a directory on disk has links and empty folders, and {self.at} is none")
         return self
 
     def vouches_for(self, lfn: str) -> str | None:

@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from operator import itemgetter
 
 from parcelflow.feeders.passes import Passes
@@ -11,7 +12,7 @@ from parcelflow.feeders.scan.folders import ChangedFolders
 from parcelflow.feeders.scan.offers import Offers
 from parcelflow.feeders.scan.readiness import QUIET_DAY
 from parcelflow.feeders.scan.settings import ScanSettings
-from parcelflow.plugin import Context, Left, Page, Reason, Round, Stat
+from parcelflow.plugin import Context, FileType, Left, Page, Reason, Round, Stat
 from parcelflow.plugin.helpers import (
     Json,
     Omission,
@@ -70,11 +71,11 @@ class Walk:
         self._skips = feeder.watch and storage.has_directory_stamps and not round_
         self._run_depth: int | None = context.recall([_RUN_DEPTH]).get(_RUN_DEPTH) if feeder.ready_when else None
         self._memories: dict[str, Json] = {}
-        self._folders = ChangedFolders(context, storage, lists_all=self._passes.is_full)
+        self._folders = ChangedFolders(context, storage, lists_all=self._passes.is_full, tree=bool(feeder.tree))
 
     def pages(self, root: str) -> Iterator[Page]:
         feeder, progress = self._feeder, self._progress
-        walk = self._folders.walk if self._skips else self._storage.walk
+        walk = self._folders.walk if self._skips else partial(self._storage.walk, tree=bool(feeder.tree))
         progress.passes = asdict(self._passes) if self._skips else None
         for listing in batched(walk(root, progress.after, self._omit)):
             self._learn_run_depth(lfn for lfn, _ in listing)
@@ -161,7 +162,7 @@ class Walk:
             if (missed := {} if is_fed else self._vouched_for(marker, complete)) is not None:
                 complete |= missed | {marker: stat}
         for lfn in wanted.keys() - complete.keys():
-            self._folders.list_again(posixpath.dirname(lfn))
+            self._folders.list_again(lfn if wanted[lfn].type is FileType.FOLDER else posixpath.dirname(lfn))
         return complete
 
     def _vouched_for(self, marker: str, offered: Collection[str]) -> dict[str, Stat] | None:
@@ -173,7 +174,7 @@ class Walk:
         if name in offered:
             return {}
         if name.endswith("/"):
-            there = dict(self._storage.walk(name.rstrip("/") or "/", omit=unseen.append))
+            there = dict(self._storage.walk(name.rstrip("/") or "/", omit=unseen.append, tree=bool(self._feeder.tree)))
         elif stat := self._context.look(self._feeder.at, [name], expected=False)[name]:
             there = {name: stat}
         else:  # its file has been moved already, or is still to come
@@ -188,7 +189,16 @@ class Walk:
         feeder, since = self._feeder, earliest(self._feeder.since, self._round)
         if (since and stat.modified < since) or (self._round and not self._round.covers(stat.modified)):
             return False
-        return feeder.wants(lfn)
+        if stat.type is FileType.FOLDER and not self._was_always_empty(lfn):
+            return False
+        return feeder.wants(lfn) and feeder.wants_size(stat.size)
+
+    def _was_always_empty(self, folder: str) -> bool:
+        """A folder whose files have been freed is no part of the data. Nor is the one that is scanned."""
+        if folder == self._feeder.under or self._feeder.excludes_all_in(folder):
+            return False
+        catalogue = self._context.catalogue
+        return bool(lfn_problem(folder) or catalogue.files([folder]) or not any(catalogue.children(folder)))
 
     def _finished(self, files: dict[str, Stat], left: ScanBookmark) -> dict[str, Stat]:
         """Return the files that a marker vouches for, if one has to, and that are quiet. `left` counts the others."""

@@ -4,6 +4,7 @@ from collections.abc import Collection, Hashable, Iterator, Sequence
 
 from parcelflow.packers.obstacles import Obstacle, closed, readable, refuse, refuse_bad_copy
 from parcelflow.packers.place.budget import Budget
+from parcelflow.packers.place.bundling import BundleWaits
 from parcelflow.packers.place.choice import Chooser, Subject, group_of
 from parcelflow.packers.place.gates import Gates
 from parcelflow.packers.place.parcels import Item, Work, cut, parcel_of
@@ -68,7 +69,7 @@ class _Packing:
         self._survey = Survey(batch, rules.freed, rules.destinations)
         self._budget = Budget(rules.limits, batch)
         self._chooser = Chooser(rules, batch, self._budget, [group for group in groups if group is not None])
-        self._router = Router(context)
+        self._router, self._bundles = Router(context), BundleWaits(batch, rules.destinations, groups)
         self._temporary = context.temporary(lfns)
         self._remover = rules.free and Remover(rules.free, batch, lfns, self._temporary)
         self._marks = rules.free and Watermarks.of(rules.free, batch)
@@ -102,7 +103,7 @@ class _Packing:
         for members, short in cut(items, self._rules.parcel):
             yield (short and self._held_back(members)) or parcel_of(members, self._context.elements)
         yield from self._survey.sightings
-        yield from self._chooser.memories
+        yield from (*self._chooser.memories, *self._bundles.memories)
         yield from self._marks.memories if self._marks else ()
         # Not before what is within the limit has gone: a paused transformation dispatches nothing.
         if self._budget.removal_cap_reached and not self._batch.in_flight and all(i.work.is_empty for i in items):
@@ -150,6 +151,8 @@ class _Packing:
         if not first.descriptor.keys().isdisjoint(RESERVED_KEYS) or len(file.good) < len(file.replicas):
             return None
         if file.unconfirmed or not self._rules.destinations.isdisjoint(file.replicas):
+            return None
+        if self._bundles.holding_back(file, inputs, group):
             return None
         if not self._asks_tape:
             return group, self._needs(file.lfn), *file.replicas
@@ -245,8 +248,7 @@ class _Packing:
             except Obstacle as obstacle:
                 met[goal.key], shortfall = [], obstacle
             in_the_way = {
-                se: at.unseen.get(se) if se in at.good else self._budget.shut(se, at.file.lfn, at.file.size)
-                for se in met[goal.key]
+                se: at.unseen.get(se) if se in at.good else self._in_the_way(se, subject) for se in met[goal.key]
             }
             obstacles += filter(None, (shortfall, *in_the_way.values()))
             possible[goal.key] = [se for se, blocked in in_the_way.items() if not blocked]
@@ -255,6 +257,11 @@ class _Packing:
                     [goal.key, *(se for se, blocked in in_the_way.items() if blocked and se not in at.good)]
                 )
         return possible, obstacles
+
+    def _in_the_way(self, se: str, subject: Subject) -> Obstacle | None:
+        file = subject.at.file
+        shut = self._budget.shut(se, file.lfn, file.size)
+        return shut or self._bundles.obstacle(se, file, subject.inputs, subject.group)
 
     def _held_back(self, members: Sequence[Item]) -> Delay | None:
         batch, inputs = self._batch, [input_ for item in members for input_ in item.inputs]

@@ -71,11 +71,12 @@ def parcel_of(items: Sequence[Item], elements: Mapping[str, Element]) -> DataPar
     count, size = len(files), sum(file.size for file in files)
     tapes = [se for se in work.relies_on if (tape := elements[se].tape_system) and tape.left_to_backend]
     to_migrate = [file for file in files if file.size] if tapes else []
+    group = items[0].group if any(elements[se].bundle for se in work.targets) else None
     return DataParcel(
         inputs=[input_ for item in items for input_ in item.inputs],
         request=request_of(
             *(verify_replica(files, list(ses)) for _, ses in groupby(work.to_compare, lambda se: elements[se].queue)),
-            *(replicate(files, targets, source) for source, targets in work.copies),
+            *(replicate(files, targets, source, group) for source, targets in work.copies),
             *([check_migration(to_migrate, tapes)] if to_migrate else []),
             *(remove_replica(files, se, work.relies_on) for se in work.to_free),
         ),

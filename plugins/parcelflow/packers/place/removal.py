@@ -10,7 +10,7 @@ from parcelflow.packers.obstacles import Obstacle, closed, obstacle_of, refuse_b
 from parcelflow.packers.place.choice import Subject
 from parcelflow.packers.place.settings import Free, Keep
 from parcelflow.packers.place.survey import Whereabouts
-from parcelflow.plugin import Batch, File, Need, Reason, Remember, Replica, ReplicaState, StorageError
+from parcelflow.plugin import Batch, File, FileType, Need, Reason, Remember, Replica, ReplicaState, StorageError
 from parcelflow.plugin.helpers import (
     RELEASED_REQUEST,
     Checksums,
@@ -35,6 +35,7 @@ class Removal(NamedTuple):
 class Remover:
     def __init__(self, free: Free, batch: Batch, lfns: Collection[str], temporary: set[tuple[str, str]]) -> None:
         context, failed = batch.context, {input_.lfn for input_ in batch.inputs if input_.errors}
+        failed = {lfn for lfn in failed if lfn in batch.files and batch.files[lfn].type is FileType.FILE}
         self._free, self._context, self._temporary = free, context, temporary
         self._keeps = (*free.keep, _ANY_ONE)
         self._holds = context.holds(lfns)

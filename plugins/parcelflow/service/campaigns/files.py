@@ -19,6 +19,7 @@ from parcelflow.model.descriptors import Descriptor
 from parcelflow.model.errors import UsageError
 from parcelflow.model.files import Evidence, Replica, ReplicaState
 from parcelflow.model.lfn import UNPRINTABLE, as_stored, unwrapped
+from parcelflow.model.locations import FileType
 from parcelflow.model.reason_codes import Why, banned_in, with_name
 from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Input, Matches, Transformation
@@ -53,6 +54,8 @@ class CopyState:
     grounds: str  # the evidence, in words
     size: int | None  # as storage showed it
     tape_error: str | None  # that its tape system gave at the last poll
+    bundle: str | None  # that it is a member of
+    location: str | None  # its name on storage, if that is not its LFN
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,7 @@ class FileState:
     replicas: list[CopyState]
     inputs: list[InputState]
     sha256: str | None = None
+    type: str = FileType.FILE
 
     @property
     def is_known(self) -> bool:
@@ -103,6 +107,8 @@ def why(runtime: Runtime, text: str) -> FileState:
             _grounds(one),
             one.size,
             tape_errors.get(se),
+            one.member and one.member.bundle,
+            one.location,
         )
         for se, one in sorted(file.replicas.items() if file else ())
     ]
@@ -113,6 +119,7 @@ def why(runtime: Runtime, text: str) -> FileState:
         copies,
         [_explain(runtime, everyone[tid], input_) for tid, input_ in fed],
         file.sha256 if file else None,
+        file.type if file else FileType.FILE,
     )
 
 

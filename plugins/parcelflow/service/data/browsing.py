@@ -7,12 +7,13 @@ from datetime import datetime
 from itertools import chain, islice
 
 from parcelflow.contracts.settings import expand
-from parcelflow.model.checksums import show_checksum
+from parcelflow.model.checksums import manifest_line, show_checksum
 from parcelflow.model.clock import Timer
 from parcelflow.model.conditions import Conditions, parse_state
 from parcelflow.model.errors import NotFoundError, UsageError
 from parcelflow.model.files import File
-from parcelflow.model.lfn import quoted
+from parcelflow.model.lfn import is_under, quoted
+from parcelflow.model.locations import FileType, member_at
 from parcelflow.model.records import Amount
 from parcelflow.model.settings import check_directory
 from parcelflow.replicas import policies
@@ -31,6 +32,7 @@ class ListedCopy:
     state: str
     place: str | None  # at a tape system
     arrived: datetime | None
+    location: str | None  # its name on storage, if that is not its LFN
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class ListedFile:
     url: str | None  # of the best of them that can be read now, if that was asked for
     sha256: str | None
     mode: str | None  # of the original, in octal
+    type: str
+    modified: datetime | None  # of the original
 
 
 @dataclass(frozen=True)
@@ -148,10 +152,23 @@ def _listed(runtime: Runtime, found: Iterable[File], wanted: Conditions, *, urls
     tapes = {se for se, element in elements.items() if element.asks_tape}
     for file in found:
         replicas = ((se, file.replicas[se]) for se in wanted.copies_of(file))
-        copies = [ListedCopy(se, r.state.value, r.place if se in tapes else None, r.arrived) for se, r in replicas]
+        copies = [
+            ListedCopy(se, r.state.value, r.place if se in tapes else None, r.arrived, r.location) for se, r in replicas
+        ]
         checksum = None if file.checksum is None else show_checksum(file.checksum)
         url, mode = reader.url(file, wanted.at) if reader else None, file.permissions and f"{file.permissions.mode:03o}"
-        yield ListedFile(file.lfn, file.size, checksum, file.created, copies, url, file.sha256, mode or None)
+        yield ListedFile(
+            file.lfn,
+            file.size,
+            checksum,
+            file.created,
+            copies,
+            url,
+            file.sha256,
+            mode or None,
+            file.type,
+            file.modified,
+        )
 
 
 def du(runtime: Runtime, top: str) -> list[DirectoryUsage]:
@@ -171,3 +188,15 @@ def in_all(top: str, rows: Iterable[DirectoryUsage]) -> DirectoryUsage:
         for se, there in row.storage.items():
             by_element[se] = by_element[se].plus(there["files"], there["bytes"])
     return DirectoryUsage(top, *whole, {se: by_element[se]._asdict() for se in sorted(by_element)})
+
+
+def manifest(runtime: Runtime, name: str, wanted: Conditions) -> Iterator[tuple[str, str | None]]:
+    """Yield each regular file's LFN, and its line for `sha256sum -c` in an SE's root if its SHA-256 is known."""
+    elements = runtime.installation.storage
+    prefixes = {element.lfn_prefix.rstrip("/") for se, element in elements.items() if se in (wanted.at or elements)}
+    if len(prefixes := {prefix for prefix in prefixes if is_under(f"{name}/", prefix) or is_under(prefix, name)}) > 1:
+        raise UsageError("the storage elements have different `lfn_prefix`es; say with --at whose root it is for")
+    skipped, only = len(min(prefixes, default="")) + 1, min(wanted.at) if len(wanted.at) == 1 else ""
+    for file in (file for file in files(runtime, name, wanted) if file.type is FileType.FILE):
+        path = file.lfn if member_at(stored := file.name_at(only)) else stored
+        yield file.lfn, file.sha256 and manifest_line(file.sha256, path[skipped:])

@@ -15,7 +15,7 @@ from parcelflow.model import trust
 from parcelflow.model.checksums import Hasher
 from parcelflow.model.elements import link_between, why_closed
 from parcelflow.model.errors import ConfigError, StorageError, UnavailableError, UsageError
-from parcelflow.model.files import File, Place, ReplicaState, Stat
+from parcelflow.model.files import File, Place, ReplicaState, Stat, names_at
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
 from parcelflow.model.settings import unknown
@@ -45,13 +45,14 @@ class Copies:
         return sorted(usable, key=lambda se: (self._elements[se].tape, self._distance(se), se))
 
     def url(self, file: File, among: Collection[str] = ()) -> str | None:
-        """Return the address of the best copy that the catalogue has online. Storage is not asked."""
+        """Return the address of the best copy that the catalogue has online. A member of a bundle has none."""
         online = (se for se in self.nearest_first(file, among) if not self._is_listed_offline(file, se))
+        online = (se for se in online if not file.replicas[se].member)
         return next((self._runtime.storages.url(se, file.name_at(se)) for se in online), None)
 
     def expect(self, files: Collection[File]) -> None:
         for se, expected in self._runtime.storages.expected.items():
-            expected.add(file.lfn for file in files if se in file.good)
+            expected.add(names_at(files, se))
 
     def from_any(self, inspection: Inspection, read: Callable[[Storage, Stat], T]) -> T:
         """Call `read` on each copy that is there and looks as it should, until one works. Raises StorageError."""
@@ -134,6 +135,10 @@ class Copies:
         return "NAME"
 
 
+def _names(file: File) -> dict[str, str]:
+    return {se: file.name_at(se) for se in file.good}
+
+
 def require_good(inspection: Inspection, se: str) -> None:
     """Raise unless the copy, which has just been read, was the file."""
     if se not in inspection.file.good:
@@ -171,7 +176,7 @@ class FileReader:
     def _follow(self) -> bool:
         """Take the file's entry afresh, since its copies may have moved. False unless it is still the same file."""
         file = self._runtime.catalogue.files([self.file.lfn]).get(self.file.lfn)
-        if not file or file.good == self._inspection.file.good or not self._is_same(file):
+        if not file or _names(file) == _names(self._inspection.file) or not self._is_same(file):
             return False
         self._copies, self._inspection.file = Copies(self._runtime), file
         return True

@@ -1,7 +1,7 @@
 """`get`: copying files out of the installation, to a directory of the caller's."""
 
 import posixpath
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,11 +14,14 @@ from parcelflow.model.checksums import Hasher
 from parcelflow.model.elements import Element
 from parcelflow.model.errors import StorageError, UsageError
 from parcelflow.model.files import File, Stat
+from parcelflow.model.locations import split_type, typed_name
 from parcelflow.model.reason_codes import Why
+from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Amount
 from parcelflow.protocols.base import Storage
 from parcelflow.protocols.directory import Directory
 from parcelflow.protocols.drafts import fill
+from parcelflow.protocols.tree import Tree
 from parcelflow.replicas.inspection import Inspection
 from parcelflow.replicas.permissions import Inheritance
 from parcelflow.runtime import Runtime
@@ -28,7 +31,7 @@ from parcelflow.service.data.copies import Copies, require_good
 _FILES_AT_ONCE = 16
 
 
-class _Wanted(NamedTuple):
+class Wanted(NamedTuple):
     file: File
     name: str  # below the target directory
 
@@ -51,50 +54,62 @@ class Fetched:
     already_there: int = 0
     failures: list[Unfetched] = field(default_factory=list)
 
+    def fail(self, lfn: str, reason: Reason) -> None:
+        if not (alike := [one for one in self.failures if one.cause == reason.cause]):
+            self.failures += (alike := [Unfetched(reason.cause, reason.remedy, lfn, reason.detail)])
+        alike[0].files += 1
+
 
 def total(runtime: Runtime, names: Sequence[str]) -> Amount:
     amount = Amount()
-    for file, _ in _wanted(runtime, names):
+    for file, _ in wanted_files(runtime, names):
         amount = amount.plus(1, file.size)
     return amount
 
 
 def get(runtime: Runtime, names: Sequence[str], to: Path, advance: Callable[[int], None] = lambda _: None) -> Fetched:
     """Fetch files and directories into `to`, as `cp -r` would name them. `advance` is told of the bytes dealt with."""
-    copies, result, failures = Copies(runtime), Fetched(), dict[str, Unfetched]()
-    target = _target(runtime, names, to)
+    return fetch(runtime, wanted_files(runtime, names), target_for(runtime, names, to), advance)
+
+
+def fetch(
+    runtime: Runtime,
+    files: Iterable[Wanted],
+    target: Directory,
+    advance: Callable[[int], None],
+    landed: Callable[[Wanted], None] = lambda _: None,
+) -> Fetched:
+    """Fetch files into `target`. `landed` is told of each that is there, with the checksums that are known by then."""
+    copies, result = Copies(runtime), Fetched()
     fetcher = _Fetcher(copies, Inheritance(runtime.db, runtime.storages.directories(), copies.open), target, advance)
     with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
         try:
-            for some in batched(_wanted(runtime, names)):
+            for some in batched(files):
                 copies.expect([wanted.file for wanted in some])
                 inspections = [Inspection(wanted.file) for wanted in some]
-                outcomes = list(zip(some, pool.map(fetcher.fetch, inspections, (w.name for w in some)), strict=True))
+                names = [typed_name(name, file.type) for file, name in some]
+                outcomes = list(pool.map(fetcher.fetch, inspections, names))
                 copies.record(inspections)
-                target.sync(new := [wanted.name for wanted, outcome in outcomes if outcome is True])
-                result.fetched += len(new)
-                for (file, _), outcome in outcomes:
+                target.sync([name for name, outcome in zip(names, outcomes, strict=True) if outcome is True])
+                for wanted, inspection, outcome in zip(some, inspections, outcomes, strict=True):
                     if isinstance(outcome, StorageError):
-                        reason = outcome.reason
-                        failures.setdefault(
-                            reason.key, Unfetched(reason.cause, reason.remedy, file.lfn, reason.detail)
-                        ).files += 1
-                    else:
-                        result.bytes += file.size * outcome
-                        result.already_there += not outcome
+                        result.fail(wanted.file.lfn, outcome.reason)
+                        continue
+                    result.fetched, result.bytes = result.fetched + outcome, result.bytes + wanted.file.size * outcome
+                    result.already_there += not outcome
+                    landed(wanted._replace(file=inspection.file))
         finally:
             fetcher.is_stopped = True  # or Ctrl-C would wait for every file that has begun
-    result.failures = list(failures.values())
     return result
 
 
-def _wanted(runtime: Runtime, names: Sequence[str]) -> Iterator[_Wanted]:
+def wanted_files(runtime: Runtime, names: Sequence[str]) -> Iterator[Wanted]:
     for name in dict.fromkeys(names):
         parent = posixpath.dirname(name).rstrip("/")
-        yield from (_Wanted(file, file.lfn[len(parent) :]) for file in browsing.files(runtime, name))
+        yield from (Wanted(file, file.lfn[len(parent) :]) for file in browsing.files(runtime, name))
 
 
-def _target(runtime: Runtime, names: Sequence[str], to: Path) -> Directory:
+def target_for(runtime: Runtime, names: Sequence[str], to: Path) -> Directory:
     """Make the target directory, unless the names would land on each other or in a storage element."""
     root, taken = to.resolve(), dict[Path, str]()
     for name in names:
@@ -106,7 +121,7 @@ def _target(runtime: Runtime, names: Sequence[str], to: Path) -> Directory:
         for se, (theirs, _) in runtime.storages.directories().items():
             if path.is_relative_to(theirs) or Path(theirs).is_relative_to(path):
                 raise UsageError(f"{path} overlaps the storage element {se}; fetch to a directory of your own")
-    (target := Directory(str(root), Element(url=str(root)), str(root))).create_root()
+    (target := Tree(str(root), Element(url=str(root)), str(root))).create_root()
     return target
 
 
@@ -146,7 +161,7 @@ class _Fetcher:
     def _copy(self, inspection: Inspection, name: str, source: Storage, stat: Stat) -> None:
         draft, done = self.target.draft(name, clock.new_id(), stat.size), 0
         self.inheritance.pass_on([draft], inspection.file, source, stat)
-        above = inspection.file.lfn.removesuffix(name)
+        above = inspection.file.lfn.removesuffix(split_type(name)[0])
         inherited = draft.folder_permissions.items()
         draft.folder_permissions = {path[len(above) :]: one for path, one in inherited if len(path) > len(above)}
         if draft.permissions:  # the folders above what was asked for are not made, so the file keeps out whom they do

@@ -8,7 +8,7 @@ from datetime import datetime
 
 from parcelflow.feeders.file_list.shapes import LISTING
 from parcelflow.model.batching import batched
-from parcelflow.service.data.browsing import ListedFile
+from parcelflow.service.data.browsing import ListedCopy, ListedFile
 from parcelflow.service.data.report import ReportRow
 
 
@@ -26,8 +26,9 @@ def _copies(files: Iterable[ListedFile]) -> Iterator[tuple[object, ...]]:
     for file in files:
         checksum = file.checksum and f"ad:{file.checksum}"
         sha256, mode = file.sha256 and f"sha256:{file.sha256}", file.mode and f"0o{file.mode}"
-        for se, state, arrived in [(copy.se, copy.state, copy.arrived) for copy in file.copies] or [("", "", None)]:
-            yield file.lfn, _as_text(se), state, file.size, checksum, file.created, arrived, sha256, mode
+        for copy in file.copies or [ListedCopy("", "", None, None, None)]:
+            first = file.lfn, _as_text(copy.se), copy.state, file.size, checksum, file.created, copy.arrived
+            yield *first, sha256, mode, str(file.type), copy.location, file.modified
 
 
 def _csv(headings: Iterable[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:

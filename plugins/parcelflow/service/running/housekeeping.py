@@ -66,6 +66,7 @@ def keep_house(runtime: Runtime) -> Housekeeping:
             errors[transformation.name] = str(error)
     polling.poll_if_due(runtime)
     report.add_up_months(runtime, Timer(STEP_SECONDS))
+    runtime.backend.worker.keep_house()
 
     censuses, traffic = runtime.db.read(counters.censuses), runtime.db.read(counters.traffic)
     holding = {

@@ -24,6 +24,8 @@ from parcelflow.model.reason_codes import Why, with_name
 from parcelflow.model.reasons import NO_REASON, Reason
 from parcelflow.model.records import Amount, Delta, Input, Transformation
 from parcelflow.model.statuses import WORKING, InputStatus
+from parcelflow.model.tape import goes_into_bundle
+from parcelflow.model.units import counted, show_size
 from parcelflow.receipts.versions import described_keys
 from parcelflow.replicas import places
 from parcelflow.runtime import Runtime
@@ -92,6 +94,8 @@ def plan(runtime: Runtime, name: str) -> Plan:
             runtime.progress("files planned", len(some))
     except StorageError as error:
         raise UnavailableError(f"cannot plan: {error}; {error.reason.remedy}") from None
+    for se, (files, size) in sorted(simulation.members.items()):
+        result.notes.append(f"{counted(files, 'file')} ({show_size(size)}) would go into bundles at {se}")
     result.notes += status.rivals_of(runtime, name)
     frees = result.freed_later or any(delta.files_freed for delta in result.storage.values())
     for se, element in runtime.installation.storage.items():
@@ -128,6 +132,7 @@ class _Simulation:
     context: _Overlay
     definition: Definition
     result: Plan
+    members: dict[str, Amount] = field(default_factory=lambda: defaultdict(Amount))
     repacked: dict[str, Amount] = field(default_factory=lambda: defaultdict(Amount))
 
     def pool(self) -> Iterator[tuple[Input, Sighting | None]]:
@@ -184,11 +189,12 @@ class _Simulation:
                 self.repacked[se] = self.repacked[se].plus(-1, -input_.size)
         self._note(decisions)
         self._note_later_removals(decisions, files)
+        self._note_members(decisions, files)
 
     def _with_sightings(self, files: dict[str, File], sightings: list[Sighting]) -> dict[str, File]:
         for sighting in sightings:
             if stat := sighting.stat:
-                known = files.get(sighting.lfn) or File(sighting.lfn, stat.size, None, stat.modified, {})
+                known = files.get(sighting.lfn) or File.first_seen(sighting.lfn, stat)
                 files[sighting.lfn] = known.after(sighting, self.context.now)
         return files
 
@@ -223,6 +229,13 @@ class _Simulation:
                 self.repacked[se] = self.repacked[se].plus(len(delay.inputs), sum(i.size for i in delay.inputs))
         for rejection in decisions.rejections:
             self._hold_back("refused", result.refused, rejection.inputs, rejection.reason)
+
+    def _note_members(self, decisions: Decisions, files: Mapping[str, File]) -> None:
+        for parcel in decisions.parcels:
+            for se in (se for se, delta in parcel.deltas.items() if delta.files_added):
+                for file in (files[lfn] for lfn in parcel.lfns if lfn in files):
+                    if se not in file.good and goes_into_bundle(file, se, self.context.elements):
+                        self.members[se] = self.members[se].plus(1, file.size)
 
     def _note_later_removals(self, decisions: Decisions, files: Mapping[str, File]) -> None:
         """Add up the copies that go once nothing is in the way. With a choice of copies, nobody knows yet which."""

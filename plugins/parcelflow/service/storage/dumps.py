@@ -15,13 +15,17 @@ from parcelflow.model.conditions import parse_state
 from parcelflow.model.elements import Element
 from parcelflow.model.errors import ConfigError
 from parcelflow.model.files import Evidence, File, Permissions, Replica, ReplicaState
-from parcelflow.model.lfn import TEMPORARY_PREFIX, is_under, quoted
+from parcelflow.model.lfn import TEMPORARY_PREFIX, is_under, location_problem, quoted
+from parcelflow.model.locations import BUNDLES, FileType, bundle_id, member_at
+from parcelflow.model.settings import unknown
 from parcelflow.model.units import parse_moment
 from parcelflow.replicas import scanning
 from parcelflow.runtime import Runtime
 
 _TOTAL = re.compile(r"((grand|sub)[ -]?)?(totals?|sum|all):?", re.IGNORECASE)
 """What a spreadsheet or pandas calls the row with the sums. A file of such a name must be written with its slash."""
+_ONLY_OURS = (shapes.TYPE, shapes.LOCATION, shapes.DATED)
+"""Other programs' tables have such headings too, for other things."""
 _SIZE = re.compile(r"([0-9]{1,18})(\.0{1,2})?")  # one blank cell makes pandas write every size as a float
 
 
@@ -49,7 +53,9 @@ class _DumpFormat(ListFormat):
                 is_whole = name.upper().startswith(("/", "LFN:")) and not is_inventory
                 lfn = name if is_whole else f"{self.lfn_prefix.rstrip('/')}/{name.removeprefix(skipped)}"
                 # A listing that was edited is read as any table, but its headings must keep their meaning.
-                fields = {shapes.LISTING.get(heading, heading): cell for heading, cell in row.fields.items()}
+                is_ours = {"se", "state", "arrived"} <= row.fields.keys()
+                headings = {k: v for k, v in shapes.LISTING.items() if is_ours or v not in _ONLY_OURS}
+                fields = {headings.get(heading, heading): cell for heading, cell in row.fields.items()}
                 yield row._replace(fields=fields | {shapes.LFN: lfn})
 
 
@@ -89,13 +95,29 @@ class Dump(NamedTuple):
                 raise ValueError("a dump must give each file's size as a whole number of bytes; or scan without --from")
             modified = _date(entry, shapes.MODIFIED) or now
             created = _date(entry, shapes.CREATED) or modified
-            state, permissions = _state(entry), _permissions(entry)
+            state, permissions, dated = _state(entry), _permissions(entry), _date(entry, shapes.DATED)
+            type_, location = _type(entry), _location(entry, int(size[1]))
         except ValueError as error:
             raise ConfigError(f"{self.path}:{entry.line}: {error}") from None
-        replica = Replica(state, now, modified, evidence=Evidence.LISTED, found=True)
-        return File(entry.lfn, int(size[1]), None, created, {self.se: replica}, permissions=permissions).with_checksums(
-            entry.checksums
-        )
+        replica = Replica(state, now, modified, evidence=Evidence.LISTED, found=True, location=location)
+        file = File(entry.lfn, int(size[1]), None, created, {self.se: replica}, modified=dated, type=type_)
+        return file._replace(permissions=permissions).with_checksums(entry.checksums)
+
+
+def _type(entry: Entry) -> FileType:
+    if (text := _text(entry, shapes.TYPE) or FileType.FILE) not in (types := [*map(str, FileType)]):
+        raise ValueError(unknown("type", text, types))
+    return FileType(text)
+
+
+def _location(entry: Entry, size: int) -> str | None:
+    if not (name := str(entry.cells.get(shapes.LOCATION) or "")):
+        return None
+    member = member_at(name)
+    is_whole = BUNDLES not in name or (member and member.size == size and bundle_id(member.bundle))
+    if not is_whole or location_problem(name):
+        raise ValueError(f"{quoted(name)} is no location that we give a copy of {size:,} bytes")
+    return name
 
 
 def _element_of(entry: Entry) -> str:

@@ -7,7 +7,7 @@ from datetime import datetime
 from urllib.parse import urlsplit
 
 from parcelflow.core.steps.batches import SpaceMeter, free_and_total
-from parcelflow.database import counters, elements, samples
+from parcelflow.database import bundles, counters, elements, samples
 from parcelflow.database.samples import SpaceSample
 from parcelflow.health import element_health
 from parcelflow.health.verdicts import OUTAGE, Verdict
@@ -18,6 +18,7 @@ from parcelflow.model.errors import ConfigError, StorageError
 from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Amount, Delta
 from parcelflow.model.statuses import LIVE_PARCELS
+from parcelflow.model.units import counted, show_size
 from parcelflow.replicas import scrub
 from parcelflow.replicas.scrub import ScrubStatus
 from parcelflow.runtime import Runtime
@@ -48,6 +49,7 @@ class ElementStatus:
     tape: list[TapeQueue]
     scrub: ScrubStatus | None
     measured: datetime | None
+    bundles: int  # `files` counts their members, and `bytes` all that they take
 
 
 def space(runtime: Runtime) -> list[ElementStatus]:
@@ -84,7 +86,7 @@ def measure(runtime: Runtime, ses: Iterable[str], seconds: float | None = None) 
             if se not in left_out:
                 if runtime.installation.storage[se].queue:  # its root may be mounted only at its own site
                     identities.confirm(se, seconds)
-                sample = SpaceSample(clock.now(), *runtime.catalogue.usage(se), *meter.reported(se) or (None, None))
+                sample = SpaceSample(clock.now(), *_on_storage(runtime, se), *meter.reported(se) or (None, None))
                 runtime.db.write(samples.add_space, se, sample)
         except (StorageError, ConfigError) as error:
             errors[se] = str(error)
@@ -119,6 +121,10 @@ def touched(runtime: Runtime) -> tuple[list[str], list[str]]:
     return runtime.storages.used_for("list", "read from"), runtime.storages.used_for("write to", "remove from")
 
 
+def _on_storage(runtime: Runtime, se: str) -> Amount:
+    return runtime.catalogue.usage(se).plus(0, runtime.db.read(bundles.stored, se).spare_bytes)
+
+
 def _status(
     runtime: Runtime,
     se: str,
@@ -131,18 +137,32 @@ def _status(
     element, sample = runtime.installation.storage.get(se, Element()), runtime.db.read(samples.latest_space, se)
     error = next((problem.cause for problem in verdict.problems if problem.kind == OUTAGE), error)
     is_dear = sample and not runtime.catalogue.registers_sightings  # another system's catalogue takes time to sum
-    usage = Amount(sample.files, sample.bytes) if sample and is_dear else runtime.catalogue.usage(se)
+    usage = Amount(sample.files, sample.bytes) if sample and is_dear else _on_storage(runtime, se)
     reported = (sample.free, sample.total) if sample and sample.free is not None and sample.total is not None else None
     is_known = se in runtime.installation.storage and not (ban or error)
     room = free_and_total(element, usage.bytes, reported) if is_known else (None, None)
+    stored = runtime.db.read(bundles.stored, se)
     closed = [access for access in ("read", "write", "remove") if not getattr(element, access)]
-    scrubbing = scrub.status(runtime, se, usage.bytes)
+    scrubbing = scrub.status(runtime, se, usage.bytes - stored.spare_bytes)
     notes = [f"banned by {ban.author}" + (f" until {show_time(ban.until)}" if ban.until else "")] if ban else []
     notes += [f"closed to {', '.join(closed)}"] if closed else []
+    notes += [counted(stored.bundles, "bundle")] if stored.bundles else []
+    notes += [f"{show_size(stored.freed_bytes)} of freed members"] if stored.freed_bytes else []
     notes += map(str, caveats)
     notes += [scrubbing.warning] if scrubbing and scrubbing.warning else []
     note = "; ".join(dict.fromkeys(filter(None, [*notes, error, *(problem.cause for problem in verdict.problems)])))
     amounts, queues = (*usage, *room, element.min_free, *moving), waits.of_element(runtime, se)
     return ElementStatus(
-        se, element.site, *amounts, closed, ban, error, note, verdict, queues, scrubbing, sample.at if sample else None
+        se,
+        element.site,
+        *amounts,
+        closed,
+        ban,
+        error,
+        note,
+        verdict,
+        queues,
+        scrubbing,
+        sample.at if sample else None,
+        stored.bundles,
     )
