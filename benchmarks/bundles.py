@@ -41,7 +41,7 @@ def _zstash(world):
             "conda-forge",
             "zstash",
         ]
-        subprocess.run(create, check=True)
+        subprocess.run([*create, "sqlite>=3.46"], check=True)  # the solver would pick one that its Python cannot load
     zstash, options = _ZSTASH / "bin/zstash", ["--hpss=none", f"--cache={world.folder / 'zstash'}"]
     quietly = {"cwd": world.root("BUFFER"), "stderr": subprocess.DEVNULL}
     seconds = timed(zstash, "create", *options, "exp", **quietly)[0] + timed("sync")[0]
@@ -64,7 +64,7 @@ def over_a_long_link():
     with (
         tempfile.TemporaryDirectory() as folder,
         tempfile.TemporaryDirectory() as served,
-        storage_servers.rclone_webdav(Path(served), is_open=True) as near,
+        storage_servers.rclone_webdav(Path(served)) as near,
         Relay(near.port, round_trip=0.1).running() as relay,
     ):
         world, server = _run(folder), near.through(relay)

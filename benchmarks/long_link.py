@@ -88,7 +88,14 @@ class _Trial:
 
 
 def _table(title, start, command, work, floor=None):
-    heading(f"A long link: {title}", "work", f"{command.__name__[1:]}, s", "parcelflow, s", "ratio", "bare script, s")
+    heading(
+        f"A long link: {title}",
+        "work",
+        f"{command.__name__.strip('_').removesuffix('_copy')}, s",
+        "parcelflow, s",
+        "ratio",
+        "bare script, s",
+    )
     with ExitStack() as stack:
         near = stack.enter_context(start(Path(stack.enter_context(tempfile.TemporaryDirectory()))))
         far = near.through(stack.enter_context(Relay(near.port, round_trip=0.1).running()))

@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import typing
+from contextlib import closing
 from importlib.metadata import entry_points
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from parcelflow import airflow, plugin
 from parcelflow.cli.commands import app
 from parcelflow.config.definition import Definition
 from parcelflow.config.installation import Installation
+from tests.bundles.runs import snapshot
 from tests.world import CHECKOUT, World
 
 DOCS = CHECKOUT / "docs"
@@ -88,6 +90,25 @@ def test_the_how_to_finds_and_fetches_data(tmp_path):
     assert (runs_at(project, "disk-a"), runs_at(project, "analysis")) == (runs_at(project, "tape"), {"103"})
     assert (project / "mine/0001.raw").read_bytes() == (data / "disk-a/exp/raw/102/0001.raw").read_bytes()
     assert len(list((project / "mine/101").iterdir())) == 6
+
+
+@pytest.mark.long
+def test_the_how_to_archives_a_run_and_restores_it_a_year_later(tmp_path, monkeypatch):
+    *archiving, restoring = blocks(DOCS / "how-to/instrument-runs.md", "sh")
+    shell("".join(archiving), tmp_path)
+    monkeypatch.chdir(project := tmp_path / "facility")
+    original, world = snapshot(project / "data/instrument/runs/r1"), World.existing(project)
+    with closing(world):
+        for days in (31, 1):
+            world.wait(days=days)
+            world.run("free_instrument")
+    assert not (project / "data/instrument/runs").exists()
+    assert shell(restoring, project).count(": OK") == 4
+    assert (
+        snapshot(project / "data/restored/runs/r1")
+        == original
+        == snapshot(project / "bag/data/r1") | {"latest": original["latest"]}
+    )
 
 
 def deliver(path):

@@ -50,6 +50,13 @@ class World:
             self.root(se).mkdir(parents=True, exist_ok=True)
         self.configure()
 
+    @classmethod
+    def existing(cls, folder):
+        """For running commands, and moving the clock, in a project that is there."""
+        world = cls.__new__(cls)
+        world.folder, world.ahead, world.patches = folder, timedelta(0), []
+        return world
+
     def configure(self, **changes):
         """Rewrite the installation. A capitalised key changes that storage element; None removes a setting."""
         for key, value in changes.items():

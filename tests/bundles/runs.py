@@ -28,7 +28,7 @@ def write_run(world, count=6):
     (top / "private").chmod(0o700)
     (top / "tiles/0001.raw").chmod(0o755)
     for number, path in enumerate(top.rglob("*")):
-        os.utime(path, ns=(0, (1_600_000_000_000_000 + 1_234_567 * number) * 1000), follow_symlinks=False)
+        os.utime(path, ns=(0, 1_600_000_000 * 10**9 + 1_234_567_891 * number), follow_symlinks=False)
     return lfns
 
 

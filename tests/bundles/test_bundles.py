@@ -187,7 +187,8 @@ def test_the_catalogue_is_rebuilt_from_the_bundles_or_from_a_listing(world, way)
     world.housekeeping()
     world.cli("get", RUN, "--to", "back")
     restored = snapshot(world.folder / "back/7")
-    assert {path: seen[1:] for path, seen in restored.items()} == {path: seen[1:] for path, seen in original.items()}
+    assert {path: seen[1] for path, seen in restored.items()} == {path: seen[1] for path, seen in original.items()}
+    assert all(abs(restored[path][2] - seen[2]) < (1000 if way else 1) for path, seen in original.items())
     assert [restored[path][0] for path in ("private/key", "tiles/0001.raw")] == ["0o100600", "0o100755"]
 
 

@@ -101,14 +101,16 @@ class _BundleScan:
         scanning.count(runtime, se, claims, before, self._result)
 
     def _as_file(self, member: Listed) -> File:
-        (path, size, type_), (modified, permissions, kept_out) = member.entry, member.metadata
+        (path, size, type_), (modified, permissions, kept_out, nanoseconds) = member.entry, member.metadata
         location = Member(self._bundle.name, member.start, size).name
         replica = Replica(
             registered=clock.now(), modified=modified, evidence=Evidence.LISTED, found=True, location=location
         )
         permissions = permissions and permissions._replace(mode=permissions.mode & ~kept_out)
         file = File(lfn_of_member(path), size, None, modified, {self._bundle.se: replica})
-        return file._replace(sha256=member.sha256, modified=modified, permissions=permissions, type=type_)
+        return file._replace(
+            sha256=member.sha256, modified=modified, permissions=permissions, type=type_, nanoseconds=nanoseconds
+        )
 
 
 def _live_ones(tx: Tx, bundle: Bundle, members: Sequence[Listed]) -> list[Listed]:

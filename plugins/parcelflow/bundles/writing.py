@@ -217,7 +217,7 @@ class _Writer(Generic[T]):
         kept_out = permissions.kept_out_by(folders.values()) if permissions else 0
         if permissions:
             self._readers.add(permissions._replace(mode=permissions.mode & ~kept_out))
-        return Metadata(file.modified or stat.modified, permissions, kept_out)
+        return Metadata(file.modified or stat.modified, permissions, kept_out, file.nanoseconds)
 
     def _put(self, block: bytes) -> None:
         self._unsent += block

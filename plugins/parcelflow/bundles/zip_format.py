@@ -29,7 +29,7 @@ _LOCAL = struct.Struct("<4s5H3L2H")
 _LOCAL_EXTRA = struct.Struct("<2H2Q 2HBL")  # the ZIP64 sizes, and the modification time in seconds
 _DESCRIPTOR = struct.Struct("<4sL2Q")
 _CENTRAL = struct.Struct("<4s6H3L5H2L")
-_CENTRAL_EXTRA = struct.Struct("<2H3Q 2HBL 2HqHqq")  # the same with the offset, and then our own field
+_CENTRAL_EXTRA = struct.Struct("<2H3Q 2HBL 2HqhHqq")  # the same with the offset, and then our own field
 _END = struct.Struct("<4sQ2H2L4Q 4sLQL 4s4H2LH")
 _ZIP64, _TIME, _OURS = 0x0001, 0x5455, 0x6670
 _VERSION, _MADE_ON_UNIX, _UTF8, _HAS_DESCRIPTOR = 45, 3 << 8, 1 << 11, 1 << 3
@@ -57,6 +57,7 @@ class Metadata(NamedTuple):
     modified: datetime
     permissions: Permissions | None = None
     kept_out: int = 0  # the bits of those who could not get through its folders, which a bundle does not hold
+    nanoseconds: int = 0  # to be added to `modified`
 
 
 class ZipWriter:
@@ -108,7 +109,7 @@ class ZipWriter:
         lengths, attributes = (len(name), _CENTRAL_EXTRA.size, 0), (_FORMATS[entry.type] | mode) << 16
         record = b"PK\1\2", _MADE_ON_UNIX | _VERSION, *shared, crc, _SEE_ZIP64, _SEE_ZIP64, *lengths, 0, 0
         ids = (-1 if id_ is None else id_ for id_ in (owner, group))
-        ours = _OURS, 26, (metadata.modified - EPOCH) // _MICROSECOND, metadata.kept_out, *ids
+        ours = _OURS, 28, (metadata.modified - EPOCH) // _MICROSECOND, metadata.nanoseconds, metadata.kept_out, *ids
         extra = _CENTRAL_EXTRA.pack(_ZIP64, 24, size, size, offset, *time, *ours)
         self._directory.write(_CENTRAL.pack(*record, attributes, _SEE_ZIP64) + name + extra)
         self._count += 1
@@ -181,14 +182,14 @@ def _listed(info: zipfile.ZipInfo, digests: dict[str, str], end: int) -> Listed:
     is_ours = info.compress_type == zipfile.ZIP_STORED and len(info.extra) == _CENTRAL_EXTRA.size
     if not (type_ and is_ours and 0 <= start <= end - info.file_size) or (type_ is FileType.FILE) != (path in digests):
         raise ValueError(f"its record of {path!r} is damaged, or not ours")
-    *_, microseconds, kept_out, owner, group = _CENTRAL_EXTRA.unpack(info.extra)
+    *_, microseconds, nanoseconds, kept_out, owner, group = _CENTRAL_EXTRA.unpack(info.extra)
     try:
         modified = EPOCH + microseconds * _MICROSECOND
     except OverflowError:
         raise ValueError(f"its record of {path!r} has no possible date") from None
     permissions = Permissions(mode & 0o1777, *(None if id_ < 0 else id_ for id_ in (owner, group)))
     entry = Entry(path, info.file_size, type_)
-    return Listed(entry, Metadata(modified, permissions, kept_out), start, digests.get(path))
+    return Listed(entry, Metadata(modified, permissions, kept_out, nanoseconds), start, digests.get(path))
 
 
 class _Ranges(io.RawIOBase):

@@ -296,6 +296,7 @@ Files = table(
     optional("Modified", Utc),
     *_permissions(),
     optional("Type", WORD),  # of a link or a folder
+    optional("Nanoseconds", sa.Integer),
 )
 
 # The permissions of the folders that originals were copied from.

@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import uuid_utils
 
@@ -11,6 +11,7 @@ Id = bytes
 """A UUIDv7, as its 16 bytes."""
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
 
 
 def now() -> datetime:
@@ -19,6 +20,10 @@ def now() -> datetime:
 
 def show_time(moment: datetime) -> str:
     return moment.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+
+
+def nanoseconds_of(moment: datetime) -> int:
+    return (moment - EPOCH) // _MICROSECOND * 1000
 
 
 def new_id() -> Id:

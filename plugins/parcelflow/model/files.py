@@ -101,6 +101,7 @@ class Stat(NamedTuple):
     changed: datetime | None = None  # the change time, which no writer can set back, where storage has one
     permissions: Permissions | None = None
     type: FileType = FileType.FILE  # as far as its name shows. That of a member does not
+    nanoseconds: int = 0  # to be added to `modified`, which is rounded to the microsecond
 
     @property
     def last_touched(self) -> datetime:
@@ -203,6 +204,7 @@ class File(NamedTuple):
     modified: datetime | None = None  # of the original, as are the permissions. New copies get both
     permissions: Permissions | None = None
     type: FileType = FileType.FILE
+    nanoseconds: int = 0  # to be added to `modified`
     unconfirmed: Checksums = NO_CHECKSUMS  # what an input's list says, and no read has shown yet; this is never stored
 
     @classmethod
@@ -355,7 +357,7 @@ def _with_metadata(file: File, old: Replica | None, seen: Replica, stat: Stat) -
     # Until a copy has been read, nothing says that its new date belongs to this file's bytes.
     is_redated = before and (before.modified != stat.modified or before.evidence is Evidence.REWRITTEN)
     if seen.found and (is_redated or not file.modified) and (seen.verified or not file.checksums):
-        file = file._replace(modified=stat.modified)
+        file = file._replace(modified=stat.modified, nanoseconds=stat.nanoseconds)
     return file
 
 

@@ -8,11 +8,11 @@ import stat
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from itertools import groupby
 from pathlib import Path
 
-from parcelflow.model.clock import EPOCH, Timer
+from parcelflow.model.clock import Timer, nanoseconds_of
 from parcelflow.model.files import Omission, Permissions, Stat
 from parcelflow.model.lfn import TEMPORARY_PREFIX, is_under
 from parcelflow.model.locations import member_at
@@ -232,9 +232,8 @@ class Directory(StorageWithModes):
             return False
         return True
 
-    def _set_modified(self, path: str, moment: datetime) -> None:
+    def _set_modified(self, path: str, nanoseconds: int) -> None:
         with suppress(OSError):  # some network file systems refuse, and the copy is no worse for it
-            nanoseconds = 1000 * ((moment - EPOCH) // timedelta(microseconds=1))
             os.utime(path, ns=(nanoseconds, nanoseconds), follow_symlinks=False)
 
     def _unlink(self, path: str) -> None:
@@ -296,7 +295,15 @@ def stat_from(path: str, info: os.stat_result, size: int) -> Stat:
     # The change time gives away a rewrite that put the modification time back.
     stamp = f"{size}:{info.st_mtime_ns}:{info.st_ctime_ns}"
     modified, changed = datetime.fromtimestamp(info.st_mtime, UTC), datetime.fromtimestamp(info.st_ctime, UTC)
-    return Stat(size, modified, stamp, (info.st_dev, info.st_ino), changed, _permissions(path, info))
+    return Stat(
+        size,
+        modified,
+        stamp,
+        (info.st_dev, info.st_ino),
+        changed,
+        _permissions(path, info),
+        nanoseconds=info.st_mtime_ns - nanoseconds_of(modified),
+    )
 
 
 def _permissions(path: str, info: os.stat_result) -> Permissions:

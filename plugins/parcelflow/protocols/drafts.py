@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from datetime import datetime
 from functools import lru_cache
 
 import xxhash
@@ -77,7 +76,7 @@ class Draft:
     """
 
     def __init__(self, storage: Primitives, lfn: str, attempt: Id, size: int, folders: KnownFolders | None) -> None:
-        self.modified: datetime | None = None  # to be kept, where the storage can set it
+        self.modified: int | None = None  # in nanoseconds. To be kept, where the storage can set it
         self.permissions: Permissions | None = None  # likewise. They must be given before the first byte
         self.folder_permissions: Mapping[str, Permissions] = {}  # for the folders that it has to make, by their LFNs
         self.sha256: str | None = None  # to be stored with the file, where the storage can, if it is known in time
@@ -116,7 +115,7 @@ class Draft:
                 self._open().close()
                 self._measured = storage._server_checksum(draft) or self._read_back(draft)
             self._verify(*self._measured, checksum)
-            if self.modified:
+            if self.modified is not None:
                 storage._set_modified(draft, self.modified)
             storage._set_permissions(draft, self._safe_permissions())
             progress.current().check()

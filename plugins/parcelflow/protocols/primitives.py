@@ -5,7 +5,6 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from datetime import datetime
 from typing import ClassVar, NamedTuple, Protocol
 
 from parcelflow.model.elements import Element
@@ -128,7 +127,7 @@ class Primitives(ABC):
     def _set_permissions(self, path: str, permissions: Permissions | None) -> None:  # noqa: B027
         """Give a new file its source's permissions. This does nothing, because most protocols have none."""
 
-    def _set_modified(self, path: str, moment: datetime) -> None:  # noqa: B027
+    def _set_modified(self, path: str, nanoseconds: int) -> None:  # noqa: B027
         """Set a file's modification time. This does nothing, because most protocols have no way to."""
 
     def _server_checksum(self, path: str) -> tuple[int, int] | None:

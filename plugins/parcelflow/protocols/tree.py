@@ -89,7 +89,7 @@ class _LinkOrFolder(Draft):
                 self._make_link(path)
             else:
                 storage._prepare_directory(path, {path: self.permissions} if self.permissions else {})
-            if self.modified:
+            if self.modified is not None:
                 storage._set_modified(path, self.modified)
             return storage._stat(typed_name(path, self._type))._replace(type=self._type)
 

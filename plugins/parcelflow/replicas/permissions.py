@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import PurePosixPath
 
 from parcelflow.database.connection import Database
+from parcelflow.model.clock import nanoseconds_of
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import File, Permissions, Stat
 from parcelflow.model.lfn import split_version
@@ -31,7 +32,7 @@ class Inheritance:
         """Prepare drafts of copies of `file`, whose copy at `source` looks like `stat`."""
         inherited = self.of_copy(file, source, stat) if drafts else (None, {})
         for draft in drafts:
-            draft.modified = file.modified or stat.modified
+            draft.modified = modification_time(file, stat)
             draft.permissions, draft.folder_permissions = inherited
 
     def of_derived(self, file: File, source: Storage, stat: Stat) -> Permissions | None:
@@ -74,6 +75,13 @@ class Inheritance:
             self._unsaved.update(seen)
             return seen
         return _each_combined(self._stored_folders(folder), seen, source)
+
+
+def modification_time(file: File, stat: Stat) -> int:
+    """Return that of a new copy in nanoseconds, given how its source looks."""
+    if file.modified:
+        return nanoseconds_of(file.modified) + file.nanoseconds
+    return nanoseconds_of(stat.modified) + stat.nanoseconds
 
 
 def _and_above(folder: str) -> list[str]:

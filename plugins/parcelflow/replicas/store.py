@@ -36,6 +36,7 @@ _FILE_COLUMNS = (
     _f.OwnerID,
     _f.GroupID,
     _f.Type,
+    _f.Nanoseconds,
 )
 _REPLICA_COLUMNS = (
     _r.StorageElement, _r.State, _r.Registered, _r.Modified, _r.Stamp, _r.Evidence, _r.Checked, _r.Place, _r.Found,
@@ -76,11 +77,13 @@ def read(tx: Tx, lfns: Collection[str]) -> dict[str, File]:
     replicas: dict[str, dict[str, Replica]] = {}
     for some in batched(lfns):
         for row in tx.execute(query.where(IsIn(_f.LFN, some))).all():
-            lfn, size, checksum, created, sha256, md5, dated, mode, owner, group, type_, se, *rest = row
+            lfn, size, checksum, created, sha256, md5, dated, mode, owner, group, type_, nanos, se, *rest = row
             if lfn not in files:
                 permissions = None if mode is None else Permissions(mode, owner, group)
                 copies = replicas[lfn] = {}
-                files[lfn] = File(lfn, size, checksum, created, copies, sha256, md5, dated, permissions, _TYPE[type_])
+                files[lfn] = File(
+                    lfn, size, checksum, created, copies, sha256, md5, dated, permissions, _TYPE[type_], nanos or 0
+                )
             if se:
                 state, registered, modified, stamp, evidence, checked, place, found, location = rest
                 replicas[lfn][se] = Replica(
@@ -201,7 +204,7 @@ def _save(tx: Tx, before: Mapping[str, File], after: Mapping[str, File | None]) 
 
 def _file_row(file: File) -> dict[str, Any]:
     checksums = {"Checksum": file.checksum, "SHA256": file.sha256, "MD5": file.md5}
-    dates = {"Created": file.created, "Modified": file.modified}
+    dates = {"Created": file.created, "Modified": file.modified, "Nanoseconds": file.nanoseconds}
     type_ = None if file.type is FileType.FILE else file.type.value
     return {"Size": file.size, "Type": type_, **dates, **checksums, **_permissions_row(file.permissions)}
 

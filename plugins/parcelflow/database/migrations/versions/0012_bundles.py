@@ -12,6 +12,7 @@ ID, NAME, WORD, LOCATION = binary16(), exact(100), exact(32), exact(1500)
 
 def upgrade() -> None:
     op.add_column("Files", sa.Column("Type", WORD))
+    op.add_column("Files", sa.Column("Nanoseconds", sa.Integer))
     op.add_column("Requests", sa.Column("Bundle", exact(255)))
     op.add_column("Requests", sa.Column("BundleFiles", sa.Integer))
     op.add_column("Requests", sa.Column("BundleSize", sa.BigInteger))
