@@ -9,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
+from parcelflow.bundles import upkeep
 from parcelflow.core import rounds
 from parcelflow.core.steps import recheck
 from parcelflow.database import claims
@@ -34,13 +35,15 @@ from parcelflow.staging import queries
 from parcelflow.transfer import removal
 from parcelflow.transfer.access import CheckedStorages
 from parcelflow.transfer.lease import Lease
+from parcelflow.versions.expiry import Expiry
+from tests.guarantees.archive_machine import Archives
 from tests.guarantees.machine import Campaigns
 from tests.guarantees.policy_machine import CampaignsWithPolicies
 from tests.guarantees.tape_machine import CampaignsWithTape
 from tests.guarantees.truth_machine import Policies
 from tests.guarantees.user_machine import Users
 
-MACHINES = Campaigns, CampaignsWithTape, CampaignsWithPolicies, Users, Policies
+MACHINES = Campaigns, CampaignsWithTape, CampaignsWithPolicies, Users, Policies, Archives
 STARTS = {start: machine for machine in MACHINES for start in machine.starts}
 
 # For each rule: what the machine should complain of, then each function, its guard, and what takes the guard's place.
@@ -132,20 +135,26 @@ GUARDS = {
         "content is lost",
         (files._as_unlike, "state=ReplicaState.CONFLICTING, evidence", "state=ReplicaState.CORRUPT, evidence"),
     ),
-    "17 the change time": (
-        "content is lost",
-        (Walk._quiet, "period and stat.last_touched", "period and stat.modified"),
-    ),
+    "17 the change time": ("content is lost", (Walk.quiet, "period and stat.last_touched", "period and stat.modified")),
     "17 open for writing": (
         "content is lost",
         (host.has_writer, 'not hasattr(fcntl, "F_SETLEASE")', "True"),
         (host.paths_open_for_writing, "& stat.S_IWUSR", "& 0"),
     ),
-    "17 a stale marker": ("content is lost", (Walk._finished, "stat.modified <= marked_at", "True")),
+    "17 a stale marker": ("content is lost", (Walk.finished, "stat.modified <= marked_at", "True")),
     "18 a missing mount": ("below a missing mount", (Directory.check_mounts, "path.resolve() not in mounted", "False")),
     "19 permissions": ("more readable", (Inheritance.pass_on, "draft.permissions, ", "_, ")),
     "20 a policy's copies stay": ("has broken the policy", (policies.needs_of_others, "one.id != tid", "False")),
     "20 a new site is judged": ("not true of the files", (policies.basis_of, "element.site", "None")),
+    "21 a bundle stays for its members": (
+        "healthy verdict is false|is lost|before its time",
+        (upkeep._Upkeep.run, "bundle = self.bundle", "bundle = self.bundle._replace(live_files=0)"),
+    ),
+    "21 keep_versions": (
+        "before its time",
+        (Expiry._due, "is_held or self.context.now < superseded[name] + (keep or timedelta())", "False"),
+        (Expiry.feed, "self.context.now - keep", "self.context.now"),
+    ),
     "20 adopting": ("not true of the files", (rounds._adopted, "file.lfn not in known", "False")),
 }
 
@@ -197,5 +206,6 @@ def test_the_machine_notices_a_missing_guard(monkeypatch, rule):
     for function, guard, replacement in edits:
         monkeypatch.setattr(function, "__code__", without(function, guard, replacement))
     machines = [Policies] if rule.startswith("20") else [Users] if re.match("1[5-9]", rule) else MACHINES[:3]
+    machines = [Archives] if rule.startswith("21") else machines
     with pytest.raises(AssertionError, match=complaint):
         explore_ever_longer([start for start in STARTS if STARTS[start] in machines])

@@ -68,10 +68,13 @@ class ParcelflowHook(BaseHook):
         with self.open() as runtime:
             return [*map(asdict, browsing.du(runtime, browsing.directory(directory)))]
 
-    def get(self, names: Names, to: str | Path) -> dict[str, Json]:
+    def get(self, names: Names, to: str | Path, *, as_of: datetime | str | None = None) -> dict[str, Json]:
         """Fetch files and directories as `parcelflow get` does. Raises, after all the others, if any file fails."""
         with self.open() as runtime:
-            result = fetching.get(runtime, [browsing.existing(runtime, name) for name in _listed(names)], Path(to))
+            existing = [browsing.existing(runtime, name) for name in _listed(names)]
+            result = fetching.get(
+                fetching.Selection(runtime, existing, as_of=parse_moment(as_of) if as_of else None), Path(to)
+            )
         for failure in result.failures:
             raise UnavailableError(f"cannot fetch {failure.example}, because {failure.cause}; {failure.remedy}")
         return asdict(result)

@@ -12,7 +12,7 @@ from parcelflow.model import clock
 from parcelflow.model.batching import batched
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import Evidence, File, Replica, Sighting, Stat
-from parcelflow.model.lfn import catalogue_name_problem, is_under, quoted
+from parcelflow.model.lfn import is_under, lfn_problem, quoted, version_at, version_name
 from parcelflow.model.locations import Member, bundle_id, bundles_folder, lfn_of_member
 from parcelflow.model.reason_codes import Why
 from parcelflow.protocols.base import Storage, stat_of_member
@@ -67,7 +67,7 @@ class _BundleScan:
             return
         members = read_directory(partial(storage.read_part, bundle.name), self._stat.size)
         for member in members:
-            if catalogue_name_problem(lfn := lfn_of_member(member.entry.path)):
+            if lfn_problem(lfn := lfn_of_member(member.entry.path)):
                 raise ValueError(f"its member {quoted(member.entry.path)} has a name that we never give")
             if not storage.element.can_hold(lfn):
                 raise ValueError(f"its member {quoted(member.entry.path)} is outside the lfn_prefix")
@@ -75,14 +75,14 @@ class _BundleScan:
         if not known:
             db.write(bundles.add, bundle)
         for some in batched(members):
-            self._register(db.write(_live_ones, bundle, some), under, checksums)
+            self._register(db.write(_live_ones, bundle, self._as_files(some)), under, checksums)
         if not known or known.state == BundleState.LISTED:
             stored = {"State": BundleState.STORED.value, "Size": self._stat.size, "Modified": self._stat.modified}
             db.write(bundles.update, bundle, Due=clock.now(), **stored)
 
-    def _register(self, members: Sequence[Listed], under: str, checksums: bool) -> None:
+    def _register(self, members: Sequence[File], under: str, checksums: bool) -> None:
         runtime, se, tape = self._runtime, self._bundle.se, self._storage.tape
-        files = [file for file in map(self._as_file, members) if is_under(file.lfn, under)]
+        files = [file for file in members if is_under(file.lfn, under)]
         before, place = (
             runtime.catalogue.files([file.lfn for file in files]),
             tape.place(self._bundle.name) if tape else None,
@@ -100,6 +100,18 @@ class _BundleScan:
         claims = [Claim(file.lfn, file.size, file.checksums) for file in files]
         scanning.count(runtime, se, claims, before, self._result)
 
+    def _as_files(self, members: Sequence[Listed]) -> list[File]:
+        """Where a later bundle has other bytes under a member's name, the member is an old version."""
+        se, files = self._bundle.se, [*map(self._as_file, members)]
+        entries, written = self._runtime.catalogue.files([file.lfn for file in files]), clock.time_of(self._bundle.id)
+        for number, file in enumerate(files):
+            entry, old = entries.get(file.lfn), version_name(file.lfn, version_at(written))
+            newer = entry.replicas[se].member if entry and se in entry.replicas else None
+            is_later = newer and (bundle_id(newer.bundle) or b"") > self._bundle.id
+            if entry and is_later and entry.differs_from(file.size, file.checksums) and not lfn_problem(old):
+                files[number] = file._replace(lfn=old)
+        return files
+
     def _as_file(self, member: Listed) -> File:
         (path, size, type_), (modified, permissions, kept_out, nanoseconds) = member.entry, member.metadata
         location = Member(self._bundle.name, member.start, size).name
@@ -113,11 +125,11 @@ class _BundleScan:
         )
 
 
-def _live_ones(tx: Tx, bundle: Bundle, members: Sequence[Listed]) -> list[Listed]:
-    """Enter the members that are new to us, and leave out those that were freed or destroyed."""
-    known = bundles.members_at(tx, bundle, [member.start for member in members])
-    new = (member for member in members if member.start not in known)
-    bundles.make_live(
-        tx, bundle, [MemberRow(m.start, lfn_of_member(m.entry.path), m.entry.size, m.sha256) for m in new]
-    )
-    return [member for member in members if member.start not in known or known[member.start].state == MemberState.LIVE]
+def _live_ones(tx: Tx, bundle: Bundle, files: Sequence[File]) -> list[File]:
+    """Enter the members that are new to us. Return the live ones, each under the name that the catalogue has for it."""
+    by_start = {member.start: file for file in files if (member := file.replicas[bundle.se].member)}
+    known = bundles.members_at(tx, bundle, by_start)
+    new = {start: file for start, file in by_start.items() if start not in known}
+    bundles.make_live(tx, bundle, [MemberRow(start, file.lfn, file.size, file.sha256) for start, file in new.items()])
+    live = (row for row in known.values() if row.state == MemberState.LIVE)
+    return [*new.values(), *(by_start[row.start]._replace(lfn=row.lfn) for row in live)]

@@ -39,6 +39,7 @@ def ls(
     ] = None,
     state: Annotated[str | None, typer.Option(metavar="S", help="With a copy in this state, such as lost.")] = None,
     unprotected: Annotated[bool, typer.Option("--unprotected", help="That no maintained policy covers.")] = False,
+    versions: Annotated[bool, typer.Option("--versions", help="Also the old versions of files.")] = False,
     urls: Annotated[bool, typer.Option("--urls", help="Print the address of each file's best copy.")] = False,
     sha256: Annotated[bool, typer.Option("--sha256", help="Print a manifest for `sha256sum -c`.")] = False,
     as_csv: AsCsv = False,
@@ -52,6 +53,7 @@ def ls(
     with opened() as runtime:
         name = browsing.existing(runtime, directory)
         wanted = browsing.conditions(runtime, at or (), missing_at or (), fewer_than, state, unprotected=unprotected)
+        wanted = wanted._replace(old_versions=versions)
         files = takewhile(lambda _: not output.is_unheard(), browsing.ls(runtime, name, wanted, urls=urls))
         if sha256:
             lines = browsing.manifest(runtime, name, wanted)
@@ -94,6 +96,8 @@ def du(directory: Dir = "/", as_json: AsJson = False) -> None:
     lines = [["(right here)" if row.directory == top else row.directory, *_sums(row, total.storage)] for row in rows]
     if len(rows) > 1:
         lines.append(["(all)", *_sums(total, total.storage)])
+    if total.old_versions:
+        lines.append(["(old versions)", *_sums(total.old_versions, total.storage)])
     table(["Directory", "Files", *total.storage], lines)
     if not rows:
         say(f"the catalogue has no directory {top}" if top != "/" else "the catalogue is empty")
@@ -109,6 +113,7 @@ def _sums(row: DirectoryUsage, ses: Iterable[str]) -> Iterator[str]:
 def get(
     names: Annotated[list[str], typer.Argument(metavar="LFN_OR_DIR...", show_default=False)],
     to: Annotated[Path, typer.Option(metavar="DIR", help="Where they go, named as by `cp -r`.")],
+    as_of: Annotated[str | None, typer.Option(metavar="DATE", help="The versions of that moment, in UTC.")] = None,
     bag: Annotated[bool, typer.Option("--bag", help="Make DIR a BagIt bag.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -123,8 +128,9 @@ def get(
         Progress(*columns, console=Console(stderr=True), transient=True, disable=not is_watched) as bar,
     ):
         names = [browsing.existing(runtime, name) for name in names]
-        task = bar.add_task("", total=fetching.total(runtime, names).bytes if is_watched else None)
-        result = (bags.get if bag else fetching.get)(runtime, names, to, lambda size: bar.advance(task, size))
+        selection = fetching.Selection(runtime, names, as_of=moment("--as-of", as_of))
+        task = bar.add_task("", total=selection.total() if is_watched else None)
+        result = (bags.get if bag else fetching.get)(selection, to, lambda size: bar.advance(task, size))
     if as_json:
         show_json(result)
     else:

@@ -12,7 +12,7 @@ from parcelflow.model.errors import UsageError
 from parcelflow.model.lfn import as_stored
 from parcelflow.model.statuses import BLOCKED_TWIN
 from parcelflow.model.units import counted, parse_duration
-from parcelflow.service.campaigns import moves, staging
+from parcelflow.service.campaigns import approvals, moves, staging
 from parcelflow.service.campaigns.moves import Selection
 from parcelflow.service.campaigns.status import find
 from parcelflow.service.data.lists import listed
@@ -53,6 +53,13 @@ def _add_command(verb: str) -> None:
 
 for _verb in _HELP:
     _add_command(_verb)
+
+
+@app.command(rich_help_panel=PANEL)
+def approve(name: Name, digest: Annotated[str, typer.Option(help="As `plan` or `status` printed it.")]) -> None:
+    """Let a `destroy` take the files that `plan` showed, or old versions expire after a mass change."""
+    with opened() as runtime:
+        say(f"{name}: {approvals.approve(runtime, name, digest)}")
 
 
 @app.command(rich_help_panel=PANEL)

@@ -15,6 +15,7 @@ from parcelflow.model.lfn import as_stored
 from parcelflow.model.records import Delta
 from parcelflow.model.units import show_seconds, show_size
 from parcelflow.service.campaigns import provenance
+from parcelflow.service.data import old_versions
 
 PANEL = "Trace"
 _VERSION = "A version's number, from 1, or the start of its hash."
@@ -37,13 +38,18 @@ def _write(path: Path, pieces: Iterable[bytes]) -> None:
 def history(lfn: str, as_json: AsJson = False) -> None:
     """Say when each copy of a file was made and removed, and by whom, even after archiving."""
     with opened() as runtime:
-        events = provenance.history(runtime, lfn)
+        events, versions = provenance.history(runtime, lfn), old_versions.of(runtime, as_stored(lfn))
     if as_json:
-        return show_json({"lfn": as_stored(lfn), "events": events})
+        return show_json({"lfn": as_stored(lfn), "events": events, "versions": versions})
     if not events:
         return say(f"{as_stored(lfn)}: no parcel that has ended had this file")
     latest = next((event for event in reversed(events) if event["checksum"]), events[-1])
     say(f"{latest['lfn']}: {show_size(latest['size'])}, adler32 {latest['checksum'] or 'not known'}")
+    if versions:
+        cells = [
+            (one.since, one.until or "now", show_size(one.size), ", ".join(one.copies), one.name) for one in versions
+        ]
+        table(["Version from", "Until", "Size", "Copies", "Name"], cells)
     for event in events:
         _event(event)
 

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from parcelflow.contracts.resources import Resources
 from parcelflow.model.descriptors import Json
-from parcelflow.model.files import File, Sighting
+from parcelflow.model.files import File, OldVersion, Sighting
 from parcelflow.model.lfn import child_towards, subdirectory_of
 from parcelflow.model.records import Amount, Matches
 
@@ -36,6 +36,18 @@ class Catalogue(ABC):
         self, under: str, at: Sequence[str] = (), metadata: Mapping[str, Json] = {}, after: str = ""
     ) -> Iterator[list[File]]:
         """Yield batches, in LFN order, of the files beyond `after` that have a copy at any of `at`."""
+
+    def find_every_version(self, under: str, at: Sequence[str] = (), after: str = "") -> Iterator[list[File]]:
+        """Do as `find`, and include the old versions of files, which that leaves out."""
+        return self.find(under, at, after=after)
+
+    def old_versions(self, lfns: Collection[str]) -> dict[str, list[OldVersion]]:
+        """Return the old versions of those of the files that have any, the oldest first."""
+        return {}
+
+    def old_usage_below(self, directory: str) -> dict[tuple[str, str], Amount]:
+        """Do as `usage_below`, for the old versions, which that leaves out."""
+        return {}
 
     def arrivals(self, after: datetime) -> Iterator[tuple[datetime, list[File]]]:
         """Yield batches of the files that have had a copy registered since `after`, each with its latest such time."""

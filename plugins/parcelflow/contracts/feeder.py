@@ -24,8 +24,8 @@ from parcelflow.model.descriptors import (
     without,
 )
 from parcelflow.model.errors import ConfigError, UsageError
-from parcelflow.model.files import File, Sighting
-from parcelflow.model.lfn import is_shown, lfn_problem, quoted
+from parcelflow.model.files import File, Sighting, Stat
+from parcelflow.model.lfn import is_shown, lfn_problem, quoted, split_version
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Input, Round
@@ -83,6 +83,13 @@ class Page:
     left: Sequence[Left] = ()
 
 
+class Versioning(NamedTuple):
+    """A feeder takes the files that are rewritten at `se` as new versions."""
+
+    se: str
+    keep: timedelta | None  # an old version, once a newer one has met its goals. None: for ever
+
+
 class Feeder(Plugin):
     include: Annotated[tuple[Text, ...], Listed] = ("*",)
     exclude: Annotated[tuple[Text, ...], Listed] = ()
@@ -128,6 +135,14 @@ class Feeder(Plugin):
         """Return the storage elements at which a file that arrives again is fed again."""
         return ()
 
+    @property
+    def versioning(self) -> Versioning | None:
+        return None
+
+    def finished(self, context: Context, stats: Mapping[str, Stat]) -> Collection[str]:
+        """Return those of the rewritten files, which look like that, that may become new versions now."""
+        return stats
+
     def vouches_for(self, lfn: str) -> str | None:
         """If the file is a marker, return the LFN, or the folder with its last slash, that it has to follow."""
         return None
@@ -156,7 +171,7 @@ class Feeder(Plugin):
         return (self.min_size or 0) <= size and (self.max_size is None or size <= self.max_size)
 
     def wants(self, lfn: str) -> bool:
-        include, exclude = self._globs
+        (include, exclude), lfn = self._globs, split_version(lfn)[0]
         return bool(include.match(lfn)) and not exclude.match(lfn)
 
     def excludes_all_in(self, directory: str) -> bool:
@@ -180,7 +195,7 @@ class Feeder(Plugin):
             return candidate._replace(lfn=quoted(candidate.lfn), descriptor={}, problem=reason)
         descriptor, trouble = dict(candidate.descriptor), candidate.problem
         for key, pattern in self._patterns.items():
-            if (text := _extract(key, pattern, candidate.lfn)) is not None:
+            if (text := _extract(key, pattern, split_version(candidate.lfn)[0])) is not None:
                 descriptor[key] = text
             else:
                 trouble = trouble or Why.NO_MATCH(key=key, pattern=pattern.pattern)

@@ -44,6 +44,7 @@ class Batch:
     needs: Callable[[str], Sequence[Need]] = lambda lfn: ()  # of the other transformations' policies, for one file
     unpacked: Amount = field(default_factory=Amount)  # all its inputs that are still to be packed, these included
     waiting_for: Callable[[Reason], Amount] = lambda reason: Amount()  # its inputs that wait with that cause
+    blocked: Mapping[tuple[str, str], Reason] = field(default_factory=dict)  # (LFN, SE) copies that cannot be made yet
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,6 +129,9 @@ class Packer(Plugin):
     """Whether it suits `maintain`: it has `unmet_goals`, and meets them again when such a file comes round."""
     overrides_policies: ClassVar[bool] = False
     """Whether it may remove a copy that another transformation's policy needs."""
+
+    keeps_versions: ClassVar[bool] = False
+    """Whether its goals hold for a file's old versions too. Their inputs then stay with them when the file changes."""
 
     @abstractmethod
     def pack(self, batch: Batch) -> Iterable[Proposal]:

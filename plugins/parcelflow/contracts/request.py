@@ -26,6 +26,8 @@ _FREEING = (REMOVE_REPLICA, REMOVE_FILE)
 """DIRAC has further operations. They leave the catalogue's copies as they are, or we cannot know what they do."""
 
 Operation = dict[str, Json]
+OWN_NAMES: Operation = {"OwnNames": True}
+"""With this in a copy, an old version gets its file's own name where that is free, since a job will look there."""
 
 
 def replicate(
@@ -116,6 +118,7 @@ class FileOperation(NamedTuple):
     sha256: str | None = None  # these two are given only if a list has them, and the catalogue does not
     md5: str | None = None
     group: str = ""
+    own_name: bool = False
 
     @property
     def checksums(self) -> Checksums:
@@ -135,7 +138,7 @@ def file_operations(request: Request) -> Iterator[FileOperation]:
             derivation = _derivation(entry, operation["Arguments"]) if "Makes" in entry else None
             yield FileOperation(
                 kind, entry["LFN"], entry.get("Size", 0), targets, source, relies_on, entry.get("Checksum"), derivation,
-                entry.get("SHA256"), entry.get("MD5"), group,
+                entry.get("SHA256"), entry.get("MD5"), group, "OwnNames" in operation,
             )  # fmt: skip
 
 

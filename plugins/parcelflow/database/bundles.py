@@ -303,6 +303,15 @@ def _note_deleted(tx: Tx, names: Collection[str]) -> None:
                 update(tx, bundle, Flaw=Flaw.DESTROYED.value, Due=clock.now())
 
 
+def note_versions(tx: Tx, names: Collection[str]) -> None:
+    """Give the members of files' newest versions to the old versions that those are about to become."""
+    versions = dict(map(split_version, names))
+    if tx.may_have(_m.LFN, versions):
+        own = sa.bindparam("lfn", type_=LFN) == _m.LFN, _m.Version == ""
+        rows = [{"lfn": lfn, "version": version} for lfn, version in versions.items()]
+        tx.execute(BundleMembers.update().where(*own).values(Version=sa.bindparam("version", type_=WORD)), rows)
+
+
 def sizes(tx: Tx, se: str, names: Iterable[str]) -> Mapping[str, int]:
     """Return the sizes of these bundles. That of one which only a dump lists is that of its known members."""
     ids = {id_ for name in names if (id_ := bundle_id(name))}

@@ -291,6 +291,15 @@ def describe(tx: Tx, tid: Id, changed: Sequence[Input]) -> None:
         tx.execute(update, rows)
 
 
+def rename(tx: Tx, tid: Id, some: Sequence[Input], names: Mapping[str, str]) -> None:
+    """Give all the inputs of some files to other names. The old names keep their links to the receipts."""
+    for batch in batched(some):
+        receipts.keep_pointers(tx, tid, [input_.id for input_ in batch])
+        update = Inputs.update().where(_i.TransformationID == tid, _i.InputID == sa.bindparam("id", type_=ID))
+        renamed = (input_._replace(lfn=names[input_.lfn]) for input_ in batch)
+        tx.execute(update, [{"id": one.id, "LFN": one.lfn, "InputHash": identity(one)} for one in renamed])
+
+
 def resize(tx: Tx, tid: Id, sizes: Mapping[Id, int]) -> None:
     """Correct the sizes of inputs, and the counters with them."""
     current = by_id(tx, tid, sizes)

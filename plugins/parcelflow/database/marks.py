@@ -1,6 +1,6 @@
 """Files that a consumer outside parcelflow says it has processed."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -23,6 +23,10 @@ def add(tx: Tx, consumer: str, lfns: Collection[str]) -> int:
     new, now = sorted(set(lfns) - find(tx, consumer, lfns).keys()), clock.now()
     tx.insert(Marks, [{"Consumer": consumer, "LFN": lfn, "At": now} for lfn in new])
     return len(new)
+
+
+def rename(tx: Tx, names: Mapping[str, str]) -> None:
+    tx.rename(_m.LFN, names)
 
 
 def forget(tx: Tx, consumers: Collection[str], lfns: Collection[str]) -> None:

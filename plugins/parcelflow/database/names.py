@@ -42,6 +42,7 @@ def _names_beyond(tx: Tx, top: str, child: str) -> Sequence[str]:
     # "0" follows "/", so it ends the range of a directory's names.
     start = f"{child[:-1]}0" <= _f.LFN if child.endswith("/") else child < _f.LFN
     query = sa.select(_f.LFN).where(start if child > f"{top}/" else f"{top}/" < _f.LFN, f"{top}0" > _f.LFN)
+    query = query.where(_is_listed(tx, _f.LFN))
     return tx.execute(query.order_by(_f.LFN).limit(_NAMES_AT_ONCE)).scalars().all()
 
 
@@ -88,11 +89,11 @@ def _first_part(tx: Tx, top: str) -> sa.ColumnElement[Any]:
 
 def count_without_input(tx: Tx, tids: Collection[Id]) -> int:
     """Count the catalogue's files that none of these transformations has as an input, or that they have skipped."""
-    i, is_lasting = Inputs.c, _position(tx, _f.LFN, sa.literal(f"/{TEMPORARY_PREFIX}", LFN)) == 0
-    every = sa.select(sa.func.count()).select_from(Files).where(is_lasting)
+    i, every = Inputs.c, sa.select(sa.func.count()).select_from(Files).where(_is_listed(tx, _f.LFN))
     covered = sa.select(sa.func.count(i.LFN.distinct())).where(
         IsIn(i.TransformationID, tids),
         ~i.Superseded,
+        _is_listed(tx, i.LFN),
         i.Status != InputStatus.NOT_PROCESSED.value,
         sa.exists().where(_f.LFN == i.LFN),
     )
@@ -109,11 +110,16 @@ def on_storage(tx: Tx, se: str, lfns: Collection[str]) -> dict[str, str]:
 
 
 def search_catalogue(tx: Tx, part: str, after: str, limit: int) -> Matches:
-    return _matches(tx, Files.c.LFN, sa.true(), part, after, limit)
+    return _matches(tx, Files.c.LFN, _is_listed(tx, _f.LFN), part, after, limit)
 
 
 def search_inputs(tx: Tx, tid: Id, part: str, after: str, limit: int) -> Matches:
     return _matches(tx, Inputs.c.LFN, Inputs.c.TransformationID == tid, part, after, limit)
+
+
+def _is_listed(tx: Tx, name: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
+    """Leave out intermediates and old versions."""
+    return _position(tx, name, sa.literal(f"/{TEMPORARY_PREFIX}", LFN)) == 0
 
 
 def _position(tx: Tx, text: sa.ColumnElement[Any], part: sa.ColumnElement[Any]) -> sa.ColumnElement[int]:

@@ -297,6 +297,7 @@ Files = table(
     *_permissions(),
     optional("Type", WORD),  # of a link or a folder
     optional("Nanoseconds", sa.Integer),
+    optional("FirstCreated", Utc),
 )
 
 # The permissions of the folders that originals were copied from.
@@ -315,6 +316,7 @@ Replicas = table(
     optional("Place", WORD),
     optional("Found", sa.Boolean),
     optional("Location", exact(KEY_BYTES)),
+    optional("Versioned", sa.Boolean),
     sa.Index("ReplicasByAge", "Registered"),
 )
 

@@ -40,6 +40,13 @@ class Tx:
         query = sa.select(column).where(*where, column >= min(values), column <= max(values))
         return self.execute(query.limit(1)).first() is not None
 
+    def rename(self, column: sa.Column[str], names: Mapping[str, str], *where: sa.ColumnElement[bool]) -> None:
+        """Give a column new values, by its old ones."""
+        if self.may_have(column, names, *where):
+            old, new = (sa.bindparam(word, type_=column.type) for word in ("old", "new"))
+            update = sa.update(column.table).where(*where, column == old).values({column: new})
+            self.execute(update, [{"old": before, "new": after} for before, after in names.items()])
+
     def expect(self, count: int, statement: sa.Update | sa.Delete) -> None:
         """Run a guarded statement. If it matches any other number of rows, the transaction is void."""
         if self.execute(statement).rowcount != count:

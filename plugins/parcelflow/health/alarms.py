@@ -24,6 +24,7 @@ from parcelflow.runtime import Runtime
 ROUNDS = "round"
 """The step under which the alarms of rounds are kept. A round's success says nothing about the ordinary feed."""
 
+VERSIONS = "versions"
 PACKER = "packer"
 """The step under which a packer's own troubles are kept."""
 

@@ -1,6 +1,6 @@
 """Conditions on a file's copies, by which `ls` and the `catalogue` feeder select files."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from parcelflow.model.elements import Element
@@ -15,6 +15,8 @@ class Conditions(NamedTuple):
     fewer_than: int | None = None
     state: ReplicaState | None = None
     unprotected: bool = False  # no policy covers it. A file's entry does not say, so `hold_for` passes over this
+    where: Sequence[str] = ()
+    old_versions: bool = False  # they are looked at too
 
     def hold_for(self, file: File, elements: Mapping[str, Element]) -> bool:
         if (self.at or self.state) and not self.copies_of(file):

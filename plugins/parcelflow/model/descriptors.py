@@ -19,7 +19,19 @@ STAGED_BY = "staged_by"
 REWRITTEN = "rewritten_at"
 DELIVERED_AGAIN = "delivered_again_at"
 BY_POLICY = "by_policy"  # beside ROUND, where `maintain` and no person has brought the file round
-RESERVED_KEYS = (ROUND, BY_POLICY, STAGING_REQUEST, RELEASED_REQUEST, STAGED_BY, REWRITTEN, DELIVERED_AGAIN)
+EXPIRED = "expired_at"  # the input is there to remove an old version
+VERSION_OF = "version_of"  # the input is an old version, which goes wherever its file does
+RESERVED_KEYS = (
+    EXPIRED,
+    VERSION_OF,
+    ROUND,
+    BY_POLICY,
+    STAGING_REQUEST,
+    RELEASED_REQUEST,
+    STAGED_BY,
+    REWRITTEN,
+    DELIVERED_AGAIN,
+)
 
 _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from parcelflow.model.checksums import NO_CHECKSUMS, Checksums
+from parcelflow.model.lfn import split_version
 from parcelflow.model.locations import FileType, Member, member_at, typed_name
 from parcelflow.model.reasons import Reason
 
@@ -19,6 +20,7 @@ class ReplicaState(StrEnum):
     CORRUPT = "Corrupt"  # it has rotted, or a person has ruled against it, so it may be set aside and replaced
     UNREADABLE = "Unreadable"  # storage has it, and does not give its bytes back
     CONFLICTING = "Conflicting"  # somebody wrote other bytes there, and only a person can say which are right
+    CHANGED = "Changed"  # somebody wrote other bytes where that is expected, and they are to become a new version
     LOST = "Lost"  # no file is under its name
     REMOVING = "Removing"  # a worker may delete it at any moment
     UNDECLARED = "Undeclared"  # its storage element is not in the installation file; this is never stored
@@ -118,6 +120,7 @@ class Replica(NamedTuple):
     place: Place | None = None  # as a tape system last gave it
     found: bool = False  # by a scan, so it may have been there long before it was registered
     location: str | None = None  # its name on storage, if that is not its LFN
+    versioned: bool = False  # a feeder takes what is written there as a new version
 
     @property
     def size(self) -> int | None:
@@ -187,6 +190,7 @@ class Sighting(NamedTuple):
     found: bool = False  # by a scan
     failure: ReadFailure | None = None
     location: str | None = None  # the name that was looked at, if that is not the LFN
+    versioned: bool = False  # by a feeder that takes what is written there as a new version
 
     @property
     def checksums(self) -> Checksums:
@@ -205,6 +209,7 @@ class File(NamedTuple):
     permissions: Permissions | None = None
     type: FileType = FileType.FILE
     nanoseconds: int = 0  # to be added to `modified`
+    first_created: datetime | None = None  # that of its first version, if it has had others. `created` is this one's
     unconfirmed: Checksums = NO_CHECKSUMS  # what an input's list says, and no read has shown yet; this is never stored
 
     @classmethod
@@ -225,6 +230,16 @@ class File(NamedTuple):
     def conflicting(self) -> list[str]:
         """The SEs whose copies conflict. While there are any, the file is neither copied nor freed."""
         return [se for se, replica in self.replicas.items() if replica.state is ReplicaState.CONFLICTING]
+
+    @property
+    def changed(self) -> list[str]:
+        """The SEs whose copies are to become a new version. Until they have, the file is neither copied nor freed."""
+        return [se for se, replica in self.replicas.items() if replica.state is ReplicaState.CHANGED]
+
+    @property
+    def own_name(self) -> str:
+        """The name on storage that the newest version has by default."""
+        return typed_name(split_version(self.lfn)[0], self.type)
 
     def name_at(self, se: str) -> str:
         """Return the name under which storage has the copy at `se`, or would get it."""
@@ -285,6 +300,17 @@ class File(NamedTuple):
         se, old = sighting.se, self.replicas.get(sighting.se)
         if _is_about_another_copy(sighting, old) or _is_of_another_type(sighting, self):
             return self
+        if not (sighting.versioned or (old and old.versioned)):
+            return self._after(sighting, now)
+        was_changed = old and old.state is ReplicaState.CHANGED
+        file = (self.with_state(se, ReplicaState.CONFLICTING) if was_changed else self)._after(sighting, now)
+        if not (new := file.replicas.get(se)):
+            return file
+        state = ReplicaState.CHANGED if new.state is ReplicaState.CONFLICTING else new.state
+        return file.with_replica(se, new._replace(state=state, versioned=True))
+
+    def _after(self, sighting: Sighting, now: datetime) -> "File":
+        se, old = sighting.se, self.replicas.get(sighting.se)
         if sighting.failure:
             file = self.with_replica(se, _after_failure(old, sighting.failure)) if old else self
         elif not sighting.stat:  # taking a conflicting file away ends the conflict
@@ -434,6 +460,12 @@ def _as_looked_at(file: File, old: Replica, seen: Replica, stat: Stat) -> Replic
 def names_at(files: Iterable[File], se: str) -> list[str]:
     """Return the names on storage of those copies that these files have at `se`."""
     return [file.name_at(se) for file in files if se in file.replicas]
+
+
+class OldVersion(NamedTuple):
+    name: str  # of its entry in the catalogue
+    until: datetime  # when the next one began
+    superseded: datetime | None  # when a newer one had met its goals
 
 
 class Omission(NamedTuple):

@@ -1,6 +1,7 @@
 """Logical file names."""
 
 import re
+from datetime import UTC, datetime
 
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
@@ -13,7 +14,7 @@ TEMPORARY_PREFIX = ".parcelflow-"
 RELOCATED = f"{TEMPORARY_PREFIX}relocated"
 """The folder of the copies whose own names are taken by bad ones that cannot be moved."""
 VERSION_MARK = f"/{TEMPORARY_PREFIX}version/"
-_VERSION = re.compile(r"[0-9]{8}T[0-9]{6}\.[0-9]{6}Z")
+_OLD_VERSION = re.compile(rf"(?<=.){re.escape(VERSION_MARK)}[0-9]{{8}}T[0-9]{{6}}\.[0-9]{{6}}Z\Z")
 _SCRATCH = f"{TEMPORARY_PREFIX}scratch"
 _PLAINLY_FINE = re.compile(
     rf"(?=.{{,{MAX_LFN_BYTES}}}\Z)(?:/[ -\-0-~][ -.0-~]*)+"
@@ -34,7 +35,7 @@ def lfn_problem(lfn: str) -> Reason | None:
         return Why.LONG_LFN(limit=MAX_LFN_BYTES)
     if _NOT_A_NAME.search(lfn):
         return Why.INDIRECT_LFN()
-    if f"/{TEMPORARY_PREFIX}" in lfn:
+    if f"/{TEMPORARY_PREFIX}" in _OLD_VERSION.sub("", lfn):
         return Why.RESERVED_LFN(prefix=TEMPORARY_PREFIX)
     return None
 
@@ -97,10 +98,13 @@ def split_version(name: str) -> tuple[str, str]:
     return lfn, version
 
 
-def catalogue_name_problem(name: str) -> Reason | None:
-    """Do as `lfn_problem`, for a name that may also be that of an old version. No feeder may offer one of those."""
-    lfn, version = split_version(name)
-    return lfn_problem(lfn if _VERSION.fullmatch(version) and len(name.encode()) <= MAX_LFN_BYTES else name)
+def is_version(name: str) -> bool:
+    return VERSION_MARK in name
+
+
+def version_at(moment: datetime) -> str:
+    """Return the version that began at that moment. Versions sort as their moments do."""
+    return f"{moment.astimezone(UTC):%Y%m%dT%H%M%S.%fZ}"
 
 
 def location_problem(name: str) -> bool:

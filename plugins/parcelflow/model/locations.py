@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from parcelflow.model.clock import Id
-from parcelflow.model.lfn import RELOCATED, TEMPORARY_PREFIX, split_version, version_name
+from parcelflow.model.lfn import RELOCATED, TEMPORARY_PREFIX, VERSION_MARK, is_version, split_version, version_name
 
 BUNDLES = f"{TEMPORARY_PREFIX}bundles"
 """The folder, in a storage element's root, that holds its bundles."""
@@ -82,6 +82,14 @@ def lfn_of_member(path: str) -> str:
     return version_name(lfn, version)
 
 
+def on_storage(name: str, lfn_prefix: str) -> str:
+    """Return where a name really lies. Old versions are kept out of the users' folders, below `VERSIONS`."""
+    prefix = lfn_prefix.rstrip("/")
+    lfn, mark, rest = f"{name}/".partition(VERSION_MARK)
+    is_in_place = mark and f"/{TEMPORARY_PREFIX}" not in lfn  # and not set aside or relocated
+    return f"{prefix}/{VERSIONS}{lfn[len(prefix) :]}/{rest}"[:-1] if is_in_place else name
+
+
 def bundle_id(name: str) -> Id | None:
     """Return the id in a bundle's name, or None if we give no bundle such a name."""
     return bytes.fromhex(match[1]) if (match := _BUNDLE.fullmatch(name)) else None
@@ -89,4 +97,8 @@ def bundle_id(name: str) -> Id | None:
 
 def holds_data(name: str) -> bool:
     """Say whether a name is that of a copy or a bundle, and not of a small file that has to stay readable."""
-    return f"/{TEMPORARY_PREFIX}" not in name or any(f"/{folder}/" in name for folder in (RELOCATED, BUNDLES))
+    return (
+        f"/{TEMPORARY_PREFIX}" not in name
+        or any(f"/{folder}/" in name for folder in (RELOCATED, BUNDLES))
+        or is_version(name)
+    )

@@ -337,7 +337,28 @@ class Why(Enum):
     )
     NO_BUNDLE = "{name} at {se} is not one of our bundles", "move it out of that folder", "{problem}"
 
+    # Versions
+    NEW_VERSION = "it has changed at {se}, and is to become a new version", "that happens once it is finished"
+    UNSETTLED = (
+        "{lfn} at {se} keeps changing, so no version of it can be taken",
+        "lower `min_age`, have its writer rotate it, or `exclude` it",
+    )
+    VERSION_HELD = (
+        "the staging request {request} holds an old version under this name at {se}",
+        "release the request, or let it expire",
+    )
+    MASS_CHANGE = (
+        "more than {limit:#file} at {se} have changed within a day, so no old version expires",
+        "if that was meant, run `parcelflow approve NAME --digest {digest}`; if not, restore with `get --as-of`",
+    )
+    OLD_VERSION_EDITED = (
+        "somebody has written to the old version at {se}",
+        "move that file away or, with {version} in the list, run `parcelflow resolve LIST --trust SE`",
+    )
+    NEWEST_UNSAFE = "an old version stays until its newest version meets its goals", "see `parcelflow why` of that"
+
     # Fetching
+    NO_VERSION_THEN = "no version of that moment is kept", "`parcelflow history LFN` lists those that are"
     NOT_FOR_A_BAG = "a bag's manifest cannot hold a line break, %0A or %0D in a name", "fetch it without --bag"
     ONLY_ON_TAPE = "it is only on tape, at {se}", "stage it first: `parcelflow stage {name} --under DIR --id ID`"
     NO_READABLE_COPY = "it has no good copy that may be read", "see `parcelflow why LFN`"

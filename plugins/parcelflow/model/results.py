@@ -16,6 +16,8 @@ class StepResult:
     inputs_fed_again: int = 0  # those among them whose files are checked again
     bytes_fed_again: int = 0
     inputs_already_known: int = 0
+    versions_taken: int = 0  # among those fed
+    versions_expired: int = 0
     feeder_counts: Counter[str] = field(default_factory=Counter)  # under the feeder's own names
     parcels_packed: int = 0
     inputs_packed: int = 0
@@ -60,6 +62,8 @@ class StepResult:
         is_packed = self.inputs_packed > self.inputs_already_in_place + self.inputs_left_as_they_are
         lines = (
             (new, f"Took on {counted(new, 'file')} ({show_size(size)})."),
+            (self.versions_taken, f"Among those are {counted(self.versions_taken, 'new version')}."),
+            (self.versions_expired, f"{counted(self.versions_expired, 'old version')} fell due."),
             (self.inputs_fed_again, f"Took up {counted(self.inputs_fed_again, 'file')} to check again."),
             (own, f"The feeder reports {own}."),
             (is_packed, f"Packed {counted(self.parcels_packed, 'parcel')}."),

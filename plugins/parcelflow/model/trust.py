@@ -38,8 +38,17 @@ def meets_goal(file: File, se: str) -> bool:
 
 
 def standing(file: File) -> list[str]:
-    """Return the copies that keep a goal true once it has been met. A dump's word, or a rewritten copy, does not."""
-    return [se for se in file.good if file.replicas[se].evidence not in (Evidence.LISTED, Evidence.REWRITTEN)]
+    """Return the copies that keep a goal true once it has been met. A dump's word, or a rewritten copy, does not.
+
+    One that is about to become a new version does, since its file's goals are then met afresh.
+    """
+    return [se for se, replica in file.replicas.items() if _stands(replica)]
+
+
+def _stands(replica: Replica) -> bool:
+    if replica.state is not ReplicaState.GOOD:
+        return replica.state is ReplicaState.CHANGED
+    return replica.evidence is not Evidence.LISTED and (replica.evidence is not Evidence.REWRITTEN or replica.versioned)
 
 
 def uncompared(file: File, goal_copies: Collection[str]) -> list[str]:

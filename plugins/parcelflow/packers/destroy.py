@@ -30,7 +30,18 @@ from parcelflow.plugin import (
     remove_file,
     request_of,
 )
-from parcelflow.plugin.helpers import MAX_PARCEL_FILES, Count, Json, Seen, Settings, Text, Why, batched
+from parcelflow.plugin.helpers import (
+    MAX_PARCEL_FILES,
+    VERSION_OF,
+    Count,
+    Json,
+    Seen,
+    Settings,
+    Text,
+    Why,
+    batched,
+    counted,
+)
 
 _CHECKED = "destroy:checked"
 
@@ -68,7 +79,15 @@ class Destroy(Packer):
 
     def remarks(self, context: Context, feeder: Feeder) -> Mapping[str, Json]:
         tally = _listed(context, feeder)
-        return {"expect": tally.files, "confirm": tally.digest}
+        old = sum(
+            len(versions)
+            for lfns in batched(_lfns(context, feeder))
+            for versions in context.catalogue.old_versions(lfns).values()
+        )
+        remarks = {"expect": tally.files, "confirm": tally.digest}
+        return remarks | (
+            {"versions": [f"this also takes {counted(old, 'old version')} of these files"]} if old else {}
+        )
 
     def pack(self, batch: Batch) -> Iterator[Proposal]:
         context = batch.context
@@ -78,7 +97,9 @@ class Destroy(Packer):
                 yield Delay(batch.inputs, Why.LIST_BEING_FED())
                 return
             # The list may have been edited while it was fed, so what was fed is checked as well.
-            if problem := self._mismatch(_tally(i.lfn for inputs in context.inputs() for i in inputs)):
+            if problem := self._mismatch(
+                _tally(i.lfn for inputs in context.inputs() for i in inputs if VERSION_OF not in i.descriptor)
+            ):
                 yield Delay(batch.inputs, Why.NOT_CONFIRMED(problem=problem))
                 yield Pause(Why.NOT_CONFIRMED(problem=problem))
                 return
@@ -151,7 +172,11 @@ def _obstacle(
 
 
 def _listed(context: Context, feeder: Feeder) -> Tally:
-    return _tally(c.lfn for page in feeder.feed(context, None, None) for c in feeder.admit(page.candidates))
+    return _tally(_lfns(context, feeder))
+
+
+def _lfns(context: Context, feeder: Feeder) -> Iterator[str]:
+    return (c.lfn for page in feeder.feed(context, None, None) for c in feeder.admit(page.candidates))
 
 
 def _tally(lfns: Iterable[str]) -> Tally:

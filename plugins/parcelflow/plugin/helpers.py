@@ -1,7 +1,7 @@
 """The small tools that parcelflow's own plugins share. Any plugin may use them, but a release may change them."""
 
-from parcelflow.contracts.feeder import catalogued, delivered_again, earliest
-from parcelflow.contracts.request import Derivation, Product, check_migration, make, verify_replica
+from parcelflow.contracts.feeder import Versioning, catalogued, delivered_again, earliest
+from parcelflow.contracts.request import OWN_NAMES, Derivation, Product, check_migration, make, verify_replica
 from parcelflow.contracts.settings import Moment, Plugin, TransformationName, expand, scope_of
 from parcelflow.database.seen import Seen
 from parcelflow.model import trust
@@ -16,6 +16,7 @@ from parcelflow.model.descriptors import (
     ROUND,
     STAGED_BY,
     STAGING_REQUEST,
+    VERSION_OF,
     Descriptor,
     Json,
     canonical,
@@ -24,7 +25,7 @@ from parcelflow.model.descriptors import (
 from parcelflow.model.elements import Access, link_between
 from parcelflow.model.errors import ContentError
 from parcelflow.model.files import Evidence, Omission, Reader, names_at
-from parcelflow.model.lfn import as_stored, is_shown, is_under, lfn_problem, quoted, scratch_directory
+from parcelflow.model.lfn import as_stored, is_shown, is_under, is_version, lfn_problem, quoted, scratch_directory
 from parcelflow.model.locations import MOST_MEMBERS, typed_name
 from parcelflow.model.needs import at_sites_of, at_stake, distinct_ones, unmet
 from parcelflow.model.reason_codes import Why
@@ -42,6 +43,7 @@ __all__ = [
     "INPUT_MOVES",
     "MAX_PARCEL_FILES",
     "MOST_MEMBERS",
+    "OWN_NAMES",
     "RELEASED_REQUEST",
     "RESERVED_KEYS",
     "REWRITTEN",
@@ -49,6 +51,7 @@ __all__ = [
     "STAGED_BY",
     "STAGING_REQUEST",
     "SUCCEEDED",
+    "VERSION_OF",
     "Access",
     "Checksums",
     "Conditions",
@@ -75,6 +78,7 @@ __all__ = [
     "Text",
     "Transformation",
     "TransformationName",
+    "Versioning",
     "Why",
     "as_stored",
     "at_sites_of",
@@ -93,6 +97,7 @@ __all__ = [
     "is_from_maintenance",
     "is_shown",
     "is_under",
+    "is_version",
     "lfn_problem",
     "link_between",
     "make",

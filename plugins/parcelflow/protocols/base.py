@@ -12,13 +12,13 @@ from zlib_ng import zlib_ng
 
 from parcelflow.model.clock import Id, new_id, time_of
 from parcelflow.model.errors import StorageError
-from parcelflow.model.files import Omission, Permissions, Place, Stat
+from parcelflow.model.files import Omission, Place, Stat
 from parcelflow.model.lfn import RELOCATED, TEMPORARY_PREFIX, is_under
-from parcelflow.model.locations import FileType, Member, member_at, split_type
+from parcelflow.model.locations import VERSIONS, FileType, Member, member_at, on_storage, split_type
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
 from parcelflow.protocols import listing, progress, reading
-from parcelflow.protocols.drafts import Draft, KnownFolders, fill, hidden_name, temporary_name
+from parcelflow.protocols.drafts import PRIVATE, Draft, KnownFolders, fill, hidden_name, temporary_name
 from parcelflow.protocols.primitives import BLOCK, Primitives
 from parcelflow.protocols.reading import Pace, unpaced
 from parcelflow.protocols.tape_client import TapeClient
@@ -28,7 +28,6 @@ ASIDE = f"{TEMPORARY_PREFIX}aside"
 TRIAL_PREFIX = f"{TEMPORARY_PREFIX}doctor-"
 """Starts the names of the files and folders with which `doctor` tries the storage."""
 
-_PRIVATE = Permissions(0o700)
 _WORTH_A_LISTING, _LOOKS_AT_ONCE = 16, 16
 
 
@@ -318,13 +317,14 @@ class Storage(Primitives):
         return name
 
     def move_aside(self, lfn: str, name: str, judged: Stat) -> None:
-        """Give a name from `aside_name` to a file that is still as it was `judged`, or raise.
+        """Give a name from `aside_name`, or that of an old version, to a file that is still as it was `judged`.
 
         Only we may enter that folder, since the file leaves its own behind.
         """
         path, aside = self._path(lfn), self._path(name)
         with self._errors("remove from"):
-            self._prepare_directory(posixpath.dirname(aside), {self._path(f"{self._prefix}/{ASIDE}"): _PRIVATE})
+            private = {self._path(f"{self._prefix}/{folder}"): PRIVATE for folder in (ASIDE, VERSIONS)}
+            self._prepare_directory(posixpath.dirname(aside), private)
             if not self._is_still(lfn, judged):
                 return
             self._move(path, aside)
@@ -336,6 +336,7 @@ class Storage(Primitives):
 
     def prune(self, directory: str) -> None:
         """Remove a directory if it is empty, and then each parent that this leaves empty. The root stays."""
+        directory = on_storage(directory, self._prefix)
         with self._errors("remove from"):
             while is_under(directory, self._prefix) and directory != "/":
                 path = self._directory_path(directory)

@@ -13,13 +13,16 @@ import xxhash
 from parcelflow.model.clock import Id
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import Permissions, Stat
-from parcelflow.model.lfn import TEMPORARY_PREFIX
+from parcelflow.model.lfn import TEMPORARY_PREFIX, is_version
+from parcelflow.model.locations import VERSIONS
 from parcelflow.model.reason_codes import Why
 from parcelflow.protocols import progress, reading
 from parcelflow.protocols.primitives import Primitives, Writer
 
 HIDDEN_PREFIX = f"{TEMPORARY_PREFIX}going-"
 
+PRIVATE = Permissions(0o700)
+"""Of the folders whose files have left their own folders, and those folders' permissions, behind."""
 _LONGEST_NAME = 255  # bytes, on most file systems
 _MOST_REMEMBERED = 4096
 
@@ -154,6 +157,8 @@ class Draft:
 
     def _safe_permissions(self) -> Permissions | None:
         """Keep out whom the source's folders do, in case ours were there already and let them in."""
+        if is_version(self._lfn):  # its folder is private
+            return self.permissions
         if not (self.permissions and (kept_out := self.permissions.kept_out_by(self.folder_permissions.values()))):
             return self.permissions
         ours = self._storage.folder_permissions(filter(self._storage.element.can_hold, self.folder_permissions))
@@ -167,6 +172,7 @@ class Draft:
         storage = self._storage
         held = filter(storage.element.can_hold, self.folder_permissions)
         permissions = {storage._directory_path(folder): self.folder_permissions[folder] for folder in held}
+        permissions[storage._path(f"{storage._prefix}/{VERSIONS}")] = PRIVATE
         storage._prepare_directory(posixpath.dirname(storage._path(self._name)), permissions)
 
     def _read_back(self, path: str) -> tuple[int, int]:

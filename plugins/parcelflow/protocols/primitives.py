@@ -10,6 +10,8 @@ from typing import ClassVar, NamedTuple, Protocol
 from parcelflow.model.elements import Element
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import Permissions, Stat
+from parcelflow.model.lfn import TEMPORARY_PREFIX
+from parcelflow.model.locations import on_storage
 from parcelflow.model.reason_codes import Why
 from parcelflow.protocols import progress
 from parcelflow.protocols.retries import PAUSES, BusyError
@@ -146,7 +148,7 @@ class Primitives(ABC):
     def _path(self, lfn: str) -> str:
         if not lfn.startswith(f"{self._prefix}/") or "/../" in f"{lfn}/":
             raise self.error(Why.OUTSIDE_PREFIX, permanent=True)
-        return self._root + lfn[len(self._prefix) :]
+        return self._root + (on_storage(lfn, self._prefix) if TEMPORARY_PREFIX in lfn else lfn)[len(self._prefix) :]
 
     def _directory_path(self, directory: str) -> str:
         return (self._root + directory.removeprefix(self._prefix)).rstrip("/") or "/"

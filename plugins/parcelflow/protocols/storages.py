@@ -16,6 +16,7 @@ from parcelflow.config.installation import overlap_message, overlapping, root_of
 from parcelflow.contracts.tape import TapeSettings, TapeSite
 from parcelflow.model.elements import Credentials, Element, Resolver
 from parcelflow.model.errors import ConfigError, StorageError
+from parcelflow.model.locations import on_storage
 from parcelflow.model.reason_codes import Why
 from parcelflow.protocols.background import in_background
 from parcelflow.protocols.base import Storage
@@ -86,7 +87,7 @@ class Storages:
 
     def url(self, se: str, lfn: str) -> str:
         """Return a copy's address as other programs take it, without any user name or query: those may be secrets."""
-        root, rest = self.roots[se], lfn[len(self.elements[se].lfn_prefix.rstrip("/")) :]
+        root, rest = self.roots[se], on_storage(lfn, prefix := self.elements[se].lfn_prefix)[len(prefix.rstrip("/")) :]
         if "://" not in root:
             return root.rstrip("/") + rest
         scheme, login_and_host, path, *_ = urlsplit(root)

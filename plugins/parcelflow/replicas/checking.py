@@ -10,11 +10,11 @@ from parcelflow.model import clock, trust
 from parcelflow.model.batching import batched
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import Evidence, File, Omission, ReplicaState, Stat, names_at
-from parcelflow.model.lfn import TEMPORARY_PREFIX, as_stored
+from parcelflow.model.lfn import as_stored, is_version
 from parcelflow.model.locations import bundle_id, bundles_folder, member_at
 from parcelflow.protocols.base import Storage
 from parcelflow.protocols.reading import Pace, unpaced
-from parcelflow.replicas import damage, places
+from parcelflow.replicas import damage, places, store
 from parcelflow.replicas.inspection import Inspection
 from parcelflow.replicas.review import wake_waiters
 from parcelflow.runtime import Runtime
@@ -59,15 +59,18 @@ class _Comparison:
     def faults(self) -> Iterator[tuple[Fault, str]]:
         se, under, catalogue = self.storage.name, self.storage.element.lfn_prefix, self.runtime.catalogue
         omitted: list[Omission] = []
-        for listed in catalogue.find(under, [se]) if self.storage.element.asks_tape else ():
+        for listed in catalogue.find_every_version(under, [se]) if self.storage.element.asks_tape else ():
             places.refresh(self.runtime, se, {file.lfn: file for file in listed})
         for listing in batched(self.storage.walk(under, omit=lambda one: omitted.extend([one] if one.problem else []))):
             files = catalogue.files([as_stored(lfn) for lfn, _ in listing])
-            walked = ((lfn, stat) for lfn, stat in listing if _is_named(files.get(lfn), se, lfn))
+            old = self.runtime.db.read(store.with_own_names, files.values())
+            walked = (
+                (lfn, stat) for lfn, stat in listing if _is_named(files.get(lfn), se, lfn) and (lfn, se) not in old
+            )
             yield from self._examine([lfn for lfn, stat in walked if self._is_suspect(files.get(lfn), stat)])
             self.runtime.progress("files checked", len(listing))
         yield from ((Fault.UNREADABLE, as_stored(one.name)) for one in omitted)
-        for listed in catalogue.find(under, [se]):
+        for listed in catalogue.find_every_version(under, [se]):
             members = self.storage.look_at_many([*filter(member_at, names_at(listed, se))], expected=True)
             yield from self._examine([file.lfn for file in listed if self._is_missed_suspect(file, members)])
         yield from self._strange_bundles()
@@ -83,7 +86,7 @@ class _Comparison:
             if error.outage:
                 raise
             return True
-        is_walked = f"/{TEMPORARY_PREFIX}" not in name
+        is_walked = name == file.lfn and not is_version(name)
         return not stat or (not is_walked and self._is_suspect(file, stat))
 
     def _strange_bundles(self) -> Iterator[tuple[Fault, str]]:
@@ -104,7 +107,7 @@ class _Comparison:
 
     def _must_read(self, file: File) -> bool:
         replica = file.replicas[self.storage.name]
-        if replica.state is ReplicaState.REMOVING:
+        if replica.state in (ReplicaState.REMOVING, ReplicaState.CHANGED):
             return False
         if not file.checksums:  # a catalogue that keeps no evidence could not keep the result
             return self.read_all and replica.evidence is not None

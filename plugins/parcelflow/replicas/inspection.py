@@ -24,6 +24,7 @@ class Inspection:
     file: File
     sightings: list[Sighting] = field(default_factory=list, kw_only=True)
     is_scan: bool = field(default=False, kw_only=True)
+    is_versioning: bool = field(default=False, kw_only=True)
 
     def see(
         self,
@@ -35,7 +36,11 @@ class Inspection:
     ) -> None:
         listed = self.file.replicas.get(se)
         location = listed.location if listed else None
-        self._note(Sighting(self.file.lfn, se, stat, *checksums, listed, place, self.is_scan, failure, location))
+        self._note(
+            Sighting(
+                self.file.lfn, se, stat, *checksums, listed, place, self.is_scan, failure, location, self.is_versioning
+            )
+        )
 
     def look(self, storage: Reader) -> Stat | None:
         """Look at the copy. If a link or a folder has its name, the copy is noted as lost before that is raised."""

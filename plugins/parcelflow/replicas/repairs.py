@@ -13,7 +13,7 @@ from parcelflow.database import inputs, losses, transformations, unmet_goals
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
 from parcelflow.model.clock import Id, Timer
-from parcelflow.model.descriptors import STAGING_REQUEST, for_round, is_from_maintenance, is_from_round
+from parcelflow.model.descriptors import EXPIRED, STAGING_REQUEST, for_round, is_from_maintenance, is_from_round
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
 from parcelflow.model.records import ORDINARY, URGENT, Input, Transformation
@@ -80,7 +80,7 @@ def to_come_round(history: Sequence[Input], key: str, *, by_policy: bool) -> lis
     earlier = [input_ for input_ in history if not is_from_round(input_, key)]
     if not all(INPUT_MOVES.is_final(input_.status) for input_ in earlier):
         return []
-    processed = [input_ for input_ in earlier if input_.status is InputStatus.PROCESSED]
+    processed = [i for i in earlier if i.status is InputStatus.PROCESSED and EXPIRED not in i.descriptor]
     return [Candidate(i.lfn, i.size, i.appeared, for_round(i, key, by_policy=by_policy)) for i in processed]
 
 

@@ -101,7 +101,7 @@ def _refuse_if_irreparable(runtime: Runtime, se: str) -> None:
 def _all_at(runtime: Runtime, se: str) -> Iterator[str]:
     catalogue, element = runtime.catalogue, runtime.installation.storage.get(se)
     under = element.lfn_prefix if element and not catalogue.registers_sightings else "/"
-    return (file.lfn for files in catalogue.find(under, [se]) for file in files)
+    return (file.lfn for files in catalogue.find_every_version(under, [se]) for file in files)
 
 
 def _note_loss(tx: Tx, runtime: Runtime, se: str, files: Sequence[File]) -> None:

@@ -12,7 +12,9 @@ from parcelflow.model.checksums import NO_CHECKSUMS, Checksums, show_checksum
 from parcelflow.model.errors import StorageError, UsageError
 from parcelflow.model.files import File, Omission, Sighting, Stat, names_at
 from parcelflow.model.lfn import is_under, lfn_problem, quoted
+from parcelflow.model.locations import VERSIONS, lfn_of_member
 from parcelflow.protocols.base import Storage
+from parcelflow.replicas import store
 from parcelflow.replicas.inspection import Inspection
 from parcelflow.replicas.review import review_queue, wake_waiters
 from parcelflow.runtime import Runtime
@@ -56,7 +58,9 @@ def scan(runtime: Runtime, se: str, under: str = "/", *, checksums: bool = False
     root = max(under, storage.element.lfn_prefix, key=len)
     if not (is_under(f"{root}/", min(under, storage.element.lfn_prefix, key=len)) and storage.has_directory(root)):
         raise UsageError(f"there is no directory {under} at {se}")
-    for listing in batched(storage.walk(root, omit=result.omit, tree=tree)):
+    for listing in batched(
+        chain(storage.walk(root, omit=result.omit, tree=tree), _old_versions(storage, root, result))
+    ):
         stats = {}
         for lfn, stat in listing:
             if problem := lfn_problem(lfn):
@@ -66,7 +70,10 @@ def scan(runtime: Runtime, se: str, under: str = "/", *, checksums: bool = False
         before = runtime.catalogue.files(stats)
         runtime.catalogue.record([Sighting(lfn, se, stat, found=True) for lfn, stat in stats.items()])
         read_unverified(runtime, storage, stats if checksums else _rewritten(before, se, stats), result)
-        count(runtime, se, [Claim(lfn, stat.size) for lfn, stat in stats.items()], before, result)
+        old = runtime.db.read(store.with_own_names, before.values())
+        count(
+            runtime, se, [Claim(lfn, stat.size) for lfn, stat in stats.items() if (lfn, se) not in old], before, result
+        )
     runtime.identities.confirm(se)
     review_queue(runtime)
     return result
@@ -101,6 +108,13 @@ def open_for_scan(runtime: Runtime, se: str) -> Storage:
     return storage
 
 
+def _old_versions(storage: Storage, root: str, result: Scanned) -> Iterator[tuple[str, Stat]]:
+    prefix = storage.element.lfn_prefix.rstrip("/")
+    if storage.has_directory(folder := f"{prefix}/{VERSIONS}{root[len(prefix) :]}".rstrip("/")):
+        for name, stat in storage.walk(folder, omit=result.omit):
+            yield prefix + lfn_of_member(name[len(prefix) + 1 :]), stat
+
+
 def _rewritten(before: Mapping[str, File], se: str, stats: Mapping[str, Stat]) -> list[str]:
     """Return the files whose copies were verified under another modification time."""
     copies = {lfn: file.replicas[se] for lfn, file in before.items() if se in file.replicas}
@@ -129,7 +143,9 @@ def count(runtime: Runtime, se: str, claims: Sequence[Claim], before: Mapping[st
     new, after = set(), runtime.catalogue.files({claim.lfn for claim in claims})
     for claim in (claim for claim in claims if claim.lfn in after):
         file = after[claim.lfn]
-        if se not in file.good or file.differs_from(claim.size, claim.checksums):
+        if se in file.changed:  # its feeder takes it as a new version
+            result.already_known += 1
+        elif se not in file.good or file.differs_from(claim.size, claim.checksums):
             result.differing += 1
             result.note(_difference(file, se, claim))
         elif file.lfn in before and se in before[file.lfn].good:

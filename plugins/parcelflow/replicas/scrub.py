@@ -152,7 +152,7 @@ class _Scrubber:
     def _batches(self, after: str) -> Iterator[list[File]]:
         most = _BATCH_SECONDS * (self._policy.rate or _USUAL_RATE)
         under = self._runtime.installation.storage[self._se].lfn_prefix
-        for files in self._runtime.catalogue.find(under, [self._se], after=after):
+        for files in self._runtime.catalogue.find_every_version(under, [self._se], after):
             batch, size = list[File](), 0
             for file in files:
                 batch.append(file)

@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from parcelflow.database import bundles
+from parcelflow.database import bundles, versions
 from parcelflow.database.bulk import IsIn
 from parcelflow.database.connection import Database
 from parcelflow.database.journal import Counter, Query
@@ -15,8 +15,8 @@ from parcelflow.database.schema import NAME, Files, Folders, Replicas, Unmigrate
 from parcelflow.database.tx import Tx
 from parcelflow.model import clock
 from parcelflow.model.batching import BATCH, batched
-from parcelflow.model.files import Evidence, File, Permissions, Place, Replica, ReplicaState, Sighting
-from parcelflow.model.lfn import is_scratch
+from parcelflow.model.files import Copy, Evidence, File, Permissions, Place, Replica, ReplicaState, Sighting
+from parcelflow.model.lfn import is_scratch, split_version
 from parcelflow.model.locations import FileType
 from parcelflow.model.records import Amount
 from parcelflow.replicas import damage
@@ -37,10 +37,11 @@ _FILE_COLUMNS = (
     _f.GroupID,
     _f.Type,
     _f.Nanoseconds,
+    _f.FirstCreated,
 )
 _REPLICA_COLUMNS = (
     _r.StorageElement, _r.State, _r.Registered, _r.Modified, _r.Stamp, _r.Evidence, _r.Checked, _r.Place, _r.Found,
-    _r.Location,
+    _r.Location, _r.Versioned,
 )  # fmt: skip
 _TYPE = {None: FileType.FILE} | {type_.value: type_ for type_ in FileType}
 _PLACE = {place.value: place for place in Place}
@@ -77,18 +78,29 @@ def read(tx: Tx, lfns: Collection[str]) -> dict[str, File]:
     replicas: dict[str, dict[str, Replica]] = {}
     for some in batched(lfns):
         for row in tx.execute(query.where(IsIn(_f.LFN, some))).all():
-            lfn, size, checksum, created, sha256, md5, dated, mode, owner, group, type_, nanos, se, *rest = row
+            lfn, size, checksum, created, sha256, md5, dated, mode, owner, group, type_, nanos, first, se, *rest = row
             if lfn not in files:
                 permissions = None if mode is None else Permissions(mode, owner, group)
                 copies = replicas[lfn] = {}
                 files[lfn] = File(
-                    lfn, size, checksum, created, copies, sha256, md5, dated, permissions, _TYPE[type_], nanos or 0
+                    lfn,
+                    size,
+                    checksum,
+                    created,
+                    copies,
+                    sha256,
+                    md5,
+                    dated,
+                    permissions,
+                    _TYPE[type_],
+                    nanos or 0,
+                    first,
                 )
             if se:
-                state, registered, modified, stamp, evidence, checked, place, found, location = rest
+                state, registered, modified, stamp, evidence, checked, place, found, location, versioned = rest
                 replicas[lfn][se] = Replica(
                     _STATE[state], registered, modified, stamp, _EVIDENCE[evidence], checked, _PLACE.get(place),
-                    bool(found), location,
+                    bool(found), location, bool(versioned),
                 )  # fmt: skip
     return files
 
@@ -97,13 +109,38 @@ def record(tx: Tx, sightings: Sequence[Sighting], *, own: bool = False) -> None:
     """Apply sightings. With `own`, the caller holds the files' lease, so a copy that it has seen ends a removal."""
     before, now = _lock(tx, {sighting.lfn for sighting in sightings}), clock.now()
     after: dict[str, File | None] = dict(before)
+    taken = with_own_names(tx, before.values())
     for sighting in sightings:
+        if sighting.found and not sighting.location and (sighting.lfn, sighting.se) in taken:
+            continue
         file = after.get(sighting.lfn)
         if not file and sighting.stat and not sighting.listed:
             file = File.first_seen(sighting.lfn, sighting.stat)
         if file:
             after[sighting.lfn] = (file.reclaimed(sighting) if own else file).after(sighting, now)
     _save(tx, before, after)
+
+
+def with_own_names(tx: Tx, files: Iterable[File]) -> dict[Copy, File]:
+    """Return the old versions of these files that still lie under the files' own names, by LFN and SE."""
+    if not (lfns := [file.lfn for file in files if file.first_created]):
+        return {}
+    old = read(tx, [version.name for some in versions.of(tx, lfns).values() for version in some]).values()
+    places = ((file, se) for file in old for se, replica in file.replicas.items() if replica.location == file.own_name)
+    return {(split_version(file.lfn)[0], se): file for file, se in places}
+
+
+def supersede(tx: Tx, changes: Sequence[tuple[File, File, File | None]]) -> list[str]:
+    """Store new versions, each given as the entry that was read, the new one, and what becomes of the old one.
+
+    Return the LFNs of those that are stored. An entry that has changed since it was read is left alone.
+    """
+    stored = _lock(tx, [old.lfn for old, *_ in changes])
+    changes = [change for change in changes if change[0].lfn in stored and stored[change[0].lfn] == change[0]]
+    after = {file.lfn: file for _, *files in changes for file in files if file}
+    bundles.note_versions(tx, [version.lfn for *_, version in changes if version])
+    _save(tx, stored, after)
+    return [old.lfn for old, *_ in changes]
 
 
 def replace(tx: Tx, changes: Sequence[tuple[File, File]], declared: Collection[str]) -> list[str]:
@@ -199,12 +236,18 @@ def _save(tx: Tx, before: Mapping[str, File], after: Mapping[str, File | None]) 
     changes = [(lfn, before.get(lfn), file) for lfn, file in changed.items()]
     damage.note(tx, changes)
     bundles.note_changes(tx, changes)
+    versions.note_changes(tx, changes)
     _note_unmigrated(tx, changes)
 
 
 def _file_row(file: File) -> dict[str, Any]:
     checksums = {"Checksum": file.checksum, "SHA256": file.sha256, "MD5": file.md5}
-    dates = {"Created": file.created, "Modified": file.modified, "Nanoseconds": file.nanoseconds}
+    dates = {
+        "Created": file.created,
+        "Modified": file.modified,
+        "Nanoseconds": file.nanoseconds,
+        "FirstCreated": file.first_created,
+    }
     type_ = None if file.type is FileType.FILE else file.type.value
     return {"Size": file.size, "Type": type_, **dates, **checksums, **_permissions_row(file.permissions)}
 
@@ -226,6 +269,7 @@ def _replica_row(lfn: str, se: str, replica: Replica) -> dict[str, Any]:
         "Place": replica.place and replica.place.value,
         "Found": replica.found,
         "Location": replica.location,
+        "Versioned": replica.versioned,
     }
 
 

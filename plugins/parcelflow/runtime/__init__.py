@@ -1,6 +1,6 @@
 """What the steps and commands work with: the database, the storage, the catalogue and the backend."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -51,6 +51,8 @@ class Holds(Protocol):
     def every_live_hold(self, tx: Tx, lfns: Collection[str], now: datetime) -> list[tuple[str, str, str, Id]]: ...
 
     def temporary(self, tx: Tx, lfns: Collection[str]) -> set[Copy]: ...
+
+    def note_versions(self, tx: Tx, names: Mapping[str, str]) -> dict[Id, dict[str, str]]: ...
 
     def latest_unreleased(self, tx: Tx, tids: Collection[Id]) -> dict[Id, datetime]: ...
 

@@ -1,7 +1,7 @@
 """The tables of staging. A change here needs a migration."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -29,7 +29,13 @@ StagingRequests = table(
     optional("Released", Utc),
 )
 
-StagingFiles = table("StagingFiles", key("TransformationID", ID), key("Request", NAME), key("LFN", LFN))
+StagingFiles = table(
+    "StagingFiles",
+    key("TransformationID", ID),
+    key("Request", NAME),
+    key("LFN", LFN),
+    sa.Index("StagingFilesByLFN", "LFN"),
+)
 
 Holds = table(
     "Holds",
@@ -155,6 +161,26 @@ def _live(now: datetime) -> sa.Select[str, str, str, Id]:
         .where(Inputs.c.Status == InputStatus.PROCESSED.value, _r.Released.is_(None))
         .where(_r.Expires.is_(None) | (_r.Expires > now))
     )
+
+
+def note_versions(tx: Tx, names: Mapping[str, str]) -> dict[Id, dict[str, str]]:
+    """Give the holds and staged copies of files that have changed to their old versions, whose new names are given.
+
+    Return the files of the requests that go with them, by transformation: those that are live, or have left a copy.
+    """
+    if not tx.may_have(_f.LFN, names):
+        return {}
+    is_live = _r.Released.is_(None) & (_r.Expires.is_(None) | (_r.Expires > clock.now()))
+    of_request = (_r.TransformationID == _f.TransformationID) & (_r.Request == _f.Request)
+    staged, moved = {lfn for lfn, _ in temporary(tx, names)}, defaultdict[Id, dict[str, str]](dict)
+    query = sa.select(_f.TransformationID, _f.LFN).join_from(StagingFiles, StagingRequests, of_request).distinct()
+    for tid, lfn in tx.execute(query.where(IsIn(_f.LFN, names), is_live | IsIn(_f.LFN, staged))).all():
+        moved[tid][lfn] = names[lfn]
+    for tid, own in moved.items():
+        tx.rename(_f.LFN, own, _f.TransformationID == tid)
+        tx.rename(_h.LFN, own, _h.TransformationID == tid)
+    tx.rename(_t.LFN, names)
+    return moved
 
 
 def has_holds(tx: Tx, tid: Id) -> bool:

@@ -1,15 +1,16 @@
 """Copying one file: from server to server where that can be done, and otherwise with one read for every target."""
 
 from collections.abc import Callable, Collection, Generator, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
 from parcelflow.database.connection import Database
-from parcelflow.model import trust
+from parcelflow.model import clock, trust
 from parcelflow.model.checksums import NO_CHECKSUMS, Checksums
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import Place, Replica, ReplicaState, Sighting, Stat
+from parcelflow.model.lfn import is_version
 from parcelflow.model.reason_codes import Why
 from parcelflow.protocols.base import Storage
 from parcelflow.protocols.drafts import Draft, fill
@@ -17,7 +18,7 @@ from parcelflow.protocols.primitives import BLOCK
 from parcelflow.protocols.reading import Pace, unpaced
 from parcelflow.replicas.inspection import Inspection
 from parcelflow.replicas.permissions import Inheritance
-from parcelflow.transfer import third_party
+from parcelflow.transfer import old_versions, third_party
 from parcelflow.transfer.access import CheckedStorages
 from parcelflow.transfer.attempt import Attempt, refusal
 from parcelflow.transfer.cleanup import abandon, set_aside
@@ -68,9 +69,9 @@ class Copier:
         """
         attempt.require_as_packed(attempt.operation.targets[0])
         with ExitStack() as relocations:
-            for se, replica in attempt.file.replicas.items():
-                if se in attempt.operation.targets and se not in attempt.file.good and replica.member:
-                    relocations.enter_context(_relocated(attempt, se, None))  # the element no longer bundles it
+            for se in [se for se in attempt.operation.targets if se not in attempt.file.good]:
+                with attempt.catching():
+                    relocations.enter_context(self._located(attempt, se))
             empty, occupied = self._targets(attempt)
             corrupt = [se for se in occupied if needs_replacing(attempt, self.storages[se])]
             stuck = [se for se in corrupt if not _can_be_set_aside(attempt, self.storages[se])]
@@ -79,6 +80,14 @@ class Copier:
             if stuck:
                 empty, occupied = self._targets(attempt)
             self._copy_to(attempt, empty, occupied, [se for se in corrupt if se not in stuck])
+
+    def _located(self, attempt: Attempt, se: str) -> AbstractContextManager[None]:
+        """Give the copy for `se` its location. That of a bad member is given up, since this copy is not bundled."""
+        file, replica = attempt.file, attempt.file.replicas.get(se)
+        location = replica.location if replica and not replica.member else None
+        if file.first_created:
+            location = old_versions.location_for(attempt, self.storages[se], self.db, self.lease)
+        return nullcontext() if location == (replica and replica.location) else _relocated(attempt, se, location)
 
     def _abandon(self, attempt: Attempt, target: Storage) -> str:
         """Leave a bad copy where it is for now, and return the name for the one that takes its place."""
@@ -105,13 +114,15 @@ class Copier:
 
     def adopt_landed(self, attempt: Attempt) -> None:
         """Take on the whole copies that a dead worker made and did not register. Nothing is written."""
-        if occupied := self._targets(attempt)[1]:
+        if not attempt.file.first_created and (occupied := self._targets(attempt)[1]):
             is_known = attempt.file.sha256 is not None
             if is_known or self.from_any(attempt, lambda source: self._stream(attempt, source, (), ())):
                 self._adopt_all(attempt, occupied)
 
     def draft(self, attempt: Attempt, source: str, target: Storage, *, by_server: bool = False) -> Draft:
         id_ = third_party.draft_id(attempt.request.draft_id) if by_server else attempt.request.draft_id
+        if attempt.operation.own_name and is_version(attempt.file.lfn):
+            id_ = clock.new_id()  # another version may be on its way to the same name
         draft = target.draft(attempt.file.name_at(target.name), id_, attempt.file.size, self.storages.folders(target))
         draft.sha256 = attempt.file.sha256
         if target.is_remote:
@@ -134,11 +145,12 @@ class Copier:
     def _targets(self, attempt: Attempt) -> tuple[list[str], list[str]]:
         """Split the targets that lack a good copy into those with nothing under the name, and those with something."""
         file, empty, occupied = attempt.file, list[str](), list[str]()
-        for se in (se for se in attempt.operation.targets if se not in file.good):
+        failed = {error.se for error in attempt.errors}
+        for se in (se for se in attempt.operation.targets if se not in file.good and se not in failed):
             with attempt.catching():
                 target = self.storages[se]
                 # A small file is cheap to write in vain, so a new directory is reason enough to skip the look.
-                is_plain = file.size <= BLOCK and se not in file.replicas
+                is_plain = file.size <= BLOCK and se not in file.replicas and not file.first_created
                 is_free = is_plain and self.storages.folders(target).is_in_new_folder(file.lfn)
                 (empty if is_free or not target.look(file.name_at(se)) else occupied).append(se)
         return empty, occupied
@@ -325,7 +337,7 @@ def adopt(attempt: Attempt, target: Storage, is_proven: Callable[[Storage, Stat]
         (trial := Inspection(file)).read_through(target, stat)
         checksums = trial.sightings[-1].checksums
     is_same = not file.differs_from(stat.size, checksums)
-    if is_same or se in file.replicas:
+    if is_same or (se in file.replicas and file.replicas[se].evidence):  # a new location has none
         attempt.see(se, stat, checksums, target.tape.place(name) if target.tape else None)
     if not is_same:
         raise refusal(se, Why.NAME_TAKEN)

@@ -72,10 +72,10 @@ class Journey:
             self.is_cleared = True
         elif phase in (Phase.ADOPT, Phase.FIND_DELETED) or not ran:
             return
-        elif attempt.errors:
+        elif attempt.errors and not (attempt.file.changed and attempt.permanent):
             self.failure = attempt
             self.todo.clear()
-        elif attempt.put_off:
+        elif attempt.put_off or attempt.errors:
             self.todo.clear()  # untried: the packer will make it wait, with the reason
         elif phase is not Phase.VERIFY and not attempt.has_stayed:
             self.todo.pop(0)

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query, Response
 from parcelflow.model.lfn import unwrapped
 from parcelflow.service.campaigns import files, provenance
 from parcelflow.service.campaigns.files import FileState
+from parcelflow.service.data import old_versions
 from parcelflow.web import tab
 from parcelflow.web.access import CatalogueReader, DagReader, Right, Visit
 from parcelflow.web.rendering import PAGE, page
@@ -59,6 +60,7 @@ def _search(visit: Visit, name: str | None, typed: str, after: str) -> dict[str,
         "lfn": typed,
         "found": found,
         "history": history,
+        "versions": old_versions.of(visit.runtime, found.lfn) if found else [],
         "matches": files.search(visit.runtime, name, part, after, PAGE) if is_partial else None,
         "may_rule": bool(found) and visit.may(Right.EDIT),
     }

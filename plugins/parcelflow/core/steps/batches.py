@@ -20,6 +20,7 @@ from parcelflow.protocols.base import Storage
 from parcelflow.replicas import policies
 from parcelflow.runtime import Runtime
 from parcelflow.runtime.context import RuntimeContext
+from parcelflow.versions import steps as versions
 
 
 class SpaceMeter:
@@ -123,4 +124,5 @@ def gather(runtime: Runtime, context: RuntimeContext, inputs: Sequence[Input], f
         needs=lambda lfn: needs().get(lfn, ()),
         unpacked=census.inputs(InputStatus.UNASSIGNED),
         waiting_for=lambda reason: census.waiting_for(reason.key),
+        blocked=versions.held_names(runtime, context, files),
     )

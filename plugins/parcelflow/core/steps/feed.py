@@ -7,12 +7,13 @@ from dataclasses import dataclass, field, replace
 
 from parcelflow.config.definition import Definition
 from parcelflow.contracts.feeder import Feeder, Left, Page
+from parcelflow.contracts.packer import Packer
 from parcelflow.core import registration
 from parcelflow.core import rounds as round_pages
 from parcelflow.core.registration import register
 from parcelflow.database import inputs, plugin_state, rounds, samples, transformations
 from parcelflow.database.tx import Tx
-from parcelflow.health.alarms import ROUNDS, clear_failure, record_findings, record_left, recording_failure
+from parcelflow.health.alarms import ROUNDS, VERSIONS, clear_failure, record_findings, record_left, recording_failure
 from parcelflow.model import clock
 from parcelflow.model.clock import Id, Timer
 from parcelflow.model.descriptors import is_from_round
@@ -27,6 +28,7 @@ from parcelflow.replicas import policies, repairs, scrub
 from parcelflow.replicas.review import review_unmet
 from parcelflow.runtime import STEP_SECONDS, Runtime
 from parcelflow.runtime.context import RuntimeContext
+from parcelflow.versions import steps as versions
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +64,7 @@ def feed(
         if not (round_ or rounds_only):
             feeding.feed_from_bookmark()
             clear_failure(runtime, name, ROUNDS)
+        feeding.feed_versions()
         scrub.note_configured(runtime)
     if feeding.result.inputs_fed:
         runtime.db.write(samples.take, transformation.id)
@@ -89,6 +92,14 @@ class _Feeding:
         if self.transformation.maintains or self.definition.feeder.takes_requests:
             self.result += repairs.feed_repairs(self.runtime, self.transformation.id, self.timer)
 
+    def feed_versions(self) -> None:
+        troubles = list[Reason]()
+        if self.transformation.status is Status.ACTIVE:
+            result, troubles = versions.feed(self.runtime, self.transformation, self.definition, self.timer)
+            self.result += result
+        if self.transformation.status is not Status.PAUSED:
+            record_findings(self.runtime, self.transformation.id, VERSIONS, troubles)
+
     def go_on_with_rounds(self) -> None:
         tid, feeder, missed = self.transformation.id, self.definition.feeder, list[Reason]()
         active, context = self.transformation.status is Status.ACTIVE, RuntimeContext(self.runtime, self.transformation)
@@ -110,7 +121,9 @@ class _Feeding:
             self.definition.packer.approve(context, feeder, None)
             if transformation.bookmark is None:
                 db.write(transformations.update, transformation.id, FedAt=clock.now())
-            if (missed := self._take(_admitted(context, feeder), _advance_bookmark)) is not None:
+            if (
+                missed := self._take(_admitted(context, feeder, self.definition.packer), _advance_bookmark)
+            ) is not None:
                 db.write(_mark_feeder_idle, transformation.id)
                 if transformation.bookmark is None and not missed:
                     self.runtime.fresh_feeds[transformation.id] = Timer(_FRESH)
@@ -165,9 +178,9 @@ class _Feeding:
         )
 
 
-def _admitted(context: RuntimeContext, feeder: Feeder) -> Iterator[Page]:
+def _admitted(context: RuntimeContext, feeder: Feeder, packer: Packer) -> Iterator[Page]:
     for page in feeder.feed(context, context.transformation.bookmark, None):
-        yield replace(page, candidates=feeder.admit(page.candidates))
+        yield replace(page, candidates=versions.with_old_versions(context, packer, feeder.admit(page.candidates)))
 
 
 def _advance_bookmark(tx: Tx, transformation: Transformation, page: Page) -> bool:

@@ -30,6 +30,7 @@ from parcelflow.health import alarms
 from parcelflow.health.alarms import PACKER, record_findings, recording_failure
 from parcelflow.model import clock
 from parcelflow.model.clock import EPOCH, Id, Timer
+from parcelflow.model.descriptors import EXPIRED
 from parcelflow.model.errors import StaleError
 from parcelflow.model.files import File
 from parcelflow.model.reason_codes import Why
@@ -43,6 +44,8 @@ from parcelflow.replicas import damage, places, repairs
 from parcelflow.replicas.review import review_queue, wake_waiters
 from parcelflow.runtime import STEP_SECONDS, Runtime
 from parcelflow.runtime.context import RuntimeContext
+from parcelflow.versions import steps as versions
+from parcelflow.versions.expiry import Expiry
 
 
 def pack(runtime: Runtime, name: str, definition: Definition, seconds: float = STEP_SECONDS) -> StepResult:
@@ -162,9 +165,13 @@ class _Pass:
         held_back = repairs.await_confirmation(self.runtime, transformation, usable)
         usable = _without(usable, held_back)
         held_back += session.read(batches.hold_markers, transformation.id, self.definition.feeder, usable)
+        held_back += versions.await_new_versions(self.definition.packer, _without(usable, held_back), files)
         usable = _without(usable, held_back)
+        expired = [input_ for input_ in usable if EXPIRED in input_.descriptor]
+        usable = [input_ for input_ in usable if EXPIRED not in input_.descriptor]
         ready, growing = self._with_true_sizes(session, transformation.id, usable, files)
         decisions = ask(self.definition.packer, batches.gather(self.runtime, context, ready, files))
+        decisions.add(Expiry(self.runtime, context, self.definition).pack(expired, files) if expired else ())
         decisions.add([*rejections, *growing, *held_back])
         decisions.add(wait_for_parcel(claimed[i.lfn].transformation, [i]) for i in head if i.lfn in claimed)
         obey_closures(decisions, context, files)

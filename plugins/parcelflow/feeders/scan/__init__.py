@@ -1,10 +1,10 @@
 """The `scan` feeder: the files in a directory tree of one storage element."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from parcelflow.feeders.scan.settings import ScanSettings
 from parcelflow.feeders.scan.walk import ScanBookmark, Walk
-from parcelflow.plugin import ConfigError, Context, File, Left, Page, Round
+from parcelflow.plugin import ConfigError, Context, File, Left, Page, Round, Stat
 from parcelflow.plugin.helpers import Json, Why, is_under
 
 
@@ -24,6 +24,11 @@ class ScanFeeder(ScanSettings):
             yield Page(last=not self.watch, notes=[problem] if self.watch else [], left=left)
             return
         yield from Walk(self, context, storage, round_, progress).pages(root)
+
+    def finished(self, context: Context, stats: Mapping[str, Stat]) -> Collection[str]:
+        walk = Walk(self, context, context.storage(self.at), None, left := ScanBookmark())
+        markers = {lfn: stat for lfn, stat in stats.items() if self.vouches_for(lfn)}
+        return walk.quiet(markers, left) | walk.finished({lfn: stats[lfn] for lfn in stats.keys() - markers}, left)
 
     def adoptable(self, context: Context, after: str) -> Iterator[tuple[str, list[File]]]:
         """A file that is only at the scanned element may still be written, so it is left to the scan."""

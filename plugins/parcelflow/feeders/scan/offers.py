@@ -24,6 +24,7 @@ class Offers:
     context: Context
     storage: Reader
     at: str
+    is_versioning: bool
 
     def page(self, stats: Mapping[str, Stat]) -> Page:
         sightings, files = self._sightings(stats)
@@ -38,7 +39,7 @@ class Offers:
         self.storage.expect_reads(names_at(files.values(), self.at))
         for lfn, stat in usable.items():
             if lfn not in files:
-                sightings.append(Sighting(lfn, self.at, stat, found=True))
+                sightings.append(Sighting(lfn, self.at, stat, found=True, versioned=self.is_versioning))
             elif files[lfn].type is not stat.type:
                 continue
             elif inspection := self._inspect_if_new(files[lfn], stat):
@@ -74,9 +75,15 @@ class Offers:
         return candidate._replace(descriptor={REWRITTEN: candidate.appeared.isoformat()}, problem=problem)
 
     def _inspect_if_new(self, file: File, stat: Stat) -> Inspection | None:
-        replica, inspection = file.replicas.get(self.at), Inspection(file, is_scan=True)
+        replica, inspection = (
+            file.replicas.get(self.at),
+            Inspection(file, is_scan=True, is_versioning=self.is_versioning),
+        )
         if replica and replica.is_present and replica.stamp == stat.stamp:
-            return None
+            if replica.versioned or not self.is_versioning:
+                return None
+            inspection.see(self.at, stat)
+            return inspection
         if not file.checksums:
             inspection.see(self.at, stat)
             return inspection

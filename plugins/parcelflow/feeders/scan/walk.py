@@ -46,6 +46,7 @@ class ScanBookmark:
     passes: Json = None  # of a watch that may pass over directories
     after_marker: list[str] = field(default_factory=list)  # the first few LFNs, as in the next
     still_open: list[str] = field(default_factory=list)
+    unsettled: list[str] = field(default_factory=list)
     links: list[str] = field(default_factory=list)
     unmarked: dict[str, str] = field(default_factory=dict)  # the quietest runs or files, and when each last changed
     has_offered: bool = False
@@ -79,7 +80,9 @@ class Walk:
         progress.passes = asdict(self._passes) if self._skips else None
         for listing in batched(walk(root, progress.after, self._omit)):
             self._learn_run_depth(lfn for lfn, _ in listing)
-            page = Offers(self._context, self._storage, feeder.at).page(self._complete(dict(listing)))
+            page = Offers(self._context, self._storage, feeder.at, bool(feeder.versioning)).page(
+                self._complete(dict(listing))
+            )
             progress.has_offered = progress.has_offered or bool(page.candidates)
             progress.after, progress.files = listing[-1][0], progress.files + len(listing)
             yield self._with_news(replace(page, bookmark=asdict(progress)))
@@ -109,6 +112,7 @@ class Walk:
             yield Left(Why.NO_MARKER(name=name, se=se), datetime.fromisoformat(changed))
         yield from (Left(Why.AFTER_MARKER(lfn=lfn, se=se), goes_by_itself=True) for lfn in progress.after_marker)
         yield from (Left(Why.STILL_OPEN(lfn=lfn, se=se)) for lfn in progress.still_open)
+        yield from (Left(Why.UNSETTLED(lfn=as_stored(lfn), se=se)) for lfn in progress.unsettled)
         if progress.links:
             yield Left(Why.LINKS_LEFT(se=se, names=progress.links))
         if progress.young:
@@ -155,9 +159,9 @@ class Walk:
         """Return the wanted files that are finished, and then the markers whose files all are."""
         wanted = {lfn: stat for lfn, stat in listing.items() if self._wants(lfn, stat)}
         markers = {lfn: stat for lfn, stat in wanted.items() if self._feeder.vouches_for(lfn)}
-        complete = self._finished({lfn: stat for lfn, stat in wanted.items() if lfn not in markers}, self._progress)
+        complete = self.finished({lfn: stat for lfn, stat in wanted.items() if lfn not in markers}, self._progress)
         known = self._context.inputs_for([lfn for lfn in markers if not lfn_problem(lfn)]) if markers else {}
-        for marker, stat in self._quiet(markers, self._progress).items():
+        for marker, stat in self.quiet(markers, self._progress).items():
             is_fed = any(input_.appeared == stat.modified for input_ in known.get(marker, ()))
             if (missed := {} if is_fed else self._vouched_for(marker, complete)) is not None:
                 complete |= missed | {marker: stat}
@@ -181,7 +185,7 @@ class Walk:
             return {} if self._context.inputs_for([name]) else None
         files = {lfn: stat for lfn, stat in there.items() if lfn not in offered and self._wants(lfn, stat)}
         files = {lfn: stat for lfn, stat in files.items() if not self._feeder.vouches_for(lfn)}
-        finished = self._finished(files, ScanBookmark())  # the walk counts those that are left when it comes to them
+        finished = self.finished(files, ScanBookmark())  # the walk counts those that are left when it comes to them
         is_hidden = any(one.problem and not self._feeder.excludes_all_in(one.name) for one in unseen)
         return finished if len(finished) == len(files) and not is_hidden else None
 
@@ -200,7 +204,7 @@ class Walk:
         catalogue = self._context.catalogue
         return bool(lfn_problem(folder) or catalogue.files([folder]) or not any(catalogue.children(folder)))
 
-    def _finished(self, files: dict[str, Stat], left: ScanBookmark) -> dict[str, Stat]:
+    def finished(self, files: dict[str, Stat], left: ScanBookmark) -> dict[str, Stat]:
         """Return the files that a marker vouches for, if one has to, and that are quiet. `left` counts the others."""
         if ready_when := self._feeder.ready_when:
             marked = ready_when.marked(self._context, self._feeder.at, files)
@@ -213,9 +217,9 @@ class Walk:
                     files[lfn] = stat
                 else:
                     left.after_marker = [*left.after_marker, lfn][:_MOST_NAMED]
-        return self._quiet(files, left)
+        return self.quiet(files, left)
 
-    def _quiet(self, files: Mapping[str, Stat], left: ScanBookmark) -> dict[str, Stat]:
+    def quiet(self, files: Mapping[str, Stat], left: ScanBookmark) -> dict[str, Stat]:
         """Return the files that were left alone for `min_age`, and are not open for writing."""
         at, period = self._feeder.at, self._feeder.min_age
         limit = self._context.now - period
@@ -230,6 +234,8 @@ class Walk:
                 left.miss(Why.FUTURE_DATE(lfn=lfn, date=files[lfn].last_touched, se=at))
             else:
                 left.young += 1
+        if self._feeder.versioning:
+            left.unsettled = [*left.unsettled, *sorted(young)][:_MOST_NAMED]
         still_open = self._context.open_for_writing(at, files.keys() - young)
         left.still_open = [*left.still_open, *sorted(still_open)][:_MOST_NAMED]
         return {lfn: stat for lfn, stat in files.items() if lfn not in young and lfn not in still_open}

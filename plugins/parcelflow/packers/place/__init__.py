@@ -14,6 +14,7 @@ from parcelflow.plugin.helpers import STAGING_REQUEST, Json, Plugin, Why, trust,
 
 class Place(Packer, Rules):
     maintainable: ClassVar[bool] = True
+    keeps_versions: ClassVar[bool] = True
 
     def pack(self, batch: Batch) -> Iterable[Proposal]:
         return packing.pack(self, batch)

@@ -25,6 +25,7 @@ from parcelflow.plugin.helpers import (
     at_stake,
     batched,
     is_from_maintenance,
+    is_version,
     needs_recall,
     trust,
 )
@@ -59,7 +60,8 @@ def _has_nothing_to_do(input_: Input, batch: Batch, live_requests: Collection[st
     descriptor = input_.descriptor
     if STAGING_REQUEST in descriptor:
         return descriptor[STAGING_REQUEST] not in live_requests
-    return input_.lfn not in batch.files and (ROUND in descriptor or RELEASED_REQUEST in descriptor)
+    may_be_gone = ROUND in descriptor or RELEASED_REQUEST in descriptor or is_version(input_.lfn)
+    return may_be_gone and input_.lfn not in batch.files
 
 
 class _Packing:
@@ -152,7 +154,7 @@ class _Packing:
             return None
         if file.unconfirmed or not self._rules.destinations.isdisjoint(file.replicas):
             return None
-        if self._bundles.holding_back(file, inputs, group):
+        if file.first_created or self._bundles.holding_back(file, inputs, group):
             return None
         if not self._asks_tape:
             return group, self._needs(file.lfn), *file.replicas
@@ -260,6 +262,8 @@ class _Packing:
 
     def _in_the_way(self, se: str, subject: Subject) -> Obstacle | None:
         file = subject.at.file
+        if reason := self._batch.blocked.get((file.lfn, se)):
+            return Obstacle(reason)
         shut = self._budget.shut(se, file.lfn, file.size)
         return shut or self._bundles.obstacle(se, file, subject.inputs, subject.group)
 

@@ -19,7 +19,7 @@ from parcelflow.plugin import (
     replicate,
     request_of,
 )
-from parcelflow.plugin.helpers import MAX_PARCEL_FILES, check_migration, verify_replica
+from parcelflow.plugin.helpers import MAX_PARCEL_FILES, OWN_NAMES, check_migration, is_version, verify_replica
 
 
 class Work(NamedTuple):
@@ -72,11 +72,12 @@ def parcel_of(items: Sequence[Item], elements: Mapping[str, Element]) -> DataPar
     tapes = [se for se in work.relies_on if (tape := elements[se].tape_system) and tape.left_to_backend]
     to_migrate = [file for file in files if file.size] if tapes else []
     group = items[0].group if any(elements[se].bundle for se in work.targets) else None
+    staged = OWN_NAMES if work.temporary and any(is_version(file.lfn) for file in files) else {}
     return DataParcel(
         inputs=[input_ for item in items for input_ in item.inputs],
         request=request_of(
             *(verify_replica(files, list(ses)) for _, ses in groupby(work.to_compare, lambda se: elements[se].queue)),
-            *(replicate(files, targets, source, group) for source, targets in work.copies),
+            *(replicate(files, targets, source, group) | staged for source, targets in work.copies),
             *([check_migration(to_migrate, tapes)] if to_migrate else []),
             *(remove_replica(files, se, work.relies_on) for se in work.to_free),
         ),

@@ -130,6 +130,8 @@ def _grounds(replica: Replica) -> str:
         return ""
     if replica.state is ReplicaState.CONFLICTING and replica.modified:
         return f"written at {show_time(replica.modified)}, and unlike the catalogue"
+    if replica.state is ReplicaState.CHANGED and replica.modified:
+        return f"written at {show_time(replica.modified)}, and to become a new version"
     if replica.state is ReplicaState.CORRUPT and not replica.is_rejected:
         return "its bytes have changed, though nobody wrote to it"
     unread = "unproven until it is recalled" if replica.is_offline else "not verified yet"

@@ -24,7 +24,12 @@ class Difference(NamedTuple):
 
 
 def history(runtime: Runtime, lfn: str) -> list[Event]:
-    return runtime.db.read(histories.history, as_stored(lfn))
+    """Return the events of a file, with those of its old versions."""
+    old = runtime.catalogue.old_versions([name := as_stored(lfn)]).get(name, ())
+    events = (
+        event for one in (name, *(version.name for version in old)) for event in runtime.db.read(histories.history, one)
+    )
+    return sorted(events, key=lambda event: event["settled"])
 
 
 def receipt(runtime: Runtime, name: str) -> Receipt:

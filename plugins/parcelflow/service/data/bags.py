@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
@@ -17,7 +17,7 @@ from parcelflow.model.reasons import Reason
 from parcelflow.runtime import Runtime
 from parcelflow.service.data import fetching
 from parcelflow.service.data.copies import FileReader
-from parcelflow.service.data.fetching import Fetched, Wanted
+from parcelflow.service.data.fetching import Fetched, Selection, Wanted
 
 _DECLARATION = "BagIt-Version: 0.97\nTag-File-Character-Encoding: UTF-8\n"
 """Version 1.0 wants a percent sign encoded, and the Library of Congress's validator does not decode it."""
@@ -26,16 +26,18 @@ _TAG_FILES = ("bagit.txt", "bag-info.txt", _MANIFEST, _LINKS, _TAG_MANIFEST)
 _UNLISTABLE = re.compile("%0[AD]|[\x85\u2028\u2029]")
 
 
-def get(runtime: Runtime, names: Sequence[str], to: Path, advance: Callable[[int], None]) -> Fetched:
+def get(selection: Selection, to: Path, advance: Callable[[int], None]) -> Fetched:
     """Fetch into the bag's `data`. It is declared a bag only once that holds these files, and nothing else."""
     if strangers := [path.name for path in to.glob("*") if path.name not in ("data", *_TAG_FILES)]:
         raise UsageError(f"{to} holds {min(strangers)}, which is no part of a bag; fetch to a new directory")
-    target = fetching.target_for(runtime, names, to / "data")
+    runtime = selection.runtime
+    target = fetching.target_for(runtime, selection.names, to / "data")
     with tempfile.TemporaryFile("w+", encoding="utf-8") as manifest:
         bag = _Bag(runtime, to, manifest)
-        result = fetching.fetch(runtime, bag.payload(fetching.wanted_files(runtime, names)), target, advance, bag.add)
+        result = fetching.fetch(runtime, bag.payload(selection), target, advance, bag.add)
         for lfn, reason in bag.refused:
             result.fail(lfn, reason)
+        selection.note_gaps(result)
         if not result.failures:
             links = list[Omission]()
             if sum(1 for _ in target.walk("/", omit=links.append)) != bag.files or links:

@@ -1,8 +1,8 @@
 """Asking the catalogue what is where. The fields of each result are the keys that `--json` prints."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import chain, islice
 
@@ -13,7 +13,7 @@ from parcelflow.model.conditions import Conditions, parse_state
 from parcelflow.model.errors import NotFoundError, UsageError
 from parcelflow.model.files import File
 from parcelflow.model.lfn import is_under, quoted
-from parcelflow.model.locations import FileType, member_at
+from parcelflow.model.locations import FileType, member_at, on_storage
 from parcelflow.model.records import Amount
 from parcelflow.model.settings import check_directory
 from parcelflow.replicas import policies
@@ -62,6 +62,7 @@ class DirectoryUsage:
     files: int
     bytes: int
     storage: dict[str, dict[str, int]]  # the files and bytes at each storage element
+    old_versions: "DirectoryUsage | None" = None  # which the other fields leave out
 
 
 def directory(text: str) -> str:
@@ -110,7 +111,8 @@ def _matching(runtime: Runtime, some: Iterable[File], wanted: Conditions) -> Ite
 def files(runtime: Runtime, name: str, wanted: Conditions = _ANY) -> Iterator[File]:
     """Yield the file of this name if there is one, and then the files below the directory of this name."""
     itself = [] if name == "/" else runtime.catalogue.files([name]).values()
-    return _matching(runtime, chain(itself, chain.from_iterable(runtime.catalogue.find(name, [*wanted.at]))), wanted)
+    find = runtime.catalogue.find_every_version if wanted.old_versions else runtime.catalogue.find
+    return _matching(runtime, chain(itself, chain.from_iterable(find(name, [*wanted.at]))), wanted)
 
 
 def ls(runtime: Runtime, name: str, wanted: Conditions, *, urls: bool) -> Iterator[ListedFile]:
@@ -172,22 +174,31 @@ def _listed(runtime: Runtime, found: Iterable[File], wanted: Conditions, *, urls
 
 
 def du(runtime: Runtime, top: str) -> list[DirectoryUsage]:
+    newest, old = map(_by_directory, (runtime.catalogue.usage_below(top), runtime.catalogue.old_usage_below(top)))
+    rows = ({name: DirectoryUsage(name, 0, 0, {}) for name in old} | newest).items()
+    return [replace(row, old_versions=old.get(name)) for name, row in sorted(rows)]
+
+
+def _by_directory(usage: Mapping[tuple[str, str], Amount]) -> dict[str, DirectoryUsage]:
     by_directory: dict[str, dict[str, Amount]] = defaultdict(dict)
-    for (name, se), amount in sorted(runtime.catalogue.usage_below(top).items()):
+    for (name, se), amount in sorted(usage.items()):
         by_directory[name][se] = amount
-    return [
-        DirectoryUsage(name, *amounts.get("", Amount()), {se: amount._asdict() for se, amount in amounts.items() if se})
+    return {
+        name: DirectoryUsage(name, *amounts.get("", Amount()), {se: one._asdict() for se, one in amounts.items() if se})
         for name, amounts in by_directory.items()
-    ]
+    }
 
 
-def in_all(top: str, rows: Iterable[DirectoryUsage]) -> DirectoryUsage:
-    whole, by_element = Amount(), defaultdict[str, Amount](Amount)
+def in_all(top: str, rows: Collection[DirectoryUsage]) -> DirectoryUsage:
+    """Sum the rows. Its `storage` also names the elements that have only old versions."""
+    old = [row.old_versions for row in rows if row.old_versions]
+    whole, by_element = Amount(), defaultdict(Amount, {se: Amount() for row in old for se in row.storage})
     for row in rows:
         whole = whole.plus(row.files, row.bytes)
         for se, there in row.storage.items():
             by_element[se] = by_element[se].plus(there["files"], there["bytes"])
-    return DirectoryUsage(top, *whole, {se: by_element[se]._asdict() for se in sorted(by_element)})
+    storage = {se: by_element[se]._asdict() for se in sorted(by_element)}
+    return DirectoryUsage(top, *whole, storage, in_all(top, old) if old else None)
 
 
 def manifest(runtime: Runtime, name: str, wanted: Conditions) -> Iterator[tuple[str, str | None]]:
@@ -198,5 +209,5 @@ def manifest(runtime: Runtime, name: str, wanted: Conditions) -> Iterator[tuple[
         raise UsageError("the storage elements have different `lfn_prefix`es; say with --at whose root it is for")
     skipped, only = len(min(prefixes, default="")) + 1, min(wanted.at) if len(wanted.at) == 1 else ""
     for file in (file for file in files(runtime, name, wanted) if file.type is FileType.FILE):
-        path = file.lfn if member_at(stored := file.name_at(only)) else stored
+        path = file.lfn if member_at(stored := file.name_at(only)) else on_storage(stored, min(prefixes, default=""))
         yield file.lfn, file.sha256 and manifest_line(file.sha256, path[skipped:])

@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -11,13 +12,14 @@ from typing import NamedTuple
 from parcelflow.model import clock
 from parcelflow.model.batching import batched
 from parcelflow.model.checksums import Hasher
+from parcelflow.model.conditions import Conditions
 from parcelflow.model.elements import Element
-from parcelflow.model.errors import StorageError, UsageError
+from parcelflow.model.errors import NotFoundError, StorageError, UsageError
 from parcelflow.model.files import File, Stat
+from parcelflow.model.lfn import split_version
 from parcelflow.model.locations import split_type, typed_name
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.reasons import Reason
-from parcelflow.model.records import Amount
 from parcelflow.protocols.base import Storage
 from parcelflow.protocols.directory import Directory
 from parcelflow.protocols.drafts import fill
@@ -25,7 +27,7 @@ from parcelflow.protocols.tree import Tree
 from parcelflow.replicas.inspection import Inspection
 from parcelflow.replicas.permissions import Inheritance
 from parcelflow.runtime import Runtime
-from parcelflow.service.data import browsing
+from parcelflow.service.data import browsing, old_versions
 from parcelflow.service.data.copies import Copies, require_good
 
 _FILES_AT_ONCE = 16
@@ -60,16 +62,42 @@ class Fetched:
         alike[0].files += 1
 
 
-def total(runtime: Runtime, names: Sequence[str]) -> Amount:
-    amount = Amount()
-    for file, _ in wanted_files(runtime, names):
-        amount = amount.plus(1, file.size)
-    return amount
+@dataclass
+class Selection:
+    """Files and directories, named as `cp -r` would name them."""
+
+    runtime: Runtime
+    names: Sequence[str]
+    conditions: Conditions = field(default_factory=Conditions)
+    as_of: datetime | None = None
+    not_kept: list[str] = field(default_factory=list)  # the files that had a version then, which is gone
+
+    def __iter__(self) -> Iterator[Wanted]:
+        self.not_kept.clear()
+        for name in dict.fromkeys(self.names):
+            parent, files = (
+                posixpath.dirname(split_version(name)[0]).rstrip("/"),
+                browsing.files(self.runtime, name, self.conditions),
+            )
+            if self.as_of:
+                files = old_versions.as_of(self.runtime, files, self.as_of, self.not_kept.append)
+            yield from (Wanted(file, split_version(file.lfn)[0][len(parent) :]) for file in files)
+
+    def total(self) -> int:
+        return sum(wanted.file.size for wanted in self)
+
+    def note_gaps(self, result: Fetched) -> None:
+        for lfn in self.not_kept:
+            result.fail(lfn, Why.NO_VERSION_THEN())
+        if not (result.fetched or result.already_there or result.failures) and (self.as_of or self.conditions.where):
+            raise NotFoundError("no file matches, so nothing was fetched")
 
 
-def get(runtime: Runtime, names: Sequence[str], to: Path, advance: Callable[[int], None] = lambda _: None) -> Fetched:
-    """Fetch files and directories into `to`, as `cp -r` would name them. `advance` is told of the bytes dealt with."""
-    return fetch(runtime, wanted_files(runtime, names), target_for(runtime, names, to), advance)
+def get(selection: Selection, to: Path, advance: Callable[[int], None] = lambda _: None) -> Fetched:
+    """Fetch files into `to`. `advance` is told of the bytes dealt with."""
+    result = fetch(selection.runtime, selection, target_for(selection.runtime, selection.names, to), advance)
+    selection.note_gaps(result)
+    return result
 
 
 def fetch(
@@ -103,17 +131,11 @@ def fetch(
     return result
 
 
-def wanted_files(runtime: Runtime, names: Sequence[str]) -> Iterator[Wanted]:
-    for name in dict.fromkeys(names):
-        parent = posixpath.dirname(name).rstrip("/")
-        yield from (Wanted(file, file.lfn[len(parent) :]) for file in browsing.files(runtime, name))
-
-
 def target_for(runtime: Runtime, names: Sequence[str], to: Path) -> Directory:
     """Make the target directory, unless the names would land on each other or in a storage element."""
     root, taken = to.resolve(), dict[Path, str]()
     for name in names:
-        path = (root / posixpath.basename(name)).resolve()
+        path = (root / posixpath.basename(split_version(name)[0])).resolve()
         if (other := taken.setdefault(path, name)) != name:
             raise UsageError(
                 f"{other} and {name} would both become {path}; fetch a directory above them, or each apart"
@@ -161,7 +183,7 @@ class _Fetcher:
     def _copy(self, inspection: Inspection, name: str, source: Storage, stat: Stat) -> None:
         draft, done = self.target.draft(name, clock.new_id(), stat.size), 0
         self.inheritance.pass_on([draft], inspection.file, source, stat)
-        above = inspection.file.lfn.removesuffix(split_type(name)[0])
+        above = split_version(inspection.file.lfn)[0].removesuffix(split_type(name)[0])
         inherited = draft.folder_permissions.items()
         draft.folder_permissions = {path[len(above) :]: one for path, one in inherited if len(path) > len(above)}
         if draft.permissions:  # the folders above what was asked for are not made, so the file keeps out whom they do

@@ -19,6 +19,7 @@ from parcelflow.runtime import STEP_SECONDS, Runtime
 from parcelflow.service.data import report
 from parcelflow.service.storage import space
 from parcelflow.tape import polling
+from parcelflow.versions.taking import ask_about_the_rest
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +52,7 @@ def keep_house(runtime: Runtime) -> Housekeeping:
     space.look_at_all(runtime, [se for se, element in runtime.installation.storage.items() if not element.queue])
     space.measure(runtime, runtime.installation.storage, _MEASURING_SECONDS)
     runtime.backend.worker.tidy()
+    ask_about_the_rest(runtime)
     review_unmet(runtime)
     scrub.note_configured(runtime)
     policies.compare_all(runtime, Timer(_COMPARING_SECONDS), routine_too=True)

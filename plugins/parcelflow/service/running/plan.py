@@ -17,7 +17,7 @@ from parcelflow.database.counters import FRESH
 from parcelflow.database.seen import Seen
 from parcelflow.model import clock
 from parcelflow.model.batching import batched
-from parcelflow.model.descriptors import Json
+from parcelflow.model.descriptors import EXPIRED, Json
 from parcelflow.model.errors import StorageError, UnavailableError
 from parcelflow.model.files import File, Sighting
 from parcelflow.model.reason_codes import Why, with_name
@@ -31,6 +31,8 @@ from parcelflow.replicas import places
 from parcelflow.runtime import Runtime
 from parcelflow.runtime.context import RuntimeContext
 from parcelflow.service.campaigns import status
+from parcelflow.versions import steps as versions
+from parcelflow.versions.expiry import Expiry
 
 _MAY_NEVER_END = {why.name for why in (Why.BELOW_MARK, Why.KEEP, Why.KEEP_IN, Why.KEEP_SITES, Why.POLICY_NEEDS)}
 
@@ -94,6 +96,10 @@ def plan(runtime: Runtime, name: str) -> Plan:
             runtime.progress("files planned", len(some))
     except StorageError as error:
         raise UnavailableError(f"cannot plan: {error}; {error.reason.remedy}") from None
+    if simulation.rewritten:
+        result.notes.append(
+            f"{counted(simulation.rewritten, 'rewritten file')} may become new versions, and be copied too"
+        )
     for se, (files, size) in sorted(simulation.members.items()):
         result.notes.append(f"{counted(files, 'file')} ({show_size(size)}) would go into bundles at {se}")
     result.notes += status.rivals_of(runtime, name)
@@ -104,6 +110,10 @@ def plan(runtime: Runtime, name: str) -> Plan:
         if element.tape and not element.tape_system and (frees or se in result.storage):
             result.notes.append(str(Why.TAPE_ON_TRUST(se=se)))
     return result
+
+
+def _is_rewritten(sighting: Sighting) -> bool:
+    return bool(sighting.listed and sighting.stat and sighting.listed.modified != sighting.stat.modified)
 
 
 class _Overlay(RuntimeContext):
@@ -132,6 +142,7 @@ class _Simulation:
     context: _Overlay
     definition: Definition
     result: Plan
+    rewritten: int = 0
     members: dict[str, Amount] = field(default_factory=lambda: defaultdict(Amount))
     repacked: dict[str, Amount] = field(default_factory=lambda: defaultdict(Amount))
 
@@ -153,8 +164,12 @@ class _Simulation:
             for page in feeder.feed(self.context, transformation.bookmark, None):
                 self.result.feeder.update(page.counts)
                 self.result.notes += [*page.notes, *map(str, page.missed)]
+                self.rewritten += len({s.lfn for s in page.sightings if s.versioned and _is_rewritten(s)})
                 sightings = {sighting.lfn: sighting for sighting in page.sightings}
-                new = self.runtime.db.read(inputs.unknown, transformation.id, feeder.admit(page.candidates), described)
+                offered = versions.with_old_versions(
+                    self.context, self.definition.packer, feeder.admit(page.candidates)
+                )
+                new = self.runtime.db.read(inputs.unknown, transformation.id, offered, described)
                 for digest, c in new.items():
                     if seen.add(digest.hex()):
                         status = InputStatus.PROBLEMATIC if c.problem else InputStatus.UNASSIGNED
@@ -179,10 +194,15 @@ class _Simulation:
         waiting = [input_ for input_, _ in some if input_.status is InputStatus.UNASSIGNED]
         files = places.for_packing(self.context, waiting, listed)
         usable, rejections = batches.screen(self.runtime, self.definition.feeder, waiting, files)
+        changed = versions.await_new_versions(self.definition.packer, usable, files)
+        expired = [input_ for input_ in usable if EXPIRED in input_.descriptor]
+        apart = {input_.id for input_ in chain(expired, *(delay.inputs for delay in changed))}
+        usable = [input_ for input_ in usable if input_.id not in apart]
         batch = self._as_planned(batches.gather(self.runtime, self.context, usable, files))
         decisions = ask(self.definition.packer, batch)
         wait_for_recalls(decisions, self.context, files)
-        decisions.add(rejections)
+        decisions.add([*rejections, *changed])
+        decisions.add(Expiry(self.runtime, self.context, self.definition).pack(expired, files) if expired else ())
         decisions.add(Reject([i], i.reason) for i, _ in some if i.status is InputStatus.PROBLEMATIC)
         for input_ in usable:
             for se in input_.reason.ses:

@@ -82,7 +82,7 @@ def is_idle(runtime: Runtime, name: str, *, packed: bool) -> bool:
     ahead = remaining_work(runtime, name)
     to_pack = not packed and ahead.transformation.status is Status.ACTIVE and ahead.census.waiting
     standing = runtime.db.read(alarms.of_steps, ahead.transformation.id)
-    to_clear = any(alarm.step not in ("feed", alarms.ROUNDS, alarms.PACKER) for alarm in standing)
+    to_clear = any(alarm.step not in ("feed", alarms.ROUNDS, alarms.PACKER, alarms.VERSIONS) for alarm in standing)
     return not (to_pack or to_clear or ahead.busy or unannounced(runtime, name) or has_news(runtime, name))
 
 

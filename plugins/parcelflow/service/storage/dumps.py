@@ -15,7 +15,7 @@ from parcelflow.model.conditions import parse_state
 from parcelflow.model.elements import Element
 from parcelflow.model.errors import ConfigError
 from parcelflow.model.files import Evidence, File, Permissions, Replica, ReplicaState
-from parcelflow.model.lfn import TEMPORARY_PREFIX, is_under, location_problem, quoted
+from parcelflow.model.lfn import TEMPORARY_PREFIX, is_under, location_problem, quoted, split_version
 from parcelflow.model.locations import BUNDLES, FileType, bundle_id, member_at
 from parcelflow.model.settings import unknown
 from parcelflow.model.units import parse_moment
@@ -49,7 +49,7 @@ class _DumpFormat(ListFormat):
                 yield row
             elif _TOTAL.fullmatch(name):
                 continue
-            elif name.startswith(skipped) and f"/{TEMPORARY_PREFIX}" not in f"/{name}":
+            elif name.startswith(skipped) and f"/{TEMPORARY_PREFIX}" not in f"/{split_version(name)[0]}":
                 is_whole = name.upper().startswith(("/", "LFN:")) and not is_inventory
                 lfn = name if is_whole else f"{self.lfn_prefix.rstrip('/')}/{name.removeprefix(skipped)}"
                 # A listing that was edited is read as any table, but its headings must keep their meaning.

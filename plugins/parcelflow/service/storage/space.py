@@ -7,7 +7,7 @@ from datetime import datetime
 from urllib.parse import urlsplit
 
 from parcelflow.core.steps.batches import SpaceMeter, free_and_total
-from parcelflow.database import bundles, counters, elements, samples
+from parcelflow.database import bundles, counters, elements, samples, versions
 from parcelflow.database.samples import SpaceSample
 from parcelflow.health import element_health
 from parcelflow.health.verdicts import OUTAGE, Verdict
@@ -50,6 +50,8 @@ class ElementStatus:
     scrub: ScrubStatus | None
     measured: datetime | None
     bundles: int  # `files` counts their members, and `bytes` all that they take
+    old_files: int  # the old versions among them
+    old_bytes: int
 
 
 def space(runtime: Runtime) -> list[ElementStatus]:
@@ -148,6 +150,8 @@ def _status(
     notes += [f"closed to {', '.join(closed)}"] if closed else []
     notes += [counted(stored.bundles, "bundle")] if stored.bundles else []
     notes += [f"{show_size(stored.freed_bytes)} of freed members"] if stored.freed_bytes else []
+    old = runtime.db.read(versions.amount_at, se)
+    notes += [f"{counted(old.files, 'old version')} ({show_size(old.bytes)})"] if old.files else []
     notes += map(str, caveats)
     notes += [scrubbing.warning] if scrubbing and scrubbing.warning else []
     note = "; ".join(dict.fromkeys(filter(None, [*notes, error, *(problem.cause for problem in verdict.problems)])))
@@ -165,4 +169,5 @@ def _status(
         scrubbing,
         sample.at if sample else None,
         stored.bundles,
+        *old,
     )
