@@ -41,6 +41,8 @@ class CheckGoals(Action):
             # An input that was skipped in a later round excuses the file.
             rounds = job.context.inputs_for({input_.lfn for input_ in processed})
             standing = [i for i in processed if rounds[i.lfn][-1].status is InputStatus.PROCESSED]
+            selected = job.feeder.selected(job.context, {input_.lfn for input_ in standing})
+            standing = [input_ for input_ in standing if input_.lfn in selected]
             if only_losses:
                 broken = job.context.broken([input_.lfn for input_ in standing])
                 standing = [input_ for input_ in standing if input_.lfn in broken]

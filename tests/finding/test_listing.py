@@ -14,7 +14,7 @@ from parcelflow.airflow.hook import ParcelflowHook
 from parcelflow.model import clock
 from parcelflow.model.conditions import Conditions
 from parcelflow.model.files import Evidence, File, Replica, ReplicaState
-from parcelflow.service.data import browsing
+from parcelflow.service.data import browsing, usage
 from tests.world import COPY
 
 ODD = ["a b", " lead", "trail ", 'q"uote', "com,ma;", "#1", "100%", "=1+1", "é🍣", "tab|bar", "back\\slash", "'"]
@@ -71,7 +71,7 @@ def test_ls_and_du_agree_with_a_plain_model(on_any_database, monkeypatch):
                 size, copies = model[lfn]
                 for se in ["", *(se for se in copies if copies[se] != "Lost")]:
                     expected.update({(row, se, "files"): 1, (row, se, "bytes"): size})
-            for row in browsing.du(runtime, directory):
+            for row in usage.du(runtime, directory):
                 for se, amounts in {"": {"files": row.files, "bytes": row.bytes}, **row.storage}.items():
                     found.update({(row.directory, se, unit): number for unit, number in amounts.items()})
             assert found == expected

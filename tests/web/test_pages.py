@@ -135,13 +135,13 @@ def test_a_slow_sum_does_not_hold_up_the_data_page(web, world, monkeypatch):
     import threading
     from datetime import timedelta
 
-    from parcelflow.service.data import browsing
+    from parcelflow.service.data import usage
     from tests.world import wait_for
 
     world.seed(2)
-    may_end, du = threading.Event(), browsing.du
+    may_end, du = threading.Event(), usage.du
     monkeypatch.setattr("parcelflow.web.slow.PATIENCE", timedelta(seconds=0.01))
-    monkeypatch.setattr(browsing, "du", lambda *arguments: may_end.wait(60) and du(*arguments))
+    monkeypatch.setattr(usage, "du", lambda *arguments: may_end.wait(60) and du(*arguments))
     page = web.read("/data")
     assert "Still counting" in page
     assert "exp/" in page

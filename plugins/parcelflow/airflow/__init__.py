@@ -10,9 +10,10 @@ _MODULES = {
     "factory": ("load_dags", "check_dags"),
     "hook": ("ParcelflowHook",),
     "operators": ("FeedOperator", "PackOperator", "DispatchOperator", "TransferOperator"),
-    "closing": ("CloseOperator", "landed_asset", "completed_asset"),
+    "closing": ("CloseOperator",),
+    "assets": ("landed_asset", "completed_asset"),
     "notifying": ("AlertOperator",),
-    "requests": ("StageOperator", "ReleaseOperator", "MarkOperator"),
+    "requests": ("StageOperator", "ReleaseOperator", "MarkOperator", "PutOperator"),
     "sensors": ("PollSensor", "ReplicaSensor"),
 }
 __all__ = [name for names in _MODULES.values() for name in names]

@@ -8,8 +8,10 @@ from typing import Any
 from airflow.sdk import BaseOperator, Context, get_current_context
 from airflow.sdk.api.client import ServerResponseError
 from airflow.sdk.exceptions import AirflowFailException, AirflowRuntimeError, DagRunTriggerException
+from airflow.sdk.execution_time import task_runner
+from airflow.sdk.execution_time.comms import TriggerDagRun
 
-from parcelflow.airflow.hook import ParcelflowHook
+from parcelflow.airflow.hook import ParcelflowHook, author
 from parcelflow.model import clock
 from parcelflow.model.batching import collect_less_often
 from parcelflow.model.descriptors import Json
@@ -17,6 +19,15 @@ from parcelflow.model.errors import ConfigError, UsageError
 from parcelflow.model.results import StepResult
 from parcelflow.service.project import Runtime
 from parcelflow.service.storage import space
+
+
+@contextmanager
+def failing_at_once() -> Iterator[None]:
+    """Fail the task for good on an error that no retry can help."""
+    try:
+        yield
+    except (ConfigError, UsageError) as error:
+        raise AirflowFailException(str(error)) from None
 
 
 class ProjectOperator(BaseOperator):
@@ -39,16 +50,13 @@ class ProjectOperator(BaseOperator):
     @contextmanager
     def runtime(self) -> Iterator[Runtime]:
         collect_less_often()
-        try:
-            with self.hook.open(author(get_current_context())) as runtime:
-                try:
-                    yield runtime
-                finally:
-                    read, written = space.touched(runtime)
-                    self._read.update(space.locations(runtime, read))
-                    self._written.update(space.locations(runtime, written))
-        except (ConfigError, UsageError) as error:  # no retry can help
-            raise AirflowFailException(str(error)) from None
+        with failing_at_once(), self.hook.open(author(get_current_context())) as runtime:
+            try:
+                yield runtime
+            finally:
+                read, written = space.touched(runtime)
+                self._read.update(space.locations(runtime, read))
+                self._written.update(space.locations(runtime, written))
 
     def get_openlineage_facets_on_complete(self, task_instance: object) -> Any:
         # Only the OpenLineage provider calls this, and only with it are these installed.
@@ -73,11 +81,6 @@ class TransformationOperator(ProjectOperator):
         self.transformation = transformation
 
 
-def author(context: Context) -> str:
-    run = context["dag_run"]
-    return f"{getattr(run, 'triggering_user_name', None) or 'Airflow'} ({run.dag_id}, {run.run_id})"
-
-
 def another_run(dag_id: str, why: str, conf: dict[str, Json]) -> DagRunTriggerException:
     """Return what a task raises to succeed and start a run."""
     return DagRunTriggerException(
@@ -93,6 +96,12 @@ def another_run(dag_id: str, why: str, conf: dict[str, Json]) -> DagRunTriggerEx
         poke_interval=0,
         deferrable=False,
     )
+
+
+def start_run(dag_id: str, why: str) -> None:
+    """Start a run, and go on. The SDK's public way ends the task."""
+    run = another_run(dag_id, why, {})
+    task_runner.SUPERVISOR_COMMS.send(TriggerDagRun(dag_id=dag_id, run_id=run.dag_run_id, logical_date=None, conf={}))
 
 
 def is_paused(context: Context, dag_id: str) -> bool | None:

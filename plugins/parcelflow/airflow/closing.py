@@ -2,28 +2,17 @@
 
 from typing import Any
 
-from airflow.sdk import Asset, AssetAlias, Context
+from airflow.sdk import AssetAlias, Context
 
+from parcelflow.airflow.assets import completed_asset, landed_asset
 from parcelflow.airflow.base import TransformationOperator, another_run
 from parcelflow.airflow.notifying import MARK, send_gauges
 from parcelflow.airflow.operators import ROUNDS_ONLY, round_of, run_options
-from parcelflow.health.announcements import Announcement, unannounced
+from parcelflow.health.announcements import Announcement, note_run, unannounced
 from parcelflow.model.descriptors import Json
 from parcelflow.model.units import counted
 from parcelflow.service.campaigns import status
 from parcelflow.service.running import monitoring, steps
-
-
-def landed_asset(transformation: str) -> Asset:
-    """Return the asset that is updated when the transformation's files have landed.
-
-    The event's extra has the files and bytes, by storage element.
-    """
-    return Asset(f"parcelflow/{transformation}/landed")
-
-
-def completed_asset(transformation: str) -> Asset:
-    return Asset(f"parcelflow/{transformation}/completed")
 
 
 class CloseOperator(TransformationOperator):
@@ -43,7 +32,9 @@ class CloseOperator(TransformationOperator):
             steps.close(runtime, name)
             ahead = steps.remaining_work(runtime, name, rounds_only=rounds_only)
             report = status.status(runtime, name)
-            self._announce(context, unannounced(runtime, name))
+            if (latest := unannounced(runtime, name)).landed:
+                note_run(runtime, name, context["dag_run"].run_id, latest)
+            self._announce(context, latest)
             send_gauges(monitoring.of_transformation(runtime, ahead.transformation, report.health), name)
         summary = {"status": report.status, "note": report.note, "inputs": report.inputs, "parcels": report.parcels}
         self.log.info(

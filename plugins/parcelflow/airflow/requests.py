@@ -1,15 +1,20 @@
-"""Tasks for other DAGs: stage files, release them, and mark them as processed."""
+"""Tasks for other DAGs: stage files, release them, mark them as processed, and put new ones in."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from functools import partial
 from typing import Any
 
 from airflow.sdk import Context
+from airflow.sdk.exceptions import AirflowFailException, AirflowSensorTimeout
 
-from parcelflow.airflow.base import ProjectOperator, TransformationOperator, another_run, is_paused
+from parcelflow.airflow.base import ProjectOperator, TransformationOperator, failing_at_once, is_paused, start_run
+from parcelflow.airflow.hook import Names
+from parcelflow.airflow.triggers import StagingTrigger
+from parcelflow.model.descriptors import Json
 from parcelflow.model.errors import UsageError
-from parcelflow.model.units import parse_duration
+from parcelflow.model.units import counted, parse_duration
 from parcelflow.service.campaigns import staging
 from parcelflow.service.campaigns.files import mark
 from parcelflow.service.data import browsing
@@ -19,13 +24,18 @@ Files = str | Sequence[str]
 """LFNs, or the path of a list."""
 
 
-class StageOperator(TransformationOperator):
-    """Asks for `files`, or all `under` a directory, to be staged and held, until released or for `keep_for`.
+def require_one_selection(files: Files | None, under: str | None, where: Names) -> None:
+    if (files is None) == (under is None and not where):
+        raise UsageError("say which files: give `files`, or else `under` or `where`")
 
-    Repeating an id changes nothing. It starts a run of the staging DAG.
+
+class StageOperator(TransformationOperator):
+    """Has `files`, or all that `under` and `where` select, staged and held, until released or for `keep_for`.
+
+    Repeating an id changes nothing. It starts a run of the staging DAG. With `wait`, it defers until they are ready.
     """
 
-    template_fields: Sequence[str] = ("files", "under", "request_id", *TransformationOperator.template_fields)
+    template_fields: Sequence[str] = ("files", "under", "where", "request_id", *TransformationOperator.template_fields)
 
     def __init__(
         self,
@@ -33,33 +43,82 @@ class StageOperator(TransformationOperator):
         request_id: str,
         files: Files | None = None,
         under: str | None = None,
+        where: Names = (),
         keep_for: str | timedelta | None = None,
+        wait: bool = False,
+        timeout: float = 7 * 86400,
+        poke_interval: float = 30,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.files = files
         self.under = under
+        self.where = where
         self.request_id = request_id
         self.keep_for = keep_for
+        self.wait = wait
+        self.timeout = timeout
+        self.poke_interval = poke_interval
 
     def execute(self, context: Context) -> dict[str, int]:
         keep, name = None if self.keep_for is None else parse_duration(self.keep_for), self.transformation
         with self.runtime() as runtime:
-            if self.under is not None and self.files is None:
-                count = staging.stage_directory(runtime, name, self.request_id, browsing.directory(self.under), keep)
-            elif self.under is None and self.files is not None:
+            require_one_selection(self.files, self.under, self.where)
+            if self.files is None:
+                top = browsing.directory("/" if self.under is None else self.under)
+                count = staging.stage_directory(runtime, name, self.request_id, top, keep, self.where)
+            else:
                 count = staging.stage(
                     runtime, name, self.request_id, partial(lfns_in, self.files, runtime.folder), keep
                 )
-            else:
-                raise UsageError("say which files: give `files`, or else `under`")
-        counts = {} if count is None else {"files requested": count}
+
         # A task that is retried starts a run too, since its first try may have died before it could.
         if (paused := is_paused(context, name)) is False:
-            context["ti"].xcom_push("return_value", counts)
-            raise another_run(name, "request", {})
-        self.log.warning("%s %s, so nothing is staged until it is run", name, "is paused" if paused else "has no DAG")
-        return counts
+            start_run(name, "request")
+        else:
+            self.log.warning(
+                "%s %s, so nothing is staged until it is run", name, "is paused" if paused else "has no DAG"
+            )
+        if self.wait:
+            return self.await_files(context, {"deadline": time.time() + self.timeout})
+        return {} if count is None else {"files requested": count}
+
+    def await_files(self, context: Context, event: dict[str, float]) -> dict[str, int]:
+        with self.runtime() as runtime:
+            progress = staging.readiness(runtime, self.transformation, self.request_id)
+        if progress.ready:
+            return {"files requested": progress.files}
+        message = f"{progress.staged:,} of {counted(progress.files, 'file')} are staged"
+        message += "".join(f"; {one.example}: {one.cause}; {one.remedy}" for one in progress.obstacles[:1])
+        if not progress.held or progress.is_blocked:
+            raise AirflowFailException(message if progress.held else f"the request {self.request_id} is over")
+        if time.time() >= event["deadline"]:
+            raise AirflowSensorTimeout(message)
+        self.log.info("%s", message)
+        subject = {"transformation": self.transformation, "request": self.request_id}
+        trigger = StagingTrigger(
+            self.transformations, self.installation, self.poke_interval, event["deadline"], **subject
+        )
+        self.defer(trigger=trigger, method_name="await_files")
+
+
+class PutOperator(ProjectOperator):
+    """Copies local `paths` into the folder `to` at the storage element `at`. Without `to`, they are there already."""
+
+    template_fields: Sequence[str] = ("paths", "to", "at", "tags", *ProjectOperator.template_fields)
+
+    def __init__(
+        self, *, paths: Names, at: str, to: str | None = None, tags: Mapping[str, Json] = {}, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.paths = paths
+        self.at = at
+        self.to = to
+        self.tags = tags
+
+    def execute(self, context: Context) -> dict[str, Json]:
+        with failing_at_once():
+            return self.hook.put(self.paths, at=self.at, to=self.to, tags=self.tags)
 
 
 class ReleaseOperator(TransformationOperator):

@@ -9,12 +9,11 @@ from airflow.sdk import Context
 from airflow.sdk.exceptions import AirflowSensorTimeout
 
 from parcelflow.airflow.base import ProjectOperator, TransformationOperator
-from parcelflow.airflow.requests import Files
-from parcelflow.airflow.triggers import ParcelTrigger, ReplicaTrigger
+from parcelflow.airflow.hook import Names, listed
+from parcelflow.airflow.requests import Files, require_one_selection
+from parcelflow.airflow.triggers import ParcelTrigger, ReplicaTrigger, awaited
 from parcelflow.model.results import StepResult
 from parcelflow.service.campaigns import status
-from parcelflow.service.campaigns.files import absent
-from parcelflow.service.data.lists import lfns_in
 from parcelflow.service.project import Runtime
 from parcelflow.service.running import steps
 from parcelflow.service.storage import space
@@ -66,22 +65,30 @@ class PollSensor(TransformationOperator):
 
 
 class ReplicaSensor(ProjectOperator):
-    """Waits until each of `files` has a copy at `at`: a storage element, or any one of a group or list."""
+    """Waits until each of `files`, or all that `under` and `where` select, has a copy at `at`.
 
-    template_fields: Sequence[str] = ("files", "at", *ProjectOperator.template_fields)
+    That is a storage element, or any one of a group or list.
+    """
+
+    template_fields: Sequence[str] = ("files", "under", "where", "at", *ProjectOperator.template_fields)
 
     def __init__(
         self,
         *,
-        files: Files,
         at: str | Sequence[str],
+        files: Files | None = None,
+        under: str | None = None,
+        where: Names = (),
         timeout: float = 7 * 86400,
         poke_interval: float = 30,
         deferrable: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        require_one_selection(files, under, where)
         self.files = files
+        self.under = under
+        self.where = where
         self.at = at
         self.timeout = timeout
         self.poke_interval = poke_interval
@@ -89,20 +96,21 @@ class ReplicaSensor(ProjectOperator):
 
     def execute(self, context: Context, event: dict[str, float] | None = None) -> None:
         deadline = event["deadline"] if event else time.time() + self.timeout
-        at = [self.at] if isinstance(self.at, str) else list(self.at)
-        while lacking := self._absent(at):
+        at = listed(self.at)
+        files = self.files if self.files is None or isinstance(self.files, str) else list(self.files)
+        subject: dict[str, Any] = {"files": files, "at": at, "under": self.under, "where": listed(self.where)}
+        while lacking := self._absent(subject):
             message = f"not at {' or '.join(at)} yet: {', '.join(lacking)}"
             if time.time() >= deadline:
                 raise AirflowSensorTimeout(message)
             self.log.info("%s", message)
             if self.deferrable:
-                files = self.files if isinstance(self.files, str) else list(self.files)
                 trigger = ReplicaTrigger(
-                    self.transformations, self.installation, self.poke_interval, deadline, files=files, at=at
+                    self.transformations, self.installation, self.poke_interval, deadline, **subject
                 )
                 self.defer(trigger=trigger, method_name="execute")
             time.sleep(self.poke_interval)
 
-    def _absent(self, at: list[str]) -> list[str]:
+    def _absent(self, subject: dict[str, Any]) -> list[str]:
         with self.runtime() as runtime:
-            return absent(runtime, lfns_in(self.files, runtime.folder), at)
+            return awaited(runtime, **subject)

@@ -3,14 +3,17 @@
 import asyncio
 import time
 from abc import abstractmethod
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
+from itertools import chain
 from typing import Any
 
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from parcelflow.airflow.hook import ParcelflowHook
 from parcelflow.model.errors import ParcelflowError, UnavailableError
+from parcelflow.service.campaigns import staging
 from parcelflow.service.campaigns.files import absent
+from parcelflow.service.data import browsing
 from parcelflow.service.data.lists import lfns_in
 from parcelflow.service.project import Runtime
 from parcelflow.service.running import steps
@@ -65,8 +68,30 @@ class ParcelTrigger(_Waiter):
         return ahead.ready or not ahead.awaited or steps.anything_ended(runtime, ahead.transformation)
 
 
+class StagingTrigger(_Waiter):
+    patient = True
+
+    def ready(self, runtime: Runtime) -> bool:
+        progress = staging.readiness(runtime, self._subject["transformation"], self._subject["request"])
+        return progress.ready or progress.is_blocked or not progress.held
+
+
 class ReplicaTrigger(_Waiter):
     patient = True
 
     def ready(self, runtime: Runtime) -> bool:
-        return not absent(runtime, lfns_in(self._subject["files"], runtime.folder), self._subject["at"])
+        return not awaited(runtime, **self._subject)
+
+
+def awaited(
+    runtime: Runtime,
+    at: Sequence[str],
+    files: str | Sequence[str] | None,
+    under: str | None = None,
+    where: Sequence[str] = (),
+) -> list[str]:
+    """Return some of what a ReplicaSensor still waits for. A query waits for its first file too."""
+    if files is not None:
+        return absent(runtime, lfns_in(files, runtime.folder), at)
+    found = (file.lfn for file in browsing.files(runtime, browsing.directory(under or "/"), browsing.by_tags(where)))
+    return absent(runtime, chain([first], found), at) if (first := next(found, None)) else ["any file that matches"]

@@ -15,7 +15,7 @@ from parcelflow.model.clock import EPOCH, Id
 from parcelflow.model.elements import Link
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import File, Place, Stat
-from parcelflow.model.locations import MOST_MEMBERS
+from parcelflow.model.locations import MOST_MEMBERS, typed_name
 from parcelflow.model.results import StepResult
 from parcelflow.protocols.background import in_background
 from parcelflow.protocols.base import Storage
@@ -141,12 +141,28 @@ class Bundler(Sources[Attempt]):
             return self._put_off(planned)
         self._storages.create_root_if_new(self._se)
         target = self._storages[self._se]
+        planned = self._without_loose_files(target, planned)
 
         def pace(block: bytes) -> Iterator[bytes]:
             return self._links.traffic(self._se, sorted(self._sources)[: target.is_remote]).pace(block)
 
         writing.write(self._db, target, planned, self, partial(self._register, target), pace_of_reading_back=pace)
         return self._put_off(planned)  # those that have changed since they were planned
+
+    def _without_loose_files(self, target: Storage, planned: Sequence[Planned]) -> list[Planned]:
+        """A file that has a member's own name there is taken on, or else refused, as it is where nothing is bundled."""
+        for some in batched(planned):
+            stats = target.look_at_many([typed_name(one.lfn, one.type) for one in some], expected=False)
+            there = self.inspect([one.lfn for one in some if stats[typed_name(one.lfn, one.type)]])
+            attempts = [one for one in there if not (self._se in one.file.replicas or one.file.first_created)]
+            for attempt in attempts:
+                with attempt.catching():
+                    self._landing.adopt(attempt)
+            self._landing.register(attempts)
+            for attempt in (attempt for attempt in attempts if attempt.landed or attempt.errors):
+                (journey := self._waiting.pop(attempt.file.lfn)).note(Phase.COPY, attempt, ran=True)
+                journey.waits_for_bundle = False
+        return [one for one in planned if one.lfn in self._waiting]
 
     def _register(self, target: Storage, bundle: Bundle, stat: Stat) -> None:
         for error in self._storages.ask_again([self._se]).values():

@@ -120,7 +120,15 @@ class _Upkeep(Sources[Inspection]):
     def _delete(self) -> None:
         bundle, storage = self.bundle, self.storage
         stat = storage.look(bundle.name)
-        if stat and (stat.size, stat.modified) == (bundle.size, bundle.modified):
+        is_as_written = stat and (stat.size, stat.modified) == (bundle.size, bundle.modified)
+        if (
+            is_as_written
+            and bundle.set_aside
+            and (until := bundle.set_aside + storage.element.keep_aside) > clock.now()
+        ):
+            self._db.write(bundles.rest, bundle, until)
+            return
+        if is_as_written:
             storage.delete(bundle.name)
         elif stat and (storage.can_rename or not storage.is_offline(bundle.name)):  # it has been written to
             cleanup.move_aside(self._db, storage, bundle.name, bundle.name, stat, is_corrupt=True)

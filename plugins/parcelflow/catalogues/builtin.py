@@ -1,23 +1,26 @@
 """The built-in catalogue, in parcelflow's own database."""
 
+import heapq
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import groupby
 
-from parcelflow.contracts.catalogue import Catalogue
+from parcelflow.contracts.catalogue import Catalogue, Stretch
 from parcelflow.contracts.resources import Resources
-from parcelflow.database import names, versions
+from parcelflow.database import names, tags, versions
 from parcelflow.database.connection import Database
 from parcelflow.model.batching import batched
 from parcelflow.model.descriptors import Json
 from parcelflow.model.files import File, OldVersion, Sighting
 from parcelflow.model.lfn import is_scratch, is_version, split_version, subdirectory_of
 from parcelflow.model.records import Amount, Matches
+from parcelflow.model.tags import Condition, all_hold
 from parcelflow.replicas import store
 
 
 class BuiltinCatalogue(Catalogue):
-    registers_sightings = lists_arrivals = True
+    registers_sightings = keeps_tags = lists_arrivals = True
 
     def __init__(self, resources: Resources) -> None:
         self._db: Database = resources.internals.db
@@ -44,8 +47,29 @@ class BuiltinCatalogue(Catalogue):
                 if not (is_scratch(f.lfn) or (at and f.replicas.keys().isdisjoint(at)))
             ]
 
+    def find_where(self, under: str, where: Sequence[Condition], after: str = "") -> Iterator[Stretch]:
+        keys = {condition.key for condition in where}
+        for lfns in batched(self._in_order(self._db.read(tags.candidates, f"{under.rstrip('/')}/", where), after)):
+            found = self._db.read(tags.of, lfns, keys)
+            files = self.files([lfn for lfn in lfns if all_hold(where, found[lfn]) and not is_scratch(lfn)])
+            yield Stretch([files[lfn] for lfn in lfns if lfn in files], lfns[-1])
+
+    def _in_order(self, paths: Sequence[str], after: str) -> Iterator[str]:
+        """Yield the names beyond `after` of these files with their old versions, and of all in these folders."""
+        files = [path for path in paths if not path.endswith("/")]
+        old = [version.name for some in self.old_versions(files).values() for version in some]
+        folders = (path for path in paths if path.endswith("/") and f"{path[:-1]}0" > after)
+        below = (lfn for path in folders for some in store.names_below(self._db, path[:-1], after) for lfn in some)
+        return (lfn for lfn, _ in groupby(heapq.merge(sorted([*files, *old]), below)) if lfn > after)
+
+    def tags(self, lfns: Collection[str]) -> dict[str, dict[str, str]]:
+        return self._db.read(tags.of, lfns)
+
+    def folder_tags_stamp(self, keys: Collection[str]) -> str:
+        return self._db.read(tags.folder_stamp, keys)
+
     def arrivals(self, after: datetime) -> Iterator[tuple[datetime, list[File]]]:
-        while arrived := self._db.read(store.registered_after, after):
+        while arrived := self._db.read(store.news_after, after):
             after = max(arrived.values())
             yield (
                 after,
@@ -76,6 +100,9 @@ class BuiltinCatalogue(Catalogue):
             key = subdirectory_of(counted_as(name), directory), se or ""
             amounts[key] = amounts[key].plus(1, size)
         return amounts
+
+    def of_other_files(self, se: str, names: Collection[str]) -> set[str]:
+        return {name for name, at in self._db.read(store.of_other_files, names) if at == se}
 
     def add_listed(self, files: Sequence[File]) -> None:
         self._db.write(store.add_listed, files)

@@ -35,6 +35,7 @@ app = typer.Typer(
 Name = Annotated[str, typer.Argument(help="A transformation: its YAML file's name, without the ending.")]
 Element = Annotated[str, typer.Argument(metavar="SE", help="A storage element.")]
 ListFile = Annotated[Path, typer.Argument(metavar="LIST", help="A list of files, or - for standard input.")]
+Where = Annotated[list[str] | None, typer.Option(metavar="COND", help="With a tag like run=7, run<10 or type=raw*.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 QUIET_SECONDS, PIPED_SECONDS = 2.0, 30.0
 _CLEAR = "\r\x1b[K"

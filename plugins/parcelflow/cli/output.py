@@ -19,7 +19,7 @@ from parcelflow.model.records import Delta
 from parcelflow.model.statuses import LIVE_PARCELS, ParcelStatus, Status
 from parcelflow.model.units import counted, show_seconds, show_size
 from parcelflow.service.campaigns.status import Movement, TransformationStatus
-from parcelflow.service.data.fetching import Unfetched
+from parcelflow.service.data.fetching import Failure
 from parcelflow.service.running.plan import HeldBack
 from parcelflow.service.storage.links import LinkStatus
 from parcelflow.service.storage.space import ElementStatus
@@ -72,7 +72,7 @@ def deltas(row: Delta | Movement | ElementStatus) -> tuple[str, str]:
     return amount(row.files_added, row.bytes_added), amount(row.files_freed, row.bytes_freed)
 
 
-def causes(heading: str, rows: Iterable[Cause | HeldBack | Unfetched]) -> None:
+def causes(heading: str, rows: Iterable[Cause | HeldBack | Failure]) -> None:
     for row in rows:
         say()
         say(f"{heading}: {row.files:,}, because {row.cause}")

@@ -58,6 +58,8 @@ def _event(event: provenance.Event) -> None:
     say()
     if event["transformation"]:
         say(f"{event['transformation']}, definition {event['definition'][:12]}, run by {event['packed_by']}")
+    elif event["outcome"] == provenance.PUT:
+        say(f"put by {event['settled_by']}")
     else:
         say(
             "a look at storage"

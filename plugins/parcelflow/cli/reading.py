@@ -12,6 +12,7 @@ from parcelflow.cli.output import amount, say, show_json, table, tally
 from parcelflow.model.clock import show_time
 from parcelflow.model.errors import UsageError
 from parcelflow.model.statuses import InputStatus
+from parcelflow.model.tags import show_tags
 from parcelflow.model.units import show_size
 from parcelflow.replicas import policies
 from parcelflow.service.campaigns import files as file_service
@@ -145,6 +146,8 @@ def _why(file: file_service.FileState) -> None:
         say(f"{file.lfn}: {what}{show_size(file.size)}, adler32 {file.checksum or 'not known yet'}")
     if file.sha256:
         say(f"  sha256 {file.sha256}")
+    if file.tags:
+        say(f"  tags: {show_tags(file.tags)}")
     for copy in file.replicas:
         notes = [
             copy.state,

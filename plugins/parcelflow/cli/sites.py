@@ -33,13 +33,18 @@ def scan(
     ] = None,
     checksums: Annotated[bool, typer.Option("--checksums", help="Read the files that are not verified yet.")] = False,
     tree: Annotated[bool, typer.Option("--tree", help="Also register links and empty folders.")] = False,
+    logical_names: Annotated[
+        bool, typer.Option("--logical-names", help="Name a Rucio dump's files /SCOPE/NAME.")
+    ] = False,
 ) -> None:
     """Register what a storage element already holds in the built-in catalogue."""
+    if logical_names and not dump:
+        raise UsageError("--logical-names goes with --from, since only a dump has them")
     if dump and checksums:
         raise UsageError("--from reads no file; follow it with `scan --checksums`")
     with opened() as runtime, rereadable(dump) if dump else nullcontext() as path:
         if path:
-            scanned = dumps.scan(runtime, se, path, directory(under))
+            scanned = dumps.scan(runtime, se, path, directory(under), logical_names=logical_names)
         else:
             scanned = scanning.scan(runtime, se, directory(under), checksums=checksums, tree=tree)
     say(f"{se}: registered {counted(scanned.registered, 'file')}; {scanned.already_known:,} were known already")

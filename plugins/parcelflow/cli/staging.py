@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from parcelflow.cli.common import AsJson, ListFile, Name, app, opened, option
+from parcelflow.cli.common import AsJson, ListFile, Name, Where, app, opened, option
 from parcelflow.cli.output import say, show_json, table
 from parcelflow.model.errors import UsageError
 from parcelflow.model.units import counted, parse_duration
@@ -26,17 +26,20 @@ def stage(
         Path | None, typer.Argument(metavar="[LIST]", help="A list of files, or - for standard input.")
     ] = None,
     under: Annotated[str | None, typer.Option(metavar="DIR", help="All the files below this directory.")] = None,
+    where: Where = None,
     keep: Annotated[str | None, typer.Option("--for", help="Release by itself after this long, such as 14d.")] = None,
 ) -> None:
     """Ask for files to be staged and held. Repeating an id changes nothing."""
-    if (path is None) == (under is None):
-        raise UsageError("say which files: give a list, or else --under")
+    if (path is None) == (under is None and not where):
+        raise UsageError("say which files: give a list, or else --under or --where")
     duration = option("--for", parse_duration, keep)
     with opened() as runtime, listed(path) if path else nullcontext() as read:
         if read:
             count = staging.stage(runtime, name, request, read, duration)
         else:
-            count = staging.stage_directory(runtime, name, request, directory(under or ""), duration)
+            count = staging.stage_directory(
+                runtime, name, request, directory("/" if under is None else under), duration, where or ()
+            )
     if count is None:
         say(f"{request} was requested before, and still holds; nothing has changed. Staging afresh needs a new id")
     else:

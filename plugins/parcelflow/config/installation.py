@@ -110,7 +110,7 @@ class Installation(Settings):
         return sorted({element.queue for element in self.storage.values() if element.queue})
 
     def scope(self, transformations: Collection[str] | None, timezone: str = "UTC") -> Scope:
-        abilities = self.backend.makes_files, self.catalogue_class.has_metadata
+        abilities = self.backend.makes_files, self.catalogue_class.has_metadata, self.catalogue_class.keeps_tags
         return Scope(
             self.storage, self.groups, self.backend.type, self.consumers, transformations, timezone, *abilities
         )

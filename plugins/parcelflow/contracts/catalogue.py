@@ -2,16 +2,25 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import groupby
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from parcelflow.contracts.resources import Resources
 from parcelflow.model.descriptors import Json
+from parcelflow.model.errors import UsageError
 from parcelflow.model.files import File, OldVersion, Sighting
-from parcelflow.model.lfn import child_towards, subdirectory_of
+from parcelflow.model.lfn import child_towards, is_version, subdirectory_of
 from parcelflow.model.records import Amount, Matches
+from parcelflow.model.tags import Condition
+
+
+class Stretch(NamedTuple):
+    """What a part of a search has found."""
+
+    files: list[File]
+    last: str  # the last name that was looked at
 
 
 class Catalogue(ABC):
@@ -21,6 +30,9 @@ class Catalogue(ABC):
     """Whether it learns of files from storage. If not, whoever writes a file registers it."""
     has_metadata: ClassVar[bool] = False
     """Whether `find` can select by metadata."""
+    keeps_tags: ClassVar[bool] = False
+    """Whether it is the one in our own database, where files and folders can be tagged."""
+
     lists_arrivals: ClassVar[bool] = False
     """Whether it has `arrivals`."""
 
@@ -41,6 +53,33 @@ class Catalogue(ABC):
         """Do as `find`, and include the old versions of files, which that leaves out."""
         return self.find(under, at, after=after)
 
+    def find_where(self, under: str, where: Sequence[Condition], after: str = "") -> Iterator[Stretch]:
+        """Yield the files beyond `after` whose tags meet all the conditions, with their old versions, in LFN order."""
+        raise UsageError("this backend's catalogue has no tags; select by folder")
+
+    def tags(self, lfns: Collection[str]) -> dict[str, dict[str, str]]:
+        """Return the tags that hold for each file, if it keeps tags."""
+        return {}
+
+    def folder_tags_stamp(self, keys: Collection[str]) -> str:
+        """Return a text that changes whenever a folder's tag with one of these keys does."""
+        return ""
+
+    def stretches(
+        self,
+        under: str,
+        where: Sequence[Condition],
+        at: Sequence[str] = (),
+        metadata: Mapping[str, Json] = {},
+        after: str = "",
+    ) -> Iterator[Stretch]:
+        """Do as `find`, for the files whose tags meet the conditions, if there are any."""
+        if not where:
+            yield from (Stretch(files, files[-1].lfn) for files in self.find(under, at, metadata, after) if files)
+        for files, last in self.find_where(under, where, after) if where else ():
+            newest = (file for file in files if not is_version(file.lfn))
+            yield Stretch([file for file in newest if not (at and file.replicas.keys().isdisjoint(at))], last)
+
     def old_versions(self, lfns: Collection[str]) -> dict[str, list[OldVersion]]:
         """Return the old versions of those of the files that have any, the oldest first."""
         return {}
@@ -50,7 +89,7 @@ class Catalogue(ABC):
         return {}
 
     def arrivals(self, after: datetime) -> Iterator[tuple[datetime, list[File]]]:
-        """Yield batches of the files that have had a copy registered since `after`, each with its latest such time."""
+        """Yield batches of the files that have got a copy or a tag since `after`, each with its latest such time."""
         raise NotImplementedError
 
     @abstractmethod
@@ -73,12 +112,9 @@ class Catalogue(ABC):
 
         The files right in `directory` are under its own name. Under the element "", each file is counted once.
         """
-        amounts = defaultdict[tuple[str, str], Amount](Amount)
-        for file in (file for files in self.find(directory) for file in files):
-            for se in ("", *(se for se, replica in file.replicas.items() if replica.is_present)):
-                key = subdirectory_of(file.lfn, directory), se
-                amounts[key] = amounts[key].plus(1, file.size)
-        return dict(amounts)
+        return sum_copies(
+            (subdirectory_of(file.lfn, directory), file) for some in self.find(directory) for file in some
+        )
 
     def elements(self) -> Collection[str]:
         """Return the storage elements at which it lists our copies, declared or not.
@@ -95,6 +131,10 @@ class Catalogue(ABC):
     def unregister(self, se: str, lfns: Collection[str]) -> None:
         """Forget replicas without touching storage."""
 
+    def of_other_files(self, se: str, names: Collection[str]) -> set[str]:
+        """Return those of these names at `se` under which the copies of files with other names lie."""
+        return set()
+
     def add_listed(self, files: Sequence[File]) -> None:
         """Enter the copies of a dump, as `File.with_listed_copy` says. This is needed only to register sightings."""
         raise NotImplementedError
@@ -109,3 +149,12 @@ class Catalogue(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Release its connections."""
+
+
+def sum_copies(grouped: Iterable[tuple[str, File]]) -> dict[tuple[str, str], Amount]:
+    """Sum the copies that are not lost, by each file's group and SE. Under the element "", each file counts once."""
+    amounts = defaultdict[tuple[str, str], Amount](Amount)
+    for group, file in grouped:
+        for se in ("", *(se for se, replica in file.replicas.items() if replica.is_present)):
+            amounts[group, se] = amounts[group, se].plus(1, file.size)
+    return dict(amounts)

@@ -10,10 +10,10 @@ from functools import cached_property
 from typing import Annotated, ClassVar, NamedTuple, Self
 
 import regex
-from pydantic import field_validator, model_validator
+from pydantic import BeforeValidator, ValidationInfo, field_validator, model_validator
 
 from parcelflow.contracts.context import Context
-from parcelflow.contracts.settings import Plugin
+from parcelflow.contracts.settings import Plugin, scope_of
 from parcelflow.model.descriptors import (
     DELIVERED_AGAIN,
     MAX_DESCRIPTOR_BYTES,
@@ -31,6 +31,7 @@ from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Input, Round
 from parcelflow.model.settings import Listed, Size, Text, mistake
 from parcelflow.model.statuses import INPUT_MOVES, InputStatus
+from parcelflow.model.tags import parse_tags
 
 _SLOWEST_MATCH = 0.5
 """In seconds. Patterns are matched by the `regex` package because `re` cannot be given a limit."""
@@ -94,6 +95,7 @@ class Feeder(Plugin):
     include: Annotated[tuple[Text, ...], Listed] = ("*",)
     exclude: Annotated[tuple[Text, ...], Listed] = ()
     descriptor: dict[str, Text] = {}
+    tags: Annotated[dict[str, str], BeforeValidator(parse_tags)] | None = None
     min_size: Size | None = None
     max_size: Size | None = None
 
@@ -101,6 +103,9 @@ class Feeder(Plugin):
     """Whether starting again without a bookmark offers the same files. Rounds need that."""
     describes: ClassVar[bool] = True
     """Whether its candidates may have descriptor keys other than those in `descriptor`."""
+    is_query: ClassVar[bool] = False
+    """Whether it only asks the catalogue, so that its files can be read in advance."""
+
     takes_requests: ClassVar[bool] = False
     """Whether it feeds what `parcelflow stage` records."""
 
@@ -139,6 +144,19 @@ class Feeder(Plugin):
     def versioning(self) -> Versioning | None:
         return None
 
+    @property
+    def is_selective(self) -> bool:
+        """Whether a file that it has fed may cease to be one of its own. If so, it has `selected`."""
+        return False
+
+    def selected(self, context: Context, lfns: Collection[str]) -> Collection[str]:
+        """Return those of its files that are still its own. The others' waiting inputs are forgotten."""
+        return lfns
+
+    def basis(self, context: Context) -> Json:
+        """Return what `selected` depends on besides each file's own entry and tags."""
+        return None
+
     def finished(self, context: Context, stats: Mapping[str, Stat]) -> Collection[str]:
         """Return those of the rewritten files, which look like that, that may become new versions now."""
         return stats
@@ -160,6 +178,13 @@ class Feeder(Plugin):
             if groups > 1:
                 raise ValueError(f"{key}: capture one group only; write the others as (?:...)")
         return descriptor
+
+    @field_validator("tags")
+    @classmethod
+    def _can_be_kept(cls, tags: dict[str, str], info: ValidationInfo) -> dict[str, str]:
+        if not scope_of(info).keeps_tags:
+            raise ValueError(f"the {scope_of(info).backend} backend has its own catalogue; set metadata there")
+        return tags
 
     @model_validator(mode="after")
     def _possible_sizes(self) -> Self:

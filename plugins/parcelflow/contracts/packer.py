@@ -10,6 +10,7 @@ from parcelflow.contracts.context import Context
 from parcelflow.contracts.feeder import Feeder
 from parcelflow.contracts.settings import Plugin
 from parcelflow.model.descriptors import Json
+from parcelflow.model.errors import UsageError
 from parcelflow.model.files import File, Sighting
 from parcelflow.model.needs import Need
 from parcelflow.model.reasons import NO_REASON, Reason
@@ -137,6 +138,11 @@ class Packer(Plugin):
     def pack(self, batch: Batch) -> Iterable[Proposal]:
         """Decide on each input. All proposals of a batch are committed together, or none."""
 
+    @property
+    def goals_lapse(self) -> bool:
+        """Whether `needs` may come to be empty for a file as it grows older."""
+        return False
+
     def check_feeder(self, feeder: Feeder) -> None:
         """Raise ValueError if it cannot work with this feeder's arguments."""
 
@@ -149,6 +155,10 @@ class Packer(Plugin):
     def remarks(self, context: Context, feeder: Feeder) -> Mapping[str, Json]:
         """Return what `plan` should say beside its table. A list is printed as lines."""
         return {}
+
+    def take_approval(self, context: Context, feeder: Feeder, digest: str) -> Iterable[Mapping[str, Remember]]:
+        """Yield what to remember, in batches by LFN, now that a person has approved what `remarks` showed."""
+        raise UsageError(f"{context.transformation.name} waits for no approval")
 
     def audit(self, context: Context, inputs: Sequence[Input]) -> Iterable[str]:
         """Yield a line for each goal that does not hold. The inputs are Processed, or a policy's that lost a copy."""

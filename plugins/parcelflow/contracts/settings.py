@@ -39,6 +39,7 @@ class Scope:
     timezone: str = "UTC"
     makes_files: bool = False  # whether the backend can make new files from old ones
     has_metadata: bool = False  # whether the catalogue can be searched by metadata
+    keeps_tags: bool = False
 
 
 def scope_of(info: ValidationInfo) -> Scope:

@@ -119,6 +119,7 @@ def _feed_again(tx: Tx, old: Transformation) -> None:
     new = with_new_feeder(old)
     transformations.update(tx, old.id, Bookmark=new.bookmark, FeederStatus=new.feeder.value)
     plugin_state.remember(tx, old.id, {plugin_state.RECHECK: {"retry": clock.new_id().hex(), "bookmark": None}})
+    plugin_state.remember(tx, old.id, {plugin_state.RETAGGING: True})
     rounds.restart_feeders(tx, old.id)
     if new.status is not old.status:
         actions.clear(tx, old.id, Status.FINALIZING)

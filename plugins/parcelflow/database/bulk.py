@@ -26,6 +26,7 @@ _LITERALS: dict[type, Callable[[list[Any]], list[str]]] = {
     bytes: lambda values: [f"x'{value.hex()}'" for value in values],
     str: lambda values: [f"x'{value.encode().hex()}'" for value in values],
     int: lambda values: list(map(str, values)),
+    float: lambda values: list(map(repr, values)),
     bool: lambda values: list(map(str, values)),
     datetime: lambda values: [f"'{value}'" for value in values],
     type(None): lambda values: ["NULL"] * len(values),
@@ -51,6 +52,11 @@ def insert(
     step = max(1, _STATEMENT_BYTES // max(map(len, texts)))
     for start in range(0, len(texts), step):
         connection.exec_driver_sql(f"{head}({'),('.join(texts[start : start + step])})")
+
+
+def unindexed(condition: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+    """Hide a condition from the planner, which would otherwise leave the index that the other conditions suit."""
+    return sa.case((condition, 1), else_=0) == 1
 
 
 class IsIn(sa.ColumnElement[bool]):

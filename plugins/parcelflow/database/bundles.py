@@ -52,6 +52,7 @@ Bundles = table(
     column("FreedSize", sa.BigInteger),
     optional("Flaw", WORD),
     optional("Due", Utc),
+    optional("SetAside", Utc),
     sa.Index("BundlesByDue", "Due"),
     sa.Index("BundlesByFlaw", "Flaw"),
 )
@@ -108,6 +109,7 @@ class Bundle(NamedTuple):
     freed_size: int = 0
     flaw: str | None = None
     due: datetime | None = None  # when it is next looked after
+    set_aside: datetime | None = None  # when a corrupt member was last given up, whose bytes are kept for a while
 
 
 class MemberRow(NamedTuple):
@@ -245,13 +247,14 @@ def _move(tx: Tx, bundle: Bundle, rows: Iterable[MemberRow], state: MemberState)
 def note_changes(tx: Tx, changes: Sequence[tuple[str, File | None, File | None]]) -> None:
     """Take account of catalogue entries that change, each given as its LFN and the entry before and after."""
     added, freed = defaultdict[tuple[str, str], list[MemberRow]](list), defaultdict[tuple[str, str], list[int]](list)
-    online = set[tuple[str, str]]()
+    online, corrupt = set[tuple[str, str]](), set[tuple[str, str]]()
     for lfn, before, after in changes:
         had, has = before.replicas if before else {}, after.replicas if after else {}
         for se, old in had.items():
             if old.location and (member := old.member):
                 if _is_given_up(old, has.get(se)):
                     freed[se, member.bundle].append(member.start)
+                    corrupt.update([(se, member.bundle)] if old.is_faulty else [])
                 elif old.is_offline and se in has and not has[se].is_offline:
                     online.add((se, member.bundle))
         for se, new in has.items():
@@ -266,6 +269,8 @@ def note_changes(tx: Tx, changes: Sequence[tuple[str, File | None, File | None]]
         make_live(tx, _entered(tx, se, name), rows)
     for (se, name), starts in sorted(freed.items()):
         free(tx, _entered(tx, se, name), starts)
+    for se, name in sorted(corrupt):
+        update(tx, _entered(tx, se, name), SetAside=clock.now())
     for se, name in sorted(online):
         if (bundle := _entered(tx, se, name)).due:  # it may have waited for this, to be rewritten
             update(tx, bundle, Due=clock.now())

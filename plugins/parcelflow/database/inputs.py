@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from parcelflow.contracts.feeder import Candidate
 from parcelflow.database import receipts
-from parcelflow.database.bulk import IsIn
+from parcelflow.database.bulk import IsIn, unindexed
 from parcelflow.database.counters import FRESH, INPUT, SUPERSEDED, Lane, TransformationCounters
 from parcelflow.database.schema import CAUSE_BYTES, ID, SES_BYTES, Inputs, ParcelInputs, Transformations
 from parcelflow.database.tx import Tx
@@ -117,11 +117,6 @@ def _count_superseded(tx: Tx, tid: Id, status: InputStatus, sizes: Sequence[int]
     TransformationCounters.add(tx, (tid, SUPERSEDED, status.value, "", ""), (len(sizes), sum(sizes)), sign)
 
 
-def _filter(condition: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
-    """Hide a condition from the planner, which would otherwise leave the index that the other conditions suit."""
-    return sa.case((condition, 1), else_=0) == 1
-
-
 def head(tx: Tx, tid: Id, lane: Lane, limit: int = BATCH, after: Input | None = None) -> list[Input]:
     """Return the inputs of a lane that come first, by priority and then by due time, or next after `after`."""
     if after is None:
@@ -179,7 +174,7 @@ def under_way(tx: Tx, tid: Id, lfns: Iterable[str]) -> set[str]:
     is_live = _i.Status.in_([InputStatus.UNASSIGNED.value, InputStatus.ASSIGNED.value])
     if not tx.execute(sa.select(_i.InputID).where(_i.TransformationID == tid, is_live).limit(1)).first():
         return set()  # without reading each file's whole history
-    query = sa.select(_i.LFN).where(_i.TransformationID == tid, _filter(is_live)).distinct()
+    query = sa.select(_i.LFN).where(_i.TransformationID == tid, unindexed(is_live)).distinct()
     return {lfn for some in _likely(tx, tid, lfns) for lfn in tx.execute(query.where(IsIn(_i.LFN, some))).scalars()}
 
 
@@ -200,7 +195,7 @@ def any_unfinished(tx: Tx, tid: Id, name: str, *, besides: str) -> bool:
     lfn: sa.ColumnElement[str] = _i.LFN
     named = (lfn > name) & (lfn < f"{name[:-1]}0") if name.endswith("/") else lfn == name  # "0" follows "/"
     is_open = _i.Status.in_([status.value for status in InputStatus if not INPUT_MOVES.is_final(status)])
-    where = _i.TransformationID == tid, named, lfn != besides, _filter(is_open)
+    where = _i.TransformationID == tid, named, lfn != besides, unindexed(is_open)
     return tx.execute(sa.select(_i.InputID).where(*where).limit(1)).first() is not None
 
 
@@ -238,7 +233,7 @@ def unknown(
         lfns = {new[digest].lfn for digest in some}
         if tx.may_have(_i.LFN, lfns, _i.TransformationID == tid):
             query = sa.select(_i.InputHash).where(_i.TransformationID == tid, IsIn(_i.LFN, lfns))
-            for digest in tx.execute(query.where(_filter(IsIn(_i.InputHash, some)))).scalars().all():
+            for digest in tx.execute(query.where(unindexed(IsIn(_i.InputHash, some)))).scalars().all():
                 del new[digest]
     if described is not None and (namesakes := for_lfns(tx, tid, {candidate.lfn for candidate in new.values()})):
         known = {identity(input_, described) for input_ in namesakes}
@@ -256,7 +251,7 @@ def add(
     newest = sa.select(_i.InputID).where(_i.TransformationID == tid).order_by(_i.InputID.desc()).limit(1)
     ids = clock.new_ids(len(new), after=tx.execute(newest).scalar())
     last = {candidate.lfn: digest for digest, candidate in new.items()}
-    _supersede(tx, tid, latest(tx, tid, last))
+    _set_superseded(tx, tid, latest(tx, tid, last), superseded=True)
     by_lane: dict[tuple[Lane, bool], list[tuple[Any, ...]]] = defaultdict(list)
     for id_, (digest, (lfn, size, appeared, descriptor, problem, *checksums)) in zip(ids, new.items(), strict=True):
         lane = lane_of(InputStatus.PROBLEMATIC, problem) if problem else FRESH
@@ -271,12 +266,12 @@ def add(
     return list(new.values())
 
 
-def _supersede(tx: Tx, tid: Id, earlier: Sequence[Input]) -> None:
+def _set_superseded(tx: Tx, tid: Id, earlier: Sequence[Input], *, superseded: bool) -> None:
     for some in batched(earlier):
         chosen = _i.TransformationID == tid, IsIn(_i.InputID, [input_.id for input_ in some])
-        tx.execute(Inputs.update().where(*chosen).values(Superseded=True))
+        tx.execute(Inputs.update().where(*chosen).values(Superseded=superseded))
     for input_ in earlier:
-        _count_superseded(tx, tid, input_.status, [input_.size], +1)
+        _count_superseded(tx, tid, input_.status, [input_.size], 1 if superseded else -1)
 
 
 def describe(tx: Tx, tid: Id, changed: Sequence[Input]) -> None:
@@ -340,7 +335,7 @@ def move(
             update = update.values(_explanation(new, reason))
         for some in batched(alike):
             chosen = IsIn(_i.InputID, [input_.id for input_ in some])
-            guard = _filter(sa.and_(*_in_lane(old), _i.Superseded == superseded))
+            guard = unindexed(sa.and_(*_in_lane(old), _i.Superseded == superseded))
             tx.expect(len(some), update.where(_i.TransformationID == tid, chosen, guard))
         sizes = [input_.size for input_ in alike]
         _count(tx, tid, old, sizes, -1, superseded=superseded)
@@ -359,8 +354,8 @@ def wake(tx: Tx, tid: Id, lfns: Iterable[str]) -> bool:
     is_asleep = (_i.Due != EPOCH) | (_i.Priority > ORDINARY)
     for some in _likely(tx, tid, lfns):
         own = _i.TransformationID == tid, IsIn(_i.LFN, some)
-        if tx.execute(sa.select(_i.InputID).where(*own, _filter(is_waiting)).limit(1)).first():
-            asleep = Inputs.update().where(*own, _filter(is_waiting & is_asleep))
+        if tx.execute(sa.select(_i.InputID).where(*own, unindexed(is_waiting)).limit(1)).first():
+            asleep = Inputs.update().where(*own, unindexed(is_waiting & is_asleep))
             tx.execute(asleep.values(Due=EPOCH, Priority=_WITHOUT_TURN))
             found = True
     return found
@@ -378,3 +373,11 @@ def delete(tx: Tx, tid: Id, doomed: Sequence[Input]) -> None:
     tx.expect(len(doomed), Inputs.delete().where(_i.TransformationID == tid, IsIn(_i.InputID, ids)))
     for input_ in doomed:
         _count(tx, tid, lane_of(input_.status, input_.reason), [input_.size], -1, superseded=input_.superseded)
+
+
+def withdraw(tx: Tx, tid: Id, some: Sequence[Input]) -> None:
+    """Forget waiting inputs, as if they had never been fed. An earlier input for the same file stands for it again."""
+    if some:
+        delete(tx, tid, some)
+        last = {input_.lfn: input_ for input_ in for_lfns(tx, tid, {input_.lfn for input_ in some})}
+        _set_superseded(tx, tid, [input_ for input_ in last.values() if input_.superseded], superseded=False)

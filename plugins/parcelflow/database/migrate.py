@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from parcelflow.database.connection import Database
 from parcelflow.model.errors import ConfigError
 
-REVISION = "0013"
+REVISION = "0014"
 """The newest migration. Naming it here spares every command the import of Alembic."""
 
 VERSION_TABLE = "ParcelflowSchema"  # not Alembic's default, which Airflow may be using in the same database

@@ -42,7 +42,7 @@ def _names_beyond(tx: Tx, top: str, child: str) -> Sequence[str]:
     # "0" follows "/", so it ends the range of a directory's names.
     start = f"{child[:-1]}0" <= _f.LFN if child.endswith("/") else child < _f.LFN
     query = sa.select(_f.LFN).where(start if child > f"{top}/" else f"{top}/" < _f.LFN, f"{top}0" > _f.LFN)
-    query = query.where(_is_listed(tx, _f.LFN))
+    query = query.where(is_listed(tx, _f.LFN))
     return tx.execute(query.order_by(_f.LFN).limit(_NAMES_AT_ONCE)).scalars().all()
 
 
@@ -84,16 +84,16 @@ def _first_part(tx: Tx, top: str) -> sa.ColumnElement[Any]:
     """Return the part of an LFN that follows `top`, with its slash. It is empty for a file that lies right there."""
     in_bytes = tx.dialect in ("mysql", "mariadb")
     rest = sa.func.substr(_f.LFN, len(top.encode() if in_bytes else top) + 2)
-    return sa.type_coerce(sa.func.substr(rest, 1, _position(tx, rest, sa.literal_column("'/'"))), LFN)
+    return sa.type_coerce(sa.func.substr(rest, 1, position(tx, rest, sa.literal_column("'/'"))), LFN)
 
 
 def count_without_input(tx: Tx, tids: Collection[Id]) -> int:
     """Count the catalogue's files that none of these transformations has as an input, or that they have skipped."""
-    i, every = Inputs.c, sa.select(sa.func.count()).select_from(Files).where(_is_listed(tx, _f.LFN))
+    i, every = Inputs.c, sa.select(sa.func.count()).select_from(Files).where(is_listed(tx, _f.LFN))
     covered = sa.select(sa.func.count(i.LFN.distinct())).where(
         IsIn(i.TransformationID, tids),
         ~i.Superseded,
-        _is_listed(tx, i.LFN),
+        is_listed(tx, i.LFN),
         i.Status != InputStatus.NOT_PROCESSED.value,
         sa.exists().where(_f.LFN == i.LFN),
     )
@@ -110,19 +110,19 @@ def on_storage(tx: Tx, se: str, lfns: Collection[str]) -> dict[str, str]:
 
 
 def search_catalogue(tx: Tx, part: str, after: str, limit: int) -> Matches:
-    return _matches(tx, Files.c.LFN, _is_listed(tx, _f.LFN), part, after, limit)
+    return _matches(tx, Files.c.LFN, is_listed(tx, _f.LFN), part, after, limit)
 
 
 def search_inputs(tx: Tx, tid: Id, part: str, after: str, limit: int) -> Matches:
     return _matches(tx, Inputs.c.LFN, Inputs.c.TransformationID == tid, part, after, limit)
 
 
-def _is_listed(tx: Tx, name: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
+def is_listed(tx: Tx, name: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
     """Leave out intermediates and old versions."""
-    return _position(tx, name, sa.literal(f"/{TEMPORARY_PREFIX}", LFN)) == 0
+    return position(tx, name, sa.literal(f"/{TEMPORARY_PREFIX}", LFN)) == 0
 
 
-def _position(tx: Tx, text: sa.ColumnElement[Any], part: sa.ColumnElement[Any]) -> sa.ColumnElement[int]:
+def position(tx: Tx, text: sa.ColumnElement[Any], part: sa.ColumnElement[Any]) -> sa.ColumnElement[int]:
     """Return where `part` starts in `text`, counted from 1. It is 0 if it is not there."""
     return (sa.func.strpos if tx.dialect == "postgresql" else sa.func.instr)(text, part)
 
@@ -130,6 +130,6 @@ def _position(tx: Tx, text: sa.ColumnElement[Any], part: sa.ColumnElement[Any]) 
 def _matches(tx: Tx, lfn: sa.Column[str], scope: sa.ColumnElement[bool], part: str, after: str, limit: int) -> Matches:
     names = sa.select(lfn).where(scope, after < lfn).order_by(lfn)
     last = tx.execute(names.offset(_LOOKED_AT).limit(1)).scalar()
-    query = names.where(lfn <= last if last else sa.true(), _position(tx, lfn, sa.literal(part, LFN)) > 0)
+    query = names.where(lfn <= last if last else sa.true(), position(tx, lfn, sa.literal(part, LFN)) > 0)
     found = list(tx.execute(query.distinct().limit(limit)).scalars())
     return Matches(found, found[-1] if len(found) == limit else last)

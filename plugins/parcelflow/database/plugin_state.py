@@ -36,6 +36,15 @@ UNTOLD = "parcelflow:untold"
 """For the installation: since when housekeeping has left each transformation's new problems to its own run."""
 MASS_CHANGE = "parcelflow:mass-change:"
 """For the installation: with a storage element, how many files changed there in one day, and the last approval."""
+FOLDER_TAG = "parcelflow:folder-tag:"
+"""For the installation: with a key, an id of the last change to a folder's tag with that key."""
+
+RETAGGING = "parcelflow:retagging"
+"""The feeder has been edited, so its next pass also tags the files that are inputs already."""
+
+LANDED = "parcelflow:landed:"
+"""With an Airflow run's id, the chunks of the receipt whose copies that run has announced."""
+
 PLAN = "parcelflow:plan:"
 """For the installation: with a transformation's name, the last plan that was made for the web pages."""
 JOB = "parcelflow:job:"

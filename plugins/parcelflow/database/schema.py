@@ -32,10 +32,11 @@ CAUSE, SES = exact(CAUSE_BYTES), exact(SES_BYTES)
 DELTA_COLUMNS = ("LFNCountAdded", "LFNSizeAdded", "LFNCountFreed", "LFNSizeFreed")
 
 Kind = Any
+_IS_ELSEWHERE = sa.text('"Location" IS NOT NULL')
 
 
-def table(name: str, *parts: sa.schema.SchemaItem) -> sa.Table:
-    return sa.Table(name, metadata, *parts, **TABLE_OPTIONS)
+def table(name: str, *parts: sa.schema.SchemaItem, **options: Any) -> sa.Table:
+    return sa.Table(name, metadata, *parts, **TABLE_OPTIONS, **options)
 
 
 def key(name: str, kind: Kind, *parts: sa.schema.SchemaItem) -> sa.Column[Any]:
@@ -318,6 +319,7 @@ Replicas = table(
     optional("Location", exact(KEY_BYTES)),
     optional("Versioned", sa.Boolean),
     sa.Index("ReplicasByAge", "Registered"),
+    sa.Index("ReplicasByLocation", "Location", sqlite_where=_IS_ELSEWHERE, postgresql_where=_IS_ELSEWHERE),
 )
 
 # The good copies whose place is `disk`.

@@ -14,13 +14,14 @@ class Passes:
     previous: str | None = None  # when the last pass of either kind began
     started: str | None = None  # of the pass that is under way
     is_full: bool = True
+    basis: str | None = None  # when this changes, any file may have come to match
 
-    def begin(self, now: datetime, full_every: timedelta | None) -> None:
+    def begin(self, now: datetime, full_every: timedelta | None, basis: str | None = None) -> None:
         """Begin a pass, unless one is under way."""
         if not self.started:
             interval = _FULL_PASS_EVERY if full_every is None else full_every
             self.is_full = not self.last_full or abs(now - datetime.fromisoformat(self.last_full)) >= interval
-            self.started = now.isoformat()
+            self.is_full, self.basis, self.started = self.is_full or basis != self.basis, basis, now.isoformat()
 
     def ended(self) -> "Passes":
-        return Passes(self.started if self.is_full else self.last_full, self.started)
+        return Passes(self.started if self.is_full else self.last_full, self.started, basis=self.basis)

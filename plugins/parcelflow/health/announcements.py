@@ -20,8 +20,11 @@ from parcelflow.health.verdicts import DAMAGE, GOALS, NO_COPY, QUARANTINE, Probl
 from parcelflow.model import clock
 from parcelflow.model.clock import Id
 from parcelflow.model.descriptors import Json
+from parcelflow.model.errors import NotFoundError
 from parcelflow.model.records import Amount
 from parcelflow.model.statuses import ParcelStatus, Status
+from parcelflow.receipts.history import copies_added
+from parcelflow.receipts.writing import summary_of
 from parcelflow.runtime import Runtime
 
 _LOCK = "announce"
@@ -35,6 +38,7 @@ class Announcement:
     landed: dict[str, Amount]
     completed: bool
     mark: Json  # for `acknowledge`. Until then the same announcement is given again, so a crash loses none
+    chunks: range = range(0)  # of the receipt, which name what has landed
 
     def __bool__(self) -> bool:
         return bool(self.landed or self.completed)
@@ -49,11 +53,34 @@ def unannounced(runtime: Runtime, name: str) -> Announcement:
     phase = f"{transformation.status} {transformation.since.isoformat()}"
     added = {se: Amount(delta.files_added, delta.bytes_added) for se, delta in done.items()}
     gains = {se: amount.plus(*(-n for n in before["added"].get(se, (0, 0)))) for se, amount in added.items()}
+    landed, first = {se: gain for se, gain in gains.items() if gain.files > 0}, before.get("chunks", 0)
+    last = read(summary_of, transformation.id).chunks if landed else first
     return Announcement(
-        landed={se: gain for se, gain in gains.items() if gain.files > 0},
+        landed=landed,
+        chunks=range(first + 1, last + 1),
         completed=transformation.status is Status.COMPLETED and phase != before["phase"],
-        mark={"added": {se: list(amount) for se, amount in added.items()}, "phase": phase},
+        mark={"added": {se: list(amount) for se, amount in added.items()}, "phase": phase, "chunks": last},
     )
+
+
+def note_run(runtime: Runtime, name: str, run_id: str, announcement: Announcement) -> None:
+    """Remember what an Airflow run announces. If it is cleared and announces more, that is added."""
+    tid, key, chunks = runtime.transformation(name).id, plugin_state.LANDED + run_id, announcement.chunks
+    start = runtime.db.read(plugin_state.recall, tid, [key]).get(key, [chunks.start])[0]
+    runtime.db.write(plugin_state.remember, tid, {key: [start, chunks.stop]})
+
+
+def landed_in(runtime: Runtime, name: str, run_ids: Collection[str]) -> list[dict[str, Json]]:
+    """Return the files that these runs have announced, each with the storage elements at which it landed."""
+    tid, keys = runtime.transformation(name).id, {plugin_state.LANDED + run_id for run_id in run_ids}
+    stored, files = runtime.db.read(plugin_state.recall, tid, keys), dict[str, dict[str, Json]]()
+    if len(stored) < len(keys):
+        raise NotFoundError(f"{name} no longer knows which files that run announced; it may have been archived")
+    for number in sorted({number for start, stop in stored.values() for number in range(start, stop)}):
+        for lfn, size, se in runtime.db.read(copies_added, tid, number):
+            at = files.setdefault(lfn, {"lfn": lfn, "size": size, "at": []})["at"]
+            at += [se] * (se not in at)
+    return [files[lfn] for lfn in sorted(files)]
 
 
 def acknowledge(runtime: Runtime, name: str, mark: Json) -> None:

@@ -1,11 +1,14 @@
 """Conditions on a file's copies, by which `ls` and the `catalogue` feeder select files."""
 
 from collections.abc import Collection, Mapping, Sequence
+from datetime import timedelta
 from typing import NamedTuple
 
+from parcelflow.model import clock
 from parcelflow.model.elements import Element
 from parcelflow.model.files import File, ReplicaState
 from parcelflow.model.settings import unknown
+from parcelflow.model.tags import Condition
 from parcelflow.model.tape import awaits_migration
 
 
@@ -15,10 +18,13 @@ class Conditions(NamedTuple):
     fewer_than: int | None = None
     state: ReplicaState | None = None
     unprotected: bool = False  # no policy covers it. A file's entry does not say, so `hold_for` passes over this
-    where: Sequence[str] = ()
+    where: Sequence[Condition] = ()  # on its tags, so `hold_for` passes over this too
+    older_than: timedelta | None = None
     old_versions: bool = False  # they are looked at too
 
     def hold_for(self, file: File, elements: Mapping[str, Element]) -> bool:
+        if self.older_than is not None and not is_older(file, self.older_than):
+            return False
         if (self.at or self.state) and not self.copies_of(file):
             return False
         if any(_is_safe_at(file, se, elements) for se in self.missing_at):
@@ -33,6 +39,10 @@ class Conditions(NamedTuple):
             if not self.at or se in self.at
             if (replica.state is self.state if self.state else replica.is_present or not self.at)
         )
+
+
+def is_older(file: File, age: timedelta) -> bool:
+    return clock.now() - file.created >= age
 
 
 def parse_state(value: object) -> ReplicaState:

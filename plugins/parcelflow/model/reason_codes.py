@@ -209,6 +209,11 @@ class Why(Enum):
     HELD = "the staging request {request} holds the copy at {se}", "release the request, or let it expire"
     RELIES_ON_BANNED = "it relies on a copy at {se}, which is banned", "`parcelflow unban {se}`"
     STILL_LISTED = "the catalogue lists a copy at {se} that is not there", "if it is lost, `parcelflow lost {se} LIST`"
+    LIFETIME = "a goal keeps its copy at {se} for {seconds:duration}", "it is freed by itself after that"
+    NOT_APPROVED = (
+        "it is due to be destroyed, and nobody has approved that",
+        "see `parcelflow plan NAME`, which prints the command that approves",
+    )
     LIST_BEING_FED = "the list is still being fed", "the next run goes on"
     NOT_CONFIRMED = "the inputs are not the confirmed list", "cancel, and start again", "{problem}"
     NOT_AS_CONFIRMED = (
@@ -362,6 +367,12 @@ class Why(Enum):
     NOT_FOR_A_BAG = "a bag's manifest cannot hold a line break, %0A or %0D in a name", "fetch it without --bag"
     ONLY_ON_TAPE = "it is only on tape, at {se}", "stage it first: `parcelflow stage {name} --under DIR --id ID`"
     NO_READABLE_COPY = "it has no good copy that may be read", "see `parcelflow why LFN`"
+    NAME_IN_CATALOGUE = (
+        "the catalogue has that name for a different file",
+        "choose another, since nothing is overwritten",
+    )
+    BAD_COPY_IN_THE_WAY = "its copy at {se} is damaged or missing", "put it at another storage element, and check again"
+    LINK_NOT_PUT = "it is a symbolic link", "name its target instead, or feed the folder with `tree: true`"
     DIFFERENT_FILE_HERE = "a different file has its name in {se}", "move that away, since it is never overwritten"
 
     # Standing policies

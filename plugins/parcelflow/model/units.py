@@ -10,7 +10,7 @@ _DECIMAL_UNITS = ("B", "kB", "MB", "GB", "TB", "PB", "EB")
 _BYTES = {unit.upper(): 1000**power for power, unit in enumerate(_DECIMAL_UNITS)} | {
     f"{letter}IB": 1024**power for power, letter in enumerate("KMGTPE", start=1)
 }
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "y": 365 * 86400}
 _QUANTITY = re.compile(r"\s*(\d{1,19}(?:\.\d+)?)\s*([A-Za-z]*)\s*")
 _LONGEST = timedelta(days=36500)
 
@@ -51,7 +51,7 @@ def parse_duration(value: object) -> timedelta:
         seconds = float(match[1]) * _SECONDS[match[2]]
         if seconds <= _LONGEST.total_seconds():
             return timedelta(seconds=seconds)
-    raise ValueError(f"{value!r} is not a duration; write it like 90s, 15m, 6h or 14d")
+    raise ValueError(f"{value!r} is not a duration; write it like 90s, 15m, 6h, 14d or 5y")
 
 
 def parse_moment(value: object, timezone: str = "UTC") -> datetime:

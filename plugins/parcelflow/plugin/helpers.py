@@ -7,7 +7,7 @@ from parcelflow.database.seen import Seen
 from parcelflow.model import trust
 from parcelflow.model.batching import BATCH, batched
 from parcelflow.model.checksums import Checksums, parse_checksum
-from parcelflow.model.conditions import Conditions, parse_state
+from parcelflow.model.conditions import Conditions, is_older, parse_state
 from parcelflow.model.descriptors import (
     DELIVERED_AGAIN,
     RELEASED_REQUEST,
@@ -25,15 +25,25 @@ from parcelflow.model.descriptors import (
 from parcelflow.model.elements import Access, link_between
 from parcelflow.model.errors import ContentError
 from parcelflow.model.files import Evidence, Omission, Reader, names_at
-from parcelflow.model.lfn import as_stored, is_shown, is_under, is_version, lfn_problem, quoted, scratch_directory
+from parcelflow.model.lfn import (
+    as_stored,
+    is_shown,
+    is_under,
+    is_version,
+    lfn_problem,
+    quoted,
+    scratch_directory,
+    split_version,
+)
 from parcelflow.model.locations import MOST_MEMBERS, typed_name
 from parcelflow.model.needs import at_sites_of, at_stake, distinct_ones, unmet
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.records import MAX_PARCEL_FILES, Transformation
 from parcelflow.model.settings import Count, Directory, Listed, Name, Percentage, Settings, Text, mistake, unknown
 from parcelflow.model.statuses import CANCELLED, INPUT_MOVES, SUCCEEDED, FeederStatus, Status
+from parcelflow.model.tags import Condition, all_hold
 from parcelflow.model.tape import awaits_migration, goes_into_bundle, needs_recall
-from parcelflow.model.units import counted, parse_size, show_duration
+from parcelflow.model.units import counted, parse_size, show_duration, show_size
 from parcelflow.replicas.inspection import Inspection
 
 __all__ = [
@@ -54,6 +64,7 @@ __all__ = [
     "VERSION_OF",
     "Access",
     "Checksums",
+    "Condition",
     "Conditions",
     "ContentError",
     "Count",
@@ -80,6 +91,7 @@ __all__ = [
     "TransformationName",
     "Versioning",
     "Why",
+    "all_hold",
     "as_stored",
     "at_sites_of",
     "at_stake",
@@ -95,6 +107,7 @@ __all__ = [
     "expand",
     "goes_into_bundle",
     "is_from_maintenance",
+    "is_older",
     "is_shown",
     "is_under",
     "is_version",
@@ -111,6 +124,8 @@ __all__ = [
     "scope_of",
     "scratch_directory",
     "show_duration",
+    "show_size",
+    "split_version",
     "trust",
     "typed_name",
     "unknown",

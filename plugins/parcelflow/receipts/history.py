@@ -5,9 +5,11 @@ from datetime import datetime
 from parcelflow.database import receipts, transformations
 from parcelflow.database.receipts import Part
 from parcelflow.database.tx import Tx
+from parcelflow.model.clock import Id
+from parcelflow.model.lfn import is_scratch
 from parcelflow.receipts import receipt_pb2 as pb
 from parcelflow.receipts.reading import FileRecord, ParcelRecord, file_record, parcel_record
-from parcelflow.receipts.writing import FOUND
+from parcelflow.receipts.writing import FOUND, PUT
 
 
 class Event(ParcelRecord, FileRecord):
@@ -16,7 +18,7 @@ class Event(ParcelRecord, FileRecord):
 
 
 def history(tx: Tx, lfn: str) -> list[Event]:
-    """Return the file's events, oldest first. A loss, whether it was declared or found, has no transformation."""
+    """Return the file's events, oldest first. A loss or a `put` has no transformation."""
     names, events = {other.id: other.name for other in transformations.every(tx)}, list[Event]()
     for tid, number in sorted(receipts.chunks_naming(tx, lfn)):
         chunk = pb.Processing.FromString(receipts.get(tx, tid, Part.PROCESSING, number))
@@ -35,9 +37,24 @@ def history(tx: Tx, lfn: str) -> list[Event]:
     return sorted(events, key=lambda event: event["settled"])
 
 
+def copies_added(tx: Tx, tid: Id, number: int) -> list[tuple[str, int, str]]:
+    """Return the LFN, size and storage element of each lasting copy that one chunk records."""
+    chunk = pb.Processing.FromString(receipts.get(tx, tid, Part.PROCESSING, number))
+    return [
+        (lfn, size, change.se)
+        for parcel in chunk.parcels
+        for group in parcel.files
+        for change in group.changes
+        for lfn, size in zip(group.lfns, group.sizes, strict=True)
+        if change.added and not is_scratch(lfn)
+    ]
+
+
 def account(event: Event) -> list[tuple[datetime, str]]:
     """Say in words what happened to the file."""
-    made = f"made from {event['source']} at" if event["source"] else "copied to"
+    made = (
+        f"made from {event['source']} at" if event["source"] else "put at" if event["outcome"] == PUT else "copied to"
+    )
     gone = "removed from" if event["transformation"] else "unregistered at"
     gone = f"{event['outcome'].lower()} at" if event["outcome"].startswith(FOUND) else gone
     changes = [(change["at"], f"{made if change['added'] else gone} {change['se']}") for change in event["changes"]]

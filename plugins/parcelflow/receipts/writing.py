@@ -21,6 +21,9 @@ from parcelflow.receipts.timing import observe, to_ms
 
 LOST, CONFIRMED = "Lost", "Confirmed lost"
 """The outcomes of entries for copies that a person declared lost: good ones, and those that had been found damaged."""
+PUT = "Put"
+"""The outcome of an entry for files that `put` has brought in."""
+
 FOUND = "Found"
 """Starts the outcome of an entry for damage that was seen."""
 

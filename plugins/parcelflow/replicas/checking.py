@@ -63,7 +63,10 @@ class _Comparison:
             places.refresh(self.runtime, se, {file.lfn: file for file in listed})
         for listing in batched(self.storage.walk(under, omit=lambda one: omitted.extend([one] if one.problem else []))):
             files = catalogue.files([as_stored(lfn) for lfn, _ in listing])
-            old = self.runtime.db.read(store.with_own_names, files.values())
+            old = {*self.runtime.db.read(store.with_own_names, files.values())}
+            old.update(self.runtime.db.read(store.of_other_files, [as_stored(lfn) for lfn, _ in listing]))
+            bundled = (file for file in files.values() if se in file.replicas and file.replicas[se].member)
+            yield from ((Fault.UNCATALOGUED, file.lfn) for file in bundled if (file.lfn, se) not in old)
             walked = (
                 (lfn, stat) for lfn, stat in listing if _is_named(files.get(lfn), se, lfn) and (lfn, se) not in old
             )

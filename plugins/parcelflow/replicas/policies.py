@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from parcelflow.config.definition import Definition
@@ -35,7 +36,8 @@ from parcelflow.runtime.context import RuntimeContext
 
 _COMPARED_EVERY = timedelta(days=1)
 _WAITS_TO_BE_FREED = {
-    why.name for why in (Why.BELOW_MARK, Why.KEEP, Why.KEEP_IN, Why.KEEP_SITES, Why.HELD, Why.POLICY_NEEDS)
+    why.name
+    for why in (Why.BELOW_MARK, Why.KEEP, Why.KEEP_IN, Why.KEEP_SITES, Why.HELD, Why.POLICY_NEEDS, Why.LIFETIME)
 }
 _QUICK_SECONDS = 0.2
 _REST = 100
@@ -43,12 +45,13 @@ _REST = 100
 
 
 def covered(runtime: Runtime, policies: Sequence[Transformation], lfns: Collection[str]) -> dict[Id, list[str]]:
-    """Return the files that each policy covers. Those are its inputs, unless a person has skipped them."""
+    """Return the files that each policy covers. Those are its inputs, unless they are skipped or no longer selected."""
     if not (policies and lfns):
         return {}
-    ordered, found = sorted(lfns), {}
-    for tid, span in runtime.db.read(inputs.spans, [policy.id for policy in policies]).items():
+    ordered, found, by_id = sorted(lfns), {}, {policy.id: policy for policy in policies}
+    for tid, span in runtime.db.read(inputs.spans, by_id).items():
         own = runtime.db.read(inputs.latest, tid, some) if (some := review.within(span, ordered)) else []
+        own = [*review.still_selected(runtime, by_id[tid], own)]
         if kept := [input_.lfn for input_ in own if input_.status is not InputStatus.NOT_PROCESSED]:
             found[tid] = kept
     return found
@@ -87,8 +90,20 @@ def unprotected(runtime: Runtime, files: Iterable[File]) -> Iterator[File]:
     """Yield those of `files` that no policy covers."""
     policies = _protectors(runtime)
     for some in batched(files):
-        protected = {lfn for lfns in covered(runtime, policies, [f.lfn for f in some]).values() for lfn in lfns}
+        own, protected = covered(runtime, policies, [file.lfn for file in some]), set[str]()
+        for policy in (one for one in policies if one.id in own):
+            packer, lfns = runtime.stored_definition(policy).packer, own[policy.id]
+            needs = packer.needs(RuntimeContext(runtime, policy), lfns) if packer.goals_lapse else None
+            protected.update(lfn for lfn in lfns if needs is None or needs.get(lfn))
         yield from (file for file in some if file.lfn not in protected)
+
+
+def _count(runtime: Runtime) -> int:
+    """The database can count by itself, unless a policy's having a file as an input does not settle it."""
+    policies = _protectors(runtime)
+    if any(one.feeder.is_selective or one.packer.goals_lapse for one in map(runtime.stored_definition, policies)):
+        return sum(1 for _ in unprotected(runtime, chain.from_iterable(runtime.catalogue.find("/"))))
+    return runtime.db.read(names.count_without_input, [policy.id for policy in policies])
 
 
 class Unprotected(NamedTuple):
@@ -119,8 +134,8 @@ def count_unprotected(runtime: Runtime) -> Unprotected | None:
     last, now = last_slow_count(runtime), clock.now()
     if last and 0 <= (now - last.counted).total_seconds() < _REST * last.seconds:
         return last
-    tids, start = [policy.id for policy in _protectors(runtime)], time.monotonic()
-    count = Unprotected(runtime.db.read(names.count_without_input, tids), now, time.monotonic() - start)
+    start = time.monotonic()
+    count = Unprotected(_count(runtime), now, time.monotonic() - start)
     if last or not count.is_quick:
         stored = None if count.is_quick else [count.files, now.isoformat(), count.seconds]
         runtime.db.write(plugin_state.remember, INSTALLATION, {plugin_state.UNPROTECTED: stored})
@@ -147,7 +162,10 @@ def comparisons(tx: Tx, tids: Collection[Id]) -> Mapping[Id, Comparison]:
 
 def basis_of(runtime: Runtime, policy: Transformation, definition: Definition) -> str:
     sites = {se: element.site for se, element in runtime.installation.storage.items()}
-    return canonical([definition.hash, sites, definition.packer.basis(RuntimeContext(runtime, policy))])
+    context = RuntimeContext(runtime, policy)
+    return canonical(
+        [definition.hash, sites, definition.packer.basis(context), *filter(None, [definition.feeder.basis(context)])]
+    )
 
 
 def compare_all(runtime: Runtime, timer: Timer, *, routine_too: bool = False) -> None:
@@ -188,7 +206,7 @@ def _compare_page(
     finished = [input_ for input_ in page if input_.status is InputStatus.PROCESSED and not input_.superseded]
     if not state.is_routine:
         finished += [i for i in page if i.status is InputStatus.UNASSIGNED and i.reason.code in _WAITS_TO_BE_FREED]
-    problems = review.problems_of(context, definition.packer, finished)
+    problems = review.problems_of(context, definition.packer, review.still_selected(runtime, policy, finished))
     known = context.broken([input_.lfn for input_ in finished])
     # The queue is read last, so it has every change that the packer saw, and the lock keeps it there.
     missed = sorted(problems.keys() - known - session.read(damage.queued_among, problems))

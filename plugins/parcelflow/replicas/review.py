@@ -4,6 +4,7 @@ import logging
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from itertools import chain
 
@@ -127,7 +128,7 @@ class _Review:
                 has_lost_a_copy = lfn in lost and lost[lfn] >= latest.fed
                 if lfn in broken or (has_lost_a_copy and latest.status is not InputStatus.PROBLEMATIC):
                     standing.append(latest)
-        return judged, problems_of(context, packer, standing)
+        return judged, problems_of(context, packer, still_selected(self._runtime, context.transformation, standing))
 
     def _lost(self, packer: Packer | ConfigError, span: tuple[str, str]) -> dict[str, datetime]:
         """Return when each input in the span last lost a copy of the kind that the packer makes."""
@@ -156,6 +157,15 @@ def stored_packer(runtime: Runtime, transformation: Transformation) -> Packer | 
         return runtime.stored_definition(transformation).packer
     except ConfigError as error:
         return error
+
+
+def still_selected(runtime: Runtime, transformation: Transformation, some: Sequence[Input]) -> Sequence[Input]:
+    """Leave out the inputs whose files have lost the tags for which they were fed."""
+    with suppress(ConfigError):  # whoever asks its packer reports that
+        if some and (feeder := runtime.stored_definition(transformation).feeder).is_selective:
+            selected = feeder.selected(RuntimeContext(runtime, transformation), {input_.lfn for input_ in some})
+            return [input_ for input_ in some if input_.lfn in selected]
+    return some
 
 
 def problems_of(

@@ -11,10 +11,11 @@ from parcelflow.model.batching import batched
 from parcelflow.model.checksums import NO_CHECKSUMS, Checksums, show_checksum
 from parcelflow.model.errors import StorageError, UsageError
 from parcelflow.model.files import File, Omission, Sighting, Stat, names_at
-from parcelflow.model.lfn import is_under, lfn_problem, quoted
+from parcelflow.model.lfn import is_under, is_version, lfn_problem, quoted
 from parcelflow.model.locations import VERSIONS, lfn_of_member
+from parcelflow.model.tags import Tags
 from parcelflow.protocols.base import Storage
-from parcelflow.replicas import store
+from parcelflow.replicas import store, tagging
 from parcelflow.replicas.inspection import Inspection
 from parcelflow.replicas.review import review_queue, wake_waiters
 from parcelflow.runtime import Runtime
@@ -30,6 +31,13 @@ class Claim(NamedTuple):
     lfn: str
     size: int
     checksums: Checksums = NO_CHECKSUMS
+
+
+class ListedFile(NamedTuple):
+    """A line of a dump."""
+
+    file: File
+    tags: Tags
 
 
 @dataclass
@@ -67,6 +75,9 @@ def scan(runtime: Runtime, se: str, under: str = "/", *, checksums: bool = False
                 result.note(f"{quoted(lfn)}: {problem}")
             else:
                 stats[lfn] = stat
+        for name in runtime.catalogue.of_other_files(se, stats):
+            result.already_known += 1
+            del stats[name]
         before = runtime.catalogue.files(stats)
         runtime.catalogue.record([Sighting(lfn, se, stat, found=True) for lfn, stat in stats.items()])
         read_unverified(runtime, storage, stats if checksums else _rewritten(before, se, stats), result)
@@ -79,22 +90,43 @@ def scan(runtime: Runtime, se: str, under: str = "/", *, checksums: bool = False
     return result
 
 
-def register_listed(runtime: Runtime, se: str, path: Path, files: Iterator[File], under: str) -> Scanned:
+def register_listed(runtime: Runtime, se: str, path: Path, files: Iterator[ListedFile], under: str) -> Scanned:
     """Register the copies that a dump lists. Only the first few are looked at, to catch the wrong dump or prefix."""
     storage, result = open_for_scan(runtime, se), Scanned()
     if not (first := list(islice(files, _SPOT_CHECKS))):
         raise UsageError(f"{path} lists no good copy at {se} under {max(under, storage.element.lfn_prefix, key=len)}")
-    if not any(storage.look(file.name_at(se)) for file in first):
+    if not any(storage.look(file.name_at(se)) for file, _ in first):
         raise UsageError(
-            f"{se} has none of the first files of {path}, such as {first[0].lfn}; "
+            f"{se} has none of the first files of {path}, such as {first[0].file.lfn}; "
             "give its own dump, whose relative names start at its root"
         )
-    for some in batched(chain(first, files)):
+    for rows in batched(chain(first, files)):
+        some = _with_names_of_their_own(runtime, se, [file for file, _ in rows], result)
         before = runtime.catalogue.files({file.lfn for file in some})
         runtime.catalogue.add_listed(some)
+        entered = {file.lfn for file in some if not is_version(file.lfn)}
+        if tags := {file.lfn: own for file, own in rows if own and file.lfn in entered}:
+            runtime.db.write(tagging.change, tags, runtime.author, replace=False)
         count(runtime, se, [Claim(file.lfn, file.size, file.checksums) for file in some], before, result)
     review_queue(runtime)
     return result
+
+
+def _with_names_of_their_own(runtime: Runtime, se: str, files: Sequence[File], result: Scanned) -> list[File]:
+    """Leave out the files whose names on storage the catalogue has for other files."""
+    names = {file.lfn: file.name_at(se) for file in files if not (is_version(file.lfn) or file.replicas[se].member)}
+    owners = {
+        name: lfn for (name, at), lfn in runtime.db.read(store.of_other_files, [*names.values()]).items() if at == se
+    }
+    at_home = runtime.catalogue.files([name for lfn, name in names.items() if name != lfn]).values()
+    owners |= {file.lfn: file.lfn for file in at_home if se in file.replicas and file.name_at(se) == file.lfn}
+    taken = {lfn: owner for lfn, name in names.items() if (owner := owners.setdefault(name, lfn)) != lfn}
+    for lfn, owner in taken.items():
+        if lfn == names[lfn]:
+            result.already_known += 1
+        else:
+            result.note(f"{lfn} was not registered: the catalogue has {names[lfn]} at {se} as {owner}")
+    return [file for file in files if file.lfn not in taken]
 
 
 def open_for_scan(runtime: Runtime, se: str) -> Storage:

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from operator import itemgetter
 from typing import Any
 
 import sqlalchemy as sa
 
-from parcelflow.database import bundles, versions
+from parcelflow.database import bundles, tags, versions
 from parcelflow.database.bulk import IsIn
 from parcelflow.database.connection import Database
 from parcelflow.database.journal import Counter, Query
@@ -57,19 +58,25 @@ StorageUsage = Counter(metadata, "StorageUsage", {"StorageElement": NAME}, ["Cou
 
 
 def below(db: Database, directory: str, after: str = "") -> Iterator[list[File]]:
-    after = max(after, f"{directory}/")
-    while lfns := db.read(_names, after, before=f"{directory}0"):  # "0" follows "/"
+    for lfns in names_below(db, directory, after):
         files = db.read(read, lfns)
         yield [files[lfn] for lfn in lfns if lfn in files]
+
+
+def names_below(db: Database, directory: str, after: str) -> Iterator[list[str]]:
+    after = max(after, f"{directory}/")
+    while lfns := db.read(_names, after, before=f"{directory}0"):  # "0" follows "/"
+        yield lfns
         after = lfns[-1]
 
 
-def registered_after(tx: Tx, moment: datetime) -> dict[str, datetime]:
-    """Return a batch of LFNs, with when a copy of each was registered. Copies of one moment are never split."""
-    later = sa.select(_r.Registered).where(_r.Registered > moment).order_by(_r.Registered)
-    last = tx.execute(later.offset(BATCH).limit(1)).scalar()
-    query = later.with_only_columns(_r.LFN, _r.Registered)
-    return dict(tx.execute(query.where(_r.Registered <= last) if last else query).all())
+def news_after(tx: Tx, moment: datetime) -> dict[str, datetime]:
+    """Return a batch of LFNs, with when each got a copy or a tag. The files of one moment are never split."""
+    sources = (_r.LFN, _r.Registered), (tags.TaggedFiles.c.LFN, tags.TaggedFiles.c.At)
+    ends = (sa.select(at).where(at > moment).order_by(at).offset(BATCH).limit(1) for _, at in sources)
+    last = min(filter(None, (tx.execute(query).scalar() for query in ends)), default=None)
+    queries = (sa.select(lfn, at).where(at > moment, at <= last if last else sa.true()) for lfn, at in sources)
+    return dict(sorted((tuple(row) for query in queries for row in tx.execute(query)), key=itemgetter(1)))
 
 
 def read(tx: Tx, lfns: Collection[str]) -> dict[str, File]:
@@ -110,8 +117,11 @@ def record(tx: Tx, sightings: Sequence[Sighting], *, own: bool = False) -> None:
     before, now = _lock(tx, {sighting.lfn for sighting in sightings}), clock.now()
     after: dict[str, File | None] = dict(before)
     taken = with_own_names(tx, before.values())
+    foreign = of_other_files(tx, {sighting.lfn for sighting in sightings if not sighting.location})
     for sighting in sightings:
         if sighting.found and not sighting.location and (sighting.lfn, sighting.se) in taken:
+            continue
+        if not sighting.location and (sighting.lfn, sighting.se) in foreign:
             continue
         file = after.get(sighting.lfn)
         if not file and sighting.stat and not sighting.listed:
@@ -128,6 +138,17 @@ def with_own_names(tx: Tx, files: Iterable[File]) -> dict[Copy, File]:
     old = read(tx, [version.name for some in versions.of(tx, lfns).values() for version in some]).values()
     places = ((file, se) for file in old for se, replica in file.replicas.items() if replica.location == file.own_name)
     return {(split_version(file.lfn)[0], se): file for file, se in places}
+
+
+def of_other_files(tx: Tx, names: Collection[str]) -> dict[Copy, str]:
+    """Return the names on storage that hold a copy of a file with another name, by name and SE, each with its LFN.
+
+    Such a name must never become an entry too, or freeing one of the two would take the other's bytes.
+    """
+    query = sa.select(_r.Location, _r.StorageElement, _r.LFN)
+    batches = batched(names) if tx.may_have(_r.Location, names) else ()
+    rows = (row for some in batches for row in tx.execute(query.where(IsIn(_r.Location, some))))
+    return {(name, se): lfn for name, se, lfn in rows if split_version(lfn)[0] != name}
 
 
 def supersede(tx: Tx, changes: Sequence[tuple[File, File, File | None]]) -> list[str]:
@@ -237,6 +258,7 @@ def _save(tx: Tx, before: Mapping[str, File], after: Mapping[str, File | None]) 
     damage.note(tx, changes)
     bundles.note_changes(tx, changes)
     versions.note_changes(tx, changes)
+    tags.forget(tx, [lfn for lfn, file in changed.items() if not file])
     _note_unmigrated(tx, changes)
 
 

@@ -39,6 +39,7 @@ from parcelflow.transfer.queue import LeasedRequest, Leftover
 log = logging.getLogger(__name__)
 
 _SECONDS = 20.0
+_LONGEST_PUT = timedelta(days=7)
 
 _c = Cleanups.c
 
@@ -48,12 +49,13 @@ class Kind(StrEnum):
     ABANDONED = "Abandoned"  # one that could not be moved, listed as its LFN, its name and its stamp, in JSON
     DIRECTORY = "Directory"  # one that a removal may have emptied
     LEFTOVER = "Leftover"  # a dead attempt's temporary file, which could not be deleted at the time
+    DRAFT = "Draft"  # a temporary file of `put`, which may be killed before it can delete it
     HIDDEN = "Hidden"  # a copy that a dead attempt may have hidden, listed as its name, a slash and the attempt's id
 
 
 def postpone(tx: Tx, se: str, kind: Kind, names: Collection[str]) -> None:
     """List names to be cleaned up later. A name that is listed already starts its wait again."""
-    _drop(tx, se, kind, names)
+    drop(tx, se, kind, names)
     tx.insert_columns(Cleanups, {"Name": sorted(set(names))}, StorageElement=se, Kind=kind.value, At=clock.now())
 
 
@@ -67,7 +69,7 @@ def _due(tx: Tx, se: str, kind: Kind, before: datetime) -> list[str]:
     return list(tx.execute(query.order_by(_c.At).limit(BATCH)).scalars())
 
 
-def _drop(tx: Tx, se: str, kind: Kind, names: Collection[str]) -> None:
+def drop(tx: Tx, se: str, kind: Kind, names: Collection[str]) -> None:
     for some in batched(names):
         tx.execute(Cleanups.delete().where(_c.StorageElement == se, _c.Kind == kind.value, IsIn(_c.Name, some)))
 
@@ -171,7 +173,12 @@ def sweep(identities: Identities, queue: str | None) -> None:
         element = identities.storages.elements.get(se)
         if not element or queue not in (None, element.queue or ""):
             continue
-        waits = {Kind.ASIDE: element.keep_aside, Kind.ABANDONED: element.keep_aside, Kind.DIRECTORY: element.prune}
+        waits = {
+            Kind.ASIDE: element.keep_aside,
+            Kind.ABANDONED: element.keep_aside,
+            Kind.DIRECTORY: element.prune,
+            Kind.DRAFT: _LONGEST_PUT,
+        }
         wait = waits.get(kind, timedelta(0))
         before = clock.now() - (wait or timedelta(0))
         if oldest > before or ((known := db.read(elements.every).get(se)) and known.since):
@@ -184,7 +191,7 @@ def sweep(identities: Identities, queue: str | None) -> None:
                 names = [name for name in names if name not in relies_on]
                 for name in names if wait is not None else ():  # `prune` may have been taken out since
                     _clean(db, storages[se], kind, name)
-                db.write(_drop, se, kind, names)
+                db.write(drop, se, kind, names)
                 db.write(postpone, se, kind, relies_on)
         except StorageError as error:
             log.warning("cleaning up at %s has to wait: %s", se, error)
@@ -213,7 +220,7 @@ def _clean(db: Database, storage: Storage, kind: Kind, name: str) -> None:
                     storage.delete(location or lfn)
             case Kind.DIRECTORY:
                 storage.prune(name)
-            case Kind.LEFTOVER:
+            case Kind.LEFTOVER | Kind.DRAFT:
                 storage.delete(name)
             case Kind.HIDDEN:
                 lfn, _, attempt = name.rpartition("/")

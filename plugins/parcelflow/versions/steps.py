@@ -7,7 +7,7 @@ from parcelflow.contracts.context import Context
 from parcelflow.contracts.feeder import Candidate
 from parcelflow.contracts.packer import Delay, Packer
 from parcelflow.model.clock import Timer
-from parcelflow.model.descriptors import STAGING_REQUEST, VERSION_OF
+from parcelflow.model.descriptors import EXPIRED, STAGING_REQUEST, VERSION_OF
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import Copy, File
 from parcelflow.model.reason_codes import Why
@@ -58,6 +58,11 @@ def await_new_versions(packer: Packer, some: Sequence[Input], files: Mapping[str
             if not (STAGING_REQUEST in input_.descriptor and can_be_staged):
                 delays.append(Delay([input_], Why.NEW_VERSION(se=changed[0])))
     return delays
+
+
+def expired_and_others(some: Sequence[Input]) -> tuple[list[Input], list[Input]]:
+    """Tell the inputs that are there to remove an old version from those that are the packer's."""
+    return [one for one in some if EXPIRED in one.descriptor], [one for one in some if EXPIRED not in one.descriptor]
 
 
 def held_names(runtime: Runtime, context: Context, files: Mapping[str, File]) -> dict[Copy, Reason]:

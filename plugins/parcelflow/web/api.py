@@ -42,12 +42,13 @@ class NewRequest(BaseModel):
     id: str = Field(description="The request's name, of your choosing.")
     files: list[str] | None = Field(None, description="The LFNs to stage.")
     under: str | None = Field(None, description="Instead of `files`, a folder whose files are all staged.")
+    where: list[str] = Field([], description="Instead of `files`, conditions on tags, such as run=7.")
     keep_for: _Duration | None = Field(None, description="Such as 14d. Without it, they are held until released.")
 
     @model_validator(mode="after")
     def _names_files_once(self) -> Self:
-        if (self.files is None) == (self.under is None):
-            raise ValueError("say which files: give `files`, or else `under`")
+        if (self.files is None) == (self.under is None and not self.where):
+            raise ValueError("say which files: give `files`, or else `under` or `where`")
         return self
 
 
@@ -104,16 +105,23 @@ def list_requests(dag_id: str, visit: DagReader) -> list[staging.RequestStatus]:
 def make_request(dag_id: str, new: NewRequest, visit: Visitor, response: Response) -> staging.Readiness:
     """Ask for files to be staged at the transformation's next run. It needs the right to edit its DAG.
 
-    Sending the same request again changes nothing, and is answered with 200. `under` also needs the right to browse.
+    Sending the same request again changes nothing, and is answered with 200. A query also needs the right to browse.
     """
     visit.require(Right.EDIT, dag_id)
     runtime = visit.runtime
     status.find(runtime, dag_id)
-    if new.under is None:
+    if new.files is not None:
         count = staging.stage(runtime, dag_id, new.id, lambda: lfns_in(new.files or (), runtime.folder), new.keep_for)
     else:
         visit.require(Right.READ)
-        count = staging.stage_directory(runtime, dag_id, new.id, browsing.directory(new.under), new.keep_for)
+        count = staging.stage_directory(
+            runtime,
+            dag_id,
+            new.id,
+            browsing.directory("/" if new.under is None else new.under),
+            new.keep_for,
+            new.where,
+        )
     response.status_code = 200 if count is None else 201
     return staging.readiness(runtime, dag_id, new.id)
 

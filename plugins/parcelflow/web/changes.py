@@ -12,7 +12,7 @@ from parcelflow.model.lfn import as_stored
 from parcelflow.model.records import Transformation
 from parcelflow.model.statuses import Status
 from parcelflow.model.units import counted
-from parcelflow.service.campaigns import moves, progress, staging, status
+from parcelflow.service.campaigns import approvals, moves, progress, staging, status
 from parcelflow.service.campaigns.moves import Selection
 from parcelflow.service.jobs import JobOrder
 from parcelflow.web import dags, forms, tab
@@ -103,6 +103,14 @@ def plan(dag_id: str, form: Sent, visit: Visitor) -> Response:
     visit.require(Right.EDIT, dag_id)
     dags.order(visit, JobOrder("plan", status.find(visit.runtime, dag_id).name))
     return form.done("A worker will make the plan. It appears on this page.")
+
+
+@router.post("/approve")
+def approve(dag_id: str, form: Sent, visit: Visitor) -> Response:
+    visit.require(Right.EDIT, dag_id)
+    if not form["sure"]:
+        raise UsageError("tick the box to approve, since this cannot be undone")
+    return form.done(f"You have {approvals.approve(visit.runtime, dag_id, form['digest'])}.", [dag_id])
 
 
 @router.post("/do/{verb}")

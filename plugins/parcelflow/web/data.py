@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 from parcelflow.model.conditions import Conditions
 from parcelflow.model.files import ReplicaState
 from parcelflow.service.campaigns import staging
-from parcelflow.service.data import browsing, spreadsheets
+from parcelflow.service.data import browsing, spreadsheets, usage
 from parcelflow.service.project import Runtime
 from parcelflow.web import slow
 from parcelflow.web.access import CatalogueReader, Right
@@ -32,12 +32,21 @@ class Question(BaseModel):
         None, description="With fewer good copies than this."
     )
     state: str = Field("", description="With a copy in this state, such as lost.")
+    where: _Names = Field([], description="With tags that meet these conditions, such as run=7 or run<10.")
+    older_than: str = Field("", description="That appeared at least this long ago, such as 5y.")
     unprotected: bool = Field(False, description="That no maintained policy covers.")
     after: str = Field("", pattern="^[^\x00]*$", description="The `go_on_after` of the page before.")
 
     def conditions(self, runtime: Runtime) -> Conditions:
         return browsing.conditions(
-            runtime, self.at, self.missing_at, self.fewer_than, self.state, unprotected=self.unprotected
+            runtime,
+            self.at,
+            self.missing_at,
+            self.fewer_than,
+            self.state,
+            unprotected=self.unprotected,
+            where=self.where,
+            older_than=self.older_than,
         )
 
     @property
@@ -58,8 +67,8 @@ def folder(visit: CatalogueReader, question: Asked) -> Response:
         listing = browsing.ls_page(runtime, top, question.conditions(runtime), question.after, _ROWS, all_copies=True)
     else:
         listing = browsing.folder_page(runtime, top, question.after, _ROWS)
-        sums = slow.ask(runtime, browsing.du, top) if adds_up else None
-    usage = {row.directory: row for row in sums.value} if sums else {}
+        sums = slow.ask(runtime, usage.du, top) if adds_up else None
+    by_folder = {row.directory: row for row in sums.value} if sums else {}
     steps = top.split("/")[1:] if top != "/" else []
     return page(
         visit,
@@ -70,8 +79,8 @@ def folder(visit: CatalogueReader, question: Asked) -> Response:
         listing=listing,
         adds_up=adds_up,
         sums=sums,
-        usage=usage,
-        total=browsing.in_all(top, usage.values()),
+        usage=by_folder,
+        total=usage.in_all(top, by_folder.values()),
         places=[*runtime.installation.storage, *runtime.installation.groups],
         states=[state.lower() for state in ReplicaState],
         stagers=sorted(visit.among(staging.stagers(runtime.definitions), Right.EDIT)),

@@ -14,6 +14,7 @@ from fastapi.responses import HTMLResponse, StreamingResponse
 from parcelflow.model.batching import batched
 from parcelflow.model.clock import show_time
 from parcelflow.model.reason_codes import with_name
+from parcelflow.model.tags import show_tags
 from parcelflow.model.units import counted, show_seconds, show_size
 from parcelflow.service.data.lists import as_line
 from parcelflow.service.project import Runtime
@@ -49,7 +50,7 @@ def address(path: str, /, **query: object) -> str:
 
 
 _templates.filters |= {"size": show_size, "time": show_time, "number": "{:,}".format, "counted": counted}
-_templates.filters |= {"roughly": _roughly, "seconds": show_seconds, "tone": tone}
+_templates.filters |= {"roughly": _roughly, "seconds": show_seconds, "tone": tone, "tags": show_tags}
 _templates.globals |= {"address": address, "pieces": remedies.pieces, "About": remedies.About, "with_name": with_name}
 
 

@@ -45,7 +45,11 @@ def stage_folder(form: Sent, visit: Visitor) -> Response:
     visit.require(Right.EDIT, name)
     status.find(visit.runtime, name)
     top = browsing.directory(form["under"])
-    return _staged(form, name, staging.stage_directory(visit.runtime, name, form["request"].strip(), top, keep))
+    return _staged(
+        form,
+        name,
+        staging.stage_directory(visit.runtime, name, form["request"].strip(), top, keep, form["where"].splitlines()),
+    )
 
 
 def _staged(form: Form, name: str, count: int | None) -> Response:

@@ -1,12 +1,13 @@
 """The DIRAC File Catalog."""
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
 from parcelflow.catalogues.dirac.client import RefusalError, client_for
-from parcelflow.contracts.catalogue import Catalogue
+from parcelflow.contracts.catalogue import Catalogue, Stretch
 from parcelflow.contracts.resources import Resources
 from parcelflow.database.connection import Database
 from parcelflow.model import clock
@@ -18,9 +19,11 @@ from parcelflow.model.files import File, Replica, ReplicaState, Sighting
 from parcelflow.model.lfn import lfn_problem
 from parcelflow.model.records import Amount, Matches
 from parcelflow.model.settings import unknown
+from parcelflow.model.tags import Condition, as_number
 from parcelflow.replicas import damage
 
 _ABSENT = "No such file or directory"
+_UNSAFE = re.compile(r"""['"\\]""")  # DIRAC writes values into its SQL
 _BUILT_IN_KEYS = ("SE", "Size", "CreationDate")
 
 
@@ -59,6 +62,11 @@ class FileCatalog(Catalogue):
         """Yield the matching files. DIRAC answers a search in one piece, so all their names are held in memory."""
         for some in batched(sorted(lfn for lfn in self._search(under, metadata) if lfn > after)):
             yield [file for file in self.files(some).values() if not at or not file.replicas.keys().isdisjoint(at)]
+
+    def find_where(self, under: str, where: Sequence[Condition], after: str = "") -> Iterator[Stretch]:
+        fields = self._client.catalogue("getMetadataFields")
+        query = _as_query(where, {**fields["FileMetaFields"], **fields["DirectoryMetaFields"]})
+        return (Stretch(files, files[-1].lfn) for files in self.find(under, (), query, after) if files)
 
     def usage(self, se: str, lfn_prefix: str = "/") -> Amount:
         sizes = self._bulk("getDirectorySize", [lfn_prefix], True, False, True).get(lfn_prefix, {})
@@ -128,6 +136,24 @@ class FileCatalog(Catalogue):
                 raise UnavailableError(f"DIRAC's File Catalog failed {method} for {lfn}: {why}")
         successful: dict[str, Json] = answer["Successful"]
         return successful
+
+
+def _as_query(where: Sequence[Condition], types: Mapping[str, str]) -> dict[str, dict[str, Json]]:
+    """Translate conditions, given each declared key's SQL type. Refuse what DIRAC would answer wrongly."""
+    declared, query = {key.lower(): key for key in types}, defaultdict[str, dict[str, Json]](dict)
+    for condition in where:
+        if not (key := declared.get(condition.key)):
+            raise UsageError(f"{condition}: {unknown('metadata key', condition.key, types)}")
+        is_numeric, number = types[key].lower().startswith(("int", "float", "double")), as_number(condition.value)
+        if condition.pieces or _UNSAFE.search(condition.value):
+            raise UsageError(f"{condition}: DIRAC's File Catalog takes no *, quote or backslash in a value")
+        if is_numeric and (number is None or (types[key].lower().startswith("int") and number != int(number))):
+            raise UsageError(f"{condition}: in DIRAC's File Catalog, {key} has the type {types[key]}")
+        if condition.comparison in query[key]:
+            raise UsageError(f"{condition}: DIRAC's File Catalog takes each comparison once for a key")
+        is_whole = number is not None and number == int(number)
+        query[key][condition.comparison] = (int if is_whole else float)(number or 0) if is_numeric else condition.value
+    return dict(query)
 
 
 def _is_adler(entry: Mapping[str, Json]) -> bool:

@@ -12,7 +12,7 @@ from parcelflow.model.checksums import Checksums
 from parcelflow.model.clock import Id
 from parcelflow.model.elements import Element
 from parcelflow.model.files import File
-from parcelflow.model.lfn import lfn_problem
+from parcelflow.model.lfn import is_shown, lfn_problem
 from parcelflow.model.reason_codes import Why
 from parcelflow.model.records import Delta, Input
 from parcelflow.model.statuses import LIVE_PARCELS, InputStatus, ParcelStatus
@@ -69,6 +69,14 @@ def free_and_total(element: Element, used: int, reported: tuple[int, int] | None
     limits = [reported] if reported else []
     limits += [(element.capacity - used, element.capacity)] if element.capacity is not None else []
     return min((free for free, _ in limits), default=None), min((total for _, total in limits), default=None)
+
+
+def deselected(context: RuntimeContext, feeder: Feeder, inputs: Sequence[Input]) -> list[Input]:
+    """Return the inputs whose files are no longer the feeder's own. Nothing more may be done to those."""
+    if not feeder.is_selective:
+        return []
+    selected = feeder.selected(context, {input_.lfn for input_ in inputs})
+    return [input_ for input_ in inputs if input_.lfn not in selected and not is_shown(input_.lfn)]
 
 
 def screen(

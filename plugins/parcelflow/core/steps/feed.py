@@ -24,7 +24,7 @@ from parcelflow.model.records import Round, RoundKind, Transformation
 from parcelflow.model.results import StepResult
 from parcelflow.model.statuses import FeederStatus, Status
 from parcelflow.receipts.versions import described_keys
-from parcelflow.replicas import policies, repairs, scrub
+from parcelflow.replicas import policies, repairs, scrub, tagging
 from parcelflow.replicas.review import review_unmet
 from parcelflow.runtime import STEP_SECONDS, Runtime
 from parcelflow.runtime.context import RuntimeContext
@@ -85,6 +85,7 @@ class _Feeding:
     timer: Timer
     result: StepResult
     left: list[Left] = field(default_factory=list)
+    is_retagging: bool = False
 
     def feed_repairs(self) -> None:
         if self.definition.feeder.takes_requests:  # a request that has ended needs none
@@ -119,12 +120,15 @@ class _Feeding:
         if transformation.status is Status.ACTIVE and transformation.feeder.on:
             context = RuntimeContext(self.runtime, transformation)
             self.definition.packer.approve(context, feeder, None)
+            self.is_retagging = any(db.read(plugin_state.recall, transformation.id, [plugin_state.RETAGGING]).values())
             if transformation.bookmark is None:
                 db.write(transformations.update, transformation.id, FedAt=clock.now())
             if (
                 missed := self._take(_admitted(context, feeder, self.definition.packer), _advance_bookmark)
             ) is not None:
                 db.write(_mark_feeder_idle, transformation.id)
+                if self.is_retagging:
+                    db.write(plugin_state.remember, transformation.id, {plugin_state.RETAGGING: False})
                 if transformation.bookmark is None and not missed:
                     self.runtime.fresh_feeds[transformation.id] = Timer(_FRESH)
         if missed is None:
@@ -165,6 +169,8 @@ class _Feeding:
         if not (unchanged and advance(tx, current, page)):
             return None
         new = inputs.add(tx, tid, page.candidates, described)
+        if self.runtime.catalogue.keeps_tags:
+            tagging.note_fed(tx, self.definition.feeder, page.candidates if self.is_retagging else new)
         again = [candidate.size for candidate in new if is_from_round(candidate)]
         plugin_state.remember(tx, tid, page.remember)
         return StepResult(

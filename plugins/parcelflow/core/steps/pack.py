@@ -30,7 +30,6 @@ from parcelflow.health import alarms
 from parcelflow.health.alarms import PACKER, record_findings, recording_failure
 from parcelflow.model import clock
 from parcelflow.model.clock import EPOCH, Id, Timer
-from parcelflow.model.descriptors import EXPIRED
 from parcelflow.model.errors import StaleError
 from parcelflow.model.files import File
 from parcelflow.model.reason_codes import Why
@@ -39,6 +38,7 @@ from parcelflow.model.records import URGENT, Amount, Input, Transformation
 from parcelflow.model.results import StepResult
 from parcelflow.model.statuses import InputStatus, ParcelStatus, Status
 from parcelflow.model.tape import BUNDLE_WAITS, waits_for_bundle, waits_for_tape
+from parcelflow.model.units import counted
 from parcelflow.receipts.writing import Chunk, Origin
 from parcelflow.replicas import damage, places, repairs
 from parcelflow.replicas.review import review_queue, wake_waiters
@@ -157,6 +157,9 @@ class _Pass:
         claimed = session.read(claims.on, {input_.lfn for input_ in head})
         # Only now are the replicas read: an unclaimed file cannot change until the lock is released.
         context = RuntimeContext(self.runtime, transformation, self.outages)
+        if dropped := batches.deselected(context, self.definition.feeder, head):
+            session.write(_withdraw, transformation.id, dropped)
+            return True
         unclaimed = [input_ for input_ in head if input_.lfn not in claimed]
         listed = context.catalogue.files({input_.lfn for input_ in unclaimed})
         files = places.for_packing(context, unclaimed, listed)
@@ -167,8 +170,7 @@ class _Pass:
         held_back += session.read(batches.hold_markers, transformation.id, self.definition.feeder, usable)
         held_back += versions.await_new_versions(self.definition.packer, _without(usable, held_back), files)
         usable = _without(usable, held_back)
-        expired = [input_ for input_ in usable if EXPIRED in input_.descriptor]
-        usable = [input_ for input_ in usable if EXPIRED not in input_.descriptor]
+        expired, usable = versions.expired_and_others(usable)
         ready, growing = self._with_true_sizes(session, transformation.id, usable, files)
         decisions = ask(self.definition.packer, batches.gather(self.runtime, context, ready, files))
         decisions.add(Expiry(self.runtime, context, self.definition).pack(expired, files) if expired else ())
@@ -272,6 +274,15 @@ def _quiet_from(file: File, input_: Input, period: timedelta) -> datetime:
     if not period or file.checksums or is_as_fed:
         return EPOCH
     return max((copy.checked or EPOCH for copy in copies), default=EPOCH) + period
+
+
+def _withdraw(tx: Tx, tid: Id, some: Sequence[Input]) -> None:
+    transformations.lock(tx, tid)
+    current = inputs.by_id(tx, tid, [input_.id for input_ in some]).values()
+    inputs.withdraw(tx, tid, [input_ for input_ in current if input_.status is InputStatus.UNASSIGNED])
+    damage.queue_changes(tx, {input_.lfn for input_ in some})
+    message = f"dropped {counted(len(some), 'waiting file')} that it no longer selects, starting with {some[0].lfn}"
+    transformations.log(tx, tid, message)
 
 
 def _resize(tx: Tx, tid: Id, sizes: Mapping[Id, int]) -> None:

@@ -21,7 +21,8 @@ Line = tuple[int, str]
 LFN, CHECKSUM, SCOPED, SKIP = "lfn", "checksum", ":scoped", "-"
 SIZE, SE, STATE, MODIFIED, CREATED = "size", ":se", ":state", ":modified", ":created"
 SHA256, MD5, FROM_ROOT, MODE = "sha256", "md5", ":from_root", ":mode"
-TYPE, LOCATION, DATED = ":type", ":location", ":dated"
+TYPE, LOCATION, DATED, TAGS = ":type", ":location", ":dated", ":tags"
+SCOPE, NAME = ":scope", ":name"
 DIGITS = {SHA256: 64, MD5: 32}
 UNUSED = (
     LFN,
@@ -40,6 +41,9 @@ UNUSED = (
     TYPE,
     LOCATION,
     DATED,
+    TAGS,
+    SCOPE,
+    NAME,
     "",
 )
 """Columns that stay out of the descriptor. A listed size may be rounded, so the catalogue's is used."""
@@ -57,6 +61,7 @@ LISTING = {
     "type": TYPE,
     "location": LOCATION,
     "modified": DATED,
+    "tags": TAGS,
 }
 """The headings of `parcelflow ls --csv`, each with our name for its column. New ones are only ever added at the end."""
 _SHORTEST_LISTING = 7
@@ -168,7 +173,7 @@ def _manifest(lines: Iterable[Line]) -> Iterator[Row]:
 
 def _rucio_replicas(lines: Iterable[Line]) -> Iterator[Row]:
     """Read a dump of an RSE's replicas. A path is relative to the RSE, and only state A is that of a whole copy."""
-    names = [SE, SKIP, SKIP, CHECKSUM, SIZE, MODIFIED, LFN, SKIP, "availability"]
+    names = [SE, SCOPE, NAME, CHECKSUM, SIZE, MODIFIED, LFN, SKIP, "availability"]
     for line, cells, _ in _table(lines, "\t", names):
         if cells.pop("availability", "A") in ("A", "AVAILABLE"):
             yield Row(line, cells | {LFN: cells.get(LFN, "").lstrip("/")})

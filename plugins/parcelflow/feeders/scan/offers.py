@@ -27,6 +27,8 @@ class Offers:
     is_versioning: bool
 
     def page(self, stats: Mapping[str, Stat]) -> Page:
+        others = self.context.catalogue.of_other_files(self.at, [lfn for lfn in stats if not lfn_problem(lfn)])
+        stats = {lfn: stat for lfn, stat in stats.items() if lfn not in others}
         sightings, files = self._sightings(stats)
         return Page(self._candidates(stats, files), sightings=sightings)
 

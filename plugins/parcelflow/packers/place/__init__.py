@@ -19,6 +19,10 @@ class Place(Packer, Rules):
     def pack(self, batch: Batch) -> Iterable[Proposal]:
         return packing.pack(self, batch)
 
+    @property
+    def goals_lapse(self) -> bool:
+        return any(goal.for_ for goal in self.copy_)
+
     def depends_on(self) -> Iterable[str]:
         followed = [goal.rule.followed[0] for goal in self.copy_ if goal.rule.follow]
         return [*followed, *(self.wait_for.transformations if self.wait_for else ())]
@@ -35,6 +39,8 @@ class Place(Packer, Rules):
     def check_feeder(self, feeder: Feeder) -> None:
         if feeder.takes_requests and (self.free or not self.copy_):
             raise ValueError("staging only copies; put `free` in a transformation whose feeder is releases")
+        if feeder.takes_requests and self.goals_lapse:
+            raise ValueError("a staging request says itself for how long it holds its files; remove `for`")
         keys = [*feeder.descriptor, DIRECTORY]
         if self.group_by and not feeder.describes and self.group_by not in keys:
             raise ValueError(f"group_by: {unknown('descriptor key', self.group_by, keys)}")

@@ -11,6 +11,14 @@ from parcelflow.plugin.helpers import distinct_ones
 
 
 def needs_of(rules: Rules, context: Context, lfns: Collection[str]) -> dict[str, tuple[Need, ...]]:
+    needs = _of_every_goal(rules, context, lfns)
+    for lfn, file in context.catalogue.files(lfns).items() if any(goal.for_ for goal in rules.copy_) else ():
+        pairs = zip(rules.copy_, needs[lfn], strict=True)
+        needs[lfn] = tuple(need for goal, need in pairs if not goal.has_lapsed(file, context.now))
+    return needs
+
+
+def _of_every_goal(rules: Rules, context: Context, lfns: Collection[str]) -> dict[str, tuple[Need, ...]]:
     if not any(goal.replace or goal.rule.follow for goal in rules.copy_):
         return dict.fromkeys(lfns, _needs(rules, context, {}, {}))
     copies = {goal.key: _copies_wanted(goal, context, lfns) for goal in rules.copy_ if goal.replace}

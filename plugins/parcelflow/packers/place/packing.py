@@ -73,7 +73,7 @@ class _Packing:
         self._chooser = Chooser(rules, batch, self._budget, [group for group in groups if group is not None])
         self._router, self._bundles = Router(context), BundleWaits(batch, rules.destinations, groups)
         self._temporary = context.temporary(lfns)
-        self._remover = rules.free and Remover(rules.free, batch, lfns, self._temporary)
+        self._remover = rules.free and Remover(rules.free, rules.copy_, batch, lfns, self._temporary)
         self._marks = rules.free and Watermarks.of(rules.free, batch)
         self._special = {lfn for lfn, _ in (*self._temporary, *(self._remover.in_use if self._remover else ()))}
         # Files of one group that have the same copies usually need the same work, so it is worked out once. Without
@@ -83,7 +83,7 @@ class _Packing:
             context.backend_checks_before_removing
             and not self._marks
             and all(
-                not (goal.replace or goal.rule.overflow)
+                not (goal.replace or goal.rule.overflow or goal.for_)
                 and (rules.group_by or goal.wanted(rules.freed) == len(goal.to))
                 for goal in rules.copy_
             )
@@ -240,7 +240,7 @@ class _Packing:
         """Return each goal's destinations that have the file or can get it now, and what holds back the others."""
         at, possible, obstacles = subject.at, dict[str, list[str]](), list[Obstacle]()
         held_back: set[str] = set()
-        for goal in self._rules.copy_:
+        for goal in self._rules.goals_for(at.file, self._context.now):
             if held_back.intersection((*(goal.from_ or ()), *(goal.rule.same_site_as or ()))):
                 held_back.add(goal.key)
                 continue

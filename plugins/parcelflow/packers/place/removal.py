@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from parcelflow.packers.obstacles import Obstacle, closed, obstacle_of, refuse_bad_copy
 from parcelflow.packers.place.choice import Subject
-from parcelflow.packers.place.settings import Free, Keep
+from parcelflow.packers.place.settings import Free, Goal, Keep
 from parcelflow.packers.place.survey import Whereabouts
 from parcelflow.plugin import Batch, File, FileType, Need, Reason, Remember, Replica, ReplicaState, StorageError
 from parcelflow.plugin.helpers import (
@@ -28,15 +28,18 @@ _ANY_ONE = Keep.model_construct()
 class Removal(NamedTuple):
     to_free: Sequence[str] = ()
     relies_on: Sequence[str] = ()
-    rest_waits: Obstacle | None = None  # a further copy is to go, once a policy no longer needs it
+    rest_waits: Obstacle | None = None  # a further copy is to go, once no policy or goal needs it
     kept: Reason | None = None  # why nothing is to be freed, though there are copies
 
 
 class Remover:
-    def __init__(self, free: Free, batch: Batch, lfns: Collection[str], temporary: set[tuple[str, str]]) -> None:
+    def __init__(
+        self, free: Free, goals: Sequence[Goal], batch: Batch, lfns: Collection[str], temporary: set[tuple[str, str]]
+    ) -> None:
         context, failed = batch.context, {input_.lfn for input_ in batch.inputs if input_.errors}
         failed = {lfn for lfn in failed if lfn in batch.files and batch.files[lfn].type is FileType.FILE}
         self._free, self._context, self._temporary = free, context, temporary
+        self._lapsing = [goal for goal in goals if goal.for_]
         self._keeps = (*free.keep, _ANY_ONE)
         self._holds = context.holds(lfns)
         self._being_written = {(lfn, se) for se in free.from_ for lfn in context.open_for_writing(se, lfns, failed)}
@@ -44,7 +47,8 @@ class Remover:
 
     def decide(self, subject: Subject, goal_copies: Sequence[str]) -> Removal:
         """Return the SEs to free, and those that this relies on. Raises an Obstacle if it is not safe."""
-        at, candidates = subject.at, self._candidates(subject)
+        at, not_yet = subject.at, self._not_yet(subject.at.file, goal_copies)
+        candidates = [se for se in self._candidates(subject) if se not in not_yet]
         remaining = list(dict.fromkeys([*goal_copies, *at.good]))
         if len(self._free.from_) == 1:  # with no alternative, a copy that has to stay is a reason to wait
             remaining = [se for se in remaining if se not in candidates]
@@ -58,6 +62,7 @@ class Remover:
                 to_free.append(se)
                 remaining = rest
         kept, rest_waits = self._why_others_stay(subject, [se for se in candidates if se not in to_free], remaining)
+        rest_waits = rest_waits or next(iter(not_yet.values()), None)
         if rest_waits and not to_free:
             raise rest_waits
         for se in to_free:
@@ -69,6 +74,16 @@ class Remover:
         if to_free:
             self._wait_for_tape(at.file, to_free, relies_on, goal_copies)
         return Removal(to_free, relies_on, rest_waits, None if to_free else kept)
+
+    def _not_yet(self, file: File, goal_copies: Sequence[str]) -> dict[str, Obstacle]:
+        """Return the copies, made or about to be, that are freed only once a goal has lapsed."""
+        return {
+            se: Obstacle(Why.LIFETIME(se=se, seconds=goal.for_.total_seconds()), file.created + goal.for_)
+            for goal in self._lapsing
+            if goal.for_ and not goal.has_lapsed(file, self._context.now)
+            for se in self._free.from_
+            if se in goal.to and (se in file.good or se in goal_copies)
+        }
 
     def _why_others_stay(
         self, subject: Subject, ses: Sequence[str], remaining: Sequence[str]

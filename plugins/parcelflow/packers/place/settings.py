@@ -1,13 +1,13 @@
 """The arguments of `place`."""
 
 from collections.abc import Collection, Iterable, Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from parcelflow.plugin import SE, Duration, Element, SEs, Size
+from parcelflow.plugin import SE, Duration, Element, File, SEs, Size
 from parcelflow.plugin.helpers import (
     MAX_PARCEL_FILES,
     Count,
@@ -113,6 +113,7 @@ class Goal(Settings):
     from_: Places | None = Field(None, alias="from")
     replace: SEs | None = None
     distinct: Literal["site"] | None = None
+    for_: Annotated[Duration, Field(gt=timedelta(0))] | None = Field(None, alias="for")
 
     @model_validator(mode="after")
     def _possible(self, info: ValidationInfo) -> Self:
@@ -137,9 +138,12 @@ class Goal(Settings):
         return self.name or ",".join(self.to)
 
     def pool(self, freed: Iterable[str]) -> list[str]:
-        """Return the SEs at which a copy meets this goal, overflow aside."""
-        leaving = {*freed, *(self.replace or ())}
+        """Return the SEs at which a copy meets this goal, overflow aside. `free` waits for a goal that lapses."""
+        leaving = {*(() if self.for_ else freed), *(self.replace or ())}
         return [se for se in self.to if se not in leaving]
+
+    def has_lapsed(self, file: File, now: datetime) -> bool:
+        return self.for_ is not None and now - file.created >= self.for_
 
     def wanted(self, freed: Iterable[str]) -> int:
         return self.copies or (1 if self.pick else len(self.pool(freed)))
@@ -251,6 +255,9 @@ class Rules(Settings):
     def freed(self) -> tuple[str, ...]:
         return self.free.from_ if self.free else ()
 
+    def goals_for(self, file: File, now: datetime) -> list[Goal]:
+        return [goal for goal in self.copy_ if not goal.has_lapsed(file, now)]
+
     @cached_property
     def destinations(self) -> frozenset[str]:
         return frozenset(se for goal in self.copy_ for se in (*goal.pool(self.freed), *(goal.rule.overflow or ())))
@@ -281,10 +288,18 @@ class Rules(Settings):
             yield ["copies"], f"only {most} of the {'sites' if goal.distinct else 'destinations'} can take a copy"
         if goal.rule.follow and not self.group_by:
             yield ["pick", "follow"], "choices are followed group by group; add `group_by`"
+        yield from self._problems_of_places(goal, earlier, info)
+
+    def _problems_of_places(
+        self, goal: Goal, earlier: Mapping[str, Goal], info: ValidationInfo
+    ) -> Iterable[tuple[list[str], str]]:
+        scope, pool = scope_of(info), goal.pool(self.freed)
         for location, places in ((["from"], goal.from_), (["pick", "same_site_as"], goal.rule.same_site_as)):
             for place in places or ():
                 if place not in earlier and place not in scope.elements:
                     yield (location, unknown("storage element or earlier goal", place, [*earlier, *scope.elements]))
+                elif place in earlier and (earlier[place].for_ or timedelta.max) < (goal.for_ or timedelta.max):
+                    yield location, f"the goal {place} lapses before this one; name its storage elements instead"
         for place in goal.rule.same_site_as or ():
             for se in (*(earlier[place].to if place in earlier else [place]), *pool):
                 if not scope.elements[se].site:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import islice
 
@@ -78,6 +78,7 @@ class FileState:
     inputs: list[InputState]
     sha256: str | None = None
     type: str = FileType.FILE
+    tags: dict[str, str] = field(default_factory=dict)
 
     @property
     def is_known(self) -> bool:
@@ -120,6 +121,7 @@ def why(runtime: Runtime, text: str) -> FileState:
         [_explain(runtime, everyone[tid], input_) for tid, input_ in fed],
         file.sha256 if file else None,
         file.type if file else FileType.FILE,
+        runtime.catalogue.tags([lfn]).get(lfn, {}) if file else {},
     )
 
 

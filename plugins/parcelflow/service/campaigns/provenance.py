@@ -9,11 +9,11 @@ from parcelflow.receipts import versions
 from parcelflow.receipts.history import Event, account
 from parcelflow.receipts.reading import Receipt, Summary
 from parcelflow.receipts.timing import STEPS
-from parcelflow.receipts.writing import FOUND
+from parcelflow.receipts.writing import FOUND, PUT
 from parcelflow.runtime import Runtime
 from parcelflow.service.campaigns import status
 
-__all__ = ["FOUND", "STEPS", "Event", "Summary", "account"]
+__all__ = ["FOUND", "PUT", "STEPS", "Event", "Summary", "account"]
 
 
 class Difference(NamedTuple):

@@ -1,6 +1,6 @@
 """Staging requests."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -66,12 +66,17 @@ def requests(runtime: Runtime, name: str) -> list[RequestStatus]:
     return rows
 
 
-def stage_directory(runtime: Runtime, name: str, request: str, directory: str, keep: timedelta | None) -> int | None:
-    """Stage the files that the catalogue has below a directory now."""
+def stage_directory(
+    runtime: Runtime, name: str, request: str, directory: str, keep: timedelta | None, where: Iterable[str] = ()
+) -> int | None:
+    """Stage the files that the catalogue has below a directory now, or those whose tags meet the conditions."""
+    wanted = browsing.by_tags(where)
 
     def lfns() -> Iterator[str]:
-        return (file.lfn for file in browsing.files(runtime, directory))
+        return (file.lfn for file in browsing.files(runtime, directory, wanted))
 
     if not next(lfns(), None):
-        raise UsageError(f"the catalogue has no file under {directory}, so there is nothing to stage")
+        raise UsageError(
+            f"the catalogue has no {'such ' * bool(wanted.where)}file under {directory}, so there is nothing to stage"
+        )
     return stage(runtime, name, request, lfns, keep)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -23,13 +24,15 @@ _DECLARATION = "BagIt-Version: 0.97\nTag-File-Character-Encoding: UTF-8\n"
 """Version 1.0 wants a percent sign encoded, and the Library of Congress's validator does not decode it."""
 _MANIFEST, _TAG_MANIFEST, _LINKS = "manifest-sha256.txt", "tagmanifest-sha256.txt", "symbolic-links.json"
 _TAG_FILES = ("bagit.txt", "bag-info.txt", _MANIFEST, _LINKS, _TAG_MANIFEST)
+_AGENT = "Bag-Software-Agent: parcelflow\n"
 _UNLISTABLE = re.compile("%0[AD]|[\x85\u2028\u2029]")
 
 
 def get(selection: Selection, to: Path, advance: Callable[[int], None]) -> Fetched:
     """Fetch into the bag's `data`. It is declared a bag only once that holds these files, and nothing else."""
-    if strangers := [path.name for path in to.glob("*") if path.name not in ("data", *_TAG_FILES)]:
-        raise UsageError(f"{to} holds {min(strangers)}, which is no part of a bag; fetch to a new directory")
+    own = ("data", *(_TAG_FILES if _is_ours(to) else ()))
+    if strangers := [path.name for path in to.glob("*") if path.name not in own or path.is_symlink()]:
+        raise UsageError(f"{to} holds {min(strangers)}, which is no part of a bag of ours; fetch to a new directory")
     runtime = selection.runtime
     target = fetching.target_for(runtime, selection.names, to / "data")
     with tempfile.TemporaryFile("w+", encoding="utf-8") as manifest:
@@ -73,9 +76,9 @@ class _Bag:
 
     def declare(self) -> None:
         self._manifest.seek(0)
-        info = f"Bag-Software-Agent: parcelflow\nBagging-Date: {clock.now():%Y-%m-%d}\n"
-        self._write(_MANIFEST, self._manifest)
+        info = f"{_AGENT}Bagging-Date: {clock.now():%Y-%m-%d}\n"
         self._write("bag-info.txt", [info, f"Payload-Oxum: {self._bytes}.{self.files}\n"])
+        self._write(_MANIFEST, self._manifest)
         if self._links:
             self._write(_LINKS, [json.dumps(self._links, indent=1), "\n"])
         self._write("bagit.txt", [_DECLARATION])
@@ -92,10 +95,19 @@ class _Bag:
 
     def _write(self, name: str, lines: Iterable[str]) -> None:
         try:
-            with (self._folder / name).open("w", encoding="utf-8") as file:
+            with open(self._folder / name, "w", encoding="utf-8", opener=_private) as file:
                 file.writelines(lines)
         except OSError as error:
             raise UsageError(f"cannot write {error.filename}: {error.strerror}") from None
+
+
+def _is_ours(folder: Path) -> bool:
+    return (info := folder / "bag-info.txt").is_file() and info.read_bytes().startswith(_AGENT.encode())
+
+
+def _private(path: str, flags: int) -> int:
+    """The tag files name what private folders hold."""
+    return os.open(path, flags | os.O_NOFOLLOW, 0o600)
 
 
 def _sha256(path: Path) -> str:

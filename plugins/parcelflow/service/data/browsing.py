@@ -1,12 +1,12 @@
 """Asking the catalogue what is where. The fields of each result are the keys that `--json` prints."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from datetime import datetime
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from itertools import chain, islice
 
 from parcelflow.contracts.settings import expand
+from parcelflow.model.batching import batched
 from parcelflow.model.checksums import manifest_line, show_checksum
 from parcelflow.model.clock import Timer
 from parcelflow.model.conditions import Conditions, parse_state
@@ -14,8 +14,9 @@ from parcelflow.model.errors import NotFoundError, UsageError
 from parcelflow.model.files import File
 from parcelflow.model.lfn import is_under, quoted
 from parcelflow.model.locations import FileType, member_at, on_storage
-from parcelflow.model.records import Amount
 from parcelflow.model.settings import check_directory
+from parcelflow.model.tags import Condition, all_hold
+from parcelflow.model.units import parse_duration
 from parcelflow.replicas import policies
 from parcelflow.runtime import Runtime
 from parcelflow.service.data.copies import Copies
@@ -47,6 +48,7 @@ class ListedFile:
     mode: str | None  # of the original, in octal
     type: str
     modified: datetime | None  # of the original
+    tags: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -54,15 +56,6 @@ class Listing:
     directories: list[str]
     files: list[ListedFile]
     go_on_after: str | None  # None at the end
-
-
-@dataclass(frozen=True)
-class DirectoryUsage:
-    directory: str  # the one that was asked about stands for the files right in it
-    files: int
-    bytes: int
-    storage: dict[str, dict[str, int]]  # the files and bytes at each storage element
-    old_versions: "DirectoryUsage | None" = None  # which the other fields leave out
 
 
 def directory(text: str) -> str:
@@ -89,10 +82,22 @@ def conditions(
     state: str | None,
     *,
     unprotected: bool = False,
+    where: Iterable[str] = (),
+    older_than: str | timedelta | None = None,
 ) -> Conditions:
     try:
         ses = _elements(runtime, at), _elements(runtime, missing_at)
-        return Conditions(*ses, fewer_than, parse_state(state) if state else None, unprotected)
+        age = parse_duration(older_than) if older_than else None
+        return Conditions(
+            *ses, fewer_than, parse_state(state) if state else None, unprotected, by_tags(where).where, age
+        )
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+
+
+def by_tags(where: Iterable[str]) -> Conditions:
+    try:
+        return Conditions(where=(*map(Condition.parse, [where] if isinstance(where, str) else where),))
     except ValueError as error:
         raise UsageError(str(error)) from None
 
@@ -110,9 +115,22 @@ def _matching(runtime: Runtime, some: Iterable[File], wanted: Conditions) -> Ite
 
 def files(runtime: Runtime, name: str, wanted: Conditions = _ANY) -> Iterator[File]:
     """Yield the file of this name if there is one, and then the files below the directory of this name."""
-    itself = [] if name == "/" else runtime.catalogue.files([name]).values()
-    find = runtime.catalogue.find_every_version if wanted.old_versions else runtime.catalogue.find
-    return _matching(runtime, chain(itself, chain.from_iterable(find(name, [*wanted.at]))), wanted)
+    catalogue = runtime.catalogue
+    below: Iterable[list[File]]
+    if not wanted.old_versions:
+        below = (some for some, _ in catalogue.stretches(name, wanted.where, [*wanted.at]))
+    elif wanted.where:
+        below = (some for some, _ in catalogue.find_where(name, wanted.where))
+    else:
+        below = catalogue.find_every_version(name, [*wanted.at])
+    return _matching(runtime, chain(_itself(runtime, name, wanted), chain.from_iterable(below)), wanted)
+
+
+def _itself(runtime: Runtime, name: str, wanted: Conditions) -> list[File]:
+    found = [] if name == "/" else [*runtime.catalogue.files([name]).values()]
+    if found and wanted.where and not runtime.catalogue.keeps_tags:
+        raise UsageError(f"{name} is a file, and this catalogue searches only folders")
+    return [file for file in found if all_hold(wanted.where, runtime.catalogue.tags([name]).get(name, {}))]
 
 
 def ls(runtime: Runtime, name: str, wanted: Conditions, *, urls: bool) -> Iterator[ListedFile]:
@@ -131,11 +149,11 @@ def ls_page(
 ) -> Listing:
     """Look for a moment for the next of `files`. A page may be short, or empty, before the end."""
     timer, found, go_on_after = Timer(SEARCH_SECONDS), list[File](), None
-    itself = [] if after or top == "/" else [*runtime.catalogue.files([top]).values()]
-    for some in filter(None, chain([itself], runtime.catalogue.find(top, after=after))):
+    found += _matching(runtime, [] if after else _itself(runtime, top, wanted), wanted)
+    for some, last in runtime.catalogue.stretches(top, wanted.where, after=after):
         found += _matching(runtime, some, wanted)
         if len(found) > size or timer.expired:
-            go_on_after = (found[size - 1] if len(found) > size else some[-1]).lfn
+            go_on_after = found[size - 1].lfn if len(found) > size else last
             break
     return Listing([], [*_listed(runtime, found[:size], _ANY if all_copies else wanted, urls=urls)], go_on_after)
 
@@ -152,7 +170,7 @@ def folder_page(runtime: Runtime, top: str, after: str, size: int) -> Listing:
 def _listed(runtime: Runtime, found: Iterable[File], wanted: Conditions, *, urls: bool) -> Iterator[ListedFile]:
     reader, elements = Copies(runtime) if urls else None, runtime.installation.storage
     tapes = {se for se, element in elements.items() if element.asks_tape}
-    for file in found:
+    for file, tags in with_tags(runtime, found):
         replicas = ((se, file.replicas[se]) for se in wanted.copies_of(file))
         copies = [
             ListedCopy(se, r.state.value, r.place if se in tapes else None, r.arrived, r.location) for se, r in replicas
@@ -170,35 +188,14 @@ def _listed(runtime: Runtime, found: Iterable[File], wanted: Conditions, *, urls
             mode or None,
             file.type,
             file.modified,
+            tags,
         )
 
 
-def du(runtime: Runtime, top: str) -> list[DirectoryUsage]:
-    newest, old = map(_by_directory, (runtime.catalogue.usage_below(top), runtime.catalogue.old_usage_below(top)))
-    rows = ({name: DirectoryUsage(name, 0, 0, {}) for name in old} | newest).items()
-    return [replace(row, old_versions=old.get(name)) for name, row in sorted(rows)]
-
-
-def _by_directory(usage: Mapping[tuple[str, str], Amount]) -> dict[str, DirectoryUsage]:
-    by_directory: dict[str, dict[str, Amount]] = defaultdict(dict)
-    for (name, se), amount in sorted(usage.items()):
-        by_directory[name][se] = amount
-    return {
-        name: DirectoryUsage(name, *amounts.get("", Amount()), {se: one._asdict() for se, one in amounts.items() if se})
-        for name, amounts in by_directory.items()
-    }
-
-
-def in_all(top: str, rows: Collection[DirectoryUsage]) -> DirectoryUsage:
-    """Sum the rows. Its `storage` also names the elements that have only old versions."""
-    old = [row.old_versions for row in rows if row.old_versions]
-    whole, by_element = Amount(), defaultdict(Amount, {se: Amount() for row in old for se in row.storage})
-    for row in rows:
-        whole = whole.plus(row.files, row.bytes)
-        for se, there in row.storage.items():
-            by_element[se] = by_element[se].plus(there["files"], there["bytes"])
-    storage = {se: by_element[se]._asdict() for se in sorted(by_element)}
-    return DirectoryUsage(top, *whole, storage, in_all(top, old) if old else None)
+def with_tags(runtime: Runtime, found: Iterable[File]) -> Iterator[tuple[File, dict[str, str]]]:
+    for some in batched(found):
+        tags = runtime.catalogue.tags([file.lfn for file in some])
+        yield from ((file, tags.get(file.lfn, {})) for file in some)
 
 
 def manifest(runtime: Runtime, name: str, wanted: Conditions) -> Iterator[tuple[str, str | None]]:

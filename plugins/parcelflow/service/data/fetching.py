@@ -39,8 +39,8 @@ class Wanted(NamedTuple):
 
 
 @dataclass
-class Unfetched:
-    """Files that could not be fetched, for one cause."""
+class Failure:
+    """Files that could not be fetched or put, for one cause."""
 
     cause: str
     remedy: str
@@ -50,16 +50,20 @@ class Unfetched:
 
 
 @dataclass
-class Fetched:
-    fetched: int = 0
-    bytes: int = 0
-    already_there: int = 0
-    failures: list[Unfetched] = field(default_factory=list)
+class Failures:
+    failures: list[Failure] = field(default_factory=list)
 
     def fail(self, lfn: str, reason: Reason) -> None:
         if not (alike := [one for one in self.failures if one.cause == reason.cause]):
-            self.failures += (alike := [Unfetched(reason.cause, reason.remedy, lfn, reason.detail)])
+            self.failures += (alike := [Failure(reason.cause, reason.remedy, lfn, reason.detail)])
         alike[0].files += 1
+
+
+@dataclass
+class Fetched(Failures):
+    fetched: int = 0
+    bytes: int = 0
+    already_there: int = 0
 
 
 @dataclass

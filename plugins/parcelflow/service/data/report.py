@@ -17,7 +17,7 @@ from parcelflow.model.descriptors import Json
 from parcelflow.model.errors import UsageError
 from parcelflow.receipts import receipt_pb2 as pb
 from parcelflow.receipts.timing import from_ms, to_ms
-from parcelflow.receipts.writing import FOUND, LOST
+from parcelflow.receipts.writing import FOUND, LOST, PUT
 from parcelflow.runtime import Runtime
 
 PERIODS = {"day": "%Y-%m-%d", "month": "%Y-%m"}
@@ -28,7 +28,7 @@ _LOSSES = (LOST, f"{FOUND} lost", f"{FOUND} corrupt")
 class ReportRow:
     period: str | None  # a day or a month in UTC, if they are told apart
     se: str
-    transformation: str | None  # None for losses, which are nobody's doing
+    transformation: str | None  # None for losses and for `put`
     files_added: int = 0
     bytes_added: int = 0
     files_freed: int = 0
@@ -109,9 +109,9 @@ def _chunk(runtime: Runtime, tid: Id, number: int) -> pb.Processing:
 
 
 def _changes(chunk: pb.Processing, *, are_losses: bool) -> Iterator[tuple[str, str, pb.Files]]:
-    parcels = (parcel for parcel in chunk.parcels if not are_losses or parcel.outcome in _LOSSES)
-    for files in (files for parcel in parcels for files in parcel.files):
-        for change in files.changes:
-            yield change.se, "lost" if are_losses else "added" if change.added else "freed", files
-            if change.added and files.from_round:
-                yield change.se, "restored", files
+    for parcel in (one for one in chunk.parcels if not are_losses or one.outcome in (*_LOSSES, PUT)):
+        for files in parcel.files:
+            for change in files.changes:
+                yield change.se, "added" if change.added else "lost" if are_losses else "freed", files
+                if change.added and files.from_round:
+                    yield change.se, "restored", files

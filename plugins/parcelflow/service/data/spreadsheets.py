@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple, fields
 from datetime import datetime
@@ -26,9 +27,10 @@ def _copies(files: Iterable[ListedFile]) -> Iterator[tuple[object, ...]]:
     for file in files:
         checksum = file.checksum and f"ad:{file.checksum}"
         sha256, mode = file.sha256 and f"sha256:{file.sha256}", file.mode and f"0o{file.mode}"
+        tags = json.dumps(file.tags, ensure_ascii=False, sort_keys=True) if file.tags else None
         for copy in file.copies or [ListedCopy("", "", None, None, None)]:
             first = file.lfn, _as_text(copy.se), copy.state, file.size, checksum, file.created, copy.arrived
-            yield *first, sha256, mode, str(file.type), copy.location, file.modified
+            yield *first, sha256, mode, str(file.type), copy.location, file.modified, tags
 
 
 def _csv(headings: Iterable[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:

@@ -17,7 +17,7 @@ from parcelflow.database.counters import FRESH
 from parcelflow.database.seen import Seen
 from parcelflow.model import clock
 from parcelflow.model.batching import batched
-from parcelflow.model.descriptors import EXPIRED, Json
+from parcelflow.model.descriptors import Json
 from parcelflow.model.errors import StorageError, UnavailableError
 from parcelflow.model.files import File, Sighting
 from parcelflow.model.reason_codes import Why, with_name
@@ -152,7 +152,8 @@ class _Simulation:
         for lane in (*read(counters.census, transformation.id).waiting, FRESH):
             last = None
             while page := read(inputs.head, transformation.id, lane, after=last):
-                yield from ((input_, None) for input_ in page)
+                dropped = {input_.id for input_ in batches.deselected(self.context, self.definition.feeder, page)}
+                yield from ((input_, None) for input_ in page if input_.id not in dropped)
                 last = page[-1]
         if transformation.feeder.on:
             yield from self._unfed()
@@ -195,8 +196,8 @@ class _Simulation:
         files = places.for_packing(self.context, waiting, listed)
         usable, rejections = batches.screen(self.runtime, self.definition.feeder, waiting, files)
         changed = versions.await_new_versions(self.definition.packer, usable, files)
-        expired = [input_ for input_ in usable if EXPIRED in input_.descriptor]
-        apart = {input_.id for input_ in chain(expired, *(delay.inputs for delay in changed))}
+        expired, usable = versions.expired_and_others(usable)
+        apart = {input_.id for delay in changed for input_ in delay.inputs}
         usable = [input_ for input_ in usable if input_.id not in apart]
         batch = self._as_planned(batches.gather(self.runtime, self.context, usable, files))
         decisions = ask(self.definition.packer, batch)

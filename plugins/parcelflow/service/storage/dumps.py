@@ -20,19 +20,21 @@ from parcelflow.model.locations import BUNDLES, FileType, bundle_id, member_at
 from parcelflow.model.settings import unknown
 from parcelflow.model.units import parse_moment
 from parcelflow.replicas import scanning
+from parcelflow.replicas.scanning import ListedFile
 from parcelflow.runtime import Runtime
+from parcelflow.service.data import tagging
 
 _TOTAL = re.compile(r"((grand|sub)[ -]?)?(totals?|sum|all):?", re.IGNORECASE)
 """What a spreadsheet or pandas calls the row with the sums. A file of such a name must be written with its slash."""
-_ONLY_OURS = (shapes.TYPE, shapes.LOCATION, shapes.DATED)
+_ONLY_OURS = (shapes.TYPE, shapes.LOCATION, shapes.DATED, shapes.TAGS)
 """Other programs' tables have such headings too, for other things."""
 _SIZE = re.compile(r"([0-9]{1,18})(\.0{1,2})?")  # one blank cell makes pandas write every size as a float
 
 
-def scan(runtime: Runtime, se: str, path: Path, under: str = "/") -> scanning.Scanned:
+def scan(runtime: Runtime, se: str, path: Path, under: str = "/", *, logical_names: bool = False) -> scanning.Scanned:
     runtime.require_se(se)
-    files = Dump(path, se, runtime.installation.storage[se], under).files()
-    return scanning.register_listed(runtime, se, path, files, under)
+    dump = Dump(path, se, runtime.installation.storage[se], under, logical_names)
+    return scanning.register_listed(runtime, se, path, dump.files(), under)
 
 
 class _DumpFormat(ListFormat):
@@ -40,6 +42,7 @@ class _DumpFormat(ListFormat):
 
     lfn_prefix: str
     key_prefix: str  # of the element's objects in their bucket
+    logical_names: bool
 
     def _rows(self, text: TextIO) -> Iterator[Row]:
         is_inventory = shapes.is_inventory(text)
@@ -56,7 +59,15 @@ class _DumpFormat(ListFormat):
                 is_ours = {"se", "state", "arrived"} <= row.fields.keys()
                 headings = {k: v for k, v in shapes.LISTING.items() if is_ours or v not in _ONLY_OURS}
                 fields = {headings.get(heading, heading): cell for heading, cell in row.fields.items()}
-                yield row._replace(fields=fields | {shapes.LFN: lfn})
+                names = self._logical(row, lfn) if self.logical_names else {shapes.LFN: lfn}
+                yield row._replace(fields=fields | names)
+
+    def _logical(self, row: Row, location: str) -> dict[str, str]:
+        """Name a Rucio replica by its scope and name, and keep its path as its location."""
+        if not (name := row.fields.get(shapes.NAME)):
+            raise ValueError("--logical-names needs a Rucio replica dump, which has each file's scope and name")
+        lfn = f"{self.lfn_prefix.rstrip('/')}/{row.fields[shapes.SCOPE]}/{name.lstrip('/')}"
+        return {shapes.LFN: lfn, shapes.LOCATION: "" if lfn == location else location}
 
 
 class Dump(NamedTuple):
@@ -64,8 +75,9 @@ class Dump(NamedTuple):
     se: str
     element: Element
     under: str
+    logical_names: bool = False
 
-    def files(self) -> Iterator[File]:
+    def files(self) -> Iterator[ListedFile]:
         """Yield a file with one listed copy for each line about this element. The whole dump is checked first."""
         named, is_ours = set[str](), False
         for entry in self._entries():
@@ -84,9 +96,11 @@ class Dump(NamedTuple):
     def _entries(self) -> Iterator[Entry]:
         url = urlsplit(self.element.url or "")
         key_prefix = f"{url.path.strip('/')}/".lstrip("/") if url.scheme == "s3" else ""
-        return _DumpFormat(lfn_prefix=self.element.lfn_prefix, key_prefix=key_prefix).read(self.path)
+        return _DumpFormat(
+            lfn_prefix=self.element.lfn_prefix, key_prefix=key_prefix, logical_names=self.logical_names
+        ).read(self.path)
 
-    def _file(self, entry: Entry) -> File:
+    def _file(self, entry: Entry) -> ListedFile:
         size, now = _SIZE.fullmatch(_text(entry, shapes.SIZE)), clock.now()
         try:
             if entry.problem:
@@ -96,12 +110,12 @@ class Dump(NamedTuple):
             modified = _date(entry, shapes.MODIFIED) or now
             created = _date(entry, shapes.CREATED) or modified
             state, permissions, dated = _state(entry), _permissions(entry), _date(entry, shapes.DATED)
-            type_, location = _type(entry), _location(entry, int(size[1]))
+            type_, location, tags = _type(entry), _location(entry, int(size[1])), tagging.of_listing(entry)
         except ValueError as error:
             raise ConfigError(f"{self.path}:{entry.line}: {error}") from None
         replica = Replica(state, now, modified, evidence=Evidence.LISTED, found=True, location=location)
         file = File(entry.lfn, int(size[1]), None, created, {self.se: replica}, modified=dated, type=type_)
-        return file._replace(permissions=permissions).with_checksums(entry.checksums)
+        return ListedFile(file._replace(permissions=permissions).with_checksums(entry.checksums), tags)
 
 
 def _type(entry: Entry) -> FileType:

@@ -34,6 +34,7 @@ def upgrade() -> None:
         sa.Column("FreedSize", sa.BigInteger, nullable=False),
         sa.Column("Flaw", WORD),
         sa.Column("Due", Utc),
+        sa.Column("SetAside", Utc),
         **TABLE_OPTIONS,
     )
     op.create_index("BundlesByDue", "Bundles", ["Due"])

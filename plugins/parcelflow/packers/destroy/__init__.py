@@ -1,4 +1,4 @@
-"""The `destroy` packer: the only way to zero copies."""
+"""The `destroy` packer: the only way to zero copies. It takes a confirmed list, or what a person has approved."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,6 +9,7 @@ from typing import Annotated, ClassVar, NamedTuple
 import xxhash
 from pydantic import Field
 
+from parcelflow.packers.destroy import approval
 from parcelflow.packers.obstacles import Obstacle, closed, refuse
 from parcelflow.plugin import (
     Batch,
@@ -58,26 +59,36 @@ class _ParcelSize(Settings):
 class Destroy(Packer):
     overrides_policies: ClassVar[bool] = True
 
-    expect: Annotated[int, Field(strict=True, ge=0)]
+    expect: Annotated[int, Field(strict=True, ge=0)] | None = None
     confirm: Text | None = None
     parcel: _ParcelSize = _ParcelSize()
 
     def check_feeder(self, feeder: Feeder) -> None:
-        if not feeder.closed:
-            raise ValueError(f"destroy needs a closed list, which the {feeder.type} feeder is not; use `type: list`")
+        if not (feeder.closed or feeder.is_query):
+            raise ValueError(
+                f"destroy needs a closed list, which the {feeder.type} feeder is not; use a list, or a catalogue query"
+            )
+        if feeder.is_query and (self.expect is not None or self.confirm):
+            raise ValueError(
+                "`expect` and `confirm` need a closed list; without them, a query's files go once they are approved"
+            )
+        if self.confirm and self.expect is None:
+            raise ValueError("`confirm` goes with `expect`, the number of files")
 
     def approve(self, context: Context, feeder: Feeder, round_: Round | None) -> None:
         if round_:
             raise UsageError("destroy takes no rounds or backfills: a file may have been made again since")
-        if problem := self._mismatch(_listed(context, feeder)):
+        if self.expect is not None and (problem := self._mismatch(_listed(context, feeder))):
             raise ConfigError(f"{context.transformation.name}: {problem}; nothing was fed")
 
     def approve_packing(self, context: Context, feeder: Feeder) -> None:
         """Check the list again, because it may have been corrected while its files were waiting or in quarantine."""
-        if problem := self._mismatch(_listed(context, feeder)):
+        if self.expect is not None and (problem := self._mismatch(_listed(context, feeder))):
             raise ConfigError(f"{context.transformation.name}: {problem}; nothing more is packed")
 
     def remarks(self, context: Context, feeder: Feeder) -> Mapping[str, Json]:
+        if self.expect is None:
+            return approval.remarks(context, feeder)
         tally = _listed(context, feeder)
         old = sum(
             len(versions)
@@ -89,10 +100,15 @@ class Destroy(Packer):
             {"versions": [f"this also takes {counted(old, 'old version')} of these files"]} if old else {}
         )
 
+    def take_approval(self, context: Context, feeder: Feeder, digest: str) -> Iterable[Mapping[str, Remember]]:
+        if self.expect is not None:
+            raise UsageError("with `expect`, the digest goes into `confirm`; take both keys out to use `approve`")
+        return approval.take(context, feeder, digest)
+
     def pack(self, batch: Batch) -> Iterator[Proposal]:
         context = batch.context
         tally = [self.expect, self.confirm, str(context.transformation.fed_at)]  # an edited feeder feeds again
-        if not batch.planning and context.recall([_CHECKED]).get(_CHECKED) != tally:
+        if self.expect is not None and not batch.planning and context.recall([_CHECKED]).get(_CHECKED) != tally:
             if batch.feeder_on:
                 yield Delay(batch.inputs, Why.LIST_BEING_FED())
                 return
@@ -112,11 +128,20 @@ class Destroy(Packer):
         for input_ in batch.inputs:
             by_lfn[input_.lfn].append(input_)
         holds, unknown = batch.context.holds(by_lfn), batch.context.recall([*map(_unknown_key, by_lfn)])
+        approved = approval.approved(batch.context, by_lfn) if self.expect is None and not batch.planning else by_lfn
         for lfn, inputs in by_lfn.items():
             if lfn not in batch.files:
                 yield Remember(_unknown_key(lfn), True)
                 yield Reject(inputs, Why.UNCATALOGUED())
-            elif obstacle := _obstacle(batch.context, batch.files[lfn], inputs[0], holds, _unknown_key(lfn) in unknown):
+            elif lfn not in approved:
+                yield Delay(inputs, Why.NOT_APPROVED())
+            elif obstacle := _obstacle(
+                batch.context,
+                batch.files[lfn],
+                holds,
+                is_as_confirmed=self.expect is None
+                or _is_as_fed(batch.files[lfn], inputs[0], _unknown_key(lfn) in unknown),
+            ):
                 yield obstacle.decide(inputs)
             else:
                 alike[tuple(sorted(batch.files[lfn].replicas))].append(batch.files[lfn])
@@ -155,11 +180,11 @@ def _is_as_fed(file: File, input_: Input, was_unknown: bool) -> bool:
 
 
 def _obstacle(
-    context: Context, file: File, input_: Input, holds: Mapping[tuple[str, str], str], was_unknown: bool
+    context: Context, file: File, holds: Mapping[tuple[str, str], str], *, is_as_confirmed: bool
 ) -> Obstacle | None:
     if file.conflicting:
         return refuse(Why.CONFLICT(), *sorted(file.conflicting))
-    if not _is_as_fed(file, input_, was_unknown):
+    if not is_as_confirmed:
         return refuse(Why.NOT_AS_CONFIRMED())
     for se in file.replicas:
         if se not in context.elements:
