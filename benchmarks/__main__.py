@@ -38,6 +38,7 @@ ALL = {
     "starting": startup.starting,
     "memory": transfers.memory,
     "asking": asking.ls_and_du,
+    "tags": asking.by_tags,
     "pages": pages.every_page,
     "million": million.real_files,
     "repairs": growth.repairs,

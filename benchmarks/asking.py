@@ -9,6 +9,7 @@ from unittest import mock
 
 from benchmarks.bookkeeping import mariadb
 from benchmarks.common import PARCELFLOW, heading, in_turn, row, timed
+from parcelflow.database import tags as stored_tags
 from parcelflow.model import clock
 from parcelflow.model.batching import batched
 from parcelflow.model.files import Evidence, File, Replica, ReplicaState
@@ -53,3 +54,50 @@ def ls_and_du(counts=(10_000, 300_000, 1_000_000)):
     _measure("SQLite", counts)
     with mariadb() as server, mock.patch.dict(os.environ, PARCELFLOW_DATABASE_URL=server.new_database()):
         _measure("MariaDB", counts)
+
+
+def _tag(world, count):
+    with world.runtime() as runtime:
+        for files in batched(_files(range(count))):
+            runtime.catalogue.add_listed(files)
+            tags = {
+                file.lfn: {
+                    "type": f"t{n % 3}",
+                    "run": str(n // 1000),
+                    "calib": str(n % 10),
+                    "stream": f"s{n // 10 % 10}",
+                    "sample": f"x{n % 9973}",
+                }
+                for file in files
+                for n in [file.size]
+            }
+            runtime.db.write(stored_tags.change, tags, replace=False)
+
+
+def by_tags(count=1_000_000):
+    questions = {
+        "start-up": ["log"],
+        "a run, 333 files": ["ls", "--where", "run=700", "--where", "type=t1"],
+        "a pattern, 101 files": ["ls", "--where", "sample=x77*", "--where", "run>=990", "--where", "calib<=9"],
+        "three wide tags, 3,333 files": ["ls", "--where", "type=t1", "--where", "calib=3", "--where", "stream=s4"],
+        "`du --by`": ["du", "--by", "calib"],
+        "tag 100 files' folder": ["tag", "/exp/00/50", "a={}"],
+        "tag `/exp`": ["tag", "/exp", "b={}"],
+    }
+    heading(f"{count:,} files of five tags each, s", "database", *questions)
+
+    def measure(name):
+        with tempfile.TemporaryDirectory() as folder:
+            world = World(Path(folder))
+
+            def seconds(*arguments):
+                return timed(*PARCELFLOW, *(word.format(clock.new_id().hex()) for word in arguments), cwd=folder)[0]
+
+            seconds("db", "upgrade")
+            with ProcessPoolExecutor(1) as child:
+                child.submit(_tag, world, count).result()
+            row(name, *(f"{one:.2f}" for one in in_turn(*(partial(seconds, *one) for one in questions.values()))))
+
+    measure("SQLite")
+    with mariadb() as server, mock.patch.dict(os.environ, PARCELFLOW_DATABASE_URL=server.new_database()):
+        measure("MariaDB")

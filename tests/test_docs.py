@@ -111,6 +111,26 @@ def test_the_how_to_archives_a_run_and_restores_it_a_year_later(tmp_path, monkey
     )
 
 
+@pytest.mark.long
+def test_the_lifetimes_how_to_holds_through_the_years(tmp_path, monkeypatch):
+    follow("lifetimes", tmp_path)
+    monkeypatch.chdir(project := tmp_path / "lifetimes")
+
+    def after(days):
+        world.wait(days=days)
+        for name in ("raw", "reco", "expire"):
+            world.run(name)
+        assert [len([*(project / "data" / se).rglob("*.raw")]) for se in ("buffer", "disk-a")] == [60, 60]
+        return {path.parts[-4] for path in (project / "data").rglob("*.reco")}
+
+    with closing(world := World.existing(project)):
+        assert [after(179), after(2), after(4 * 365)] == [{"buffer", "analysis"}, {"buffer"}, {"buffer"}]
+        assert "approve" not in world.cli("plan", "expire").out
+        assert after(365) == {"buffer"}
+        world.cli(*world.cli("plan", "expire").out.splitlines()[-1].split()[1:])
+        assert after(0) == after(1) == set()
+
+
 def deliver(path):
     path.write_text(path.name)
     os.utime(path, (1e9, 1e9))

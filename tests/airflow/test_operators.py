@@ -25,6 +25,8 @@ with DAG("by_hand", schedule=None):
         CloseOperator(task_id="close", transformation="t"),
         AlertOperator(task_id="alert", transformation="t"),
         ReplicaSensor(task_id="landed", files=FILES, at="A", timeout=0),
+        ReplicaSensor(task_id="tagged", where="type=raw", at="A", timeout=0),
+        PutOperator(task_id="put", paths=__file__, to="/code", at="A2", tags={"run": 7}),
         MarkOperator(task_id="mark", consumer="reco", files=FILES),
         StageOperator(task_id="stage", transformation="stage", files=FILES, request_id="r"),
         ReleaseOperator(task_id="release", transformation="stage", request_id="r"),
@@ -37,9 +39,11 @@ with DAG("by_hand", schedule=None):
 def test_every_operator_runs(world):
     assert [name for name in airflow.__all__ if name.endswith(("Operator", "Sensor")) and name not in DAG] == []
     lfns = world.fill(2)
-    world.define("t", WATCH, COPY)
+    world.define("t", WATCH.replace("}", ", tags: {type: raw}}"), COPY)
     world.define("stage", "{type: requests}", "{type: place, copy: [{to: B}]}")
-    world.define("clean", "{type: catalogue}", "{type: place, wait_for: {processed_by: reco}, free: {from: BUFFER}}")
+    world.define(
+        "clean", "{type: catalogue, under: /exp}", "{type: place, wait_for: {processed_by: reco}, free: {from: BUFFER}}"
+    )
     (world.folder / "dags/by_hand.py").write_text(f"FILES = {lfns}\n{DAG}")
 
     home = {"AIRFLOW_HOME": str(world.folder), "AIRFLOW__CORE__DAGS_FOLDER": str(world.folder / "dags")}
@@ -51,5 +55,6 @@ def test_every_operator_runs(world):
     assert world.status("t")["inputs"] == {"Processed": 2}
     with world.runtime() as runtime:
         assert [(r.name, bool(r.released)) for r in latest_requests(runtime, "stage", 9, 0)] == [("r", True)]
+    assert world.cli("ls", "--where", "run=7").out == "/code/by_hand.py\n"
     world.run("clean")
     assert (world.held("A"), world.held("BUFFER")) == (lfns, [])

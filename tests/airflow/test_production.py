@@ -4,6 +4,7 @@ It is also an "existing Airflow": its DAG folder has only the loader, and its co
 """
 
 import json
+import re
 import shutil
 import subprocess
 from contextlib import closing
@@ -91,6 +92,46 @@ def test_raw_distribution_through_dirac_on_mariadb(cluster, dirac, mariadb, monk
     assert world.deltas("raw") == on_storage | {"BUFFER": (0, 0, 99, 99_000)}
     assert (len(world.held("TAPE")), world.held("BUFFER")) == (99, [])
     assert "Needs a person" in rest.http.get("/parcelflow/dags/raw/summary").text
+    world.cli("check")
+
+
+def test_the_example_selects_by_tag_stages_processes_and_puts_and_a_policy_protects_the_result(
+    cluster, mariadb, monkeypatch
+):
+    shutil.rmtree(cluster.world.folder)
+    world, rest, home = World(cluster.world.folder), cluster.rest, cluster.airflow.home.parents[1]
+    world.configure(
+        **{se: {"url": str(world.root(se))} for se in ("ANALYSIS", "DISK-A")}, groups={"DISKS": ["DISK-A", "B"]}
+    )
+    cluster.rest.http.delete("/api/v2/connections/mariadb")
+    use_database(cluster, world, monkeypatch, mariadb)
+    wanted, _ = (world.seed(2, "TAPE", directory=f"raw/{run}") for run in (101, 102))
+    world.cli("tag", "/exp/raw/101", "run=101")
+    for name in ("stage", "keep_reco"):
+        text = (CHECKOUT / f"dags/transformations/{name}.yaml").read_text()
+        (world.folder / f"dags/transformations/{name}.yaml").write_text(re.sub("schedule.*", "", text))
+    # Hand-written DAGs take the folder above the DAG folder for the project.
+    links = {home / name: world.folder / name for name in ("include", "dags/transformations")}
+    for link, target in (links := links | {home / "dags/reprocess.py": CHECKOUT / "dags/reprocess.py"}).items():
+        link.symlink_to(target)
+    try:
+        world.cli("ban", "ANALYSIS")
+        for dag_id in ("stage", "announce_reco"):
+            rest.unpause(dag_id)
+        cluster.wait_until_deferred("reprocess", run_id := rest.trigger("reprocess"), "stage")
+        assert rest.settle("stage")[0]["dag_run_id"].startswith("request__")
+        world.cli("unban", "ANALYSIS")
+        world.run("stage")
+        assert [run["state"] for run in rest.settle("reprocess")] == ["success"]
+        rest.trigger("keep_reco")
+        (announced,) = rest.settle("announce_reco")
+        path = f"/dags/announce_reco/dagRuns/{announced['dag_run_id']}/taskInstances/announce/xcomEntries/return_value"
+        assert rest.call("GET", path)["value"] == world.held("B") == ["/exp/reco/101.reco"]
+    finally:
+        for link in links:
+            link.unlink()
+    assert world.held("ANALYSIS") == wanted
+    assert f"(reprocess, reconstruct, {run_id})" in world.cli("history", "/exp/reco/101.reco").out
     world.cli("check")
 
 

@@ -112,6 +112,15 @@ def test_the_catalogue_feeder_takes_metadata_and_refuses_a_misspelt_key(world, d
     assert "did you mean 'Run'?" in world.cli("run", "t", code=2).err
     world.define("t", f"{{type: catalogue, under: {world.vo}, metadata: {{Run: 1}}}}", COPY)
     assert (world.run("t")["status"], world.held("A")) == ("Completed", wanted)
+    for where in (["run=1"], ["run<2"], ["run!=2"], ["run>=1", "run<=1"]):
+        assert world.cli("ls", world.vo, *(word for one in where for word in ("--where", one))).out.split() == wanted
+    for command in (
+        ["ls", "--where", "run=1*"],
+        ["ls", "--where", "runn=1"],
+        ["ls", "--where", "run=x"],
+        ["tag", "/", "a=1"],
+    ):
+        world.cli(*command, code=2)
 
 
 def test_a_name_too_long_for_dirac_is_rejected_and_the_rest_proceed(world):

@@ -256,3 +256,44 @@ def test_a_kill_at_any_point_of_bundling_and_rewriting_ends_rightly(world, step)
         "doom", feeder, f"{{type: destroy, expect: 1, confirm: {world.json('plan', 'doom')['remarks']['confirm']}}}"
     )
     kill_at_each_point("doom", lfns[1:], [lfns[1:]])
+
+
+def test_a_member_that_a_person_has_ruled_against_is_kept_like_a_copy_that_is_set_aside(world):
+    (lfn,) = archived(world, 1, "{type: place, copy: [{to: TAPE}]}", "maintain: true")
+    (first,) = bundles(world)
+    world.write("BUFFER", lfn, b"second")
+    world.attempt("scan", "BUFFER")
+    world.listing([lfn])
+    world.cli("resolve", "list.txt", "--trust", "BUFFER")
+    world.run("t")
+    assert (len(bundles(world)), first.exists()) == (2, True)
+    world.wait(days=31)
+    world.housekeeping()
+    assert (len(bundles(world)), first.exists()) == (1, False)
+
+
+def test_a_loose_file_with_a_members_name_is_taken_on_or_refused_and_a_later_one_is_reported(world):
+    same, other, bundled = world.fill(3)
+    world.write("TAPE", same)
+    world.write("TAPE", other, b"somebody's")
+    world.define("t", packer=ARCHIVE)
+    world.run("t", code=1)
+    assert (members(world), world.held("BUFFER"), world.states(same)) == ([[bundled]], [other], {"TAPE": "Good"})
+    world.write("TAPE", bundled, b"later")
+    assert bundled in world.cli("check", "--storage", code=1).out
+
+
+@pytest.mark.parametrize("name", ["bagit.txt", "data", "manifest-sha256.txt"])
+def test_a_bag_is_not_written_through_a_link_or_over_a_strangers_file(world, name):
+    archived(world, 1)
+    (bag := world.folder / "bag").mkdir()
+    (theirs := world.folder / "theirs").mkdir()
+    if name.startswith("manifest"):
+        (bag / name).write_text("mine")
+    else:
+        (bag / name).symlink_to(theirs if name == "data" else theirs / "x")
+    assert name in world.cli("get", "/exp", "--to", bag, "--bag", code=2).err
+    assert ([*theirs.iterdir()], [path.name for path in bag.iterdir()]) == ([], [name])
+    for _ in range(2):
+        world.cli("get", "/exp", "--to", "new", "--bag")
+    assert stat.S_IMODE((world.folder / "new/manifest-sha256.txt").stat().st_mode) == 0o600

@@ -23,9 +23,9 @@ PATHS = st.lists(PARTS, min_size=1, max_size=3).map("/".join)
 SES = st.sampled_from(["A", "B", "TAPE"])
 STATES = st.sampled_from([ReplicaState.GOOD, ReplicaState.GOOD, ReplicaState.LOST, ReplicaState.CORRUPT])
 CATALOGUES = st.dictionaries(PATHS, st.tuples(st.integers(0, 2**40), st.dictionaries(SES, STATES, min_size=1)))
-QUESTIONS = st.builds(
-    Conditions, st.sets(SES, max_size=2), st.sets(SES, max_size=1), st.none() | st.integers(1, 3), st.none() | STATES
-)
+QUESTIONS = st.tuples(
+    st.sets(SES, max_size=2), st.sets(SES, max_size=1), st.none() | st.integers(1, 3), st.none() | STATES
+).map(lambda fields: Conditions(*fields))
 
 
 def is_wanted(copies, question):
@@ -97,8 +97,8 @@ def test_every_catalogue_says_what_is_where(on_any_backend):
     assert ls(world.vo, "--state", "lost") == []
     one, two = {"files": 1, "bytes": 1000}, {"files": 2, "bytes": 2000}
     assert world.json("du", f"{world.vo}/raw") == [
-        {"directory": f"{world.vo}/raw/1", **two, "storage": {"A": two, "BUFFER": two}},
-        {"directory": f"{world.vo}/raw/10", **one, "storage": {"BUFFER": one}},
+        {"directory": f"{world.vo}/raw/1", **two, "storage": {"A": two, "BUFFER": two}, "old_versions": None},
+        {"directory": f"{world.vo}/raw/10", **one, "storage": {"BUFFER": one}, "old_versions": None},
     ]
     with world.runtime() as runtime:
         assert [*runtime.catalogue.children(f"{world.vo}/raw")] == [f"{world.vo}/raw/1/", f"{world.vo}/raw/10/"]

@@ -80,9 +80,8 @@ def test_what_cannot_be_put_is_named_and_the_rest_goes(world, out):
 def test_the_draft_of_a_killed_put_is_deleted_in_the_end(world, out, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(Draft, "discard", lambda _: None)
-        patch.setattr(Draft, "publish", lambda *_: 1 / 0)
-        with pytest.raises(ZeroDivisionError):
-            world.attempt("put", str(out / "a.root"), "--to", "/exp", "--at", "B")
+        patch.setattr(Draft, "_verify", lambda *_: [][0])
+        world.cli("put", out / "a.root", "--to", "/exp", "--at", "B", code=1)
     assert (len(world.held("B")), world.cli("ls").out) == (1, "")
     world.wait(days=8)
     world.housekeeping()
@@ -95,7 +94,7 @@ def test_a_rucio_dump_gives_logical_names_and_the_hash_paths_never_become_files_
         "RSE\texp\tf1\t\t6\t2024-01-01 00:00:00\texp/ab/cd/f1\t\t\tA\n".replace("\t\t\tA", "\t2024-01-01 00:00:00\tA")
     )
     world.cli("scan", "B", "--from", dump, "--logical-names")
-    world.define("watch", "{type: scan, at: B, min_age: 0s}", COPY)
+    world.define("watch", "{type: scan, at: B, min_age: 0s, watch: true}", COPY)
     for command in (
         ["scan", "B"],
         ["scan", "B", "--from", dump],

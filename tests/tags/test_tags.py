@@ -46,7 +46,8 @@ def test_a_doubtful_condition_is_refused(text):
         Condition.parse(text)
 
 
-VALUES = ["7", "07", "7.5", "10", "-1", "1e1", "9007199254740993", "9007199254740992", "raw", "Raw", "r_w", "r%", "it's", '"q"', "é", "a\\b", "7b"]  # fmt: skip
+VALUES = ["7", "07", "7.5", "10", "-1", "1e1", "9007199254740993", "9007199254740992"]
+VALUES += ["raw", "Raw", "r_w", "r%", "it's", '"q"', "é", "a\\b", "7b"]
 SIGNS = {"=": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 

@@ -221,3 +221,35 @@ def test_a_kill_at_any_point_loses_neither_version(world, step):
                 break
     assert fetched(world, moments[0]) == b"0"
     world.cli("check", "--storage", "--checksums")
+
+
+def moved_twice(world, keys=""):
+    feeder = f"{{type: scan, at: BUFFER, min_age: 0s, watch: true, on_change: version{keys}}}"
+    world.define("t", feeder, "{type: place, copy: [{to: A}], free: {from: BUFFER}}")
+    for content in (b"first", b"second"):
+        lfn = world.write("BUFFER", "/exp/log", content)
+        world.run("t")
+    return lfn
+
+
+@pytest.mark.parametrize("harm", ["gone", "rotten"])
+def test_an_old_version_stays_if_the_newest_is_damaged_unnoticed(world, harm):
+    lfn = moved_twice(world, ", keep_versions: 1d")
+    world.path("A", lfn).unlink() if harm == "gone" else world.rot("A", lfn)
+    world.wait(days=2)
+    world.run("t", code=1)
+    assert b"first" in [path.read_bytes() for path in world.root("A").rglob("*") if path.is_file()]
+
+
+def test_a_scan_does_not_take_a_newest_version_that_lies_apart_for_an_old_one(world):
+    world.configure(A={"remove": False})
+    moved_twice(world)
+    assert "registered 0 files" in world.cli("scan", "A").out
+    assert len(world.cli("ls", "--versions").out.split()) == 2
+
+
+def test_a_drain_moves_the_old_versions_too(world):
+    moved_twice(world)
+    world.define("drain", "{type: catalogue, at: A}", "{type: place, copy: [{to: B, replace: A}], free: {from: A}}")
+    assert world.run("drain")["status"] == "Completed"
+    assert [len(world.cli("ls", "--versions", "--at", se).out.split()) for se in "AB"] == [0, 2]

@@ -86,6 +86,8 @@ class Definition(Settings):
             self.packer.check_feeder(self.feeder)
         except ValueError as error:
             raise mistake(["packer"], str(error)) from None
+        if self.packer.keeps_versions and self.packer.frees_from():
+            self.feeder.offer_old_versions()
         if self.maintain and not self.packer.maintainable:
             raise mistake(["maintain"], f"the {self.packer.type} packer has no goals to maintain; remove the key")
         if self.maintain and not self.feeder.repeatable:

@@ -72,13 +72,20 @@ class Catalogue(ABC):
         at: Sequence[str] = (),
         metadata: Mapping[str, Json] = {},
         after: str = "",
+        *,
+        old_versions: bool = False,
     ) -> Iterator[Stretch]:
         """Do as `find`, for the files whose tags meet the conditions, if there are any."""
         if not where:
-            yield from (Stretch(files, files[-1].lfn) for files in self.find(under, at, metadata, after) if files)
+            found = (
+                self.find_every_version(under, at, after)
+                if old_versions and not metadata
+                else self.find(under, at, metadata, after)
+            )
+            yield from (Stretch(files, files[-1].lfn) for files in found if files)
         for files, last in self.find_where(under, where, after) if where else ():
-            newest = (file for file in files if not is_version(file.lfn))
-            yield Stretch([file for file in newest if not (at and file.replicas.keys().isdisjoint(at))], last)
+            wanted = (file for file in files if old_versions or not is_version(file.lfn))
+            yield Stretch([file for file in wanted if not (at and file.replicas.keys().isdisjoint(at))], last)
 
     def old_versions(self, lfns: Collection[str]) -> dict[str, list[OldVersion]]:
         """Return the old versions of those of the files that have any, the oldest first."""

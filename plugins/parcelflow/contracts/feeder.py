@@ -157,6 +157,9 @@ class Feeder(Plugin):
         """Return what `selected` depends on besides each file's own entry and tags."""
         return None
 
+    def offer_old_versions(self) -> None:
+        """Be told that the packer frees copies. If the feeder selects by copies, it should offer old versions too."""
+
     def finished(self, context: Context, stats: Mapping[str, Stat]) -> Collection[str]:
         """Return those of the rewritten files, which look like that, that may become new versions now."""
         return stats

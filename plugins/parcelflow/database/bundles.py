@@ -247,14 +247,13 @@ def _move(tx: Tx, bundle: Bundle, rows: Iterable[MemberRow], state: MemberState)
 def note_changes(tx: Tx, changes: Sequence[tuple[str, File | None, File | None]]) -> None:
     """Take account of catalogue entries that change, each given as its LFN and the entry before and after."""
     added, freed = defaultdict[tuple[str, str], list[MemberRow]](list), defaultdict[tuple[str, str], list[int]](list)
-    online, corrupt = set[tuple[str, str]](), set[tuple[str, str]]()
+    online = set[tuple[str, str]]()
     for lfn, before, after in changes:
         had, has = before.replicas if before else {}, after.replicas if after else {}
         for se, old in had.items():
             if old.location and (member := old.member):
                 if _is_given_up(old, has.get(se)):
                     freed[se, member.bundle].append(member.start)
-                    corrupt.update([(se, member.bundle)] if old.is_faulty else [])
                 elif old.is_offline and se in has and not has[se].is_offline:
                     online.add((se, member.bundle))
         for se, new in has.items():
@@ -269,12 +268,23 @@ def note_changes(tx: Tx, changes: Sequence[tuple[str, File | None, File | None]]
         make_live(tx, _entered(tx, se, name), rows)
     for (se, name), starts in sorted(freed.items()):
         free(tx, _entered(tx, se, name), starts)
-    for se, name in sorted(corrupt):
-        update(tx, _entered(tx, se, name), SetAside=clock.now())
     for se, name in sorted(online):
         if (bundle := _entered(tx, se, name)).due:  # it may have waited for this, to be rewritten
             update(tx, bundle, Due=clock.now())
+    _note_set_aside(tx, changes)
     _note_deleted(tx, [lfn for lfn, before, after in changes if before and not after])
+
+
+def _note_set_aside(tx: Tx, changes: Sequence[tuple[str, File | None, File | None]]) -> None:
+    corrupt = {
+        (se, old.member.bundle)
+        for _, before, after in changes
+        if before and after
+        for se, old in before.replicas.items()
+        if old.is_faulty and old.member and _is_given_up(old, after.replicas.get(se))
+    }
+    for se, name in sorted(corrupt):
+        update(tx, _entered(tx, se, name), SetAside=clock.now())
 
 
 def _is_given_up(old: Replica, new: Replica | None) -> bool:

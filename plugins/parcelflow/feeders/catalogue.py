@@ -48,6 +48,8 @@ class CatalogueFeeder(Feeder):
     full_pass_every: Duration | None = None
     since: Moment | None = None
 
+    _old_versions: bool = False
+
     is_query: ClassVar[bool] = True
     describes: ClassVar[bool] = False
     makes_checks: ClassVar[bool] = False
@@ -87,6 +89,9 @@ class CatalogueFeeder(Feeder):
         old_enough = [file for file in files.values() if not self.older_than or is_older(file, self.older_than)]
         own = {file.lfn for file in (self._tagged(context, old_enough) if catalogue.keeps_tags else old_enough)}
         return {lfn for lfn, name in names.items() if name in own or (name != lfn and name not in files)}
+
+    def offer_old_versions(self) -> None:
+        self._old_versions = bool(self.at)
 
     def basis(self, context: Context) -> Json:
         return context.catalogue.folder_tags_stamp({one.key for one in self.conditions}) if self.where else None
@@ -128,7 +133,9 @@ class CatalogueFeeder(Feeder):
             0,
             Conditions(at, self.missing_at or (), self.fewer_than, self.state, older_than=self.older_than),
         )
-        found = context.catalogue.stretches(self.under, self.conditions, self.at or (), self.metadata or {}, after)
+        found = context.catalogue.stretches(
+            self.under, self.conditions, self.at or (), self.metadata or {}, after, old_versions=self._old_versions
+        )
         for files, last in found:
             wanted = [file for file in files if conditions.hold_for(file, context.elements)]
             count += len(wanted)
@@ -161,5 +168,7 @@ class CatalogueFeeder(Feeder):
         return [*candidates.values(), *filter(None, again)]
 
     def _arrival(self, file: File) -> datetime:
-        times = (file.replicas[se].registered for se in self.at or () if se in file.good)
+        times = [file.replicas[se].registered for se in self.at or () if se in file.good]
+        if self.is_selective and not self.at and all(copy.found for copy in file.replicas.values()):
+            times = [min((copy.registered or file.created for copy in file.replicas.values()), default=None)]
         return max([file.created, *filter(None, times)])

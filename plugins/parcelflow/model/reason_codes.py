@@ -360,7 +360,10 @@ class Why(Enum):
         "somebody has written to the old version at {se}",
         "move that file away or, with {version} in the list, run `parcelflow resolve LIST --trust SE`",
     )
-    NEWEST_UNSAFE = "an old version stays until its newest version meets its goals", "see `parcelflow why` of that"
+    NEWEST_UNSAFE = (
+        "an old version stays until its newest version meets its goals",
+        "see `parcelflow why LFN` of the file",
+    )
 
     # Fetching
     NO_VERSION_THEN = "no version of that moment is kept", "`parcelflow history LFN` lists those that are"

@@ -148,7 +148,7 @@ def of_other_files(tx: Tx, names: Collection[str]) -> dict[Copy, str]:
     query = sa.select(_r.Location, _r.StorageElement, _r.LFN)
     batches = batched(names) if tx.may_have(_r.Location, names) else ()
     rows = (row for some in batches for row in tx.execute(query.where(IsIn(_r.Location, some))))
-    return {(name, se): lfn for name, se, lfn in rows if split_version(lfn)[0] != name}
+    return {(name, se): lfn for name, se, lfn in rows if name not in (lfn, split_version(lfn)[0])}
 
 
 def supersede(tx: Tx, changes: Sequence[tuple[File, File, File | None]]) -> list[str]:

@@ -6,8 +6,10 @@ asked again when it is packed.
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import takewhile
 
 import xxhash
 
@@ -22,7 +24,8 @@ from parcelflow.model import clock, trust
 from parcelflow.model.batching import batched
 from parcelflow.model.clock import EPOCH, Timer
 from parcelflow.model.descriptors import EXPIRED, RESERVED_KEYS, without
-from parcelflow.model.files import File, OldVersion
+from parcelflow.model.errors import StorageError
+from parcelflow.model.files import File, OldVersion, Sighting
 from parcelflow.model.lfn import split_version
 from parcelflow.model.needs import unmet
 from parcelflow.model.reason_codes import Why
@@ -32,12 +35,14 @@ from parcelflow.model.results import StepResult
 from parcelflow.model.statuses import InputStatus, Status
 from parcelflow.model.tape import awaits_migration
 from parcelflow.replicas import policies
+from parcelflow.replicas.inspection import Inspection
 from parcelflow.runtime import Runtime
 from parcelflow.runtime.context import RuntimeContext
 from parcelflow.versions.taking import covered, working
 
 _DAY = timedelta(days=1)
 _FILES_IN_A_PARCEL = 100
+_PROOF_LASTS = timedelta(hours=6)
 
 
 def mass_change(runtime: Runtime, se: str) -> Reason | None:
@@ -84,6 +89,9 @@ class Expiry:
         for page in self._pages(self.context.now - keep, timer):
             met = self._met_among(due := self._due(page))
             due = {name for name in due if split_version(name)[0] in met}
+            due -= self.context.under_way(due)
+            met = self._met(self._prove({split_version(name)[0] for name in due}, timer))
+            due = {name for name in due if split_version(name)[0] in met}
             result += self.runtime.db.write(self._feed, due) if due else StepResult()
         return result
 
@@ -104,6 +112,8 @@ class Expiry:
                 yield Delay([by_name[file.lfn]], Why.NEWEST_UNSAFE())
             elif reason := next(held, None) or next(closed, None):
                 yield Delay([by_name[file.lfn]], reason)
+            elif abs(context.now - by_name[file.lfn].fed) > _PROOF_LASTS:  # it is fed again, with a new proof
+                yield DataParcel([by_name[file.lfn]])
             else:
                 alike[tuple(sorted(file.replicas))].append(file)
         for ses, going in alike.items():
@@ -111,6 +121,31 @@ class Expiry:
                 freed = Delta(files_freed=len(batch), bytes_freed=sum(file.size for file in batch))
                 own = [by_name[file.lfn] for file in batch]
                 yield DataParcel(own, request_of(remove_file(batch, ses)), dict.fromkeys(ses, freed))
+
+    def _prove(self, lfns: Collection[str], timer: Timer) -> list[str]:
+        """Look at the copies of the newest versions, and read those that a removal would. Return the files that were.
+
+        An element with a queue may be out of reach here, so its copies are taken as the catalogue has them.
+        """
+        context, proven, sightings = self.context, list[str](), list[Sighting]()
+        for file in takewhile(lambda _: not timer.expired, context.catalogue.files(lfns).values()):
+            inspection = Inspection(file)
+            with suppress(StorageError):
+                for se in (se for se in file.good if context.elements[se].url and not context.elements[se].queue):
+                    storage, element = context.storage(se), context.elements[se]
+                    is_readable = inspection.look(storage) and (element.asks_tape or not element.tape)
+                    copy = inspection.file.replicas[se]
+                    if is_readable and not (
+                        copy.verified and copy.checked and context.now - copy.checked < element.trust_for
+                    ):
+                        inspection.read(storage)
+                proven += [file.lfn] * (inspection.file.good == file.good)
+            sightings += inspection.sightings
+        for se in {sighting.se for sighting in sightings}:
+            with suppress(StorageError):  # a disk that has gone meanwhile has lost nothing
+                self.runtime.identities.confirm(se)
+                context.catalogue.record([sighting for sighting in sightings if sighting.se == se])
+        return proven
 
     def _pages(self, before: datetime | None, timer: Timer) -> Iterator[list[OldVersion]]:
         tid, after = self.context.transformation.id, ""

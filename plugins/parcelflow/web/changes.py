@@ -36,7 +36,7 @@ _WHAT_FOLLOWS = {
 @router.get("/confirm/{verb}")
 def confirm(
     dag_id: str,
-    verb: Literal["drain", "cancel", "archive", "force", "skip", "reassign", "release"],
+    verb: Literal["drain", "cancel", "archive", "force", "skip", "reassign", "release", "approve"],
     visit: DagReader,
     back: str = "",
     lfn: str = "",
@@ -44,6 +44,7 @@ def confirm(
     waiting: bool = False,
     se: str = "",
     request: str = "",
+    digest: str = "",
 ) -> Response:
     visit.require(Right.EDIT, dag_id)
     report = tab.current(visit, dag_id)
@@ -55,7 +56,7 @@ def confirm(
         report,
         verb=verb,
         back=forms.within(back or address(f"/dags/{dag_id}/summary")),
-        fields={"lfn": lfn, "key": key, "waiting": "true" * waiting, "se": se, "request": request},
+        fields={"lfn": lfn, "key": key, "waiting": "true" * waiting, "se": se, "request": request, "digest": digest},
         causes=causes,
         is_held=bool(request) and staging.holds(visit.runtime, dag_id, request),
         count=1 if lfn else sum(cause.files for cause in causes),

@@ -41,6 +41,8 @@ _OF_TRANSFORMATIONS = {
     "drain": _asks("Drain {}", "confirm/drain"),
     "cancel": _asks("Cancel {}", "confirm/cancel"),
     "reassign --from": _asks("Reassign the work", "confirm/reassign"),
+    "plan": Control("the plan of {}", "plan"),
+    "approve --digest": _asks("Approve the changes", "confirm/approve"),
     "status": Control("the summary of {}", "summary"),
     "alarms": Control("the errors of {}", "summary"),
     "stage --under DIR --id ID": Control("Stage with {}", "staging"),
@@ -71,12 +73,14 @@ def pieces(remedy: str, about: About) -> Iterator[tuple[str, Control | None]]:
 
 def control(command: str, about: About) -> Control | None:
     match command.split():
-        case ["parcelflow", "why", "LFN"] | ["parcelflow", "resolve", *_]:
+        case ["parcelflow", "why" | "history", "LFN"] | ["parcelflow", "resolve", *_]:
             return _to_copies(about)
         case ["parcelflow", "check", "--se", se]:
             return _of_element("check --se", se)
         case ["parcelflow", "reassign", name, "--from", se]:
             return _of_transformation("reassign --from", name, se=se)
+        case ["parcelflow", "approve", name, "--digest", digest]:
+            return _of_transformation("approve --digest", name, digest=digest)
         case ["parcelflow", verb, subject, *rest] if (key := " ".join((verb, *rest))) in _OF_ELEMENTS:
             return _of_element(key, subject)
         case ["parcelflow", verb, name, *rest] if (key := " ".join((verb, *rest))) in _OF_TRANSFORMATIONS:

@@ -115,15 +115,8 @@ def _matching(runtime: Runtime, some: Iterable[File], wanted: Conditions) -> Ite
 
 def files(runtime: Runtime, name: str, wanted: Conditions = _ANY) -> Iterator[File]:
     """Yield the file of this name if there is one, and then the files below the directory of this name."""
-    catalogue = runtime.catalogue
-    below: Iterable[list[File]]
-    if not wanted.old_versions:
-        below = (some for some, _ in catalogue.stretches(name, wanted.where, [*wanted.at]))
-    elif wanted.where:
-        below = (some for some, _ in catalogue.find_where(name, wanted.where))
-    else:
-        below = catalogue.find_every_version(name, [*wanted.at])
-    return _matching(runtime, chain(_itself(runtime, name, wanted), chain.from_iterable(below)), wanted)
+    below = runtime.catalogue.stretches(name, wanted.where, [*wanted.at], old_versions=wanted.old_versions)
+    return _matching(runtime, chain(_itself(runtime, name, wanted), (f for some, _ in below for f in some)), wanted)
 
 
 def _itself(runtime: Runtime, name: str, wanted: Conditions) -> list[File]:
