@@ -78,7 +78,7 @@ def by_tags(count=1_000_000):
     questions = {
         "start-up": ["log"],
         "a run, 333 files": ["ls", "--where", "run=700", "--where", "type=t1"],
-        "a pattern, 101 files": ["ls", "--where", "sample=x77*", "--where", "run>=990", "--where", "calib<=9"],
+        "a pattern": ["ls", "--where", "sample=x77*", "--where", "run>=990", "--where", "calib<=9"],
         "three wide tags, 3,333 files": ["ls", "--where", "type=t1", "--where", "calib=3", "--where", "stream=s4"],
         "`du --by`": ["du", "--by", "calib"],
         "tag 100 files' folder": ["tag", "/exp/00/50", "a={}"],

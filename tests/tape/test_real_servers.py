@@ -5,7 +5,6 @@ import hashlib
 import io
 import json
 import os
-import re
 import stat
 from dataclasses import replace
 from datetime import timedelta
@@ -355,7 +354,7 @@ def test_the_file_system_takes_fsspec_s_options(world):
     ],
 )
 def test_the_manual_s_program_for_lustre_reads_its_flags(world, monkeypatch, flags, place):
-    helper = re.search(r"#!/bin/sh.*?(?=```)", (CHECKOUT / "docs/tape.md").read_text(), re.DOTALL)[0]
+    helper = (CHECKOUT / "docs/examples/lustre-hsm.sh").read_text()
     for name, text in (("helper", helper), ("lfs", f'#!/bin/sh\necho "$2: {flags}"\n')):
         (world.folder / name).write_text(text)
         (world.folder / name).chmod(0o755)
