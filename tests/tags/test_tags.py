@@ -32,6 +32,7 @@ def tags_of(world, lfn):
         ("run=9007199254740993", "9007199254740992", False), ("run=raw", "RAW", False), ("run=r*w", "raw", True),
         ("run=a*a", "a", False), ("run=*", "x", True), ("run!=r*", "raw", False), ("run=r_w", "raw", False),
         ("run=%", "raw", False), ("run=7*", "07", False), ("run=nan", "nan", True), ("run=a=b", "a=b", True),
+        ("run=e\u0301\xa0x", "é x", True),
     ],
 )  # fmt: skip
 def test_conditions(condition, value, holds):
@@ -184,8 +185,9 @@ def test_an_edited_feeder_tags_its_earlier_files_and_a_lists_column_yields_to_a_
         ("/exp/nope,1", "no such file"),
         ("/exp/raw/1/0000.raw,2", "other tags"),
         ("/exp/raw/1/0001.raw," + "x" * 256, "255 bytes"),
+        ('/exp/raw/1/0001.raw,"1,200"', "compare as a number"),
     ],
-    ids=["unknown", "twice", "long"],
+    ids=["unknown", "twice", "long", "thousands"],
 )
 def test_a_table_is_checked_whole_before_anything_is_tagged(world, row, message):
     first, second = world.seed(2)

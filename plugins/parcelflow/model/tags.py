@@ -2,6 +2,7 @@
 
 import operator
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
@@ -34,6 +35,7 @@ def parse_value(value: Json) -> str:
     if not isinstance(value, str | int | float):
         raise ValueError(f"{value!r} is not a tag's value; give one text or number")
     text = str(value).lower() if isinstance(value, bool) else str(value).strip()
+    text = text if text.isascii() else unicodedata.normalize("NFC", text.replace("\N{NO-BREAK SPACE}", " "))
     if not text or UNPRINTABLE.search(text) or len(text.encode()) > MAX_VALUE_BYTES:
         raise ValueError(f"{text[:50]!r} is not a tag's value; give 1 to {MAX_VALUE_BYTES} bytes of printable text")
     return text

@@ -1,6 +1,7 @@
 """`tag`: setting the tags of files and folders, from the command line or from a table."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
@@ -14,13 +15,14 @@ from parcelflow.model.descriptors import canonical
 from parcelflow.model.errors import ConfigError, NotFoundError, UsageError
 from parcelflow.model.lfn import quoted, split_version
 from parcelflow.model.locations import FileType
-from parcelflow.model.tags import parse_assignments, parse_tags
+from parcelflow.model.tags import as_number, parse_assignments, parse_tags
 from parcelflow.replicas import tagging
 from parcelflow.replicas.review import review_queue, wake_all
 from parcelflow.runtime import Runtime
 from parcelflow.service.data import browsing
 
 _FOLDER = ":folder"
+_LOCAL_NUMBER = re.compile(r"[+-]?(\d+|\d{1,3}([\s,.']\d{3})+)([.,]\d+)?")
 
 
 class Tagged(NamedTuple):
@@ -106,12 +108,20 @@ def _batches(runtime: Runtime, path: Path) -> Iterator[dict[str, dict[str, str]]
                     if entry.problem or not paths[entry.lfn]:
                         raise ValueError(f"{entry.problem or 'the catalogue has no such file'}: {quoted(entry.lfn)}")
                     tags = of_listing(entry) | parse_tags({k: v for k, v in entry.fields.items() if k != _FOLDER})
+                    _require_plain_numbers(tags if shapes.TAGS not in entry.cells else {})
                     if rows.add(entry.lfn + canonical(tags)) and not names.add(entry.lfn):
                         raise ValueError(f"an earlier row gives {entry.lfn} other tags")
                 except ValueError as error:
                     raise ConfigError(f"{path}:{entry.line}: {error}; nothing was tagged") from None
                 wanted |= dict.fromkeys(paths[entry.lfn], tags)
             yield wanted
+
+
+def _require_plain_numbers(tags: Mapping[str, str]) -> None:
+    """A number as a spreadsheet shows it would be compared as text, and 1,200 would be less than 100."""
+    for key, value in tags.items():
+        if _LOCAL_NUMBER.fullmatch(value) and as_number(value) is None:
+            raise ValueError(f"the {key} {value} would not compare as a number; write it like 1234.5")
 
 
 def _paths(runtime: Runtime, is_folder: Mapping[str, bool]) -> dict[str, list[str]]:
