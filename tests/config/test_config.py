@@ -87,7 +87,7 @@ def test_a_file_saved_on_windows_is_the_same_definition(world):
 def test_every_example_reads_back_from_its_stored_form():
     project = Project.find(installation=CHECKOUT / "include/installation.yaml")
     definitions, errors = project.definitions.load_all()
-    assert (len(definitions), errors) == (6, {})
+    assert (len(definitions), errors) == (7, {})
     for definition in definitions.values():
         assert (
             Definition.model_validate(definition.body, context=project.installation.scope(None)).hash == definition.hash
