@@ -34,6 +34,9 @@ def test_a_folder_is_put_with_its_tags_dates_and_modes_and_a_policy_protects_it(
     assert world.json("why", "/exp/out/a.root")["sha256"] == hashlib.sha256(b"events").hexdigest()
     assert "put at B" in world.cli("history", "/exp/out/a.root").out
     assert [(row["se"], row["files_added"]) for row in world.json("report")] == [("A", 2), ("B", 2)]
+    world.cli("tag", "/exp/out/a.root", "type=keep")
+    world.cli(*arguments)
+    assert world.cli("ls", "--where", "type=keep").out == "/exp/out/a.root\n"
     world.cli("check", "--storage", "--checksums")
 
 
@@ -104,6 +107,9 @@ def test_a_rucio_dump_gives_logical_names_and_the_hash_paths_never_become_files_
         world.cli(*command)
     world.cli("put", path, "--at", "B", code=1)
     assert world.cli("ls").out == "/exp/f1\n"
+    world.write("B", "/exp/f1", b"another file")
+    assert "uncatalogued" in world.attempt("check", "--storage", "--se", "B").out
+    world.path("B", "/exp/f1").unlink()
     world.define("move", "{type: catalogue}", "{type: place, copy: [{to: A}], free: {from: B}}")
     world.run("move")
     assert (world.path("A", "/exp/f1").read_bytes(), world.held("B")) == (b"events", [])

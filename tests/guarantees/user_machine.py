@@ -248,9 +248,8 @@ class Users(Machine):
         if self.dump:
             (se, text), path = self.dump, self.world.folder / "dump"
             path.write_text(text)
-            self.runtime.catalogue.add_listed(
-                [*dumps.Dump(path, se, self.runtime.installation.storage[se], "/").files()]
-            )
+            dump = dumps.Dump(path, se, self.runtime.installation.storage[se], "/")
+            self.runtime.catalogue.add_listed([dumped.file for dumped in dump.files()])
 
     # Time, disks and networks
 

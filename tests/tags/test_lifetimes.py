@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from parcelflow.replicas import tagging
 from tests.world import SCAN, WATCH
 
 EXPIRE = "{type: catalogue, watch: true, where: [type=reco], older_than: 1y}"
@@ -90,7 +91,7 @@ def test_a_digest_is_refused_once_the_set_has_changed(world, due, change):
     assert len(world.held("A")) == 4
 
 
-@pytest.mark.parametrize("since", ["retagged", "rewritten", "found elsewhere", "a month has passed"])
+@pytest.mark.parametrize("since", ["retagged", "rewritten", "found elsewhere", "put elsewhere", "a month has passed"])
 def test_an_approved_file_stays_if_something_has_happened_since(world, due, since):
     world.run("d")
     world.cli("approve", "d", "--digest", digest(world))
@@ -101,10 +102,42 @@ def test_an_approved_file_stays_if_something_has_happened_since(world, due, sinc
     elif since == "found elsewhere":
         world.write("B", due[0])
         world.cli("scan", "B")
+    elif since == "put elsewhere":
+        world.cli("scan", "A", "--checksums")
+        world.cli("put", world.path("A", due[0]), "--to", "/exp/reco", "--at", "B")
     else:
         world.wait(days=31)
     world.attempt("run", "d")
     assert (due[0] in world.held("A"), due[1] in world.held("A")) == (True, since == "a month has passed")
+
+
+@pytest.mark.parametrize("steps", ["feed,pack", "feed,pack,dispatch"])
+@pytest.mark.parametrize("name", ["/exp/reco/a", "/exp/reco"])
+def test_a_file_that_is_retagged_is_spared_though_its_parcel_is_under_way(world, due, steps, name):
+    world.cli("approve", "d", "--digest", digest(world))
+    world.cli("run", "d", "--steps", steps)
+    world.cli("tag", name, "type=keep")
+    world.attempt("run", "d", "--steps", "transfer")
+    world.run("d")
+    assert (due[0] in world.held("A"), due[1] in world.held("A")) == (True, name == "/exp/reco")
+
+
+def test_a_parcel_is_not_dispatched_if_the_command_that_retagged_its_file_was_killed(world, due):
+    world.cli("approve", "d", "--digest", digest(world))
+    world.cli("run", "d", "--steps", "feed,pack")
+    with world.runtime() as runtime:
+        runtime.db.write(tagging.change, {due[0]: {"type": "keep"}}, "ada")
+    world.run("d")
+    assert (due[0] in world.held("A"), due[1] in world.held("A")) == (True, False)
+
+
+def test_a_file_is_young_again_once_a_person_has_accepted_its_new_contents(world, due):
+    world.cli("scan", "A", "--checksums")
+    world.write("A", due[0], b"written today")
+    world.attempt("scan", "A")
+    world.listing(due[:1])
+    world.cli("resolve", "list.txt", "--trust", "A")
+    assert world.cli("ls", "/exp/reco", "--older-than", "1y").out.split() == due[1:2]
 
 
 def test_an_approval_does_not_reach_the_same_file_when_it_is_delivered_again(world, due):

@@ -141,7 +141,10 @@ def test_the_commands_select_by_tags_and_changes_are_logged(world):
     assert world.held("B2") == [first]
 
     world.cli("tag", second, "type=x")
-    assert "still has run=7 from a folder" in world.cli("tag", second, "run=", code=2).err
+    assert "such as type=x" in world.cli("tag", "/exp/raw", "type=keep").out
+    assert "now has run=7 from a folder" in world.cli("tag", second, "run=").out
+    assert "has run=7 from a folder" in world.cli("tag", second, "run=", "type=y", code=2).err
+    assert tags_of(world, second) == {"run": "7", "type": "x"}
     assert f"{second} run= (was 8)" in world.cli("log").out
     assert "no file or directory /exp/rwa" in world.cli("tag", "/exp/rwa", "a=1", code=2).err
     assert tags_of(world, third) == {}
@@ -250,3 +253,29 @@ def test_a_waiting_file_that_loses_its_tag_is_not_freed_until_it_has_it_again(wo
     world.cli("tag", lfn, "done=yes")
     world.run("t")
     assert world.held("BUFFER") == []
+
+
+def test_an_edit_of_a_feeders_tags_replaces_those_that_it_gave_and_no_other(world):
+    fed, retagged = world.fill(2)
+    world.define("t", WATCH.replace("}", ", tags: {type: tmp}}"), COPY)
+    world.run("t")
+    world.cli("tag", retagged, "type=mine")
+    for value, steps in (("other", "pack"), ("keep", "feed")):
+        world.define("t", WATCH.replace("}", f", tags: {{type: {value}}}}}"), COPY)
+        world.cli("run", "t", "--steps", steps)
+    assert [tags_of(world, lfn) for lfn in (fed, retagged)] == [{"type": "keep"}, {"type": "mine"}]
+
+
+def test_a_listing_retags_no_known_file_and_leaves_to_a_folder_what_that_gives(world):
+    (lfn,) = world.seed(1, "A")
+    world.cli("tag", "/exp", "type=tmp")
+    (saved := world.folder / "saved.csv").write_text(world.cli("ls", "--csv").out)
+    world.cli("tag", "/exp", "type=keep")
+    world.cli("scan", "A", "--from", saved)
+    assert tags_of(world, lfn) == {"type": "keep"}
+
+    (world.folder / ".parcelflow/parcelflow.db").unlink()
+    world.cli("tag", "/exp/", "type=tmp")
+    world.cli("scan", "A", "--from", saved)
+    world.cli("tag", "/exp", "type=keep")
+    assert tags_of(world, lfn) == {"type": "keep"}

@@ -200,6 +200,33 @@ def test_the_versions_are_found_again_when_the_catalogue_is_rebuilt(world, way, 
     assert not way or fetched(world, moments[0]) == CONTENTS[0]
 
 
+@pytest.mark.parametrize("is_moved", [False, True])
+def test_a_policy_repairs_the_old_versions_of_a_rebuilt_catalogue(world, is_moved):
+    policy(world, TWO)
+    go_through(world, CONTENTS[:2])
+    (world.folder / "saved.csv").write_text(world.cli("ls", "--csv", "--versions").out)
+    shutil.rmtree(world.folder / ".parcelflow")
+    for se in "AB":
+        world.cli("scan", se, "--from", "saved.csv")
+    if is_moved:
+        world.path("BUFFER", LOG).unlink()
+    world.run("t", *["--adopt"] * is_moved)
+    next(path for path in (world.root("A") / ".parcelflow-versions").rglob("*") if path.is_file()).unlink()
+    world.cli("check", "--storage", code=1)
+    assert (world.run("t")["health"]["state"], old_contents(world, "A")) == ("Up to date", CONTENTS[:1])
+
+
+def test_an_old_version_cannot_be_tagged_but_can_be_destroyed_by_itself(world):
+    policy(world)
+    go_through(world, CONTENTS[:2])
+    (old,) = old_names(world)
+    assert f"has the tags of {LOG}" in world.cli("tag", old, "type=tmp", code=2).err
+    world.define("d", world.listing([old]), "{type: destroy}")
+    world.cli("approve", "d", "--digest", world.json("plan", "d")["remarks"]["digest"])
+    world.run("d")
+    assert (old_contents(world, "A"), world.where(LOG)) == ([], {"BUFFER", "A"})
+
+
 def test_dirac_refuses_versions(world):
     world.configure(backend={"type": "dirac"})
     policy(world)

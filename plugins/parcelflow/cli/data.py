@@ -218,6 +218,8 @@ def tag(
             else tagging.tag(runtime, name or "", tagging.assignments(tags or ()))
         )
     say(f"changed {counted(result.changes, 'tag')} of {name or counted(result.names, 'name')}")
+    for remark in result.remarks:
+        say(remark)
 
 
 @app.command(rich_help_panel=PANEL)

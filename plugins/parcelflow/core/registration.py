@@ -1,7 +1,7 @@
 """Making a transformation known, taking on an edited definition, and starting it once its `after` allows."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -90,6 +90,7 @@ def _register(tx: Tx, name: str, definition: Definition, refeed: bool, new_goals
         note_added(tx, known.id, set(definition.after) - set(before.get("after", ())))
         if refeed:
             _feed_again(tx, known)
+            _retag(tx, known.id, before["feeder"].get("tags") or {})
         if new_goals:
             _bring_all_round(tx, transformations.lock(tx, known.id))
 
@@ -119,11 +120,16 @@ def _feed_again(tx: Tx, old: Transformation) -> None:
     new = with_new_feeder(old)
     transformations.update(tx, old.id, Bookmark=new.bookmark, FeederStatus=new.feeder.value)
     plugin_state.remember(tx, old.id, {plugin_state.RECHECK: {"retry": clock.new_id().hex(), "bookmark": None}})
-    plugin_state.remember(tx, old.id, {plugin_state.RETAGGING: True})
     rounds.restart_feeders(tx, old.id)
     if new.status is not old.status:
         actions.clear(tx, old.id, Status.FINALIZING)
         transformations.move(tx, old, new.status)
+
+
+def _retag(tx: Tx, tid: Id, former: Mapping[str, str]) -> None:
+    """Have the next pass tag the earlier files too, and remember which of their tags the feeder gave them."""
+    pending = plugin_state.recall(tx, tid, [plugin_state.RETAGGING]).get(plugin_state.RETAGGING) or []
+    plugin_state.remember(tx, tid, {plugin_state.RETAGGING: [*pending, dict(former)]})
 
 
 def activate(tx: Tx, tid: Id, after: Sequence[str]) -> None:

@@ -18,6 +18,7 @@ from parcelflow.model.statuses import FeederStatus, Status
 from parcelflow.replicas.repairs import to_come_round
 from parcelflow.runtime import Runtime
 from parcelflow.runtime.context import RuntimeContext
+from parcelflow.versions.steps import unfed_old_versions
 
 
 def kind_for(*, check_again: bool, damaged: bool, adopt: bool) -> RoundKind | None:
@@ -87,7 +88,8 @@ def pages(runtime: Runtime, context: RuntimeContext, feeder: Feeder, round_: Rou
     """Yield a round's pages. If the feeder could not see everything, it stays open, and makes another pass."""
     complete, after = True, bookmark.get("lfn", "")
     if round_.kind is RoundKind.ADOPT:
-        yield from _adopted(context, feeder, round_, after)
+        packer = runtime.stored_definition(context.transformation).packer
+        yield from _adopted(context, feeder, round_, after, packer.keeps_versions)
     elif round_.kind is RoundKind.DAMAGE:
         while lfns := runtime.db.read(unmet_goals.page, context.transformation.id, after):
             yield Page(_again(context, lfns, round_), {"lfn": (after := lfns[-1])})
@@ -109,11 +111,14 @@ def _again(context: RuntimeContext, lfns: Collection[str], round_: Round) -> lis
     return [candidate for history in histories for candidate in to_come_round(history, round_.key, by_policy=by_policy)]
 
 
-def _adopted(context: RuntimeContext, feeder: Feeder, round_: Round, after: str) -> Iterator[Page]:
+def _adopted(
+    context: RuntimeContext, feeder: Feeder, round_: Round, after: str, keeps_versions: bool
+) -> Iterator[Page]:
     for last, files in feeder.adoptable(context, after):
-        known = context.inputs_for([file.lfn for file in files])
-        new = [file for file in files if file.lfn not in known and round_.covers(file.created)]
-        yield Page(feeder.admit([Candidate(file.lfn, file.size, file.created) for file in new]), {"lfn": last})
+        own = feeder.admit([Candidate(f.lfn, f.size, f.created) for f in files if round_.covers(f.created)])
+        known = context.inputs_for([candidate.lfn for candidate in own])
+        new = [candidate for candidate in own if candidate.lfn not in known]
+        yield Page([*new, *(unfed_old_versions(context, own) if keeps_versions else ())], {"lfn": last})
 
 
 def advance(round_: Round) -> Callable[[Tx, Transformation, Page], bool]:

@@ -17,7 +17,7 @@ from parcelflow.database.transformations import INSTALLATION
 from parcelflow.database.tx import Tx
 from parcelflow.database.types import Utc, exact
 from parcelflow.model import clock
-from parcelflow.model.batching import batched
+from parcelflow.model.batching import BATCH, batched
 from parcelflow.model.files import ReplicaState
 from parcelflow.model.lfn import MAX_LFN_BYTES
 from parcelflow.model.records import Amount
@@ -68,6 +68,13 @@ def of(tx: Tx, lfns: Collection[str], keys: Collection[str] | None = None) -> di
     return {
         lfn: {k: v for path in some if path in stored for k, v in stored[path].items()} for lfn, some in paths.items()
     }
+
+
+def differing_below(tx: Tx, folder: str, tags: Mapping[str, str | None]) -> tuple[str, str, str] | None:
+    """Return a path, key and value that overrides one of the folder's `tags`. Only the first tags below are read."""
+    query = sa.select(_t.Path, _t.Name, _t.Value).where(_t.Path > folder, _t.Path < f"{folder[:-1]}0")
+    rows = tx.execute(query.order_by(_t.Path).limit(10 * BATCH)).all()
+    return next(((path, name, value) for path, name, value in rows if tags.get(name, value) != value), None)
 
 
 def change(tx: Tx, wanted: Mapping[str, Mapping[str, str | None]], *, replace: bool) -> list[Change]:

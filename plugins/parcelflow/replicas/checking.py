@@ -65,8 +65,9 @@ class _Comparison:
             files = catalogue.files([as_stored(lfn) for lfn, _ in listing])
             old = {*self.runtime.db.read(store.with_own_names, files.values())}
             old.update(self.runtime.db.read(store.of_other_files, [as_stored(lfn) for lfn, _ in listing]))
-            bundled = (file for file in files.values() if se in file.replicas and file.replicas[se].member)
-            yield from ((Fault.UNCATALOGUED, file.lfn) for file in bundled if (file.lfn, se) not in old)
+            elsewhere = (file for file in files.values() if se in file.replicas and file.replicas[se].location)
+            strangers = (file.lfn for file in elsewhere if not _is_named(file, se, file.lfn))
+            yield from ((Fault.UNCATALOGUED, lfn) for lfn in strangers if (lfn, se) not in old)
             walked = (
                 (lfn, stat) for lfn, stat in listing if _is_named(files.get(lfn), se, lfn) and (lfn, se) not in old
             )

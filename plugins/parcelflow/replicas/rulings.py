@@ -192,9 +192,8 @@ def _as_at(trusted: str, file: File, storage: Callable[[str], Storage], *, even_
     if is_new := file.differs_from(stat.size, checksums):
         old, new = file.permissions, stat.permissions
         permissions = old.within(new) if old and new else old or new
-        truth = truth._replace(
-            size=stat.size, modified=stat.modified, nanoseconds=stat.nanoseconds, permissions=permissions
-        )
+        truth = truth._replace(size=stat.size, created=max(file.created, stat.modified), permissions=permissions)
+        truth = truth._replace(modified=stat.modified, nanoseconds=stat.nanoseconds)
     truth = truth.with_checksums(checksums if is_new else checksums.plus(file.checksums))
     replicas = {se: _judge(truth, file, se, storage) for se in file.replicas if se != trusted} | dict(truth.replicas)
     if is_new:  # it counts as having arrived now

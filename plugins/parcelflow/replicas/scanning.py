@@ -33,7 +33,7 @@ class Claim(NamedTuple):
     checksums: Checksums = NO_CHECKSUMS
 
 
-class ListedFile(NamedTuple):
+class DumpedFile(NamedTuple):
     """A line of a dump."""
 
     file: File
@@ -90,7 +90,7 @@ def scan(runtime: Runtime, se: str, under: str = "/", *, checksums: bool = False
     return result
 
 
-def register_listed(runtime: Runtime, se: str, path: Path, files: Iterator[ListedFile], under: str) -> Scanned:
+def register_listed(runtime: Runtime, se: str, path: Path, files: Iterator[DumpedFile], under: str) -> Scanned:
     """Register the copies that a dump lists. Only the first few are looked at, to catch the wrong dump or prefix."""
     storage, result = open_for_scan(runtime, se), Scanned()
     if not (first := list(islice(files, _SPOT_CHECKS))):
@@ -103,10 +103,10 @@ def register_listed(runtime: Runtime, se: str, path: Path, files: Iterator[Liste
     for rows in batched(chain(first, files)):
         some = _with_names_of_their_own(runtime, se, [file for file, _ in rows], result)
         before = runtime.catalogue.files({file.lfn for file in some})
-        runtime.catalogue.add_listed(some)
-        entered = {file.lfn for file in some if not is_version(file.lfn)}
-        if tags := {file.lfn: own for file, own in rows if own and file.lfn in entered}:
-            runtime.db.write(tagging.change, tags, runtime.author, replace=False)
+        new = {file.lfn for file in some if not is_version(file.lfn)} - before.keys()
+        if tags := {file.lfn: own for file, own in rows if own and file.lfn in new}:
+            runtime.db.write(tagging.note_listed, tags, runtime.author)
+        runtime.catalogue.add_listed(some)  # last, since a file that is known gets no tags when the scan is repeated
         count(runtime, se, [Claim(file.lfn, file.size, file.checksums) for file in some], before, result)
     review_queue(runtime)
     return result

@@ -1,6 +1,6 @@
 """Changing tags, so that the policies which select by them learn of it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
 import sqlalchemy as sa
@@ -33,10 +33,16 @@ def change(
     return changes
 
 
-def note_fed(tx: Tx, feeder: Feeder, fed: Sequence[Candidate]) -> None:
-    """Give files their feeder's tags and descriptor keys. No tag that a file has itself is replaced.
+def note_listed(tx: Tx, listed: Mapping[str, Mapping[str, str]], author: str) -> None:
+    """Give new files the tags that a listing shows, but for those that their folders give them already."""
+    held = tags.of(tx, listed)
+    change(tx, {lfn: dict(some.items() - held[lfn].items()) for lfn, some in listed.items()}, author)
 
-    Nor does a list's column replace a folder's tag, since whoever made the list may have meant something else by it.
+
+def note_fed(tx: Tx, feeder: Feeder, fed: Sequence[Candidate], former: Collection[tuple[str, str]] = ()) -> None:
+    """Give files their feeder's tags and descriptor keys. Of a file's own, only the feeder's `former` are replaced.
+
+    A list's column does not replace a folder's tag, since whoever made the list may have meant something else by it.
     """
     fresh = {c.lfn: c for c in fed if (c.descriptor or feeder.tags) and _is_first(c)}
     query, own = sa.select(Files.c.LFN), {*feeder.descriptor}
@@ -49,6 +55,9 @@ def note_fed(tx: Tx, feeder: Feeder, fed: Sequence[Candidate]) -> None:
                 if name in own or not (name == DELIVERED_AGAIN or parse_key(name) in inherited[lfn]):
                     wanted[lfn].setdefault(parse_key(name), parse_value(value))
     _change(tx, wanted, replace=False)
+    if outdated := {(k, v) for k, v in former if (feeder.tags or {}).get(k, v) != v}:
+        stored = tags.own(tx, known).items()
+        _change(tx, {lfn: {k: wanted[lfn][k] for k, _ in outdated & own.items()} for lfn, own in stored}, replace=True)
 
 
 def _is_first(candidate: Candidate) -> bool:

@@ -7,7 +7,7 @@ from parcelflow.contracts.context import Context
 from parcelflow.contracts.feeder import Candidate
 from parcelflow.contracts.packer import Delay, Packer
 from parcelflow.model.clock import Timer
-from parcelflow.model.descriptors import EXPIRED, STAGING_REQUEST, VERSION_OF
+from parcelflow.model.descriptors import EXPIRED, RESERVED_KEYS, STAGING_REQUEST, VERSION_OF, without
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import Copy, File
 from parcelflow.model.reason_codes import Why
@@ -47,6 +47,17 @@ def with_old_versions(context: Context, packer: Packer, candidates: Sequence[Can
     files = context.catalogue.files([version.name for some in old.values() for version in some])
     further = [Candidate(file.lfn, file.size, file.created, {VERSION_OF: True}) for file in files.values()]
     return [*candidates, *further]
+
+
+def unfed_old_versions(context: Context, candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Return those of the files' old versions that have no input, as after a rebuild of the catalogue."""
+    descriptors = {candidate.lfn: candidate.descriptor for candidate in candidates if not candidate.problem}
+    names = {one.name: lfn for lfn, some in context.catalogue.old_versions(descriptors).items() for one in some}
+    files = context.catalogue.files(names.keys() - context.inputs_for(names).keys()) if names else {}
+    return [
+        Candidate(name, file.size, file.created, without(descriptors[names[name]], RESERVED_KEYS))
+        for name, file in files.items()
+    ]
 
 
 def await_new_versions(packer: Packer, some: Sequence[Input], files: Mapping[str, File]) -> list[Delay]:

@@ -7,7 +7,7 @@ from parcelflow.contracts.backend import Accepted, AlarmKind, Outcome, Refused, 
 from parcelflow.core import deadlines, live_parcels
 from parcelflow.core.live_parcels import checked
 from parcelflow.core.steps.settle import settle
-from parcelflow.core.steps.withdrawal import withdraw_forbidden, withdraw_outdated
+from parcelflow.core.steps.withdrawal import withdraw_deselected, withdraw_forbidden, withdraw_outdated
 from parcelflow.database import parcels, transformations
 from parcelflow.database.connection import Session
 from parcelflow.database.tx import Tx
@@ -34,6 +34,7 @@ def dispatch(runtime: Runtime, name: str, seconds: float = STEP_SECONDS) -> Step
         dispatcher = _Dispatcher(runtime, transformation, session, StepResult())
         dispatcher.submit(dispatcher.adopt())
         dispatcher.result += withdraw_outdated(runtime, transformation)
+        dispatcher.result += withdraw_deselected(runtime, transformation)
         dispatcher.result += withdraw_forbidden(runtime, transformation.id, ParcelStatus.UNASSIGNED)
         for page in live_parcels.pages(runtime, transformation.id, ParcelStatus.UNASSIGNED, size=size):
             if not dispatcher.submit(page) or timer.expired:

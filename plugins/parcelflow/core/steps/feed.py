@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from parcelflow.config.definition import Definition
@@ -23,6 +23,7 @@ from parcelflow.model.reasons import Reason
 from parcelflow.model.records import Round, RoundKind, Transformation
 from parcelflow.model.results import StepResult
 from parcelflow.model.statuses import FeederStatus, Status
+from parcelflow.model.tags import Tags
 from parcelflow.receipts.versions import described_keys
 from parcelflow.replicas import policies, repairs, scrub, tagging
 from parcelflow.replicas.review import review_unmet
@@ -85,7 +86,7 @@ class _Feeding:
     timer: Timer
     result: StepResult
     left: list[Left] = field(default_factory=list)
-    is_retagging: bool = False
+    former_tags: Sequence[Tags] = ()  # for each edit of the feeder that has not reached all files yet
 
     def feed_repairs(self) -> None:
         if self.definition.feeder.takes_requests:  # a request that has ended needs none
@@ -120,15 +121,16 @@ class _Feeding:
         if transformation.status is Status.ACTIVE and transformation.feeder.on:
             context = RuntimeContext(self.runtime, transformation)
             self.definition.packer.approve(context, feeder, None)
-            self.is_retagging = any(db.read(plugin_state.recall, transformation.id, [plugin_state.RETAGGING]).values())
+            state = db.read(plugin_state.recall, transformation.id, [plugin_state.RETAGGING])
+            self.former_tags = state.get(plugin_state.RETAGGING, ())
             if transformation.bookmark is None:
                 db.write(transformations.update, transformation.id, FedAt=clock.now())
             if (
                 missed := self._take(_admitted(context, feeder, self.definition.packer), _advance_bookmark)
             ) is not None:
                 db.write(_mark_feeder_idle, transformation.id)
-                if self.is_retagging:
-                    db.write(plugin_state.remember, transformation.id, {plugin_state.RETAGGING: False})
+                if self.former_tags:
+                    db.write(plugin_state.remember, transformation.id, {plugin_state.RETAGGING: []})
                 if transformation.bookmark is None and not missed:
                     self.runtime.fresh_feeds[transformation.id] = Timer(_FRESH)
         if missed is None:
@@ -170,7 +172,8 @@ class _Feeding:
             return None
         new = inputs.add(tx, tid, page.candidates, described)
         if self.runtime.catalogue.keeps_tags:
-            tagging.note_fed(tx, self.definition.feeder, page.candidates if self.is_retagging else new)
+            former = {tag for tags in self.former_tags for tag in tags.items()}
+            tagging.note_fed(tx, self.definition.feeder, page.candidates if self.former_tags else new, former)
         again = [candidate.size for candidate in new if is_from_round(candidate)]
         plugin_state.remember(tx, tid, page.remember)
         return StepResult(
@@ -186,7 +189,10 @@ class _Feeding:
 
 def _admitted(context: RuntimeContext, feeder: Feeder, packer: Packer) -> Iterator[Page]:
     for page in feeder.feed(context, context.transformation.bookmark, None):
-        yield replace(page, candidates=versions.with_old_versions(context, packer, feeder.admit(page.candidates)))
+        candidates = feeder.admit(page.candidates)
+        if packer.keeps_versions and feeder.versioning:
+            candidates += versions.unfed_old_versions(context, candidates)
+        yield replace(page, candidates=versions.with_old_versions(context, packer, candidates))
 
 
 def _advance_bookmark(tx: Tx, transformation: Transformation, page: Page) -> bool:

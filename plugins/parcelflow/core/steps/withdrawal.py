@@ -7,7 +7,7 @@ from parcelflow.contracts.backend import Outcome
 from parcelflow.core import live_parcels
 from parcelflow.core.registration import is_unedited
 from parcelflow.core.steps.settle import settle
-from parcelflow.database import counters, elements, parcels, transformations
+from parcelflow.database import counters, elements, inputs, parcels, transformations
 from parcelflow.database.tx import Tx
 from parcelflow.model.batching import by_weight
 from parcelflow.model.clock import Id
@@ -17,6 +17,7 @@ from parcelflow.model.records import Delta, Parcel, Transformation
 from parcelflow.model.results import StepResult
 from parcelflow.model.statuses import ParcelStatus
 from parcelflow.runtime import Runtime
+from parcelflow.runtime.context import RuntimeContext
 
 
 def withdraw(runtime: Runtime, some: Sequence[Parcel]) -> StepResult:
@@ -59,6 +60,24 @@ def withdraw_outdated(runtime: Runtime, transformation: Transformation) -> StepR
             if outdated := [parcel for parcel in page if is_outdated(parcel.definition)]:
                 deltas = runtime.db.read(parcels.deltas, [parcel.id for parcel in outdated])
                 result += withdraw(runtime, [p for p in outdated if any(d.files_freed for d in deltas[p.id].values())])
+    return result
+
+
+def withdraw_deselected(runtime: Runtime, transformation: Transformation) -> StepResult:
+    """Withdraw the parcels that would remove a copy of a file which has lost its tag since they were packed."""
+    tid, result, live = transformation.id, StepResult(), [ParcelStatus.UNASSIGNED, ParcelStatus.ASSIGNED]
+    traffic = runtime.db.read(counters.traffic, tid).by_se(live)
+    if not (runtime.catalogue.keeps_tags and any(delta.files_freed for delta in traffic.values())):
+        return result
+    feeder, context = runtime.stored_definition(transformation).feeder, RuntimeContext(runtime, transformation)
+    for page in live_parcels.pages(runtime, tid, *live) if feeder.is_selective else ():
+        for run in by_weight(page):
+            ids = [parcel.id for parcel in run]
+            members, deltas = runtime.db.read(inputs.members, tid, ids), runtime.db.read(parcels.deltas, ids)
+            lfns = {member.lfn for some in members.values() for member in some}
+            lost = runtime.catalogue.files(lfns.difference(feeder.selected(context, lfns)))
+            freeing = (parcel for parcel in run if any(delta.files_freed for delta in deltas[parcel.id].values()))
+            result += withdraw(runtime, [p for p in freeing if any(member.lfn in lost for member in members[p.id])])
     return result
 
 

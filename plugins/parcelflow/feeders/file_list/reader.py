@@ -94,7 +94,8 @@ class ListFormat(Settings):
                 yield from chain(first, entries)
         except UnicodeError:
             raise ConfigError(
-                f"{path}: not {self.encoding} text; save it so, or set `encoding` (a gzip file's name must end in .gz)"
+                f"{path}: not {self.encoding} text; save it so, or set a feeder's `encoding` "
+                "(a gzip file's name must end in .gz)"
             ) from None
         except (OSError, EOFError, zlib.error) as error:
             raise ConfigError(f"{path}: {getattr(error, 'strerror', None) or error}") from None

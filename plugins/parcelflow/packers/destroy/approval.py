@@ -88,21 +88,20 @@ def take(context: Context, feeder: Feeder, digest: str) -> Iterator[dict[str, Re
 
 
 def approved(context: Context, lfns: Collection[str]) -> set[str]:
-    """Return those of the files that are still as a person approved them. An old version goes with its file."""
+    """Return those of the files that are still as a person approved them. An old version also goes with its file."""
     names = {lfn: split_version(lfn)[0] for lfn in lfns}
-    stored = context.recall({*map(_key, names.values())})
-    files = context.catalogue.files({name for name in names.values() if _key(name) in stored})
+    stored = context.recall({*map(_key, (*names, *names.values()))})
+    files = context.catalogue.files({name for name in (*names, *names.values()) if _key(name) in stored})
     valid = {name for name, file in files.items() if _is_as_approved(file, stored[_key(name)], context.now)}
     gone = {name for name in names.values() if _key(name) in stored and name not in files}
-    return {lfn for lfn, name in names.items() if name in valid or (name != lfn and name in gone)}
+    return {lfn for lfn, name in names.items() if lfn in valid or name in valid or (name != lfn and name in gone)}
 
 
 def _is_as_approved(file: File, approval: list[Json], now: datetime) -> bool:
-    """A copy that has been found since, or a file that has no copy from before, may be somebody's new work."""
-    at, copies = datetime.fromisoformat(approval[0]), file.replicas.values()
-    later = [copy for copy in copies if copy.registered and copy.registered > at]
-    is_new = any(copy.found for copy in later) or (later and len(later) == len(copies))
-    return approval[1:] == _likeness(file) and abs(now - at) < _VALID_FOR and not is_new
+    """A copy that has arrived since was not in the plan, and somebody may want it."""
+    at = datetime.fromisoformat(approval[0])
+    has_new_copy = any(copy.registered and copy.registered > at for copy in file.replicas.values())
+    return approval[1:] == _likeness(file) and abs(now - at) < _VALID_FOR and not has_new_copy
 
 
 def _due(context: Context, feeder: Feeder) -> Iterator[list[File]]:

@@ -285,7 +285,9 @@ class _Putter:
             for lfn, file in files.items()
             if se in file.good and not file.differs_from(originals[lfn].size, originals[lfn].checksums)
         }
-        tagging.change(tx, dict.fromkeys(good, self.tags), author)
+        repeated = good.intersection(one.original.lfn for one in landed if not one.sighting)
+        tagging.change(tx, dict.fromkeys(good - repeated, self.tags), author)
+        tagging.change(tx, dict.fromkeys(repeated, self.tags), author, replace=False)  # a person may have retagged it
         new = (one.original for one in landed if one.sighting and one.original.lfn in good)
         if effects := [Effect(file.lfn, se, True, file.size, file.checksum, clock.now()) for file in new]:
             chunk = Chunk(tx, INSTALLATION, author)

@@ -2,24 +2,28 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
+from parcelflow.core.steps.withdrawal import withdraw_deselected
+from parcelflow.database import tags as stored_tags
 from parcelflow.database.seen import Seen
+from parcelflow.database.tx import Tx
 from parcelflow.feeders.file_list import shapes
 from parcelflow.feeders.file_list.reader import Entry, ListFormat
 from parcelflow.model.batching import batched
 from parcelflow.model.descriptors import canonical
 from parcelflow.model.errors import ConfigError, NotFoundError, UsageError
-from parcelflow.model.lfn import quoted, split_version
+from parcelflow.model.lfn import is_version, quoted, split_version
 from parcelflow.model.locations import FileType
 from parcelflow.model.tags import as_number, parse_assignments, parse_tags
 from parcelflow.replicas import tagging
 from parcelflow.replicas.review import review_queue, wake_all
 from parcelflow.runtime import Runtime
 from parcelflow.service.data import browsing
+from parcelflow.versions.taking import working
 
 _FOLDER = ":folder"
 _LOCAL_NUMBER = re.compile(r"[+-]?(\d+|\d{1,3}([\s,.']\d{3})+)([.,]\d+)?")
@@ -28,6 +32,7 @@ _LOCAL_NUMBER = re.compile(r"[+-]?(\d+|\d{1,3}([\s,.']\d{3})+)([.,]\d+)?")
 class Tagged(NamedTuple):
     names: int = 0  # of files and folders
     changes: int = 0
+    remarks: Sequence[str] = ()  # where the result may not be what the person expects
 
 
 def require_tags(runtime: Runtime) -> None:
@@ -48,17 +53,25 @@ def tag(runtime: Runtime, name: str, tags: Mapping[str, str | None]) -> Tagged:
     """Tag a file or a folder. A name that ends with a slash is a folder, even if it has no files yet."""
     require_tags(runtime)
     name, is_folder = browsing.directory(name), name.endswith("/")
-    paths = _paths(runtime, {name: is_folder})[name]
-    if not paths:
+    if is_version(name):
+        raise UsageError(_shared_tags(name))
+    if not (paths := _paths(runtime, {name: is_folder})[name]):
         raise NotFoundError(f"the catalogue has no file or directory {name}; to tag a folder in advance, end it with /")
-    changes = runtime.db.write(tagging.change, dict.fromkeys(paths, tags), runtime.author)
-    _tell_policies(runtime)
-    for key in (key for key, value in tags.items() if value is None):
-        if inherited := runtime.catalogue.tags(paths[:1])[paths[0]].get(key):
-            raise UsageError(
-                f"{name} still has {key}={inherited} from a folder above it; give it another value instead"
-            )
-    return Tagged(1, len(changes))
+
+    def change(tx: Tx) -> Tagged:
+        changes, remarks = tagging.change(tx, dict.fromkeys(paths, tags), runtime.author), []
+        for key, value in stored_tags.of(tx, paths[:1])[paths[0]].items():
+            if key in tags and tags[key] is None:
+                if not any(one.key == key for one in changes):
+                    raise UsageError(f"{name} has {key}={value} from a folder above it; give it another value instead")
+                remarks.append(f"it now has {key}={value} from a folder above it")
+        if paths[-1].endswith("/") and (other := stored_tags.differing_below(tx, paths[-1], tags)):
+            remarks.append("nearer tags still win, such as {1}={2} on {0}".format(*other))
+        return Tagged(1, len(changes), remarks)
+
+    result = runtime.db.write(change)
+    _tell_transformations(runtime)
+    return result
 
 
 def tag_from_table(runtime: Runtime, path: Path) -> Tagged:
@@ -71,7 +84,7 @@ def tag_from_table(runtime: Runtime, path: Path) -> Tagged:
         changes = runtime.db.write(tagging.change, tags, runtime.author)
         result = Tagged(result.names + len(tags), result.changes + len(changes))
         runtime.progress("rows read", len(tags))
-    _tell_policies(runtime)
+    _tell_transformations(runtime)
     return result
 
 
@@ -107,6 +120,8 @@ def _batches(runtime: Runtime, path: Path) -> Iterator[dict[str, dict[str, str]]
                 try:
                     if entry.problem or not paths[entry.lfn]:
                         raise ValueError(f"{entry.problem or 'the catalogue has no such file'}: {quoted(entry.lfn)}")
+                    if is_version(entry.lfn):
+                        raise ValueError(_shared_tags(entry.lfn))
                     tags = of_listing(entry) | parse_tags({k: v for k, v in entry.fields.items() if k != _FOLDER})
                     _require_plain_numbers(tags if shapes.TAGS not in entry.cells else {})
                     if rows.add(entry.lfn + canonical(tags)) and not names.add(entry.lfn):
@@ -129,12 +144,18 @@ def _paths(runtime: Runtime, is_folder: Mapping[str, bool]) -> dict[str, list[st
     files, paths = runtime.catalogue.files(is_folder), {}
     for name, folder in is_folder.items():
         if file := files.get(name):
-            paths[name] = [split_version(name)[0], *[f"{name}/"] * (file.type is FileType.FOLDER)]
+            paths[name] = [name, *[f"{name}/"] * (file.type is FileType.FOLDER)]
         else:
             paths[name] = [f"{name.rstrip('/')}/"] if folder or any(runtime.catalogue.children(name)) else []
     return paths
 
 
-def _tell_policies(runtime: Runtime) -> None:
+def _shared_tags(version: str) -> str:
+    return f"{version} is an old version, and has the tags of {split_version(version)[0]}; tag that file instead"
+
+
+def _tell_transformations(runtime: Runtime) -> None:
+    for transformation, _ in working(runtime):
+        withdraw_deselected(runtime, transformation)
     review_queue(runtime)
     wake_all(runtime)

@@ -20,7 +20,7 @@ from parcelflow.model.locations import BUNDLES, FileType, bundle_id, member_at
 from parcelflow.model.settings import unknown
 from parcelflow.model.units import parse_moment
 from parcelflow.replicas import scanning
-from parcelflow.replicas.scanning import ListedFile
+from parcelflow.replicas.scanning import DumpedFile
 from parcelflow.runtime import Runtime
 from parcelflow.service.data import tagging
 
@@ -77,7 +77,7 @@ class Dump(NamedTuple):
     under: str
     logical_names: bool = False
 
-    def files(self) -> Iterator[ListedFile]:
+    def files(self) -> Iterator[DumpedFile]:
         """Yield a file with one listed copy for each line about this element. The whole dump is checked first."""
         named, is_ours = set[str](), False
         for entry in self._entries():
@@ -100,7 +100,7 @@ class Dump(NamedTuple):
             lfn_prefix=self.element.lfn_prefix, key_prefix=key_prefix, logical_names=self.logical_names
         ).read(self.path)
 
-    def _file(self, entry: Entry) -> ListedFile:
+    def _file(self, entry: Entry) -> DumpedFile:
         size, now = _SIZE.fullmatch(_text(entry, shapes.SIZE)), clock.now()
         try:
             if entry.problem:
@@ -115,7 +115,7 @@ class Dump(NamedTuple):
             raise ConfigError(f"{self.path}:{entry.line}: {error}") from None
         replica = Replica(state, now, modified, evidence=Evidence.LISTED, found=True, location=location)
         file = File(entry.lfn, int(size[1]), None, created, {self.se: replica}, modified=dated, type=type_)
-        return ListedFile(file._replace(permissions=permissions).with_checksums(entry.checksums), tags)
+        return DumpedFile(file._replace(permissions=permissions).with_checksums(entry.checksums), tags)
 
 
 def _type(entry: Entry) -> FileType:
