@@ -1,5 +1,6 @@
 """What every kind of storage element must do."""
 
+import os
 import random
 import zlib
 from contextlib import suppress
@@ -181,6 +182,7 @@ def test_a_server_that_hangs_is_an_outage_not_an_absent_file(storage, kind, requ
     impatient = Storages({"SE": element}, tmp_path, lambda _: address[1])["SE"]
     process = request.getfixturevalue(kind).server.process
     process.suspend()
+    os.waitid(os.P_PID, process.pid, os.WSTOPPED)  # until then, some of its threads may still answer
     try:
         for call in (partial(impatient.look, "/a"), partial(impatient.delete, "/absent")):
             with pytest.raises(StorageError) as failure:
