@@ -155,7 +155,7 @@ GUARDS = {
         (Expiry._due, "is_held or self.context.now < superseded[name] + (keep or timedelta())", "False"),
         (Expiry.feed, "self.context.now - keep", "self.context.now"),
     ),
-    "20 adopting": ("not true of the files", (rounds._adopted, "file.lfn not in known", "False")),
+    "20 adopting": ("not true of the files", (rounds._adopted, "candidate.lfn not in known", "False")),
 }
 
 
