@@ -17,7 +17,7 @@ import pytest
 from tests.guarantees.test_crashes import PACKER, assert_finished_exactly
 from tests.killer import killing
 from tests.servers import databases
-from tests.transfer.test_processes import helpers_of, is_gone
+from tests.transfer.test_processes import helpers_of, is_gone, run_with_helpers
 from tests.world import content_of, wait_for
 
 pytestmark = pytest.mark.chaos
@@ -114,7 +114,7 @@ def test_a_campaign_survives_kills_of_a_worker_and_of_its_helpers(world):
         if len(world.held("BUFFER")) < 4000:
             lfns += world.fill(3000, directory=f"raw/{len(lfns):06}", size=20)
             continue
-        worker = psutil.Process((run := world.spawn("run", "t")).pid)
+        worker = psutil.Process((run := run_with_helpers("t")).pid)
         helpers = wait_for(partial(helpers_of, worker))
         time.sleep(generator.uniform(1, 3))
         for victim in generator.sample([worker, helpers[0]], 2):

@@ -1,24 +1,41 @@
 """A worker's helper processes, and the steps that run beside each other."""
 
 import signal
+import subprocess
+import sys
 import threading
 from contextlib import suppress
+from datetime import timedelta
 
 import psutil
 import pytest
 
 from parcelflow.feeders.scan.walk import Walk
+from parcelflow.model import clock
 from parcelflow.model.errors import ConfigError
 from parcelflow.model.records import Amount
 from parcelflow.protocols import host
 from parcelflow.protocols.directory import Directory
 from parcelflow.service.running import processes
+from parcelflow.transfer import queue
 from parcelflow.transfer.concurrency import Load
 from parcelflow.transfer.landing import Landing
 from parcelflow.transfer.worker import _processes_that_fit
 from tests.world import COPY, content_of, wait_for
 
 SMALL_PARCELS = "{type: place, copy: [{to: A}], parcel: {files: 10}}"
+_EAGER = """
+from parcelflow.cli import main
+from parcelflow.service.running import processes
+processes.Load.is_high, processes._FILES_PER_HELPER = True, 100
+main()
+"""
+
+
+def run_with_helpers(name):
+    """Start a run that takes helpers even on a busy host, where it would get too little of a core to want any."""
+    command = [sys.executable, "-c", _EAGER, "run", name]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
 def helpers_of(process):
@@ -101,13 +118,23 @@ def test_no_helper_is_started_where_it_is_forbidden_or_would_not_help(world, mon
     assert (world.run("t")["status"], started) == ("Completed", [])
 
 
+def test_the_requests_of_a_dead_worker_count_as_work_for_helpers(world):
+    world.fill(50)
+    world.define("t", packer=SMALL_PARCELS)
+    world.cli("run", "t", "--steps", "feed,pack,dispatch")
+    with world.runtime() as runtime:
+        worker, tid = runtime.backend.worker, runtime.transformation("t").id
+        taken = runtime.db.write(queue.take, worker.available(tid), clock.new_id(), clock.now() + timedelta(hours=1))
+        assert (len(taken), worker.files_queued(tid, None)) == (5, 50)
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
 def test_the_end_of_a_worker_ends_its_helpers_and_loses_nothing(world, number):
     world.configure(backend={"processes": 3, "lease": "1h"})
     lfns = world.fill(4000, size=20)
     world.define("t")
-    run = world.spawn("run", "t")
+    run = run_with_helpers("t")
     wait_for(lambda: any(has_a_lease(helper.pid) for helper in helpers_of(psutil.Process(run.pid))))
     helpers = helpers_of(psutil.Process(run.pid))
     run.send_signal(number)

@@ -27,7 +27,7 @@ class TransferWorker(Worker):
 
     def files_queued(self, tid: Id, on: str | None) -> int:
         offers = self.db.read(queue.offers, tid, on, cancelled_only=False)
-        return sum(offer.files for offer in offers if not offer.lease)
+        return sum(offer.files for offer in unheld(self.db, offers))
 
     def has_work(self, transformation: Id) -> bool:
         return bool(self.available(transformation))
