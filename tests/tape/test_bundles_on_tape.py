@@ -1,10 +1,12 @@
 """A bundle migrates, is recalled and is released as one file, for all its members."""
 
+import os
+
 import pytest
 
 from tests.bundles.runs import BUNDLE, RUN, TREE, bundles, destroy, members, snapshot, write_run
 from tests.tape.conftest import DISTRIBUTE
-from tests.world import wait_for
+from tests.world import content_of, wait_for
 
 SERVED = [pytest.param(name, marks=pytest.mark.services) for name in ("xrootd_prepare", "dcache_tape", "glacier")]
 
@@ -68,3 +70,20 @@ def test_an_offline_bundle_is_rewritten_from_other_copies_without_a_recall(comma
     command.library.migrate(command.root)
     world.housekeeping()
     assert (members(world), command.calls("recall")) == ([lfns[1:]], [])
+
+
+def test_a_new_bundle_that_rots_while_it_waits_for_tape_does_not_replace_the_old_one(command):
+    world = command.world
+    world.configure(TAPE={"bundle": BUNDLE})
+    doomed, *rest = command.archive(3)
+    destroy(world, [doomed], code=1)
+    command.stage(rest)
+    world.run("stage")
+    command.library.finish_recalls()
+    world.run("stage")
+    written = (new := bundles(world)[1]).stat()
+    new.write_bytes(new.read_bytes().replace(content_of(rest[0]), bytes(1000)))
+    os.utime(new, ns=(written.st_atime_ns, written.st_mtime_ns))
+    command.library.migrate(command.root)
+    world.housekeeping()
+    assert new.name not in world.cli("ls", "--csv").out

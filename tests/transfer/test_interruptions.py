@@ -8,9 +8,11 @@ from datetime import timedelta
 import pytest
 
 from parcelflow.model import clock
+from parcelflow.model.files import ReplicaState
 from parcelflow.protocols.base import Storage
 from parcelflow.protocols.directory import Directory
 from parcelflow.protocols.drafts import Draft
+from parcelflow.replicas import store
 from parcelflow.transfer.lease import Lease
 from tests.killer import killing
 from tests.transfer.test_faults import SUBMIT, failing, inject
@@ -47,6 +49,19 @@ def test_cancelling_after_a_kill_records_what_the_dead_worker_did(world, moment)
     assert len(world.held("A")) % 30 + len(world.held("BUFFER")) % 30 > 0, "the kill came at no interesting moment"
     assert [catalogued_at(world, se) for se in ("A", "BUFFER")] == [len(world.held(se)) for se in ("A", "BUFFER")]
     assert all(world.where(lfn) for lfn in lfns)
+    assert world.cli("ls", "--state", "removing").out == ""
+
+
+@pytest.mark.parametrize("is_in_a_parcel", [False, True])
+def test_check_takes_the_mark_of_a_removal_off_unless_a_parcel_may_go_on_with_it(world, is_in_a_parcel):
+    (lfn,) = world.seed(1)
+    world.define("t", world.listing([lfn]), COPY)
+    if is_in_a_parcel:
+        world.run("t", *SUBMIT)
+    with world.runtime() as runtime:
+        runtime.db.write(store.edit, [lfn], lambda file: file.with_state("BUFFER", ReplicaState.REMOVING))
+    world.cli("check", "--storage")
+    assert world.states(lfn) == {"BUFFER": "Removing" if is_in_a_parcel else "Good"}
 
 
 @pytest.mark.long

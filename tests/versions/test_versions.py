@@ -216,6 +216,18 @@ def test_a_policy_repairs_the_old_versions_of_a_rebuilt_catalogue(world, is_move
     assert (world.run("t")["health"]["state"], old_contents(world, "A")) == ("Up to date", CONTENTS[:1])
 
 
+def test_a_rebuild_names_and_keeps_a_bundled_version_that_is_later_than_the_plain_file(world):
+    world.configure(A={"bundle": BUNDLE | {"below": 10}})
+    policy(world)
+    go_through(world, [b"too large for a bundle", b"small"])
+    world.write("A", LOG, b"too large for a bundle", modified=1e9)
+    shutil.rmtree(world.root("A") / ".parcelflow-versions", ignore_errors=True)
+    shutil.rmtree(world.folder / ".parcelflow")
+    assert f"later contents of {LOG}" in world.cli("scan", "A", code=1).out
+    world.cli("get", *old_names(world), "--to", "back")
+    assert (world.folder / "back/log").read_bytes() == b"small"
+
+
 def test_an_old_version_cannot_be_tagged_but_can_be_destroyed_by_itself(world):
     policy(world)
     go_through(world, CONTENTS[:2])

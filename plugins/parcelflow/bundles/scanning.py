@@ -12,7 +12,7 @@ from parcelflow.model import clock
 from parcelflow.model.batching import batched
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import Evidence, File, Replica, Sighting, Stat
-from parcelflow.model.lfn import is_under, lfn_problem, quoted, version_at, version_name
+from parcelflow.model.lfn import is_under, is_version, lfn_problem, quoted, split_version, version_at, version_name
 from parcelflow.model.locations import Member, bundle_id, bundles_folder, lfn_of_member
 from parcelflow.model.reason_codes import Why
 from parcelflow.protocols.base import Storage, stat_of_member
@@ -87,6 +87,7 @@ class _BundleScan:
             runtime.catalogue.files([file.lfn for file in files]),
             tape.place(self._bundle.name) if tape else None,
         )
+        self._name_later_versions([file for file in files if is_version(file.lfn) and file.lfn not in before])
         runtime.catalogue.add_listed(files)
         after, sightings = runtime.catalogue.files([file.lfn for file in files]), []
         for file in files:
@@ -100,15 +101,25 @@ class _BundleScan:
         claims = [Claim(file.lfn, file.size, file.checksums) for file in files]
         scanning.count(runtime, se, claims, before, self._result)
 
+    def _name_later_versions(self, versions: Sequence[File]) -> None:
+        """Tell of the members that are entered as old versions, though their dates say that they are the newest."""
+        names = {version.lfn: split_version(version.lfn)[0] for version in versions}
+        entries = self._runtime.catalogue.files({*names.values()})
+        for version in versions:
+            entry = entries.get(names[version.lfn])
+            if entry and version.created > (entry.modified or entry.created):
+                self._result.note(
+                    f"a bundle has later contents of {entry.lfn} than the catalogue had; get them as {version.lfn}"
+                )
+
     def _as_files(self, members: Sequence[Listed]) -> list[File]:
-        """Where a later bundle has other bytes under a member's name, the member is an old version."""
+        """Where the element has a copy with other bytes under a member's name, the member is another version."""
         se, files = self._bundle.se, [*map(self._as_file, members)]
         entries, written = self._runtime.catalogue.files([file.lfn for file in files]), clock.time_of(self._bundle.id)
         for number, file in enumerate(files):
             entry, old = entries.get(file.lfn), version_name(file.lfn, version_at(written))
-            newer = entry.replicas[se].member if entry and se in entry.replicas else None
-            is_later = newer and (bundle_id(newer.bundle) or b"") > self._bundle.id
-            if entry and is_later and entry.differs_from(file.size, file.checksums) and not lfn_problem(old):
+            is_elsewhere = entry and se in entry.replicas and entry.name_at(se) != file.name_at(se)
+            if entry and is_elsewhere and entry.differs_from(file.size, file.checksums) and not lfn_problem(old):
                 files[number] = file._replace(lfn=old)
         return files
 

@@ -103,7 +103,8 @@ class _Upkeep(Sources[Inspection]):
             return None
         # A power cut may have come between its verification and its sync. S3 has checked each part itself.
         is_proven = stat.modified == bundle.modified or (place is Place.TAPE and storage.stamp_is_digest)
-        if not is_proven and place is not Place.TAPE:
+        # One that takes another's place may have waited long for tape, and the other is about to be deleted.
+        if (bundle.replaces or not is_proven) and place is not Place.TAPE:
             storage.sync([bundle.name])
             if storage.checksum(bundle.name) != (bundle.checksum, stat):
                 return self._forget()

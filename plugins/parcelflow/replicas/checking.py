@@ -6,10 +6,11 @@ from enum import StrEnum
 
 from parcelflow.database import bundles, claims
 from parcelflow.database.bundles import Flaw
+from parcelflow.database.tx import Tx
 from parcelflow.model import clock, trust
 from parcelflow.model.batching import batched
 from parcelflow.model.errors import StorageError
-from parcelflow.model.files import Evidence, File, Omission, ReplicaState, Stat, names_at
+from parcelflow.model.files import Evidence, File, Omission, ReplicaState, Sighting, Stat, names_at
 from parcelflow.model.lfn import as_stored, is_version
 from parcelflow.model.locations import bundle_id, bundles_folder, member_at
 from parcelflow.protocols.base import Storage
@@ -141,6 +142,9 @@ class _Comparison:
         if inspections or faults:
             self.runtime.identities.confirm(se)
         catalogue.record([sighting for inspection in inspections for sighting in inspection.sightings])
+        marked = (one for one in inspections if before[one.file.lfn].replicas[se].state is ReplicaState.REMOVING)
+        if seen := [sighting for inspection in marked for sighting in inspection.sightings]:
+            self.runtime.db.locked(claims.LOCK, lambda session: session.write(_unmark_abandoned, seen))
         after = catalogue.files([inspection.file.lfn for inspection in inspections])
         wake_waiters(self.runtime, [lfn for lfn, file in after.items() if file.good != before[lfn].good])
         for lfn, file in after.items():
@@ -164,6 +168,12 @@ class _Comparison:
             files, after = self.runtime.catalogue.files(lfns), lfns[-1]
             if gone := [lfn for lfn in lfns if lfn not in files or se not in files[lfn].replicas]:
                 db.write(damage.forget, se, gone)
+
+
+def _unmark_abandoned(tx: Tx, seen: Sequence[Sighting]) -> None:
+    """Count again the copies whose removal ended without an answer, if no parcel is there to go on with it."""
+    claimed = claims.on(tx, {sighting.lfn for sighting in seen})
+    store.record(tx, [sighting for sighting in seen if sighting.lfn not in claimed], own=True)
 
 
 def _is_named(file: File | None, se: str, lfn: str) -> bool:

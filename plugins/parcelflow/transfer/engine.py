@@ -64,7 +64,7 @@ class Engine:
             Phase.VERIFY: Handler(freeing.verify, freeing.mark),
             Phase.DELETE: Handler(freeing.delete, freeing.unregister, must_run=True),
             Phase.ADOPT: Handler(landing.adopt, landing.register, must_run=True),
-            Phase.FIND_DELETED: Handler(freeing.find_deleted, freeing.unregister, must_run=True),
+            Phase.FIND_DELETED: Handler(freeing.find_deleted, freeing.record_found, must_run=True),
         }
         self._journeys: dict[Id, list[Journey]] = {}  # by request
         self._unfinished: dict[Id, int] = {}

@@ -73,11 +73,24 @@ class Freeing:
             set_aside(attempt, storage, verified, self._db, self._lease)
 
     def find_deleted(self, attempt: Attempt) -> None:
-        """Note the marked replicas that a dead worker deleted and did not unregister. Nothing is removed."""
-        for se, replica in attempt.file.replicas.items():
+        """Note which of the replicas that a dead worker marked it has deleted, and which not. Nothing is removed."""
+        for se in [se for se, replica in attempt.file.replicas.items() if replica.state is ReplicaState.REMOVING]:
             with suppress(StorageError):
-                if replica.state is ReplicaState.REMOVING and not self._storages[se].look(attempt.file.name_at(se)):
+                if stat := self._storages[se].look(attempt.file.name_at(se)):
+                    attempt.see(se, stat)
+                else:
                     attempt.gone.append(se)
+
+    def record_found(self, attempts: Sequence[Attempt]) -> None:
+        """Unregister what a dead worker deleted, and take its marks off the rest, since nobody will go on with them."""
+
+        def unmark(tx: Tx) -> None:
+            store.record(
+                tx, [one for attempt in self._lease.guard(tx, attempts) for one in attempt.sightings], own=True
+            )
+
+        self.unregister(attempts)
+        self._db.write(unmark)
 
     def unregister(self, attempts: Sequence[Attempt]) -> None:
         for attempt, error in product(attempts, self._storages.ask_again(elements_used(attempts)).values()):
