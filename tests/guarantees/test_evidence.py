@@ -343,6 +343,18 @@ def test_a_copy_that_is_known_to_be_corrupt_is_trusted_only_with_a_further_flag(
     assert world.states(lfn) == {"A": "Good", "BUFFER": "Corrupt"}
 
 
+@pytest.mark.parametrize("is_rewritten", [False, True])
+def test_a_ruling_against_a_rotten_copy_does_not_forget_the_rot(world, is_rewritten):
+    lfn = copied(world)
+    world.rot("A", lfn)
+    if is_rewritten:
+        world.write("BUFFER", lfn, b"corrected")
+    world.listing([lfn])
+    world.attempt("resolve", "list.txt", "--trust", "BUFFER")
+    assert world.states(lfn) == {"BUFFER": "Good", "A": "Corrupt"}
+    assert "--even-if-corrupt" in world.cli("resolve", "list.txt", "--trust", "A", code=1).out
+
+
 @pytest.mark.parametrize("kind", [on_service("moto", "storage")])
 def test_a_corrupt_object_with_a_very_long_name_is_repaired(world, monkeypatch, request, kind):
     world.attach("S3", request.getfixturevalue(kind), monkeypatch)

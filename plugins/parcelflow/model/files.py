@@ -39,6 +39,7 @@ class Evidence(StrEnum):
     FAILED = "failed"  # it was verified under this modification time, and a read or a recall has failed since
     REWRITTEN = "rewritten"  # it was verified, and has had another modification time since
     REJECTED = "rejected"  # a person has ruled against it
+    ROTTEN = "rotten"  # the same, and it had rotted before that
 
 
 class Place(StrEnum):
@@ -160,7 +161,7 @@ class Replica(NamedTuple):
 
     @property
     def is_rejected(self) -> bool:
-        return self.evidence is Evidence.REJECTED
+        return self.evidence in (Evidence.REJECTED, Evidence.ROTTEN)
 
     def is_older_than(self, stat: Stat) -> bool:
         """Say whether the date shows a write since this entry was made. A dump's own dates are too coarse for that."""

@@ -185,7 +185,7 @@ def _as_at(trusted: str, file: File, storage: Callable[[str], Storage], *, even_
         raise StorageError(trusted, Why.TRUSTS_OFFLINE(se=trusted))
     (inspection := Inspection(file)).read_through(storage(trusted), stat)
     checksums, seen = inspection.sightings[-1].checksums, inspection.file.replicas[trusted]
-    if seen.is_faulty and not seen.is_rejected and not even_if_corrupt:
+    if seen.is_faulty and seen.evidence is not Evidence.REJECTED and not even_if_corrupt:
         raise StorageError(trusted, Why.TRUSTS_CORRUPT(se=trusted))
     own = seen._replace(state=ReplicaState.GOOD, evidence=Evidence.VERIFIED, checked=clock.now())
     truth = file._replace(replicas={trusted: own._replace(modified=stat.modified, stamp=stat.stamp)})
@@ -224,16 +224,19 @@ def _judge(truth: File, file: File, se: str, storage: Callable[[str], Storage]) 
         is_read = True
     seen = inspection.file.replicas[se]
     if is_read:
-        return seen if se in inspection.file.good else _rejected(seen)
+        by_former_checksums = file.after(inspection.sightings[-1]._replace(listed=None), clock.now()).replicas[se]
+        return seen if se in inspection.file.good else _rejected(seen, by_former_checksums)
     if stat and old.stamp and (stat.size, stat.modified) != (old.size, old.modified):
         return seen._replace(state=ReplicaState.CONFLICTING)
     if (se in file.good and not _is_new_version(file, truth)) or not old.is_present:
         return old
-    return _rejected(seen if stat else old)
+    return _rejected(seen if stat else old, old)
 
 
-def _rejected(replica: Replica) -> Replica:
-    return replica._replace(state=ReplicaState.CORRUPT, evidence=Evidence.REJECTED)
+def _rejected(replica: Replica, before: Replica) -> Replica:
+    """A later ruling may take this one back, so what was known of rot is kept."""
+    has_rotted = before.state is ReplicaState.CORRUPT and before.evidence is not Evidence.REJECTED
+    return replica._replace(state=ReplicaState.CORRUPT, evidence=Evidence.ROTTEN if has_rotted else Evidence.REJECTED)
 
 
 def _store(runtime: Runtime, read: Mapping[str, File], entries: Mapping[str, File], session: Session) -> dict[str, str]:

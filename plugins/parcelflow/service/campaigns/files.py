@@ -145,6 +145,7 @@ def _grounds(replica: Replica) -> str:
         Evidence.REWRITTEN: f"written to since it was verified, and {unread}",
         Evidence.FAILED: "its last read or recall failed",
         Evidence.REJECTED: "a person has ruled against it",
+        Evidence.ROTTEN: "it has rotted, and a person has ruled against it",
     }[replica.evidence]
 
 
