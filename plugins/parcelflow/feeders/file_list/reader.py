@@ -94,7 +94,7 @@ class ListFormat(Settings):
                 yield from chain(first, entries)
         except UnicodeError:
             raise ConfigError(
-                f"{path}: not {self.encoding} text; save it so, or set a feeder's `encoding` "
+                f"{path}: not {self.encoding} text; save it so, or set `encoding` in a feeder "
                 "(a gzip file's name must end in .gz)"
             ) from None
         except (OSError, EOFError, zlib.error) as error:
