@@ -11,7 +11,7 @@ from parcelflow.model import clock, trust
 from parcelflow.model.batching import batched
 from parcelflow.model.errors import StorageError
 from parcelflow.model.files import Evidence, File, Omission, ReplicaState, Sighting, Stat, names_at
-from parcelflow.model.lfn import as_stored, is_version
+from parcelflow.model.lfn import RELOCATED, as_stored, is_version
 from parcelflow.model.locations import bundle_id, bundles_folder, member_at
 from parcelflow.protocols.base import Storage
 from parcelflow.protocols.reading import Pace, unpaced
@@ -66,8 +66,7 @@ class _Comparison:
             files = catalogue.files([as_stored(lfn) for lfn, _ in listing])
             old = {*self.runtime.db.read(store.with_own_names, files.values())}
             old.update(self.runtime.db.read(store.of_other_files, [as_stored(lfn) for lfn, _ in listing]))
-            elsewhere = (file for file in files.values() if se in file.replicas and file.replicas[se].location)
-            strangers = (file.lfn for file in elsewhere if not _is_named(file, se, file.lfn))
+            strangers = (file.lfn for file in files.values() if _leaves_its_name_free(file, se))
             yield from ((Fault.UNCATALOGUED, lfn) for lfn in strangers if (lfn, se) not in old)
             walked = (
                 (lfn, stat) for lfn, stat in listing if _is_named(files.get(lfn), se, lfn) and (lfn, se) not in old
@@ -174,6 +173,12 @@ def _unmark_abandoned(tx: Tx, seen: Sequence[Sighting]) -> None:
     """Count again the copies whose removal ended without an answer, if no parcel is there to go on with it."""
     claimed = claims.on(tx, {sighting.lfn for sighting in seen})
     store.record(tx, [sighting for sighting in seen if sighting.lfn not in claimed], own=True)
+
+
+def _leaves_its_name_free(file: File, se: str) -> bool:
+    """Say whether the copy at `se` lies elsewhere, and not because a corrupt one waits under its LFN to be deleted."""
+    location = file.replicas[se].location if se in file.replicas else None
+    return location not in (None, file.lfn) and f"/{RELOCATED}/" not in file.name_at(se)
 
 
 def _is_named(file: File | None, se: str, lfn: str) -> bool:
