@@ -64,6 +64,15 @@ def test_check_takes_the_mark_of_a_removal_off_unless_a_parcel_may_go_on_with_it
     assert world.states(lfn) == {"BUFFER": "Removing" if is_in_a_parcel else "Good"}
 
 
+def test_a_copy_that_has_changed_under_the_mark_of_a_removal_does_not_become_good(world):
+    (lfn,) = world.seed(1, "BUFFER A")
+    with world.runtime() as runtime:
+        runtime.db.write(store.edit, [lfn], lambda file: file.with_state("A", ReplicaState.REMOVING))
+    world.write("A", lfn, b"somebody's new work")
+    world.cli("check", "--storage", code=1)
+    assert world.states(lfn) == {"BUFFER": "Good", "A": "Conflicting"}
+
+
 @pytest.mark.long
 def test_six_runs_over_the_same_files_all_do_their_work(world):
     feeder, ses = world.listing(lfns := world.seed(50)), ["TAPE", "A", "A2", "B", "B2", "C"]

@@ -170,9 +170,14 @@ class _Comparison:
 
 
 def _unmark_abandoned(tx: Tx, seen: Sequence[Sighting]) -> None:
-    """Count again the copies whose removal ended without an answer, if no parcel is there to go on with it."""
+    """Judge like any other the copies whose removal ended without an answer, if no parcel will go on with it."""
     claimed = claims.on(tx, {sighting.lfn for sighting in seen})
-    store.record(tx, [sighting for sighting in seen if sighting.lfn not in claimed], own=True)
+    unmarked = [
+        sighting._replace(listed=sighting.listed._replace(state=ReplicaState.GOOD))
+        for sighting in seen
+        if sighting.listed and sighting.lfn not in claimed
+    ]
+    store.record(tx, unmarked, own=True)
 
 
 def _leaves_its_name_free(file: File, se: str) -> bool:
