@@ -40,7 +40,7 @@ FOLDER_TAG = "parcelflow:folder-tag:"
 """For the installation: with a key, an id of the last change to a folder's tag with that key."""
 
 RETAGGING = "parcelflow:retagging"
-"""The feeder has been edited, so its next pass also tags the files that are inputs already."""
+"""The feeder's `tags` before each edit. While there are any, its pass also tags the files that are inputs already."""
 
 LANDED = "parcelflow:landed:"
 """With an Airflow run's id, the chunks of the receipt whose copies that run has announced."""

@@ -83,14 +83,8 @@ class Freeing:
 
     def record_found(self, attempts: Sequence[Attempt]) -> None:
         """Unregister what a dead worker deleted, and take its marks off the rest, since nobody will go on with them."""
-
-        def unmark(tx: Tx) -> None:
-            store.record(
-                tx, [one for attempt in self._lease.guard(tx, attempts) for one in attempt.sightings], own=True
-            )
-
+        self.mark(attempts)  # it records what was seen, and marks nothing for a cancelled request
         self.unregister(attempts)
-        self._db.write(unmark)
 
     def unregister(self, attempts: Sequence[Attempt]) -> None:
         for attempt, error in product(attempts, self._storages.ask_again(elements_used(attempts)).values()):
